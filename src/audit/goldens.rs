@@ -1,0 +1,62 @@
+//! The criteria of a run, with goldens that follow their files.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use jiff::Timestamp;
+
+use crate::golden::{Loader, files_of};
+use crate::judge::{Criteria, judge};
+use crate::model::{Report, Snapshot};
+
+type Stamps = Vec<(PathBuf, Option<(SystemTime, u64)>)>;
+
+pub struct Judge {
+    pub criteria: Criteria,
+    loader: Loader,
+    /// The command that makes the report again.
+    command: String,
+    stamps: Stamps,
+    /// Why the goldens on disk are not the ones in use.
+    pub error: Option<String>,
+}
+
+impl Judge {
+    pub fn new(criteria: Criteria, loader: Loader, command: String) -> Self {
+        let mut judge = Self { criteria, loader, command, stamps: Vec::new(), error: None };
+        judge.stamps = judge.stamps();
+        judge
+    }
+
+    pub fn judge(&self, snapshot: Snapshot) -> Arc<Report> {
+        Arc::new(Report { command: self.command.clone(), ..judge(snapshot, &self.criteria, Timestamp::now()) })
+    }
+
+    pub fn follows_files(&self) -> bool {
+        !self.loader.paths.is_empty()
+    }
+
+    /// Loads the goldens again if a file was saved. A broken edit keeps the last good ones.
+    pub fn reload_if_saved(&mut self) -> bool {
+        if self.stamps == self.stamps() {
+            return false;
+        }
+        self.error = self.loader.load().map(|goldens| self.criteria.goldens = goldens).err();
+        self.stamps = self.stamps();
+        true
+    }
+
+    /// Looking twice a second costs nothing, and unlike a watch it survives an editor that replaces the file.
+    fn stamps(&self) -> Stamps {
+        let named = self.loader.paths.iter().flat_map(|path| files_of(path).unwrap_or_default());
+        let files = named.chain(self.criteria.goldens.own_files().map(PathBuf::from));
+        let stamp = |file: &PathBuf| {
+            file.metadata()
+                .ok()
+                .filter(std::fs::Metadata::is_file)
+                .and_then(|metadata| Some((metadata.modified().ok()?, metadata.len())))
+        };
+        files.map(|file| (file.clone(), stamp(&file))).collect()
+    }
+}

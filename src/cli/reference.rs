@@ -1,0 +1,80 @@
+//! `goldiff reference`: pages and schemas made from the code's own tables. A test keeps `docs/` and `assets/` equal to them.
+
+use schemars::generate::SchemaSettings;
+
+use crate::model::catalog::{self, Compare};
+use crate::model::{Report, Scope, environment};
+use crate::report::json;
+use crate::{golden, judge, tui};
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub enum Page {
+    Facts,
+    Rules,
+    Keys,
+    ReportSchema,
+    GoldenSchema,
+}
+
+impl Page {
+    pub fn render(self) -> String {
+        match self {
+            Self::Facts => facts(),
+            Self::Rules => rules(),
+            Self::Keys => {
+                let keys =
+                    |binding: &tui::keys::Binding| format!("| `{}` | {} |", binding.keys.join("` `"), binding.help);
+                table(&["Keys", "What they do"], tui::keys::bindings().map(keys))
+            }
+            Self::ReportSchema => json::pretty(
+                &SchemaSettings::draft2020_12().for_serialize().into_generator().into_root_schema_for::<Report>(),
+            ),
+            Self::GoldenSchema => json::pretty(&golden::schema::schema(&judge::check_ids())),
+        }
+    }
+}
+
+fn table(header: &[&str], rows: impl Iterator<Item = String>) -> String {
+    format!("| {} |\n|{}\n{}\n", header.join(" | "), "---|".repeat(header.len()), rows.collect::<Vec<_>>().join("\n"))
+}
+
+fn listed(names: &[&str]) -> String {
+    format!("`{}`", names.join("`, `"))
+}
+
+fn facts() -> String {
+    let of = |scope: Scope| {
+        let fixed = catalog::specs(scope).iter().map(|spec| {
+            let compared = match spec.compare {
+                Compare::Never => "no",
+                Compare::Peers => "yes",
+                Compare::Roughly => "within a tenth",
+                Compare::MustMatch | Compare::WithinSlice => "must match",
+            };
+            let given =
+                if spec.follows.is_empty() { String::new() } else { format!(", given {}", listed(spec.follows)) };
+            format!("| `{}` | {} | {compared}{given} |", spec.key, spec.about)
+        });
+        let open = catalog::FAMILIES
+            .iter()
+            .filter(|family| family.scope == scope)
+            .map(|family| format!("| `{}NAME` | {} | by name |", family.prefix, family.about));
+        table(&["Key", "Meaning", "Compared with peers"], fixed.chain(open))
+    };
+    format!(
+        "## Host\n\n{}\n## Workload\n\n{}\n## Read by default\n\n- Modules: {}\n- Python distributions: {}\n- Variables: {}\n- Variables that describe the launch: {}\n",
+        of(Scope::Host),
+        of(Scope::Workload),
+        listed(catalog::MODULES),
+        listed(catalog::DISTRIBUTIONS),
+        listed(environment::READ),
+        listed(environment::LAUNCH),
+    )
+}
+
+fn rules() -> String {
+    let row = |rule: &judge::rules::Rule| {
+        format!("| `{}` | {} | {} | {} |", rule.id, rule.scope().name(), rule.fires, rule.why)
+    };
+    table(&["Rule", "Scope", "Fires when", "Why it matters"], judge::rules::all().map(row))
+}

@@ -1,0 +1,186 @@
+//! Turns flags into a running audit. Everything that can be wrong with them is found before any node is touched.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::arguments::{Fleet, Judging, Reach};
+use super::demo;
+use crate::audit::{self, Cadence, Handle, Judge, Settings, Via};
+use crate::discover::{self, Orchestrator};
+use crate::golden::Loader;
+use crate::judge::{self, Criteria};
+use crate::model::text::shell_word;
+use crate::model::{Selection, Snapshot, Unchecked, nodeset};
+use crate::reach::{iap, ssh};
+use crate::{input, report};
+
+const MAX_HOST_FILE_BYTES: u64 = 16 << 20;
+
+pub fn loader(paths: &[std::path::PathBuf], machine_type: Option<&str>) -> Loader {
+    Loader {
+        paths: paths.to_vec(),
+        unless_named: None,
+        machine_type: machine_type.map(Into::into),
+        checks: judge::check_ids(),
+    }
+}
+
+pub fn start(
+    machine_type: Option<String>,
+    fleet: &Fleet,
+    reach: &Reach,
+    judging: &Judging,
+    cadence: Cadence,
+) -> Result<Handle, String> {
+    let loader = Loader {
+        unless_named: fleet.demo.then_some(demo::GOLDEN),
+        ..loader(&judging.goldens.golden, machine_type.as_deref())
+    };
+    let nodes = named_nodes(&fleet.nodes)?;
+    let selection = Selection {
+        machine_type,
+        nodes: (!nodes.is_empty()).then(|| nodes.iter().cloned().collect()),
+        job: fleet.job.clone(),
+    };
+    let criteria = Criteria {
+        goldens: loader.load()?,
+        baseline: judging.baseline.as_deref().map(saved_report).transpose()?.map(Arc::new),
+        skip_diff: judging.skip_diff,
+        require_golden: judging.require_golden,
+        fail_on: judging.fail_on.severity(),
+        max_unknown: judging.max_unknown,
+    };
+    let known_types = selection
+        .machine_type
+        .iter()
+        .cloned()
+        .chain(criteria.goldens.list().map(|golden| golden.machine_type.clone()))
+        .collect();
+    let words = std::env::args_os().skip(1).map(|word| shell_word(&word.to_string_lossy()));
+    let judge =
+        Judge::new(criteria, loader, std::iter::once("goldiff".into()).chain(words).collect::<Vec<_>>().join(" "));
+
+    let selected = |mut snapshot: Snapshot| selection.apply(&mut snapshot).map(|()| snapshot);
+    if fleet.demo {
+        let (first, later) = demo::snapshots()?;
+        return Ok(audit::replay(selected(first)?, Some((demo::CHANGE_AFTER, selected(later)?)), judge, cadence));
+    }
+    if let Some(path) = &fleet.from {
+        let mut snapshot = saved_report(path)?;
+        note_other_goldens(&mut snapshot, &judge.criteria);
+        return Ok(audit::replay(selected(snapshot)?, None, judge, cadence));
+    }
+
+    if let Some(path) = reach.ssh_config.as_ref().filter(|path| !path.exists()) {
+        return Err(format!("{} does not exist; check --ssh-config", path.display()));
+    }
+    let options = discover::Options { nodes, known_types, ..discovery(fleet, reach, cadence) };
+    let settings = Settings {
+        cadence,
+        selection,
+        via: reach.via,
+        login: ssh::Login { user: reach.ssh_user.clone(), config: reach.ssh_config.clone() },
+        sudo: reach.sudo,
+        project: reach.project.clone(),
+        zone: reach.zone.clone(),
+        debug_image: reach.debug_image.clone(),
+        debug_namespace: reach.debug_namespace.clone().or_else(|| fleet.namespace.clone()),
+        timeout: reach.timeout,
+        concurrency: reach.concurrency.into(),
+        refresh: reach.refresh,
+    };
+    audit::start(settings, judge, discover::open(&options)?, options.client)
+}
+
+fn discovery(fleet: &Fleet, reach: &Reach, cadence: Cadence) -> discover::Options {
+    discover::Options {
+        orchestrators: fleet.orchestrator.iter().copied().filter(|source| *source != Orchestrator::Auto).collect(),
+        implied: match reach.via {
+            Via::Exec | Via::DebugPod => Some(Orchestrator::Kubernetes),
+            Via::Srun => Some(Orchestrator::Slurm),
+            Via::Auto | Via::Ssh | Via::Iap => None,
+        },
+        kubeconfig: fleet.kubeconfig.clone(),
+        context: fleet.context.clone(),
+        namespace: fleet.namespace.clone(),
+        selector: fleet.selector.clone(),
+        workload_container: fleet.workload_container.clone(),
+        partition: fleet.partition.clone(),
+        tpu: fleet.tpu.clone(),
+        project: reach.project.clone(),
+        zone: reach.zone.clone(),
+        timeout: reach.timeout,
+        refresh: (cadence != Cadence::Once).then_some(reach.refresh),
+        may_prompt: cadence != Cadence::Live && std::io::IsTerminal::is_terminal(&std::io::stdin()),
+        wants_tunnels: matches!(reach.via, Via::Auto | Via::Iap) && iap::is_available(),
+        ..discover::Options::default()
+    }
+}
+
+fn saved_report(path: &Path) -> Result<Snapshot, String> {
+    report::json::read(&path.display().to_string(), &input::read_text(path, report::json::MAX_BYTES)?)
+}
+
+/// A report holds what was read, not the goldens that judged it.
+fn note_other_goldens(snapshot: &mut Snapshot, criteria: &Criteria) {
+    const NOTE: &str = "the saved report was judged against";
+    snapshot.unchecked.retain(|unchecked| !unchecked.reason.starts_with(NOTE));
+    let sources: BTreeSet<&str> = snapshot
+        .goldens
+        .iter()
+        .map(|used| used.source.as_str())
+        .filter(|source| *source != crate::golden::SHIPPED)
+        .collect();
+    if !sources.is_empty() && criteria.goldens.own_files().next().is_none() && !criteria.skip_diff {
+        let sources = Vec::from_iter(sources).join(", ");
+        snapshot.unchecked.push(Unchecked::in_discovery(format!("{NOTE} {sources}; pass --golden to use that again")));
+    }
+}
+
+/// Each name once, in the order given.
+fn named_nodes(sets: &[String]) -> Result<Vec<String>, String> {
+    let mut names = Vec::new();
+    for set in sets {
+        let before = names.len();
+        match set.strip_prefix('@') {
+            None => names.extend(checked(set).map_err(|error| {
+                format!("--nodes {:?} is no node set: {error}", set.chars().take(80).collect::<String>())
+            })?),
+            Some(path) => {
+                for (index, line) in input::read_text(Path::new(path), MAX_HOST_FILE_BYTES)?.lines().enumerate() {
+                    // An MPI hostfile follows each name with settings, such as slots=8.
+                    let words = line
+                        .split('#')
+                        .next()
+                        .unwrap_or_default()
+                        .split_whitespace()
+                        .take_while(|word| !word.contains('='));
+                    let set = words.collect::<Vec<_>>().join(" ").replace(['"', '\''], "").replace(';', ",");
+                    names.extend(
+                        checked(&set).map_err(|error| format!("{path}:{}: it is no node set: {error}", index + 1))?,
+                    );
+                    if names.len() > nodeset::MAX_NAMES {
+                        return Err(format!("{path} is no node set: {}", nodeset::Error::TooLarge));
+                    }
+                }
+            }
+        }
+        if names.len() == before {
+            return Err(format!("--nodes {set:?} names no node; write a set as gpu-[0-15,20]"));
+        }
+    }
+    let mut seen = BTreeSet::new();
+    names.retain(|name| seen.insert(name.clone()));
+    Ok(names)
+}
+
+fn checked(set: &str) -> Result<Vec<String>, String> {
+    let names = nodeset::expand(set).map_err(|error| error.to_string())?;
+    match names.iter().find(|name| !nodeset::is_host_name(name)) {
+        Some(odd) => {
+            Err(format!("{odd:?} is not a host name; use only letters, digits and . _ -, and do not start with -"))
+        }
+        None => Ok(names),
+    }
+}

@@ -1,0 +1,191 @@
+//! Requests to the Cloud TPU API, with its pages, retries and errors.
+
+use std::time::Duration;
+
+use http::HeaderMap;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+
+use super::scope::{Project, gcloud_setting};
+use super::{Tpu, credentials};
+use crate::discover::{back_off, root_cause, variable};
+use crate::model::CloudInstance;
+
+const ROOT: &str = "https://tpu.googleapis.com/";
+const RETRIES: u32 = 5;
+/// Against a server whose pages never end.
+const MAX_PAGES: usize = 10_000;
+
+pub struct Api {
+    http: reqwest::Client,
+    root: String,
+    project: Project,
+    timeout: Duration,
+    headers: Mutex<HeaderMap>,
+}
+
+#[derive(Default)]
+pub struct Listed {
+    pub tpus: Vec<Tpu>,
+    /// Zones that did not answer: the list is partial.
+    pub unreachable: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Page {
+    nodes: Vec<Tpu>,
+    next_page_token: String,
+    unreachable: Vec<String>,
+}
+
+impl Api {
+    pub async fn open(http: reqwest::Client, project: Project, timeout: Duration) -> Result<Self, String> {
+        let root = match (gcloud_setting("api_endpoint_overrides", "tpu"), variable("TPU_API_DISCOVERY_URL")) {
+            (Some(root), _) => root,
+            (None, Some(url)) => discover_root(&http, &url).await?,
+            (None, None) => ROOT.into(),
+        };
+        let root = root.trim_end_matches('/').trim_end_matches("/v2").to_owned();
+        Ok(Self { http, root, project, timeout, headers: Mutex::new(credentials::fetch(timeout).await?) })
+    }
+
+    pub fn project(&self) -> &str {
+        &self.project.name
+    }
+
+    pub fn names_one(&self) -> bool {
+        self.project.tpu.is_some()
+    }
+
+    pub async fn list(&self) -> Result<Listed, String> {
+        let Project { name, zone, tpu } = &self.project;
+        let nodes = format!("projects/{name}/locations/{}/nodes", zone.as_deref().unwrap_or("-"));
+        if let Some(tpu) = tpu.as_ref().filter(|_| zone.is_some()) {
+            return Ok(Listed {
+                tpus: vec![self.call(&format!("{nodes}/{tpu}"), "", None).await?],
+                ..Listed::default()
+            });
+        }
+        let (mut listed, mut token) = (Listed::default(), String::new());
+        // A page may be empty and still not be the last.
+        for _ in 0..MAX_PAGES {
+            let page: Page = self.call(&nodes, &token, None).await?;
+            listed.tpus.extend(
+                page.nodes.into_iter().filter(|found| tpu.as_ref().is_none_or(|wanted| found.short_name() == wanted)),
+            );
+            listed
+                .unreachable
+                .extend(page.unreachable.iter().filter_map(|path| path.rsplit('/').next().map(Into::into)));
+            token = page.next_page_token;
+            if token.is_empty() {
+                listed.unreachable.sort();
+                listed.unreachable.dedup();
+                return match tpu.as_ref().filter(|_| listed.tpus.is_empty()) {
+                    Some(tpu) => {
+                        Err(format!("TPU {tpu} was not found in project {name}; check --tpu, --project and --zone"))
+                    }
+                    None => Ok(listed),
+                };
+            }
+        }
+        Err("the Cloud TPU API's list does not end; pass --zone or --tpu".into())
+    }
+
+    /// The VM behind each worker. Empty where guest attributes are turned off.
+    pub async fn instances(&self, tpu: &Tpu) -> Vec<Option<CloudInstance>> {
+        let answer: Value =
+            self.call(&format!("{}:getGuestAttributes", tpu.name), "", Some(json!({}))).await.unwrap_or_default();
+        let instance = |(worker, attributes): (usize, &Value)| {
+            let items = attributes["queryValue"]["items"].as_array()?;
+            let item = |key: &str| items.iter().find(|item| item["key"] == key).and_then(|item| item["value"].as_str());
+            let suffix = item("ssh-ed25519")
+                .and_then(|key| key.get(key.len().checked_sub(6)?..))
+                .map(|end| format!("-{end}"))
+                .unwrap_or_default();
+            let host_key_alias = Some(format!("tpu.{}-{worker}{suffix}", tpu.id));
+            Some(CloudInstance {
+                project: self.project.name.clone(),
+                zone: tpu.zone().into(),
+                name: item("hostname")?.into(),
+                host_key_alias,
+                os_login: tpu.os_login(),
+            })
+        };
+        answer["guestAttributes"].as_array().into_iter().flatten().enumerate().map(instance).collect()
+    }
+
+    async fn call<T: serde::de::DeserializeOwned>(
+        &self,
+        path: &str,
+        page_token: &str,
+        body: Option<Value>,
+    ) -> Result<T, String> {
+        let (url, deadline) = (format!("{}/v2/{path}", self.root), Instant::now() + self.timeout);
+        let (mut failures, mut has_refreshed) = (0, false);
+        loop {
+            let mut request = body.as_ref().map_or_else(|| self.http.get(&url), |body| self.http.post(&url).json(body));
+            if !page_token.is_empty() {
+                request = request.query(&[("pageToken", page_token)]);
+            }
+            let headers = self.headers.lock().await.clone();
+            let response = request.headers(headers).send().await.map_err(|error| {
+                format!("cannot reach the Cloud TPU API at {}: {}; check the network", self.root, root_cause(&error))
+            })?;
+            let (status, pause) = (response.status().as_u16(), back_off(failures));
+            match status {
+                200 => {
+                    return response
+                        .json()
+                        .await
+                        .map_err(|error| format!("the Cloud TPU API's answer cannot be read: {}", root_cause(&error)));
+                }
+                401 if !has_refreshed => {
+                    has_refreshed = true;
+                    *self.headers.lock().await = credentials::fetch(self.timeout).await?;
+                }
+                429 | 500.. if failures < RETRIES && Instant::now() + pause < deadline => {
+                    failures += 1;
+                    tokio::time::sleep(pause).await;
+                }
+                _ => return Err(self.explain(status, path, &response.json().await.unwrap_or_default())),
+            }
+        }
+    }
+
+    /// A disabled API and a missing permission are both 403.
+    fn explain(&self, status: u16, path: &str, body: &Value) -> String {
+        let (project, message) = (self.project(), body["error"]["message"].as_str().unwrap_or("no message"));
+        let is_disabled = body["error"]["details"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .any(|detail| detail["reason"] == "SERVICE_DISABLED");
+        match status {
+            403 if is_disabled => format!(
+                "the Cloud TPU API is disabled in project {project}; run `gcloud services enable tpu.googleapis.com --project={project}`"
+            ),
+            403 => {
+                format!("you lack a permission on the TPUs of project {project} ({message}); ask for roles/tpu.viewer")
+            }
+            401 => "Google does not accept your credentials, which may have expired; run `gcloud auth login`".into(),
+            404 => format!("{path} was not found; check --tpu, --project and --zone"),
+            _ => format!("the Cloud TPU API answered {status}: {message}; try again later"),
+        }
+    }
+}
+
+async fn discover_root(http: &reqwest::Client, url: &str) -> Result<String, String> {
+    let url = url.replace("{api}", "tpu").replace("{apiVersion}", "v2");
+    let document = async { http.get(&url).send().await?.error_for_status()?.json::<Value>().await }.await;
+    let document = document.map_err(|error| {
+        format!("cannot read the document at TPU_API_DISCOVERY_URL: {}; check the variable", root_cause(&error))
+    })?;
+    let root = document["rootUrl"]
+        .as_str()
+        .map(|root| format!("{root}{}", document["servicePath"].as_str().unwrap_or_default()));
+    root.or(document["baseUrl"].as_str().map(Into::into))
+        .ok_or_else(|| "the document at TPU_API_DISCOVERY_URL has no rootUrl; check the variable".into())
+}

@@ -1,0 +1,126 @@
+//! Cloud TPU, through its API v2. Each worker is a node, and a slice's workers are peers.
+
+mod api;
+mod credentials;
+mod metadata;
+pub mod runtime;
+mod scope;
+mod tpu;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+pub use api::Listed;
+use futures::future::{BoxFuture, join_all};
+use tokio::sync::{Mutex, watch};
+pub use tpu::{Symptom, Tpu};
+
+use self::api::Api;
+use self::scope::Scope;
+use super::{Options, Orchestrator, Presence, Source, hosts, poll};
+use crate::model::{CloudInstance, Cluster, Inventory, Listing, Target};
+
+pub struct CloudTpu;
+
+/// What the options and the environment name.
+pub enum Tpus {
+    InApi(Box<Api>),
+    /// Workers that `grpc://` names, as host and port. They have no API.
+    Endpoints(Vec<(String, u16)>),
+}
+
+impl Tpus {
+    pub async fn find(options: &Options) -> Result<Self, String> {
+        let http = reqwest::Client::builder()
+            .timeout(options.timeout)
+            .build()
+            .map_err(|error| format!("cannot set up HTTPS: {}", super::root_cause(&error)))?;
+        Ok(match scope::resolve(options).await? {
+            Scope::Endpoints(endpoints) => Self::Endpoints(endpoints),
+            Scope::Project(project) => Self::InApi(Box::new(Api::open(http, project, options.timeout).await?)),
+        })
+    }
+}
+
+impl Source for CloudTpu {
+    fn orchestrator(&self) -> Orchestrator {
+        Orchestrator::Tpu
+    }
+
+    fn name(&self) -> &'static str {
+        "tpu"
+    }
+
+    fn presence(&self, options: &Options) -> Presence {
+        match scope::NAMING_VARIABLES.into_iter().find(|name| super::variable(name).is_some()) {
+            _ if options.tpu.is_some() => Presence::Asked("--tpu".into()),
+            Some(name) => Presence::Found(format!("{name} is set")),
+            None => Presence::Missing("no TPU named in the environment".into()),
+        }
+    }
+
+    fn run<'a>(
+        &self,
+        options: &'a Options,
+        inventory: &'a watch::Sender<Inventory>,
+    ) -> BoxFuture<'a, Result<(), String>> {
+        Box::pin(async move {
+            let instances = Mutex::default();
+            match Tpus::find(options).await? {
+                Tpus::InApi(api) => {
+                    poll(options, inventory, || from_api(&api, options.wants_tunnels.then_some(&instances))).await
+                }
+                Tpus::Endpoints(endpoints) => poll(options, inventory, || from_endpoints(&endpoints, options)).await,
+            }
+        })
+    }
+}
+
+/// `instances` remembers, by TPU id, the VMs behind the workers, which only a tunnel needs.
+async fn from_api(
+    api: &Api,
+    instances: Option<&Mutex<HashMap<String, Vec<Option<CloudInstance>>>>>,
+) -> Result<Inventory, String> {
+    let Listed { tpus, unreachable } = api.list().await?;
+    if tpus.is_empty() && unreachable.is_empty() {
+        return Err(format!(
+            "project {} has no Cloud TPU; check --project and --zone (TPUs on GKE or Compute Engine are not in this API)",
+            api.project()
+        ));
+    }
+    let mut known = HashMap::new();
+    if let Some(instances) = instances {
+        let mut instances = instances.lock().await;
+        let new = tpus.iter().filter(|tpu| tpu.state == "READY" && !instances.contains_key(&tpu.id));
+        let found = join_all(new.map(|tpu| async move { (tpu.id.clone(), api.instances(tpu).await) })).await;
+        instances.extend(found);
+        known.clone_from(&instances);
+    }
+    let is_inside = metadata::is_on_google();
+    let targets = tpus.iter().flat_map(|tpu| {
+        let has_twin = tpus.iter().filter(|other| other.short_name() == tpu.short_name()).count() > 1;
+        tpu.targets(has_twin, is_inside, known.get(&tpu.id).map_or(&[], Vec::as_slice))
+    });
+    Ok(Inventory {
+        cluster: Cluster { name: api.project().into(), ..Cluster::default() },
+        listing: Listing::Done,
+        targets: targets.map(Arc::new).collect(),
+        gaps: unreachable
+            .iter()
+            .map(|zone| format!("the Cloud TPU API could not reach {zone}, so its TPUs are not listed"))
+            .collect(),
+        ..Inventory::default()
+    })
+}
+
+async fn from_endpoints(endpoints: &[(String, u16)], options: &Options) -> Result<Inventory, String> {
+    let names: Vec<String> = endpoints.iter().map(|(host, _)| host.clone()).collect();
+    let mut inventory = hosts::of_names("grpc endpoints", "tpu", &names);
+    let versions = join_all(names.iter().map(|host| runtime::version(host, options.timeout))).await;
+    for (target, version) in inventory.targets.iter_mut().zip(versions) {
+        let target: &mut Target = Arc::make_mut(target);
+        target.node.facts.set("tpu.runtime", version);
+        target.node.machine_type = Some("cloud-tpu".into());
+    }
+    Ok(inventory)
+}

@@ -1,0 +1,170 @@
+//! A TPU as the API describes it. Its enums stay text, so that a new value is no error.
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use crate::model::{self, Access, CloudInstance, Fact, Facts, Node, Target};
+
+/// Not there on purpose, or not yet.
+const ASLEEP: &[&str] = &["CREATING", "STARTING", "STOPPED", "STOPPING", "DELETING", "HIDING", "HIDDEN", "UNHIDING"];
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Tpu {
+    /// `projects/P/locations/Z/nodes/N`
+    pub name: String,
+    pub id: String,
+    pub state: String,
+    pub health: String,
+    pub health_description: String,
+    pub accelerator_type: String,
+    pub runtime_version: String,
+    pub symptoms: Vec<Symptom>,
+    network_endpoints: Vec<Endpoint>,
+    network_configs: Vec<serde::de::IgnoredAny>,
+    upcoming_maintenance: Option<Maintenance>,
+    metadata: Metadata,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Symptom {
+    #[serde(rename = "symptomType")]
+    pub kind: String,
+    pub create_time: String,
+    pub details: String,
+    pub worker_id: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Endpoint {
+    pub ip_address: String,
+    pub port: Option<u16>,
+    access_config: AccessConfig,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct AccessConfig {
+    external_ip: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Maintenance {
+    maintenance_status: String,
+    window_start_time: String,
+}
+
+/// The rest of it holds start-up scripts and keys, and is never kept.
+#[derive(Default, Deserialize)]
+struct Metadata {
+    #[serde(rename = "enable-oslogin")]
+    os_login: Option<String>,
+}
+
+impl Tpu {
+    pub fn short_name(&self) -> &str {
+        self.name.rsplit('/').next().unwrap_or_default()
+    }
+
+    pub fn zone(&self) -> &str {
+        self.name.split('/').nth(3).unwrap_or_default()
+    }
+
+    pub fn os_login(&self) -> Option<bool> {
+        self.metadata.os_login.as_ref().map(|value| value.eq_ignore_ascii_case("true"))
+    }
+
+    /// With several networks, each worker has one endpoint in each.
+    pub fn workers(&self) -> impl Iterator<Item = &Endpoint> {
+        self.network_endpoints.iter().step_by(self.network_configs.len().max(1))
+    }
+
+    pub fn is_healthy(&self) -> bool {
+        self.state == "READY" && self.health == "HEALTHY"
+    }
+
+    pub fn is_recoverable(&self, now: Timestamp) -> bool {
+        let is_recent =
+            |kind| self.latest(kind, None).is_some_and(|at| now.duration_since(at) <= model::tpu::OOM_WINDOW);
+        !model::tpu::is_final(&self.state) && !is_recent("OUT_OF_MEMORY") && !is_recent("HBM_OUT_OF_MEMORY")
+    }
+
+    /// A symptom that names no worker of ours is every worker's.
+    fn latest(&self, kind: &str, worker: Option<usize>) -> Option<Timestamp> {
+        let named = |symptom: &Symptom| {
+            symptom
+                .worker_id
+                .rsplit(|c: char| !c.is_ascii_digit())
+                .next()?
+                .parse::<usize>()
+                .ok()
+                .filter(|index| *index < self.workers().count())
+        };
+        let own = self.symptoms.iter().filter(|symptom| {
+            symptom.kind == kind && worker.zip(named(symptom)).is_none_or(|(worker, named)| worker == named)
+        });
+        own.filter_map(|symptom| symptom.create_time.parse().ok()).max()
+    }
+
+    /// `has_twin`: another zone has a TPU of this name. `is_inside`: we run on Google's network.
+    pub fn targets(&self, has_twin: bool, is_inside: bool, instances: &[Option<CloudInstance>]) -> Vec<Target> {
+        let slice = if has_twin { format!("{}.{}", self.zone(), self.short_name()) } else { self.short_name().into() };
+        let mut endpoints: Vec<Option<&Endpoint>> = self.workers().map(Some).collect();
+        endpoints.resize(endpoints.len().max(1), None);
+        let target = |(worker, endpoint): (usize, Option<&Endpoint>)| {
+            let address = endpoint.and_then(|endpoint| {
+                [&endpoint.access_config.external_ip, &endpoint.ip_address]
+                    .into_iter()
+                    .skip(is_inside.into())
+                    .find(|address| !address.is_empty())
+            });
+            Target {
+                node: Node {
+                    name: format!("{slice}-{worker}"),
+                    machine_type: Some(self.accelerator_type.clone()).filter(|name| !name.is_empty()),
+                    pool: Some(slice.clone()),
+                    orchestrator: "tpu".into(),
+                    skipped: ASLEEP.contains(&self.state.as_str()).then(|| format!("the TPU is {}", self.state)),
+                    facts: self.facts(worker),
+                    ..Node::default()
+                },
+                access: Access {
+                    host: address.cloned(),
+                    instance: instances.get(worker).cloned().flatten(),
+                    warning: (self.state != "READY").then(|| format!("the TPU is {}", self.state)),
+                    is_gone: address.is_none() || model::tpu::is_final(&self.state),
+                    ..Access::default()
+                },
+            }
+        };
+        endpoints.into_iter().enumerate().map(target).collect()
+    }
+
+    fn facts(&self, worker: usize) -> Facts {
+        let told = |value: &str| {
+            if value.is_empty() || value.ends_with("_UNSPECIFIED") {
+                Fact::unknown("the Cloud TPU API does not say")
+            } else {
+                Fact::present(value, &self.name)
+            }
+        };
+        let maintenance = self
+            .upcoming_maintenance
+            .as_ref()
+            .map(|due| format!("{} {}", due.maintenance_status, due.window_start_time).trim().to_owned());
+        let out_of_memory = |kind| Fact::found(self.latest(kind, Some(worker)).map(|at| at.to_string()), &self.name);
+        Facts::from_iter([
+            ("tpu.state", told(&self.state)),
+            // The API often states none, which is no fault: the rule lists it as not checked.
+            ("tpu.health", Fact::found(told(&self.health).value(), &self.name)),
+            ("tpu.type", told(&self.accelerator_type)),
+            ("tpu.runtime", told(&self.runtime_version)),
+            ("tpu.maintenance", Fact::found(maintenance, &self.name)),
+            ("tpu.oom_runtime", out_of_memory("OUT_OF_MEMORY")),
+            ("tpu.oom_hbm", out_of_memory("HBM_OUT_OF_MEMORY")),
+        ])
+    }
+}

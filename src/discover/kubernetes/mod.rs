@@ -1,0 +1,66 @@
+//! Kubernetes: nodes, pods and jobs, listed once and then watched.
+//!
+//! `watch` keeps one `feed` of objects current, `node`, `pod` and `owner` trim them as they arrive, `store` holds them,
+//! and `targets` and `jobs` make the inventory from it.
+
+mod client;
+mod feed;
+mod jobs;
+mod kinds;
+mod launch;
+mod node;
+mod owner;
+mod pod;
+mod rights;
+mod session;
+mod store;
+mod targets;
+#[cfg(test)]
+mod tests;
+mod watch;
+
+use futures::future::BoxFuture;
+
+use super::{Options, Orchestrator, Presence, Source, variable};
+use crate::model::Inventory;
+
+pub struct Kubernetes;
+
+const NAME: &str = "kubernetes";
+
+impl Source for Kubernetes {
+    fn orchestrator(&self) -> Orchestrator {
+        Orchestrator::Kubernetes
+    }
+
+    fn name(&self) -> &'static str {
+        NAME
+    }
+
+    fn presence(&self, options: &Options) -> Presence {
+        let flags = [
+            ("--kubeconfig", options.kubeconfig.is_some()),
+            ("--context", options.context.is_some()),
+            ("--namespace", options.namespace.is_some()),
+            ("--selector", options.selector.is_some()),
+            ("--workload-container", options.workload_container.is_some()),
+        ];
+        if let Some((flag, _)) = flags.into_iter().find(|(_, is_given)| *is_given) {
+            Presence::Asked(flag.into())
+        } else if !client::kubeconfigs(options).is_empty() {
+            Presence::Found("a kubeconfig".into())
+        } else if variable("KUBERNETES_SERVICE_HOST").is_some() {
+            Presence::Found("a service account in the cluster".into())
+        } else {
+            Presence::Missing("no kubeconfig".into())
+        }
+    }
+
+    fn run<'a>(
+        &self,
+        options: &'a Options,
+        inventory: &'a tokio::sync::watch::Sender<Inventory>,
+    ) -> BoxFuture<'a, Result<(), String>> {
+        Box::pin(session::run(options, inventory))
+    }
+}

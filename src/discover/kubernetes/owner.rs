@@ -1,0 +1,117 @@
+//! What is kept of an object that may own pods.
+
+use serde_json::Value;
+
+use super::kinds::{self, Standing};
+use super::pod::{PodInfo, is_accelerator_resource, quantity};
+
+/// An object in the namespace of whatever refers to it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Reference {
+    pub group: String,
+    pub kind: String,
+    pub name: String,
+}
+
+impl Reference {
+    pub fn new(api_version: &str, kind: impl Into<String>, name: impl Into<String>) -> Self {
+        Self {
+            group: api_version.rsplit_once('/').map_or("", |(group, _)| group).into(),
+            kind: kind.into(),
+            name: name.into(),
+        }
+    }
+
+    pub fn is_batch_job(&self) -> bool {
+        self.group == "batch" && self.kind == "Job"
+    }
+
+    /// Its pods are copies that do not work together.
+    pub fn runs_replicas(&self) -> bool {
+        self.group == "apps" || self.kind == "Pod"
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Owner {
+    pub controller: Option<Reference>,
+    pub standing: Standing,
+    pub is_terminating: bool,
+    /// How many pods with accelerators work together in it.
+    pub size: u64,
+    pub batch: Option<Batch>,
+}
+
+/// The spec of a batch Job.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Batch {
+    pub is_indexed: bool,
+    pub parallelism: u32,
+    pub completions: Option<u32>,
+    /// What its pods would be, for as long as there are none.
+    pub template: Option<PodInfo>,
+}
+
+impl Owner {
+    pub fn of(group: &str, kind: &str, object: &Value) -> Self {
+        let (metadata, spec) = (&object["metadata"], &object["spec"]);
+        let controller =
+            metadata["ownerReferences"].as_array().into_iter().flatten().find(|owner| owner["controller"] == true);
+        let reference = |owner: &Value| {
+            Some(Reference::new(owner["apiVersion"].as_str()?, owner["kind"].as_str()?, owner["name"].as_str()?))
+        };
+        let number = |field: &str| spec[field].as_u64().and_then(|number| u32::try_from(number).ok());
+        // Each of its groups is a job's worth of ranks.
+        let size = match spec["leaderWorkerTemplate"].as_object() {
+            Some(group) if accelerator_pods(&spec["leaderWorkerTemplate"]) > 0 => {
+                group.get("size").and_then(Value::as_u64).unwrap_or(1)
+            }
+            _ => accelerator_pods(spec),
+        };
+        let batch = (group == "batch" && kind == "Job").then(|| Batch {
+            is_indexed: spec["completionMode"] == "Indexed",
+            parallelism: number("parallelism").unwrap_or(1),
+            completions: number("completions"),
+            template: (size > 0)
+                .then(|| PodInfo::of(serde_json::from_value(spec["template"].clone()).ok()?, None))
+                .flatten(),
+        });
+        Self {
+            controller: controller.and_then(reference),
+            standing: kinds::standing(group, kind, object),
+            is_terminating: !metadata["deletionTimestamp"].is_null(),
+            size,
+            batch,
+        }
+    }
+}
+
+/// Counts in any kind's spec: each pod template that asks for an accelerator, times the replicas on the way to it.
+fn accelerator_pods(spec: &Value) -> u64 {
+    let asks = |resources: &Value| {
+        let amounts = ["limits", "requests"].into_iter().filter_map(|side| resources[side].as_object()).flatten();
+        amounts
+            .filter(|(name, _)| is_accelerator_resource(name))
+            .any(|(_, amount)| amount.as_u64().unwrap_or_else(|| quantity(amount.as_str().unwrap_or_default())) > 0)
+    };
+    match spec {
+        Value::Array(items) => items.iter().map(accelerator_pods).fold(0, u64::saturating_add),
+        Value::Object(fields) => {
+            let mut containers =
+                ["containers", "initContainers"].into_iter().filter_map(|list| spec[list].as_array()).flatten();
+            let is_template =
+                containers.any(|container| asks(&container["resources"])) || asks(&spec["resourcesPerNode"]);
+            let below =
+                if is_template { 1 } else { fields.values().map(accelerator_pods).fold(0, u64::saturating_add) };
+            let at_once = spec["parallelism"]
+                .as_u64()
+                .map(|at_once| at_once.min(spec["completions"].as_u64().unwrap_or(at_once)));
+            let factors = ["replicas", "numNodes", "numOfHosts"]
+                .into_iter()
+                .filter_map(|field| spec[field].as_u64())
+                .chain(at_once);
+            factors.fold(below, u64::saturating_mul)
+        }
+        _ => 0,
+    }
+}

@@ -1,0 +1,370 @@
+//! What is kept of a Pod: which containers hold a device, and how it is doing.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+
+use super::owner::Reference;
+use crate::model::{Fact, Facts, JobState, environment};
+
+const SPEC: &str = "the pod's spec";
+/// System containers that see the node's GPUs.
+const LOOKOUTS: &[&str] = &["device-plugin", "dcgm", "nvidia-driver"];
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PodInfo {
+    pub node: Option<String>,
+    pub labels: BTreeMap<String, String>,
+    pub controller: Option<Reference>,
+    /// Containers that hold a device, or may through a claim.
+    pub candidates: Vec<Candidate>,
+    pub state: JobState,
+    pub reason: Option<String>,
+    pub is_restarting: bool,
+    pub is_terminating: bool,
+    /// The scheduler's message.
+    pub unschedulable: Option<String>,
+    pub asks: BTreeMap<String, u64>,
+    pub node_selector: BTreeMap<String, String>,
+    pub address: Option<String>,
+    pub host_address: Option<String>,
+    pub is_on_host_network: bool,
+    pub subdomain: Option<String>,
+    pub service_account: String,
+    pub mounts_token: bool,
+    /// Stack and release, of a TCPX(O) sidecar and of an NCCL installer.
+    pub sidecar: Option<(&'static str, String)>,
+    pub installer: Option<(&'static str, String)>,
+    pub lookout: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Candidate {
+    pub name: String,
+    pub devices: u64,
+    pub claims: Vec<String>,
+    /// `--workload-container` names it.
+    pub is_named: bool,
+    /// Its id, while it runs.
+    pub running: Option<String>,
+    pub names_jax: bool,
+    pub images: Facts,
+    /// The spec's literal variables, as predictions.
+    pub variables: Facts,
+}
+
+pub fn is_accelerator_resource(name: &str) -> bool {
+    let of_amd = name.strip_prefix("amd.com/").is_some_and(|rest| rest == "gpu" || rest.contains("_nps"));
+    of_amd
+        || name == "google.com/tpu"
+        || name.starts_with("nvidia.com/gpu") && !name.contains("mem") && !name.contains("cores")
+        || name.starts_with("nvidia.com/mig-")
+}
+
+pub fn quantity(text: &str) -> u64 {
+    text.strip_suffix('k')
+        .map_or_else(|| text.parse().ok(), |thousands| thousands.parse::<u64>().ok()?.checked_mul(1000))
+        .unwrap_or(0)
+}
+
+pub fn accelerators(resources: Option<&BTreeMap<String, Quantity>>) -> BTreeMap<String, u64> {
+    let named = resources.into_iter().flatten().filter(|(name, _)| is_accelerator_resource(name));
+    named.map(|(name, amount)| (name.clone(), quantity(&amount.0))).filter(|(_, amount)| *amount > 0).collect()
+}
+
+fn held_by(container: &core::Container) -> BTreeMap<String, u64> {
+    let resources = container.resources.as_ref();
+    let mut held = accelerators(resources.and_then(|resources| resources.requests.as_ref()));
+    held.extend(accelerators(resources.and_then(|resources| resources.limits.as_ref())));
+    held
+}
+
+/// The stack and tag of one of Google's images, if the image's own name has `part`.
+fn google_image(container: &core::Container, part: &str) -> Option<(&'static str, String)> {
+    let (path, name) = container.image.as_deref()?.split('@').next()?.rsplit_once('/')?;
+    let stack = ["tcpxo", "tcpx", "gib"].into_iter().find(|stack| path.ends_with(&format!("gpudirect-{stack}")))?;
+    name.contains(part).then(|| (stack, name.split_once(':').map_or("latest", |(_, tag)| tag).into()))
+}
+
+fn is_datapath_sidecar(container: &core::Container) -> bool {
+    matches!(container.name.as_str(), "tcpx-daemon" | "tcpxo-daemon")
+        || container.image.as_deref().is_some_and(|image| image.contains("tcpgpudmarxd"))
+}
+
+impl PodInfo {
+    /// None for a pod of no interest.
+    pub fn of(pod: core::Pod, workload_container: Option<&str>) -> Option<Self> {
+        let (spec, status) = (pod.spec?, pod.status.unwrap_or_default());
+        let init = || spec.init_containers.iter().flatten();
+        // A native sidecar is an init container that keeps running.
+        let lasting = || {
+            spec.containers
+                .iter()
+                .chain(init().filter(|container| container.restart_policy.as_deref() == Some("Always")))
+        };
+        let statuses: Vec<&core::ContainerStatus> =
+            status.container_statuses.iter().chain(&status.init_container_statuses).flatten().collect();
+        let status_of = |name: &str| statuses.iter().copied().find(|status| status.name == name);
+
+        let named = lasting().find(|container| Some(container.name.as_str()) == workload_container);
+        let mut asks = BTreeMap::new();
+        let mut candidates = Vec::new();
+        for container in lasting() {
+            for (resource, amount) in held_by(container) {
+                *asks.entry(resource).or_default() += amount;
+            }
+            let candidate = Candidate::of(container, &spec, &status, status_of(&container.name), named.is_some());
+            let holds = (candidate.devices > 0 || !candidate.claims.is_empty()) && !is_datapath_sidecar(container);
+            candidates.extend(named.map_or(holds, |named| named.name == container.name).then_some(candidate));
+        }
+        let is_running = |container: &&core::Container| {
+            status_of(&container.name).is_some_and(|status| running_id(status).is_some())
+        };
+        let is_lookout = |container: &&core::Container| {
+            let is_ours = |text: &str| {
+                ["nvidia", "gpu", "tpu", "dcgm"].iter().any(|word| text.contains(word))
+                    && LOOKOUTS.iter().any(|word| text.contains(word))
+            };
+            is_ours(&container.name)
+                || [&container.image, &pod.metadata.name].into_iter().flatten().any(|text| is_ours(text))
+        };
+        let is_over = matches!(status.phase.as_deref(), Some("Succeeded" | "Failed"));
+        let is_terminating = pod.metadata.deletion_timestamp.is_some();
+        let mut info = Self {
+            node: spec.node_name.clone(),
+            address: status.pod_ip.clone(),
+            host_address: status.host_ip.clone(),
+            is_on_host_network: spec.host_network == Some(true),
+            installer: init()
+                .chain(&spec.containers)
+                .find_map(|container| google_image(container, "nccl-plugin"))
+                .filter(|_| candidates.is_empty() && !is_over && !is_terminating),
+            lookout: lasting().filter(is_lookout).find(is_running).map(|container| container.name.clone()),
+            is_terminating,
+            ..Self::default()
+        };
+        if candidates.is_empty() {
+            let is_of_interest = info.installer.is_some() || info.lookout.is_some() || info.is_on_host_network;
+            return is_of_interest.then_some(info);
+        }
+
+        let condition = |kind: &str| status.conditions.iter().flatten().find(|condition| condition.type_ == kind);
+        let refused = condition("PodScheduled").filter(|condition| {
+            condition.status == "False"
+                && matches!(condition.reason.as_deref(), Some("Unschedulable" | "SchedulingGated"))
+        });
+        info.unschedulable = refused
+            .filter(|_| !is_terminating && !is_over)
+            .map(|condition| condition.message.clone().or(condition.reason.clone()).unwrap_or_default());
+        let ours: Vec<&core::ContainerStatus> =
+            candidates.iter().filter_map(|candidate| status_of(&candidate.name)).collect();
+        info.is_restarting = ours.iter().any(|status| is_crashing(status));
+        (info.state, info.reason) = match condition("DisruptionTarget").filter(|condition| condition.status == "True") {
+            _ if status.phase.as_deref() == Some("Succeeded") && !is_terminating => (JobState::Finished, None),
+            Some(disruption) => {
+                (JobState::Preempted, joined(disruption.reason.as_deref(), disruption.message.as_deref()))
+            }
+            None => {
+                let (state, reason) =
+                    progress(&status, &ours, &statuses, candidates.iter().all(|candidate| candidate.running.is_some()));
+                if is_terminating && state != JobState::Finished {
+                    (JobState::Stopping, Some("being deleted".into()))
+                } else {
+                    (state, reason.or(info.unschedulable.clone()))
+                }
+            }
+        };
+        info.sidecar = lasting().find_map(|container| google_image(container, "tcpgpudmarxd"));
+        info.node_selector = required_labels(&spec);
+        info.mounts_token = spec.automount_service_account_token != Some(false)
+            || lasting()
+                .flat_map(|container| container.volume_mounts.iter().flatten())
+                .any(|mount| mount.mount_path.ends_with("kubernetes.io/serviceaccount"));
+        info.controller = pod
+            .metadata
+            .owner_references
+            .into_iter()
+            .flatten()
+            .find(|owner| owner.controller == Some(true))
+            .map(|owner| Reference::new(&owner.api_version, owner.kind, owner.name));
+        info.labels = pod.metadata.labels.unwrap_or_default();
+        if let Some(index) = pod.metadata.annotations.and_then(|mut notes| notes.remove(super::jobs::COMPLETION_INDEX))
+        {
+            info.labels.insert(super::jobs::COMPLETION_INDEX.into(), index);
+        }
+        Some(Self {
+            candidates,
+            asks,
+            subdomain: spec.subdomain.filter(|name| !name.is_empty()),
+            service_account: spec.service_account_name.unwrap_or_else(|| "default".into()),
+            ..info
+        })
+    }
+}
+
+impl Candidate {
+    fn of(
+        container: &core::Container,
+        spec: &core::PodSpec,
+        pod: &core::PodStatus,
+        status: Option<&core::ContainerStatus>,
+        is_named: bool,
+    ) -> Self {
+        let claim_name = |used: &core::ResourceClaim| {
+            let generated = pod
+                .resource_claim_statuses
+                .iter()
+                .flatten()
+                .find(|claim| claim.name == used.name)
+                .and_then(|claim| claim.resource_claim_name.clone());
+            let declared = spec.resource_claims.iter().flatten().find(|claim| claim.name == used.name)?;
+            generated.or(declared.resource_claim_name.clone()).or(declared.resource_claim_template_name.clone())
+        };
+        let digest = status
+            .map(|status| status.image_id.rsplit('@').next().unwrap_or_default())
+            .filter(|digest| !digest.is_empty());
+        let images = Facts::from_iter([
+            ("image", Fact::found(container.image.as_deref(), SPEC)),
+            (
+                "image.digest",
+                digest.map_or_else(
+                    || Fact::unknown("the image has not been pulled"),
+                    |digest| Fact::present(digest, "the pod's status"),
+                ),
+            ),
+        ]);
+        let readable = container.env.iter().flatten().filter(|variable| {
+            environment::is_read_by_default(&variable.name) && !environment::looks_secret(&variable.name)
+        });
+        let variables: Facts = readable
+            .filter_map(|variable| {
+                Some((
+                    format!("env.{}", variable.name),
+                    Fact::present(environment::without_credentials(variable.value.as_ref()?), SPEC).predicted_if(true),
+                ))
+            })
+            .collect();
+        let mut words = container
+            .image
+            .iter()
+            .chain(container.command.iter().flatten())
+            .chain(container.args.iter().flatten())
+            .chain([&container.name]);
+        let is_jax = |word: &str| word.eq_ignore_ascii_case("jax") || word.eq_ignore_ascii_case("maxtext");
+        let names_jax = words.any(|text| text.split(|c: char| !c.is_ascii_alphabetic()).any(is_jax))
+            || variables.family("env.JAX_").next().is_some();
+        Self {
+            name: container.name.clone(),
+            devices: held_by(container).values().sum(),
+            claims: container
+                .resources
+                .iter()
+                .flat_map(|resources| resources.claims.iter().flatten())
+                .filter_map(claim_name)
+                .collect(),
+            is_named,
+            running: status
+                .and_then(running_id)
+                .filter(|_| matches!(pod.phase.as_deref(), Some("Running" | "Pending" | "Unknown"))),
+            names_jax,
+            images,
+            variables,
+        }
+    }
+}
+
+fn running_id(status: &core::ContainerStatus) -> Option<String> {
+    status.state.as_ref()?.running.as_ref()?;
+    Some(status.container_id.as_deref().and_then(|id| id.rsplit('/').next()).unwrap_or(&status.name).into())
+}
+
+fn last_exit(status: &core::ContainerStatus) -> Option<&core::ContainerStateTerminated> {
+    [&status.state, &status.last_state].into_iter().flatten().find_map(|state| state.terminated.as_ref())
+}
+
+/// It has failed, and does not run now. A restart long ago is no longer trouble.
+fn is_crashing(status: &core::ContainerStatus) -> bool {
+    let just_restarted = status
+        .state
+        .as_ref()
+        .and_then(|state| state.running.as_ref()?.started_at.as_ref())
+        .is_some_and(|started| jiff::Timestamp::now().duration_since(started.0).as_secs() < 60);
+    last_exit(status).is_some_and(|exit| exit.exit_code != 0) && (running_id(status).is_none() || just_restarted)
+}
+
+fn exit_reason(status: &core::ContainerStatus) -> Option<String> {
+    let exit = last_exit(status)?;
+    Some(format!("{} (exit code {})", exit.reason.as_deref().unwrap_or("Error"), exit.exit_code))
+}
+
+fn joined(reason: Option<&str>, message: Option<&str>) -> Option<String> {
+    let parts: Vec<&str> = [reason, message].into_iter().flatten().filter(|part| !part.is_empty()).collect();
+    (!parts.is_empty()).then(|| parts.join(": "))
+}
+
+fn progress(
+    pod: &core::PodStatus,
+    ours: &[&core::ContainerStatus],
+    all: &[&core::ContainerStatus],
+    are_running: bool,
+) -> (JobState, Option<String>) {
+    let failed = |statuses: &[&core::ContainerStatus]| {
+        statuses.iter().find(|status| is_crashing(status)).and_then(|status| exit_reason(status))
+    };
+    let has_ended =
+        |status: &&core::ContainerStatus| status.state.as_ref().is_some_and(|state| state.terminated.is_some());
+    let waiting = ours
+        .iter()
+        .chain(all)
+        .filter_map(|status| Some((status, status.state.as_ref()?.waiting.as_ref()?.reason.as_deref()?)));
+    // An init container's trouble says more than the others' "PodInitializing".
+    let waiting = waiting.min_by_key(|(_, reason)| *reason == "PodInitializing");
+    match (pod.phase.as_deref(), waiting) {
+        (Some("Succeeded"), _) => (JobState::Finished, None),
+        (Some("Failed"), _)
+            if matches!(
+                pod.reason.as_deref(),
+                Some("Evicted" | "Preempting" | "Shutdown" | "NodeShutdown" | "Terminated")
+            ) =>
+        {
+            (JobState::Preempted, joined(pod.reason.as_deref(), pod.message.as_deref()))
+        }
+        (Some("Failed"), _) => (
+            JobState::Failed,
+            joined(pod.reason.as_deref(), pod.message.as_deref()).or_else(|| failed(ours)).or_else(|| failed(all)),
+        ),
+        (Some("Unknown"), _) => (JobState::Unknown, joined(pod.reason.as_deref(), pod.message.as_deref())),
+        _ if are_running => (JobState::Running, None),
+        (_, Some((status, reason))) => (
+            JobState::Starting,
+            Some(exit_reason(status).map_or(reason.into(), |exit| format!("{reason}; last exit: {exit}"))),
+        ),
+        // A sidecar can keep the pod running after its work has ended.
+        _ if ours.iter().any(has_ended) => match failed(ours) {
+            Some(exit) if ours.iter().any(|status| status.restart_count > 0) => {
+                (JobState::Starting, Some(format!("restarting; last exit: {exit}")))
+            }
+            Some(exit) => (JobState::Failed, Some(exit)),
+            None if ours.iter().all(has_ended) => (JobState::Finished, None),
+            None => (JobState::Running, None),
+        },
+        _ => (JobState::Starting, None),
+    }
+}
+
+/// The labels that the pod's node is sure to have.
+fn required_labels(spec: &core::PodSpec) -> BTreeMap<String, String> {
+    let mut labels = spec.node_selector.clone().unwrap_or_default();
+    let required = spec.affinity.as_ref().and_then(|affinity| {
+        affinity.node_affinity.as_ref()?.required_during_scheduling_ignored_during_execution.as_ref()
+    });
+    if let Some([term]) = required.map(|required| required.node_selector_terms.as_slice()) {
+        for rule in term.match_expressions.iter().flatten().filter(|rule| rule.operator == "In") {
+            if let Some([value]) = rule.values.as_deref() {
+                labels.insert(rule.key.clone(), value.clone());
+            }
+        }
+    }
+    labels
+}

@@ -1,0 +1,339 @@
+//! Decides which feeds to follow, given what the user may read, and sends an inventory whenever they change.
+
+use std::collections::{BTreeSet, HashSet};
+use std::time::Duration;
+
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, timeout};
+
+use super::client::{self, Api, Refusal};
+use super::feed::{Feed, Key, Object, Resource};
+use super::store::{REMEMBERED, Shelf, Store, has_ended};
+use super::targets::Sight;
+use super::watch::{Event, Watch};
+use super::{jobs, kinds, rights, targets};
+use crate::discover::Options;
+use crate::model::{Cluster, Inventory, Listing, Permission, Unchecked};
+
+/// How often to look for CRDs that were installed, and for rights that were granted.
+const RECHECK: Duration = Duration::from_secs(10);
+const TICK: Duration = Duration::from_secs(1);
+
+pub enum Message {
+    Feed(Feed, Event),
+    Kinds(Result<Vec<Resource>, Refusal>),
+    Namespaces(Vec<String>),
+    Permission(Key, Permission),
+}
+
+struct Session<'a> {
+    options: &'a Options,
+    api: Api,
+    cluster: Cluster,
+    store: Store,
+    tasks: JoinSet<()>,
+    messages: mpsc::UnboundedSender<Message>,
+    /// None stands for every namespace.
+    scopes: Vec<Option<String>>,
+    resources: BTreeSet<Resource>,
+    /// Groups and kinds that have been asked about, and whether they were found.
+    kinds: BTreeSet<(String, String)>,
+    accounts: HashSet<Key>,
+    /// Questions that are not answered yet.
+    open: usize,
+    is_finding_namespaces: bool,
+    kinds_failure: Option<Refusal>,
+    listing: Listing,
+}
+
+pub async fn run(options: &Options, inventory: &watch::Sender<Inventory>) -> Result<(), String> {
+    let (api, cluster) = client::connect(options).await?;
+    let _ = options.client.set(api.client.clone());
+    let (messages, mut inbox) = mpsc::unbounded_channel();
+    let in_table = kinds::KINDS.iter().map(|kind| (kind.group, kind.kind));
+    let of_claims = [(rights::DRA_GROUP, "ResourceClaim"), (rights::DRA_GROUP, "ResourceSlice")];
+    let mut session = Session {
+        options,
+        api,
+        cluster,
+        store: Store::default(),
+        tasks: JoinSet::new(),
+        messages,
+        scopes: vec![options.namespace.clone()],
+        resources: [Resource::Nodes, Resource::Pods, Resource::Services].into(),
+        kinds: in_table.chain(of_claims).map(|(group, kind)| (group.into(), kind.into())).collect(),
+        accounts: HashSet::new(),
+        open: 0,
+        is_finding_namespaces: false,
+        kinds_failure: None,
+        listing: Listing::Started,
+    };
+    session.follow();
+    session.ask_for_kinds();
+
+    let mut rechecked = Instant::now();
+    loop {
+        let mut has_changed = match timeout(TICK, inbox.recv()).await {
+            Ok(Some(message)) => session.take(message)?,
+            // What is remembered changes with its age.
+            _ => !session.store.gone.is_empty(),
+        };
+        while let Ok(message) = inbox.try_recv() {
+            has_changed |= session.take(message)?;
+        }
+        if session.listing == Listing::Done && rechecked.elapsed() > RECHECK {
+            rechecked = Instant::now();
+            session.recheck();
+        }
+        if has_changed {
+            let (started, next) = (Instant::now(), session.inventory()?);
+            inventory.send_if_modified(|current| {
+                *current != next && {
+                    *current = next;
+                    true
+                }
+            });
+            if session.listing == Listing::Done && options.refresh.is_none() {
+                return Ok(());
+            }
+            // A large cluster changes all the time, and must leave time for other work.
+            tokio::time::sleep(started.elapsed() * 4).await;
+        }
+    }
+}
+
+impl Session<'_> {
+    /// Starts every feed that is wanted and not yet followed.
+    fn follow(&mut self) {
+        for resource in &self.resources {
+            for namespace in if resource.is_namespaced() { &self.scopes[..] } else { &[None] } {
+                let feed = Feed { resource: resource.clone(), namespace: namespace.clone() };
+                if self.store.shelves.contains_key(&feed) {
+                    continue;
+                }
+                self.store.shelves.insert(feed.clone(), Shelf::default());
+                let selector = self.options.selector.clone().filter(|_| *resource == Resource::Nodes);
+                let watch = Watch {
+                    api: self.api.clone(),
+                    feed,
+                    selector,
+                    workload_container: self.options.workload_container.clone(),
+                    events: self.messages.clone(),
+                };
+                self.tasks.spawn(watch.run(self.options.refresh.is_some()));
+            }
+        }
+    }
+
+    fn ask<F: Future<Output = Message> + Send + 'static>(&mut self, question: impl FnOnce(Api) -> F) {
+        let (answer, messages) = (question(self.api.clone()), self.messages.clone());
+        self.open += 1;
+        self.tasks.spawn(async move { drop(messages.send(answer.await)) });
+    }
+
+    fn ask_for_kinds(&mut self) {
+        let is_followed = |(group, kind): &(String, String)| {
+            self.resources.iter().any(|resource| match resource {
+                Resource::Owners { group: own, kind: own_kind, .. } => (own, own_kind) == (group, kind),
+                Resource::Claims(_) => group == rights::DRA_GROUP,
+                _ => false,
+            })
+        };
+        let wanted: BTreeSet<_> = self.kinds.iter().filter(|kind| !is_followed(kind)).cloned().collect();
+        self.ask(|api| async move { Message::Kinds(rights::resolve(&api, &wanted).await) });
+    }
+
+    fn recheck(&mut self) {
+        while self.tasks.try_join_next().is_some() {}
+        self.store.gone.retain(|_, gone| gone.at.elapsed() < REMEMBERED);
+        if self.open == 0 {
+            self.ask_for_kinds();
+            // Only a lack is worth asking about again: someone may be applying the fix.
+            let lacking =
+                self.store.permissions.iter().filter(|(_, permission)| matches!(permission, Permission::Lacks(_)));
+            for account in lacking.map(|(account, _)| account.clone()).collect::<Vec<_>>() {
+                self.ask_about(account);
+            }
+        }
+    }
+
+    fn ask_about(&mut self, account: Key) {
+        self.ask(|api| async move {
+            let permission = rights::permission(&api, &account.0, &account.1).await;
+            Message::Permission(account, permission)
+        });
+    }
+
+    /// Returns whether the inventory may have changed.
+    fn take(&mut self, message: Message) -> Result<bool, String> {
+        let mut has_changed = self.listing != Listing::Done;
+        self.open -= usize::from(!matches!(message, Message::Feed(..)));
+        match message {
+            Message::Feed(feed, event) => {
+                if let Event::Refused(refusal) = &event {
+                    self.on_refusal(&feed, refusal)?;
+                }
+                return Ok(self.store.apply(&feed, event));
+            }
+            Message::Kinds(Ok(resources)) => {
+                has_changed |= self.kinds_failure.take().is_some();
+                self.resources.extend(resources);
+            }
+            Message::Kinds(Err(refusal)) => {
+                self.kinds_failure =
+                    Some(refusal).filter(|_| self.listing != Listing::Done).or(self.kinds_failure.take())
+            }
+            Message::Namespaces(names) => {
+                self.is_finding_namespaces = false;
+                self.scopes = names.into_iter().map(Some).collect();
+            }
+            Message::Permission(account, permission) => {
+                has_changed |= self.store.permissions.insert(account, permission.clone()) != Some(permission)
+            }
+        }
+        self.follow();
+        Ok(has_changed)
+    }
+
+    fn on_refusal(&mut self, feed: &Feed, refusal: &Refusal) -> Result<(), String> {
+        match (&feed.resource, refusal) {
+            (Resource::Nodes, Refusal::Forbidden(message)) if self.options.selector.is_some() => Err(format!(
+                "cannot apply --selector: {} lacks \"list nodes\"; drop it, or apply assets/rbac/reader.yaml",
+                user(message)
+            )),
+            (Resource::Pods, Refusal::Forbidden(message)) if self.options.namespace.is_some() => Err(format!(
+                "cannot list pods in {}: {} lacks \"list pods\" there; check --namespace, or apply assets/rbac/namespace.yaml",
+                feed.namespace.as_deref().unwrap_or_default(),
+                user(message)
+            )),
+            (Resource::Pods, Refusal::Forbidden(_)) if feed.namespace.is_none() => {
+                self.is_finding_namespaces = true;
+                self.ask(|api| async move { Message::Namespaces(rights::readable_namespaces(&api).await) });
+                Ok(())
+            }
+            (Resource::Nodes | Resource::Pods, Refusal::NotFound) => Err(self.api.not_kubernetes().text().into()),
+            (Resource::Nodes | Resource::Pods, Refusal::Failed(_) | Refusal::Expired)
+                if self.store.nodes().next().is_none() && feed.resource == Resource::Nodes =>
+            {
+                Err(refusal.text().into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn inventory(&mut self) -> Result<Inventory, String> {
+        let settled =
+            |wanted: fn(&Resource) -> bool| self.store.shelves_of(wanted).all(|(_, shelf)| shelf.is_settled());
+        let refusal_of = |resource: Resource| {
+            self.store.shelves_of(move |own| *own == resource).find_map(|(_, shelf)| shelf.refusal.as_ref())
+        };
+        let pods = || self.store.shelves_of(|resource| *resource == Resource::Pods);
+        let are_listed =
+            settled(|resource| matches!(resource, Resource::Nodes | Resource::Pods)) && !self.is_finding_namespaces;
+        let sight = Sight {
+            nodes: !matches!(refusal_of(Resource::Nodes), Some(Refusal::Forbidden(_))),
+            any_pods: !are_listed || pods().any(|(_, shelf)| shelf.is_listed),
+            all_pods: pods().any(|(feed, shelf)| feed.namespace.is_none() && shelf.refusal.is_none()),
+        };
+        if let Some(Refusal::Forbidden(message)) = refusal_of(Resource::Nodes).filter(|_| !sight.any_pods) {
+            let failure = refusal_of(Resource::Pods)
+                .filter(|refusal| matches!(refusal, Refusal::Failed(_)))
+                .map(|refusal| refusal.text().into());
+            return Err(failure.unwrap_or_else(|| format!("cannot list nodes: {} lacks \"list nodes\", and \"list pods\" in all namespaces; pass --namespace, or apply assets/rbac/reader.yaml", user(message))));
+        }
+
+        let wanted = targets::accelerator_nodes(&self.store);
+        let jobs = jobs::assemble(
+            &self.store,
+            |node| wanted.contains(node) || !sight.nodes,
+            sight.nodes && self.options.selector.is_none(),
+        );
+        let targets = targets::assemble(&self.store, &jobs, &wanted, sight);
+        let mut inventory = Inventory { cluster: self.cluster.clone(), targets, ..Inventory::default() };
+        self.describe_limits(&mut inventory, sight);
+        let uses_claims =
+            self.store.pods().any(|(_, pod)| pod.candidates.iter().any(|container| !container.claims.is_empty()));
+        let all_settled = settled(|_| true);
+
+        if !jobs.unseen_kinds.is_subset(&self.kinds) {
+            self.kinds.extend(jobs.unseen_kinds);
+            self.ask_for_kinds();
+        }
+        let launches = jobs
+            .jobs
+            .iter()
+            .filter(|job| !has_ended(job.state) || job.restarting)
+            .filter_map(|job| Some((job.namespace.as_ref()?, job.launch.as_ref()?)));
+        for (namespace, launch) in launches.filter(|(_, launch)| launch.batch_job.is_some()) {
+            let account = (namespace.clone(), launch.service_account.clone());
+            if self.accounts.insert(account.clone()) {
+                self.ask_about(account);
+            }
+        }
+        let reached = match (are_listed, all_settled && self.open == 0) {
+            (true, true) => Listing::Done,
+            (true, false) if !uses_claims => Listing::Readable,
+            _ => Listing::Started,
+        };
+        self.listing = reached.max(self.listing.clone());
+        Ok(Inventory { listing: self.listing.clone(), jobs: jobs.jobs, ..inventory })
+    }
+
+    /// Everything that the inventory may lack, and why.
+    fn describe_limits(&self, inventory: &mut Inventory, sight: Sight) {
+        let mut notes: BTreeSet<String> =
+            self.kinds_failure.iter().map(|refusal| format!("jobs were not listed: {}", refusal.text())).collect();
+        let names = self.scopes.iter().flatten().map(String::as_str).collect::<Vec<_>>().join(", ");
+        let uses_claims =
+            self.store.pods().any(|(_, pod)| pod.candidates.iter().any(|container| !container.claims.is_empty()));
+        let mut down: Vec<(&str, &String)> = Vec::new();
+        for (feed, shelf) in &self.store.shelves {
+            let (plural, is_vital) =
+                (feed.resource.plural(), matches!(feed.resource, Resource::Nodes | Resource::Pods));
+            let is_superseded = feed.resource.is_namespaced() && !self.scopes.contains(&feed.namespace);
+            match (&shelf.refusal, &feed.resource) {
+                (None | Some(Refusal::NotFound), _) | (_, Resource::Services) => {}
+                (_, Resource::Claims(_) | Resource::Slices(_)) if !uses_claims => {}
+                (Some(Refusal::Forbidden(_)), Resource::Pods) if !sight.any_pods => {
+                    notes.insert("you lack \"list pods\", so workloads were found by their processes; apply assets/rbac/reader.yaml".into());
+                }
+                (Some(Refusal::Forbidden(_)), Resource::Pods) => {
+                    notes.insert(format!("you lack \"list pods\" in all namespaces, so only the workloads of {names} were read"));
+                }
+                (Some(Refusal::Forbidden(_)), Resource::Nodes) => {
+                    notes.insert(format!("you lack \"list nodes\", so only the nodes that run workloads of {names} were read; assets/rbac/reader.yaml grants it"));
+                }
+                (Some(Refusal::Forbidden(_)), _) if is_superseded => {}
+                (Some(Refusal::Forbidden(_)), _) => notes.extend([format!("you lack \"list {plural}\", so they were not listed; assets/rbac/reader.yaml grants it for the known kinds")]),
+                (Some(refusal), _) if is_vital => inventory.gaps.push(format!("{plural} were not all listed: {}", refusal.text())),
+                (Some(refusal), _) => notes.extend([format!("{plural} were not listed: {}", refusal.text())]),
+            }
+            down.extend(shelf.down.as_ref().map(|why| (plural, why)));
+            if shelf.down.is_some() && is_vital {
+                inventory.gaps.push(format!("the watch on {plural} is down, so their list may be old"));
+            }
+            for ((namespace, name), _) in
+                shelf.objects.iter().filter(|(_, object)| matches!(object, Object::Undecodable(_)))
+            {
+                let note =
+                    format!("{plural} {} could not be decoded", format!("{namespace}/{name}").trim_start_matches('/'));
+                if feed.resource == Resource::Nodes { inventory.gaps.push(note) } else { notes.extend([note]) }
+            }
+        }
+        if let Some((_, why)) = down.first() {
+            let plurals: BTreeSet<&str> = down.iter().map(|(plural, _)| *plural).collect();
+            inventory.degraded.push(format!("watch down ({}): {why}", Vec::from_iter(plurals).join(", ")));
+        }
+        inventory.gaps.dedup();
+        inventory.unchecked = notes.into_iter().map(Unchecked::in_discovery).collect();
+    }
+}
+
+/// `user "tenant"`, from the API server's message.
+fn user(message: &str) -> String {
+    message
+        .split_once("User \"")
+        .and_then(|(_, rest)| rest.split('"').next())
+        .map_or("your user".into(), |name| format!("user {name:?}"))
+}

@@ -1,0 +1,181 @@
+//! The trimmed objects of every feed, and the few that are remembered after they have gone.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::{Duration, Instant};
+
+use super::client::Refusal;
+use super::feed::{Feed, Key, Object, Resource, ServiceInfo};
+use super::node::NodeInfo;
+use super::owner::{Owner, Reference};
+use super::pod::{Candidate, PodInfo};
+use super::watch::Event;
+use crate::model::{JobState, Permission};
+
+/// How long a job that was deleted, or a pod that was preempted, is still shown.
+pub const REMEMBERED: Duration = Duration::from_secs(600);
+
+#[derive(Default)]
+pub struct Shelf {
+    pub objects: BTreeMap<Key, Object>,
+    /// A later list, until it is whole.
+    incoming: Option<BTreeMap<Key, Object>>,
+    pub is_listed: bool,
+    pub refusal: Option<Refusal>,
+    pub down: Option<String>,
+}
+
+/// What became of something that is no longer there.
+pub struct Gone {
+    pub object: Object,
+    pub at: Instant,
+}
+
+#[derive(Default)]
+pub struct Store {
+    pub shelves: BTreeMap<Feed, Shelf>,
+    pub gone: BTreeMap<(Resource, Key), Gone>,
+    /// By namespace and service account.
+    pub permissions: HashMap<Key, Permission>,
+}
+
+impl Shelf {
+    pub fn is_settled(&self) -> bool {
+        self.is_listed || self.refusal.is_some()
+    }
+}
+
+impl Store {
+    /// Returns whether anything changed.
+    pub fn apply(&mut self, feed: &Feed, event: Event) -> bool {
+        let shelf = self.shelves.entry(feed.clone()).or_default();
+        let mut removed = Vec::new();
+        match event {
+            Event::Page { objects, is_last, .. } if !shelf.is_listed => {
+                shelf.is_listed = is_last;
+                let has_changed = is_last || !objects.is_empty();
+                shelf.objects.extend(objects);
+                return has_changed;
+            }
+            Event::Page { objects, is_first, is_last } => {
+                let mut incoming = shelf.incoming.take().filter(|_| !is_first).unwrap_or_default();
+                incoming.extend(objects);
+                if !is_last {
+                    shelf.incoming = Some(incoming);
+                    return false;
+                }
+                let earlier = std::mem::replace(&mut shelf.objects, incoming);
+                removed.extend(earlier.into_iter().filter(|(key, _)| !shelf.objects.contains_key(key)));
+            }
+            Event::Changed(key, None) => return shelf.objects.remove(&key).is_some(),
+            Event::Changed(key, Some(object)) => {
+                self.gone.remove(&(feed.resource.clone(), key.clone()));
+                return shelf.objects.insert(key, object.clone()) != Some(object);
+            }
+            Event::Deleted(key, last) => {
+                let Some(known) = shelf.objects.remove(&key) else { return false };
+                // Its last state is what deleting it did to it, unless that tells of a preemption.
+                let is_preempted = matches!(&last, Some(Object::Pod(pod)) if pod.state == JobState::Preempted);
+                removed.push((key, last.filter(|_| is_preempted).unwrap_or(known)));
+            }
+            Event::Refused(refusal) => shelf.refusal = Some(refusal),
+            Event::Down(why) => return shelf.down.replace(why.clone()) != Some(why),
+            Event::Up => return shelf.down.take().is_some(),
+        }
+        for (key, object) in removed {
+            let is_news = match &object {
+                Object::Pod(pod) => {
+                    pod.state == JobState::Preempted
+                        || (pod.controller.is_none() && !pod.candidates.is_empty() && !has_ended(pod.state))
+                }
+                Object::Owner(owner) => !has_ended(owner.standing.state),
+                _ => false,
+            };
+            if is_news {
+                self.gone.insert((feed.resource.clone(), key), Gone { object, at: Instant::now() });
+            }
+        }
+        true
+    }
+
+    pub fn shelves_of(&self, wanted: impl Fn(&Resource) -> bool) -> impl Iterator<Item = (&Feed, &Shelf)> {
+        self.shelves.iter().filter(move |(feed, _)| wanted(&feed.resource))
+    }
+
+    fn objects(&self, wanted: impl Fn(&Resource) -> bool) -> impl Iterator<Item = (&Key, &Object)> {
+        self.shelves_of(wanted).flat_map(|(_, shelf)| &shelf.objects)
+    }
+
+    fn get(&self, wanted: impl Fn(&Resource) -> bool, namespace: &str, name: &str) -> Option<&Object> {
+        let key = (namespace.to_owned(), name.to_owned());
+        self.shelves_of(wanted).find_map(|(_, shelf)| shelf.objects.get(&key))
+    }
+
+    /// Whether this namespace's objects of a kind are known.
+    pub fn has_listed(&self, wanted: impl Fn(&Resource) -> bool, namespace: &str) -> bool {
+        self.shelves_of(wanted)
+            .any(|(feed, shelf)| shelf.is_listed && feed.namespace.as_ref().is_none_or(|own| own == namespace))
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = (&String, &NodeInfo)> {
+        let nodes = self.objects(|resource| *resource == Resource::Nodes);
+        nodes.filter_map(|((_, name), object)| if let Object::Node(node) = object { Some((name, node)) } else { None })
+    }
+
+    pub fn pods(&self) -> impl Iterator<Item = (&Key, &PodInfo)> {
+        let pods = self.objects(|resource| *resource == Resource::Pods);
+        pods.filter_map(|(key, object)| if let Object::Pod(pod) = object { Some((key, &**pod)) } else { None })
+    }
+
+    pub fn nodes_with_claimable_devices(&self) -> impl Iterator<Item = &String> {
+        let slices = self.objects(|resource| matches!(resource, Resource::Slices(_)));
+        slices.filter_map(|(_, object)| if let Object::Slice(node) = object { Some(node) } else { None })
+    }
+
+    /// Every owner, with whether it has been deleted.
+    pub fn owners(&self) -> impl Iterator<Item = (&String, Reference, &Owner, bool)> {
+        let present = self.shelves.iter().flat_map(|(feed, shelf)| {
+            shelf
+                .objects
+                .iter()
+                .map(move |(key, object)| (&feed.resource, key, object, false))
+                .take_while(|(resource, ..)| matches!(resource, Resource::Owners { .. }))
+        });
+        let gone = self.gone.iter().map(|((resource, key), gone)| (resource, key, &gone.object, true));
+        gone.chain(present).filter_map(|(resource, (namespace, name), object, is_gone)| match (resource, object) {
+            (Resource::Owners { group, kind, .. }, Object::Owner(owner)) => Some((
+                namespace,
+                Reference { group: group.clone(), kind: kind.clone(), name: name.clone() },
+                &**owner,
+                is_gone || owner.is_terminating,
+            )),
+            _ => None,
+        })
+    }
+
+    pub fn service(&self, namespace: &str, name: &str) -> Option<&ServiceInfo> {
+        if let Object::Service(service) = self.get(|resource| *resource == Resource::Services, namespace, name)? {
+            Some(service)
+        } else {
+            None
+        }
+    }
+
+    /// How many accelerators a container holds. A claim that cannot be read counts if its name says what it is for.
+    pub fn devices(&self, namespace: &str, container: &Candidate) -> u64 {
+        let of_claim =
+            |name: &String| match self.get(|resource| matches!(resource, Resource::Claims(_)), namespace, name) {
+                Some(Object::Claim(devices)) if *devices > 0 || container.running.is_some() => *devices,
+                _ => u64::from(name.contains("gpu") || name.contains("tpu")),
+            };
+        container.devices + container.claims.iter().map(of_claim).sum::<u64>()
+    }
+
+    /// The containers that are the pod's workloads.
+    pub fn holders<'a>(&'a self, namespace: &'a str, pod: &'a PodInfo) -> impl Iterator<Item = &'a Candidate> {
+        pod.candidates.iter().filter(move |container| container.is_named || self.devices(namespace, container) > 0)
+    }
+}
+
+pub fn has_ended(state: JobState) -> bool {
+    matches!(state, JobState::Finished | JobState::Failed)
+}

@@ -1,0 +1,176 @@
+//! Lists one feed in pages, then watches it: resuming from its resource version, and listing anew when that has expired.
+//!
+//! `kube`'s own watcher does not tell when a watch is back, and decodes every pod; this one does neither.
+
+use std::time::Duration;
+
+use futures::{AsyncBufReadExt, TryStreamExt};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::sync::mpsc::UnboundedSender;
+use tokio::time::timeout;
+
+use super::client::{Api, Refusal};
+use super::feed::{Feed, Head, Key, Metadata, Object};
+use crate::discover::back_off;
+
+const PAGE: usize = 500;
+/// Short, since a server that has frozen shows only by failing to end a watch on time.
+const WATCH_SECONDS: std::ops::Range<u64> = 40..60;
+const GRACE: Duration = Duration::from_secs(10);
+/// For a user who may list but not watch.
+const RELIST: Duration = Duration::from_secs(15);
+
+pub enum Event {
+    /// A part of a list. After the last part, whatever no part had is gone.
+    Page {
+        objects: Vec<(Key, Object)>,
+        is_first: bool,
+        is_last: bool,
+    },
+    /// None where the object is no longer of interest.
+    Changed(Key, Option<Object>),
+    Deleted(Key, Option<Object>),
+    /// It has never been listed, and is not tried again.
+    Refused(Refusal),
+    Down(String),
+    Up,
+}
+
+pub struct Watch {
+    pub api: Api,
+    pub feed: Feed,
+    pub selector: Option<String>,
+    pub workload_container: Option<String>,
+    pub events: UnboundedSender<super::session::Message>,
+}
+
+#[derive(Deserialize)]
+struct List<'a> {
+    #[serde(default)]
+    metadata: Metadata,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Deserialize)]
+struct Change<'a> {
+    #[serde(rename = "type")]
+    kind: &'a str,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+impl Watch {
+    pub async fn run(self, keep_watching: bool) {
+        let mut version = match self.list().await {
+            Ok(version) => Some(version),
+            Err(refusal) => return self.send(Event::Refused(refusal)),
+        };
+        let mut failures = 0;
+        while keep_watching && !self.events.is_closed() {
+            let outcome = match &mut version {
+                Some(version) => self.watch(version, &mut failures).await,
+                None => self.list().await.map(|listed| version = Some(listed)),
+            };
+            let mut pause = back_off(failures);
+            match outcome {
+                Ok(()) => pause = Duration::from_millis(50),
+                Err(Refusal::Expired) => version = None,
+                Err(Refusal::NotFound) => {
+                    // Its CRD has been removed.
+                    self.send(Event::Page { objects: Vec::new(), is_first: true, is_last: true });
+                    self.send(Event::Up);
+                    (version, pause) = (None, RELIST / 3);
+                }
+                Err(refusal) => {
+                    // A server that has just restarted refuses everyone for a moment.
+                    if matches!(refusal, Refusal::Forbidden(_)) && failures > 4 {
+                        (version, pause) = (None, RELIST);
+                    }
+                    let lack =
+                        || format!("you lack \"watch {}\"; apply assets/rbac/reader.yaml", self.feed.resource.plural());
+                    self.send(Event::Down(if matches!(refusal, Refusal::Forbidden(_)) {
+                        lack()
+                    } else {
+                        refusal.text().split("; ").next().unwrap_or_default().into()
+                    }));
+                    failures += 1;
+                }
+            }
+            tokio::time::sleep(pause).await;
+        }
+    }
+
+    fn send(&self, event: Event) {
+        let _ = self.events.send(super::session::Message::Feed(self.feed.clone(), event));
+    }
+
+    fn path(&self, query: &str) -> String {
+        let selector =
+            self.selector.as_ref().map(|selector| format!("&labelSelector={}", escaped(selector))).unwrap_or_default();
+        format!("{}?{query}{selector}", self.feed.path())
+    }
+
+    fn trim(&self, json: &RawValue) -> Option<Object> {
+        self.feed.resource.trim(json.get(), self.workload_container.as_deref())
+    }
+
+    /// Returns the list's resource version.
+    async fn list(&self) -> Result<String, Refusal> {
+        let mut token = String::new();
+        loop {
+            let text = self.api.text(&self.path(&format!("limit={PAGE}&continue={}", escaped(&token))), None).await?;
+            let list: List = serde_json::from_str(&text).map_err(|_| self.api.not_kubernetes())?;
+            let items = list.items.iter().flatten();
+            let objects =
+                items.filter_map(|item| self.trim(item).map(|object| (Head::of(item.get()).key(), object))).collect();
+            let is_last = list.metadata.next_page.is_empty();
+            self.send(Event::Page { objects, is_first: token.is_empty(), is_last });
+            if is_last {
+                return Ok(list.metadata.resource_version);
+            }
+            token = list.metadata.next_page;
+        }
+    }
+
+    async fn watch(&self, version: &mut String, failures: &mut u32) -> Result<(), Refusal> {
+        let seconds = fastrand::u64(WATCH_SECONDS);
+        let path = self.path(&format!(
+            "watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={}",
+            escaped(version)
+        ));
+        let opened = timeout(self.api.timeout, self.api.client.request_stream(Api::request(&path, None)?)).await;
+        let mut lines =
+            std::pin::pin!(opened.map_err(|_| self.api.silence())?.map_err(|error| self.api.refusal(&error))?.lines());
+        *failures = 0;
+        self.send(Event::Up);
+        let lost = || Refusal::Failed("the connection to the API server was lost".into());
+        while let Some(line) = timeout(Duration::from_secs(seconds) + GRACE, lines.try_next())
+            .await
+            .map_err(|_| self.api.silence())?
+            .map_err(|_| lost())?
+        {
+            let change: Change = serde_json::from_str(&line).map_err(|_| lost())?;
+            let head = Head::of(change.object.get());
+            if change.kind == "ERROR" {
+                return Err(if head.code == 410 || head.code == 504 { Refusal::Expired } else { lost() });
+            }
+            if !head.metadata.resource_version.is_empty() {
+                version.clone_from(&head.metadata.resource_version);
+            }
+            match change.kind {
+                "ADDED" | "MODIFIED" => self.send(Event::Changed(head.key(), self.trim(change.object))),
+                "DELETED" => self.send(Event::Deleted(head.key(), self.trim(change.object))),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+fn escaped(text: &str) -> String {
+    let escape =
+        |byte: u8| if byte.is_ascii_alphanumeric() { char::from(byte).to_string() } else { format!("%{byte:02X}") };
+    text.bytes().map(escape).collect()
+}

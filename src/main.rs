@@ -1,0 +1,29 @@
+//! goldiff finds the GPU or TPU node that differs from its golden config or from its peers.
+//!
+//! ```text
+//!  discover ──► reach ──► probe ──► judge ──► report     (--once, --json)
+//!  who is there  run a     bytes to   facts to └─► tui    (the same report, live)
+//!                script    facts      findings
+//!  └────────────── audit: what to read when ──────────────┘
+//! ```
+//!
+//! `model` is the plain data that they pass along, `golden` loads what the judge compares with, and `cli` wires them up.
+
+mod audit;
+mod cli;
+mod discover;
+mod golden;
+mod input;
+mod judge;
+mod model;
+mod probe;
+mod reach;
+mod report;
+mod signals;
+#[cfg(test)]
+mod testing;
+mod tui;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

@@ -1,0 +1,107 @@
+//! Which versions work together. Each table in `data/` names its source; `None` means that it does not cover a version.
+
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
+use std::sync::LazyLock;
+
+use super::Version;
+
+type Table = LazyLock<Vec<Vec<&'static str>>>;
+
+macro_rules! table {
+    ($file:literal) => {
+        LazyLock::new(|| {
+            let rows = include_str!(concat!("data/", $file)).lines().filter(|line| !line.starts_with('#'));
+            rows.map(|line| line.split('\t').collect()).collect()
+        })
+    };
+}
+
+static DRIVER_CUDA: Table = table!("driver-cuda.tsv");
+static CUDA_FLOORS: Table = table!("cuda-floors.tsv");
+static NCCL_ABIS: Table = table!("nccl-abis.tsv");
+static LIBTPU_PINS: Table = table!("libtpu-pins.tsv");
+static SIDECAR_PAIRS: Table = table!("sidecar-pairs.tsv");
+static ENFORCED_SETTINGS: Table = table!("enforced-settings.tsv");
+static NCCL_VARIABLES: Table = table!("nccl-variables.tsv");
+
+pub fn driver_branches() -> impl Iterator<Item = &'static str> {
+    DRIVER_CUDA.iter().map(|row| row[0])
+}
+
+/// The newest CUDA that a driver supports.
+pub fn driver_cuda(driver: &Version) -> Option<&'static str> {
+    DRIVER_CUDA.iter().find(|row| row[0].parse() == Ok(driver.major())).map(|row| row[1])
+}
+
+/// The oldest driver that runs a CUDA release.
+pub fn cuda_floor(cuda: &Version) -> Option<&'static str> {
+    CUDA_FLOORS.iter().find(|row| row[0].parse() == Ok(cuda.major())).map(|row| row[1])
+}
+
+pub fn nccl_abis(nccl: &Version) -> Option<RangeInclusive<u32>> {
+    let series = Some(nccl.series());
+    let row = NCCL_ABIS.iter().find(|row| Version::parse(row[0]) <= series && series <= Version::parse(row[1]))?;
+    Some(row[2].parse().ok()?..=row[3].parse().ok()?)
+}
+
+/// Whether the list of NCCL's variables was made with this release in view.
+pub fn knows_variables_of(nccl: &Version) -> bool {
+    *nccl <= Version::of(&[2, 30, 7])
+}
+
+pub fn nccl_variables() -> &'static BTreeSet<&'static str> {
+    static NAMES: LazyLock<BTreeSet<&str>> = LazyLock::new(|| NCCL_VARIABLES.iter().map(|row| row[0]).collect());
+    &NAMES
+}
+
+pub fn is_enforced_setting(name: &str) -> bool {
+    ENFORCED_SETTINGS.iter().any(|row| row[0] == name)
+}
+
+pub struct LibtpuPin {
+    pub minimum_jaxlib: Option<Version>,
+    pub package: &'static str,
+    /// A version, or a prefix that ends in `.*`.
+    pub pin: &'static str,
+}
+
+/// Only an exact release has a pin: a nightly has its own.
+pub fn libtpu_pin(framework: &str, release: &str) -> Option<LibtpuPin> {
+    let release = release.split('+').next()?;
+    let row = LIBTPU_PINS.iter().find(|row| row[0] == framework && row[1] == release)?;
+    Some(LibtpuPin { minimum_jaxlib: Version::parse(row[2]), package: row[3], pin: row[4] })
+}
+
+/// The sidecar that an installer release needs.
+pub fn sidecar_for(stack: &str, installer: &Version) -> Option<&'static str> {
+    let row = SIDECAR_PAIRS.iter().find(|row| row[0] == stack && Version::parse(row[1]).as_ref() == Some(installer));
+    row.map(|row| row[2])
+}
+
+pub fn knows_sidecar(stack: &str, sidecar: &Version) -> bool {
+    SIDECAR_PAIRS.iter().any(|row| row[0] == stack && Version::parse(row[2]).as_ref() == Some(sidecar))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_row_has_its_table_s_columns() {
+        for (table, columns) in
+            [(&DRIVER_CUDA, 2), (&CUDA_FLOORS, 2), (&NCCL_ABIS, 4), (&LIBTPU_PINS, 5), (&SIDECAR_PAIRS, 3)]
+        {
+            assert!(table.iter().all(|row| row.len() == columns));
+        }
+    }
+
+    #[test]
+    fn a_version_newer_than_a_table_is_not_covered() {
+        assert_eq!(nccl_abis(&Version::of(&[2, 21, 5])), Some(5..=8));
+        assert_eq!(nccl_abis(&Version::of(&[2, 31, 2])), None);
+        assert_eq!(driver_cuda(&Version::of(&[570, 124, 6])), Some("12.8"));
+        assert_eq!(driver_cuda(&Version::of(&[615, 1])), None);
+        assert!(libtpu_pin("jax", "0.6.0.dev20250401").is_none());
+    }
+}

@@ -1,0 +1,126 @@
+//! Which environment variables are read, which stay on the node, and which must agree between ranks.
+
+use super::catalog::Compare;
+
+/// Read from every workload. `*` ends a prefix. The second row holds slips of `NCCL_`.
+#[rustfmt::skip]
+pub const READ: &[&str] = &[
+    "NCCL_*", "RCCL_*", "OFI_NCCL_*", "FI_*", "UCX_*", "RDMAV_*", "NVSHMEM_*", "GLOO_*", "CUDA_*", "CUDNN_*", "HSA_*",
+    "NCL_*", "NCLL_*", "nccl_*",
+    "TORCH_*", "PYTORCH_*", "TPU_*", "LIBTPU_*", "XLA_*", "JAX_*", "PJRT_*", "MEGASCALE_*", "LD_*",
+];
+
+/// Read too, since they tell how a job's ranks find each other. They differ by nature.
+#[rustfmt::skip]
+pub const LAUNCH: &[&str] = &[
+    "RANK", "LOCAL_RANK", "NODE_RANK", "GROUP_RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT", "JOB_COMPLETION_INDEX",
+    "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_MCA_orte_hnp_uri", "PMI_RANK", "CLOUD_TPU_TASK_ID",
+    "SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_PROCID", "SLURM_NTASKS", "SLURM_LOCALID", "SLURM_STEP_NODELIST",
+    "NVIDIA_VISIBLE_DEVICES",
+];
+
+/// Those of [`LAUNCH`] and [`READ`] that number a process within its job, best first.
+pub const RANK: &[&str] = &[
+    "RANK",
+    "SLURM_PROCID",
+    "OMPI_COMM_WORLD_RANK",
+    "PMI_RANK",
+    "JAX_PROCESS_ID",
+    "TPU_WORKER_ID",
+    "CLOUD_TPU_TASK_ID",
+];
+
+/// A name that holds one of these anywhere, in any letter case, is a secret's.
+pub const SECRET_PARTS: &[&str] =
+    &["SECRET", "PASSW", "PASSPHRASE", "CREDENTIAL", "APIKEY", "ACCESSKEY", "AUTHKEY", "TOKEN_"];
+/// So is one that has one of these as a whole word. `NCCL_IB_PKEY` is not.
+pub const SECRET_WORDS: &[&str] =
+    &["KEY", "KEYS", "PASS", "PWD", "AUTH", "TOKENS", "COOKIE", "CREDS", "JWT", "BEARER", "PRIVATE"];
+
+pub fn looks_secret(name: &str) -> bool {
+    let name = name.to_ascii_uppercase() + "_";
+    SECRET_PARTS.iter().any(|part| name.contains(part)) || name.split('_').any(|word| SECRET_WORDS.contains(&word))
+}
+
+pub fn is_read_by_default(name: &str) -> bool {
+    LAUNCH.contains(&name) || READ.iter().any(|pattern| name.starts_with(pattern.trim_end_matches('*')))
+}
+
+/// Takes the credentials and the query out of every URL in `value`, as the probe does on a node.
+pub fn without_credentials(value: &str) -> String {
+    let Some((scheme, rest)) = value.split_once("://") else { return value.into() };
+    let rest = rest.rsplit_once('@').map_or_else(|| rest.to_owned(), |(_, host)| format!("***@{host}"));
+    let rest = rest.split_once('?').map_or_else(|| rest.clone(), |(path, _)| format!("{path}?***"));
+    format!("{scheme}://{rest}")
+}
+
+/// They shape the protocol: ranks that disagree hang or fail.
+#[rustfmt::skip]
+const MUST_MATCH: &[&str] = &[
+    "NCCL_ALGO", "NCCL_PROTO", "NCCL_BUFFSIZE", "NCCL_LL_BUFFSIZE", "NCCL_LL128_BUFFSIZE", "NCCL_NTHREADS",
+    "NCCL_LL128_NTHREADS", "NCCL_MIN_NCHANNELS", "NCCL_MAX_NCHANNELS", "NCCL_MIN_CTAS", "NCCL_MAX_CTAS",
+    "NCCL_MIN_P2P_NCHANNELS", "NCCL_MAX_P2P_NCHANNELS", "NCCL_NCHANNELS_PER_NET_PEER", "NCCL_P2P_NET_CHUNKSIZE",
+    "NCCL_P2P_PCI_CHUNKSIZE", "NCCL_P2P_NVL_CHUNKSIZE", "NCCL_NVLS_CHUNKSIZE", "NCCL_NVLSTREE_MAX_CHUNKSIZE",
+    "NCCL_P2P_LL_THRESHOLD", "NCCL_NET", "NCCL_IB_DISABLE", "NCCL_NVLS_ENABLE", "NCCL_COLLNET_ENABLE",
+    "NCCL_MNNVL_ENABLE", "NCCL_CUMEM_ENABLE", "NCCL_RUNTIME_CONNECT", "NCCL_NET_OVERHEAD", "NCCL_IB_QPS_PER_CONNECTION",
+    "NCCL_IB_SPLIT_DATA_ON_QPS", "NCCL_COMM_ID", "NCCL_SOCKET_MAGIC",
+    "TPU_ACCELERATOR_TYPE", "TPU_CHIPS_PER_HOST_BOUNDS", "TPU_HOST_BOUNDS", "TPU_PROCESS_BOUNDS",
+    "TPU_CHIPS_PER_PROCESS_BOUNDS", "LIBTPU_INIT_ARGS", "MEGASCALE_NUM_SLICES", "MEGASCALE_COORDINATOR_ADDRESS",
+];
+
+const PER_SLICE: &[&str] = &["TPU_WORKER_HOSTNAMES", "TPU_PROCESS_ADDRESSES", "TPU_NAME"];
+
+/// A name with one of these words is about one process, one host, or logging.
+#[rustfmt::skip]
+const OWN_WORDS: &[&str] = &[
+    "DEBUG", "LOG", "LOGS", "TRACE", "DUMP", "VERBOSE", "VMODULE", "CACHE", "DIR", "RANK", "ID", "IDS", "HOSTID",
+    "HOSTNAME", "UUID", "VISIBLE", "RAS", "SERVICE", "PORT", "PORTS", "IP",
+];
+
+pub fn compare(name: &str) -> Compare {
+    if MUST_MATCH.contains(&name) {
+        Compare::MustMatch
+    } else if PER_SLICE.contains(&name) {
+        Compare::WithinSlice
+    } else if LAUNCH.contains(&name)
+        // The rule on ranks judges these two.
+        || matches!(name, "JAX_COORDINATOR_ADDRESS" | "JAX_NUM_PROCESSES")
+        || name.split('_').any(|word| OWN_WORDS.contains(&word))
+    {
+        Compare::Never
+    } else {
+        Compare::Peers
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn secrets_are_told_from_settings_by_name() {
+        for name in ["HF_TOKEN", "NCCL_AUTHTOKEN", "TPU_API_KEY", "xla_secret", "FI_PASSWORD", "TORCH_CREDENTIALS"] {
+            assert!(looks_secret(name), "{name}");
+        }
+        for name in ["NCCL_IB_PKEY", "TOKENIZERS_PARALLELISM", "NCCL_PROTO", "XLA_DISABLE_PASSES"] {
+            assert!(!looks_secret(name), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_url_loses_its_login_and_its_query() {
+        assert_eq!(without_credentials("https://me:p@ss@host/x?sig=1"), "https://***@host/x?***");
+        assert_eq!(without_credentials("eth0"), "eth0");
+    }
+
+    #[test]
+    fn what_differs_by_nature_is_not_compared() {
+        for name in
+            ["RANK", "CUDA_VISIBLE_DEVICES", "NCCL_DEBUG_FILE", "NCCL_HOSTID", "TPU_WORKER_ID", "TPU_PROCESS_PORT"]
+        {
+            assert_eq!(compare(name), Compare::Never, "{name}");
+        }
+        assert_eq!(compare("NCCL_IB_DISABLE"), Compare::MustMatch);
+        assert_eq!(compare("NCCL_IB_GID_INDEX"), Compare::Peers);
+    }
+}

@@ -1,0 +1,113 @@
+//! Who is there, and how to get at them: what a source tells the audit.
+
+use std::sync::Arc;
+
+use super::{Cluster, Job, Node, Unchecked};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Inventory {
+    pub cluster: Cluster,
+    pub listing: Listing,
+    pub targets: Vec<Arc<Target>>,
+    pub jobs: Vec<Job>,
+    /// Why nodes may be missing from `targets`.
+    pub gaps: Vec<String>,
+    /// What is broken for now, such as a watch.
+    pub degraded: Vec<String>,
+    pub unchecked: Vec<Unchecked>,
+}
+
+/// How far the first listing has come.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Listing {
+    /// The source gave up: cause, then remedy.
+    Failed(String),
+    /// Nodes may be shown, but their workloads are not all known.
+    #[default]
+    Started,
+    /// Nodes may be read; details of jobs are still to come.
+    Readable,
+    Done,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Target {
+    /// The node as its orchestrator describes it.
+    pub node: Node,
+    pub access: Access,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Access {
+    /// The name to give ssh, where it is not the node's.
+    pub host: Option<String>,
+    /// Tried where the name does not resolve.
+    pub address: Option<String>,
+    pub instance: Option<CloudInstance>,
+    pub workloads: WorkloadSource,
+    /// A system container from which an idle node can be seen.
+    pub lookout: Option<Container>,
+    pub slurm: Option<SlurmAccess>,
+    /// What the orchestrator says that may explain a failure, such as `node is NotReady`.
+    pub warning: Option<String>,
+    /// There is no machine left to try.
+    pub is_gone: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum WorkloadSource {
+    /// The probe finds them.
+    #[default]
+    Processes,
+    /// The orchestrator names them: one for each of the node's workloads, in order.
+    Containers(Vec<Container>),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Container {
+    pub namespace: String,
+    pub pod: String,
+    pub name: String,
+    /// The runtime's id. It changes when the container restarts.
+    pub id: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct SlurmAccess {
+    /// The numbers of the jobs that run on the node.
+    pub jobs: Vec<String>,
+    /// A job whose allocation `srun` may join, the user's own if there is one.
+    pub holder: Option<String>,
+    pub partition: String,
+    /// Slurm would start a new job there.
+    pub takes_jobs: bool,
+    /// Its slurmd answers.
+    pub responds: bool,
+}
+
+/// A Compute Engine instance, as an IAP tunnel needs it named.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct CloudInstance {
+    pub project: String,
+    pub zone: String,
+    pub name: String,
+    /// The name under which gcloud files its host key.
+    pub host_key_alias: Option<String>,
+    /// Its own `enable-oslogin`, which overrides the project's.
+    pub os_login: Option<bool>,
+}
+
+impl Access {
+    pub fn containers(&self) -> &[Container] {
+        match &self.workloads {
+            WorkloadSource::Containers(containers) => containers,
+            WorkloadSource::Processes => &[],
+        }
+    }
+}
+
+impl Inventory {
+    pub fn failed(message: impl Into<String>) -> Self {
+        Self { listing: Listing::Failed(message.into()), ..Self::default() }
+    }
+}

@@ -1,0 +1,181 @@
+//! A training job: its state, its members, and how its ranks find each other.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Facts, is_false};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum JobState {
+    Starting,
+    Running,
+    Stopping,
+    Finished,
+    Failed,
+    Preempted,
+    Suspended,
+    #[default]
+    #[serde(other)]
+    Unknown,
+}
+
+impl JobState {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Starting => "starting",
+            Self::Running => "running",
+            Self::Stopping => "stopping",
+            Self::Finished => "finished",
+            Self::Failed => "failed",
+            Self::Preempted => "preempted",
+            Self::Suspended => "suspended",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Job {
+    /// `NAMESPACE/NAME`, or `slurm:JOBID`.
+    pub id: String,
+    pub name: String,
+    pub namespace: Option<String>,
+    pub kind: String,
+    pub state: JobState,
+    pub reason: Option<String>,
+    /// Its members, by state.
+    pub counts: BTreeMap<JobState, usize>,
+    /// How many nodes it asks for or runs on.
+    pub size: usize,
+    /// A member has crashed, or is being started again.
+    #[serde(skip_serializing_if = "is_false")]
+    pub restarting: bool,
+    /// Its pods, or its Slurm nodes.
+    pub members: Vec<Member>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unschedulable: Option<Unschedulable>,
+    /// What its Kubernetes objects give JAX to work with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub launch: Option<Launch>,
+    /// What `jax.distributed.initialize()` would work out. Null for a job on one node.
+    #[serde(skip_deserializing)]
+    pub bootstrap: Option<Bootstrap>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Member {
+    pub name: String,
+    pub node: Option<String>,
+    pub rank: Option<u32>,
+    pub state: JobState,
+    pub reason: Option<String>,
+    /// What its spec tells, while it has no running container to read.
+    #[serde(skip_serializing_if = "Facts::is_empty")]
+    pub facts: Facts,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Unschedulable {
+    /// The scheduler's own words.
+    pub message: String,
+    /// Null where the nodes may not be listed.
+    pub capacity: Option<Capacity>,
+}
+
+/// What one pod asks for, beside the most that a node which it may use has.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Capacity {
+    pub resource: String,
+    pub asked: u64,
+    pub largest: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Launch {
+    /// The batch Job that controls the pods. JAX needs one.
+    pub batch_job: Option<String>,
+    pub job_set: Option<String>,
+    pub indexed: bool,
+    pub parallelism: u32,
+    pub completions: Option<u32>,
+    pub subdomain: Option<String>,
+    /// The Service that the coordinator's name depends on.
+    pub service: ServiceState,
+    pub service_account: String,
+    /// Whether that account may list pods and get jobs.
+    pub permission: Permission,
+    pub mounts_token: bool,
+    /// A pod whose IP another pod of the namespace has too.
+    pub shared_address: Option<String>,
+    /// The pod's image, command or variables name JAX.
+    pub names_jax: bool,
+    pub holds_tpu: bool,
+    /// The literal variables of the pod's spec.
+    #[serde(skip_serializing_if = "Facts::is_empty")]
+    pub facts: Facts,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ServiceState {
+    Good,
+    Missing,
+    NotHeadless,
+    SelectsOtherPods,
+    HidesUnreadyPods,
+    #[default]
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Permission {
+    Granted,
+    /// What is lacking, such as `list pods`.
+    Lacks(Vec<String>),
+    #[default]
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum BootstrapMethod {
+    Explicit,
+    Ompi,
+    Slurm,
+    GkeTpu,
+    GceTpu,
+    K8s,
+}
+
+impl BootstrapMethod {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Explicit => "explicit",
+            Self::Ompi => "ompi",
+            Self::Slurm => "slurm",
+            Self::GkeTpu => "gke_tpu",
+            Self::GceTpu => "gce_tpu",
+            Self::K8s => "k8s",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Bootstrap {
+    pub method: BootstrapMethod,
+    /// Null where it cannot be worked out.
+    pub coordinator: Option<String>,
+    pub process_count: Option<u32>,
+    /// Each workload's process id.
+    pub process_ids: BTreeMap<String, u32>,
+    /// Whether the job has JAX. If not, this is what JAX would do in its place.
+    pub jax: bool,
+}

@@ -1,0 +1,78 @@
+//! Text that came from a node, made safe to show or to paste into a shell.
+
+use std::borrow::Cow;
+
+/// Control characters, and those that reorder or hide the text around them.
+pub fn is_unprintable(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{ad}' | '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}')
+        || matches!(c, '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+}
+
+/// One line that cannot move the cursor or restyle a terminal.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if !text.contains(is_unprintable) {
+        return Cow::Borrowed(text);
+    }
+    let mut safe = String::with_capacity(text.len() + 8);
+    for c in text.chars() {
+        if is_unprintable(c) { safe.extend(c.escape_default()) } else { safe.push(c) }
+    }
+    Cow::Owned(safe)
+}
+
+/// One shell word that stands for `text`, on one printable line.
+pub fn shell_word(text: &str) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-+=:,./@%".contains(c);
+    if !text.is_empty() && text.chars().all(is_plain) {
+        return text.into();
+    }
+    // Backslashes leave the quotes too, since fish reads them as escapes inside.
+    let quoted: String = printable(text)
+        .chars()
+        .map(|c| if matches!(c, '\'' | '\\') { format!("'\\{c}'") } else { c.to_string() })
+        .collect();
+    format!("'{quoted}'")
+}
+
+/// `1 node`, `2 nodes`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// A size in the largest binary unit that keeps it at 1 or more.
+pub fn bytes(size: u64) -> String {
+    let units = [(30, "GiB"), (20, "MiB"), (10, "KiB")];
+    let unit = units.into_iter().find(|(shift, _)| size >> shift > 0);
+    unit.map_or_else(|| format!("{size} bytes"), |(shift, name)| format!("{} {name}", size >> shift))
+}
+
+/// The known name that `typed` most likely stands for.
+pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let typed = typed.to_lowercase();
+    known.into_iter().min_by_key(|name| strsim::osa_distance(&typed, &name.to_lowercase()))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    #[test]
+    fn escape_sequences_become_text() {
+        assert_eq!(printable("a\x1b[2J\n\u{202e}b"), "a\\u{1b}[2J\\n\\u{202e}b");
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn any_text_is_one_printable_shell_word(text in "(?s)(.|[ '\"\\\\$`;\n\x1b]){0,20}") {
+            let word = shell_word(&text);
+            prop_assert!(!word.contains(is_unprintable));
+            prop_assert_eq!(shlex::split(&word), Some(vec![printable(&text).into_owned()]));
+        }
+    }
+}

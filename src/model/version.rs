@@ -1,0 +1,108 @@
+//! Versions as vendors write them: `570.86.15`, `6.1.85+`, `v1.0.9-1`.
+
+use std::cmp::Ordering;
+
+/// The leading numeric parts of a version. Missing parts count as zero.
+#[derive(Clone, Debug)]
+pub struct Version(Vec<u64>);
+
+impl Version {
+    pub fn parse(text: &str) -> Option<Self> {
+        let mut parts = Vec::new();
+        for part in text.strip_prefix('v').unwrap_or(text).split('.') {
+            let digits = part.bytes().take_while(u8::is_ascii_digit).count();
+            let Ok(number) = part[..digits].parse() else { break };
+            parts.push(number);
+            if digits < part.len() {
+                break;
+            }
+        }
+        (!parts.is_empty()).then_some(Self(parts))
+    }
+
+    pub fn of(parts: &[u64]) -> Self {
+        Self(parts.to_vec())
+    }
+
+    pub fn major(&self) -> u64 {
+        self.part(0)
+    }
+
+    /// Major and minor only.
+    pub fn series(&self) -> Self {
+        Self(vec![self.part(0), self.part(1)])
+    }
+
+    pub fn starts_with(&self, prefix: &Self) -> bool {
+        prefix.0.iter().enumerate().all(|(index, part)| self.part(index) == *part)
+    }
+
+    fn part(&self, index: usize) -> u64 {
+        self.0.get(index).copied().unwrap_or(0)
+    }
+}
+
+impl Ord for Version {
+    fn cmp(&self, other: &Self) -> Ordering {
+        let length = self.0.len().max(other.0.len());
+        (0..length).map(|index| self.part(index)).cmp((0..length).map(|index| other.part(index)))
+    }
+}
+
+impl PartialOrd for Version {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Version {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Version {}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    fn version(text: &str) -> Version {
+        Version::parse(text).unwrap()
+    }
+
+    #[test]
+    fn parts_compare_as_numbers() {
+        assert!(version("570.86.15") < version("570.124.06"));
+        assert!(version("570.999") < version("571"));
+        assert_eq!(version("550.90.07"), version("550.90.7.0"));
+    }
+
+    #[test]
+    fn only_the_leading_numeric_parts_count() {
+        assert_eq!(version("6.1.85+"), version("6.1.85"));
+        assert_eq!(version("5.10.233-224.894.amzn2"), version("5.10.233"));
+        assert_eq!(version("v1.0.9-1"), version("1.0.9"));
+        assert_eq!(version("0.1.dev20240916"), version("0.1"));
+        assert!(Version::parse("unlimited").is_none());
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn text_orders_as_its_numbers_do(a: [u16; 3], b: [u16; 3], suffix in "([+-][a-z0-9.]{0,6})?") {
+            let text = |parts: [u16; 3]| format!("{}.{}.{:02}{suffix}", parts[0], parts[1], parts[2]);
+            prop_assert_eq!(version(&text(a)).cmp(&version(&text(b))), a.cmp(&b));
+        }
+
+        #[test]
+        fn any_text_has_a_version_only_if_it_starts_with_a_number(text in "\\PC{0,12}") {
+            let starts_with_digit = text.strip_prefix('v').unwrap_or(&text).starts_with(|c: char| c.is_ascii_digit());
+            prop_assert_eq!(Version::parse(&text).is_some(), starts_with_digit);
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! Joins the probe's files and its settings into one script.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use super::{Probe, View};
+use crate::model::{catalog, compatibility, environment};
+
+/// A step that outlasts this is killed, so that a probe whose client has gone ends within ten seconds.
+const LONGEST_STEP_SECONDS: u64 = 8;
+
+const FILES: [&str; 6] = [
+    include_str!("shell/base.sh"),
+    include_str!("shell/libraries.sh"),
+    include_str!("shell/host.sh"),
+    include_str!("shell/processes.sh"),
+    include_str!("shell/workload.sh"),
+    include_str!("shell/main.sh"),
+];
+
+/// Without comments and indentation: bash reads a piped script one byte at a time.
+static BODY: LazyLock<String> = LazyLock::new(|| {
+    let lines = FILES.iter().flat_map(|file| file.lines()).map(str::trim_start);
+    let code: Vec<&str> = lines.filter(|line| !line.is_empty() && !line.starts_with('#')).collect();
+    format!("{}\n{}\n", secret_test(), code.join("\n"))
+});
+
+pub fn render(probe: &Probe, deadline: Duration) -> String {
+    let Probe { plan, view, nonce, has_devices } = probe;
+    let (place, scope, containers): (_, _, &[String]) = match view {
+        View::Host => ("host", "processes", &[]),
+        View::HostAnd(ids) => ("host", if ids.is_empty() { "none" } else { "containers" }, ids),
+        View::Container { .. } => ("container", "containers", &[]),
+        View::Lookout => ("container", "none", &[]),
+    };
+    let is_id = |id: &&String| !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    let containers = lines(containers.iter().filter(is_id));
+    let modules = lines(catalog::MODULES.iter().copied().chain(plan.names("module.")));
+    let sysctls = lines(plan.names("sysctl.").map(sysctl_path));
+    let branches = lines(compatibility::driver_branches());
+    let patience = (deadline.as_secs() / 2).clamp(1, LONGEST_STEP_SECONDS);
+    let usual = environment::READ.iter().chain(environment::LAUNCH).copied();
+    let wanted = usual.chain(plan.names("env.")).collect::<Vec<_>>().join("|");
+    format!(
+        "nonce={nonce} place={place} scope={scope} patience={patience} has_devices={has_devices} start_of_heading='\x01'\n\
+         containers='{containers}' modules='{modules}' sysctls='{sysctls}' known_branches='{branches}'\n\
+         is_wanted() {{ case $1 in ''|{wanted}) ;; *) return 1 ;; esac; }}\n{}",
+        *BODY
+    )
+}
+
+pub fn sysctl_path(name: &str) -> String {
+    format!("/proc/sys/{}", name.replace('.', "/"))
+}
+
+fn lines<S: AsRef<str>>(items: impl Iterator<Item = S>) -> String {
+    items.map(|item| item.as_ref().to_owned()).collect::<Vec<_>>().join("\n")
+}
+
+/// [`environment::looks_secret`] in sh.
+fn secret_test() -> String {
+    let any_case =
+        |text: &str| -> String { text.chars().flat_map(|c| ['[', c, c.to_ascii_lowercase(), ']']).collect() };
+    let parts = environment::SECRET_PARTS.iter().map(|part| format!("*{}*", any_case(part)));
+    let words = environment::SECRET_WORDS.iter().map(|word| format!("*_{}_*", any_case(word)));
+    format!(
+        "is_secret() {{ case _$1_ in {}) ;; *) return 1 ;; esac; }}",
+        parts.chain(words).collect::<Vec<_>>().join("|")
+    )
+}

@@ -1,0 +1,105 @@
+# Finds the processes that use an accelerator, and groups them by container or job.
+
+libraries='nccl|rccl|tpu\.so|cuda\.so|cudart|cudnn\.so|torch_cuda\.so|torch_cpu\.so|amdhip64|jax_common'
+mappings=" 00000000 .*/(lib($libraries)|jaxlib/(_jax|xla_extension)\\.|xla_cuda_plugin)|/dev/(nvidia-uvm|accel|vfio/|kfd)"
+details='^(Name|State|PPid|Uid|NSpid|CapEff):|^Max locked|^0::|^[0-9]+:(pids|freezer|devices|memory|name=systemd):'
+
+# NAME PID -> $value. Only a checked PID ever reaches eval as code.
+recall() {
+  eval "value=\${$1_$2-}"
+}
+
+append() {
+  eval "$1_$2=\${$1_$2-}\$3"
+}
+
+# LINE -> $pid, from the "/proc/PID/..." that starts it.
+take_pid() {
+  pid=${1#*/proc/}
+  pid=${pid%%/*}
+  case $pid in '' | *[!0-9]*) return 1 ;; esac
+}
+
+# -> $candidates: every process of the containers in question, or on a plain host those that map a library of ours.
+find_candidates() {
+  candidates='' denied=''
+  if [ -n "$containers" ]; then
+    expand /proc/ '[0-9]*/cgroup'
+    files=
+    for line in $(grep -lF "$containers" $matches); do
+      take_pid "$line" && files=$files$newline/proc/$pid/maps
+    done
+  else
+    expand /proc/ '[0-9]*/maps'
+    files=$matches
+  fi
+  [ -e /proc/1/status ] || denied=1
+  previous=
+  for line in $(grep -HE "$mappings" $files /dev/null 2>&1); do
+    take_pid "$line" || continue
+    case $line in
+      /proc/*)
+        append maps $pid "${line#*:}$newline"
+        [ $pid = "$previous" ] || candidates=$candidates$newline$pid
+        previous=$pid
+        ;;
+      *'No such'*) ;;
+      *) denied=$denied$newline$pid ;;
+    esac
+  done
+  section denied
+  printf '%s\n' $denied
+  [ "$scope" = containers ] || return 0
+  candidates=
+  for line in $files; do
+    take_pid "$line" && candidates=$candidates$newline$pid
+  done
+}
+
+# -> $leaders, and the members of each: processes with the same cgroup, user and root file system.
+group_candidates() {
+  leaders='' files=''
+  for pid in $candidates; do files=$files$newline/proc/$pid/status$newline/proc/$pid/cgroup$newline/proc/$pid/limits; done
+  found=$(grep -HE "$details" $files /dev/null)
+  section processes $$
+  printf '%s\n' "$found"
+  for line in $found; do
+    take_pid "$line" || continue
+    case $line in
+      "/proc/$pid/status:PPid:"*) append parent $pid "${line##*[!0-9]}" ;;
+      "/proc/$pid/status:Uid:"*) append user $pid "${line##*[!0-9]}" ;;
+      "/proc/$pid/cgroup:"*) line=${line#*:} && append cgroup $pid "${line%/task_*}" ;;
+    esac
+  done
+
+  recall cgroup $$
+  own_cgroup=$value
+  for pid in $candidates; do
+    recall cgroup $pid && key=$value
+    # A pod may share its processes with its other containers, or with the host.
+    [ "$place" = host ] || [ "$key" = "$own_cgroup" ] || [ /proc/$pid/root -ef / ] || continue
+    [ -d /proc/$pid/root/. ] || continue
+    recall user $pid && key=$key$value
+    # A data loader is a fork of its worker, down to the addresses of its libraries.
+    recall maps $pid && maps=$value
+    recall parent $pid && recall maps "${value:-0}"
+    [ -z "$maps" ] || [ "$maps" != "$value" ] || continue
+    for leader in $leaders $pid; do
+      recall key $leader
+      [ "$value" = "$key" ] && [ /proc/$leader/root -ef /proc/$pid/root ] && break
+    done
+    [ $leader != $pid ] || { leaders=$leaders$newline$pid && append key $pid "$key"; }
+    if [ -n "$maps" ]; then append users $leader "$newline$pid"; else append others $leader "$newline$pid"; fi
+  done
+}
+
+read_workloads() {
+  find_candidates
+  [ -z "$candidates" ] || group_candidates
+  for leader in ${leaders-}; do
+    recall users $leader
+    [ -n "$value" ] || recall others $leader
+    read_workload $value
+  done
+  section workloads
+}

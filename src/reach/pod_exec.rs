@@ -1,0 +1,78 @@
+//! A shell in a container, over the API server's websocket.
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::AttachParams;
+use kube::{Api, Client};
+
+use super::exchange::{Ending, exchange};
+use super::{Cause, Failure, Script};
+use crate::model::Container;
+
+const PIPE_BYTES: usize = 64 << 10;
+
+pub async fn run(
+    client: &Client,
+    container: &Container,
+    command: &[&str],
+    script: &Script,
+    output: &mut Vec<u8>,
+) -> Result<(), Failure> {
+    let pipes = AttachParams::default().container(&container.name).stdin(true).stdout(true).stderr(true);
+    let pipes = pipes.max_stdin_buf_size(PIPE_BYTES).max_stdout_buf_size(PIPE_BYTES);
+    let pods: Api<Pod> = Api::namespaced(client.clone(), &container.namespace);
+    let mut process =
+        pods.exec(&container.pod, command.iter().copied(), &pipes).await.map_err(|error| refusal(&error, container))?;
+    let (Some(stdin), Some(stdout), Some(stderr), Some(status)) =
+        (process.stdin(), process.stdout(), process.stderr(), process.take_status())
+    else {
+        return Err(Failure::new(Cause::Other, "exec: it has no pipes"));
+    };
+    let stderr = match exchange(script, stdin, stdout, stderr, output).await {
+        Ending::CutShort(stderr) => stderr,
+        ending => return ending.into_result("exec"),
+    };
+    // The kubelet's own failures arrive after the upgrade, as a status.
+    let status = tokio::time::timeout(Duration::from_millis(200), status).await.ok().flatten();
+    let message = status.and_then(|status| status.message).unwrap_or_default();
+    if output.len() < 1024 && is_missing_shell(&format!("{message} {stderr} {}", String::from_utf8_lossy(output))) {
+        return Err(no_shell());
+    }
+    Ending::CutShort(format!("{stderr}\n{message}")).into_result("exec")
+}
+
+fn is_missing_shell(message: &str) -> bool {
+    ["executable file not found", "executable file `sh` not found", "exit code 126", "exit code 127"]
+        .iter()
+        .any(|text| message.contains(text))
+}
+
+fn no_shell() -> Failure {
+    Failure::new(Cause::Other, "exec: the container has no shell")
+        .remedy("SSH as root, or --via debug-pod, reads it from the host")
+}
+
+fn refusal(error: &kube::Error, container: &Container) -> Failure {
+    let (code, message) = match error {
+        kube::Error::Api(status) => (status.code, status.message.clone()),
+        kube::Error::UpgradeConnection(kube::client::UpgradeConnectionError::ProtocolSwitch(code)) => {
+            (code.as_u16(), code.to_string())
+        }
+        other => (0, other.to_string()),
+    };
+    match code {
+        403 => Failure::new(
+            Cause::Forbidden,
+            format!("exec: you lack \"get pods/exec\" or \"create pods/exec\" in {}", container.namespace),
+        )
+        .remedy("apply assets/rbac/exec.yaml, or use SSH"),
+        401 => {
+            Failure::new(Cause::Other, "exec: the API server no longer accepts your credentials").remedy("log in again")
+        }
+        404 => Failure::new(Cause::Lost, "exec: the pod has gone"),
+        429 => Failure::new(Cause::Busy, "exec: the API server is shedding load (429)"),
+        _ if is_missing_shell(&message) => no_shell(),
+        _ => Failure::new(Cause::Unreachable, format!("exec: {}", super::failure::last_line(&message))),
+    }
+}

@@ -1,0 +1,199 @@
+//! SSH through the user's own `ssh`, with their config, agent, jump hosts and host-key policy.
+//!
+//! We start the master ourselves, since the `openssh` crate's would override that policy and lose a proxy's errors.
+
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use super::exchange::{exchange, keep_tail};
+use super::failure::last_line;
+use super::reaper::Supervised;
+use super::{Cause, Failure, Reaper, Script};
+use crate::model::nodeset::is_host_name;
+
+/// Nothing here touches ciphers, keys or host-key checks.
+const MASTER_OPTIONS: &[&str] = &[
+    "BatchMode=yes",
+    "ControlPersist=no",
+    "ClearAllForwardings=yes",
+    "ForwardAgent=no",
+    "ForwardX11=no",
+    "PermitLocalCommand=no",
+    "RemoteCommand=none",
+    "ServerAliveInterval=5",
+    "ServerAliveCountMax=3",
+];
+
+/// What ssh says, what that means, and what to do. The first match counts.
+#[rustfmt::skip]
+const COMPLAINTS: &[(&str, Cause, &str, &str)] = &[
+    ("pam_slurm_adopt", Cause::RefusedHere, "pam_slurm_adopt admits only users who have a job on the node", "log in as root, or pass --via srun"),
+    ("HOST IDENTIFICATION HAS CHANGED", Cause::RefusedHere, "the host key has changed", "find out why, then remove the old key with ssh-keygen -R"),
+    ("Host key verification failed", Cause::Refused, "the host key is not known", "add it to known_hosts, or set StrictHostKeyChecking accept-new in your ssh config"),
+    ("Permission denied (", Cause::Refused, "key refused", "check --ssh-user and your agent; goldiff never asks for a password"),
+    ("Too many authentication failures", Cause::Refused, "key refused: too many were offered", "set IdentityFile and IdentitiesOnly in your ssh config"),
+    ("Could not resolve hostname", Cause::UnknownHost, "the name does not resolve", ""),
+    ("Name or service not known", Cause::UnknownHost, "the name does not resolve", ""),
+    ("failure in name resolution", Cause::UnknownHost, "the name does not resolve", ""),
+    ("No route to host", Cause::Unreachable, "no route to host", ""),
+    ("Network is unreachable", Cause::Unreachable, "the network is unreachable", ""),
+    ("Connection refused", Cause::Unreachable, "connection refused", ""),
+    ("during banner exchange", Cause::Unreachable, "sshd does not answer", ""),
+    ("timed out", Cause::Unreachable, "connection timed out", ""),
+    ("administratively prohibited", Cause::Forbidden, "the jump host does not forward connections", ""),
+    ("Bad configuration option", Cause::Forbidden, "", "correct your ssh config"),
+    ("Can't open user config file", Cause::Forbidden, "", "check --ssh-config"),
+    ("kex_exchange_identification", Cause::Busy, "the server closed the connection before the login", ""),
+    ("Connection reset by", Cause::Busy, "the server reset the connection before the login", ""),
+    ("banner exchange", Cause::Busy, "the server closed the connection before the login", ""),
+];
+
+#[derive(Clone, Debug, Default)]
+pub struct Login {
+    pub user: Option<String>,
+    pub config: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Destination {
+    pub host: String,
+    /// More arguments for ssh, such as a tunnel's.
+    pub arguments: Vec<String>,
+}
+
+impl Login {
+    /// Everything after `ssh` and our own options. A name is never an option, nor code for a `ProxyCommand`'s shell.
+    pub fn arguments(&self, destination: &Destination) -> Result<Vec<String>, Failure> {
+        if !is_host_name(&destination.host) {
+            return Err(Failure::new(Cause::Other, format!("ssh: {:?} is not a host name", destination.host)));
+        }
+        let config = self.config.iter().flat_map(|path| ["-F".into(), path.display().to_string()]);
+        let user = self.user.iter().flat_map(|user| ["-l".into(), user.clone()]);
+        Ok(config
+            .chain(user)
+            .chain(destination.arguments.iter().cloned())
+            .chain(["--".into(), destination.host.clone()])
+            .collect())
+    }
+
+    /// The jump host or proxy command that the user's config gives this host.
+    pub async fn proxy_of(&self, reaper: &Reaper, host: &str) -> Option<String> {
+        let arguments = self.arguments(&Destination { host: host.into(), arguments: Vec::new() }).ok()?;
+        let output = reaper
+            .command("ssh")
+            .arg("-G")
+            .args(arguments)
+            .stdin(Stdio::null())
+            .kill_on_drop(true)
+            .output()
+            .await
+            .ok()?;
+        let config = String::from_utf8_lossy(&output.stdout);
+        config.lines().find(|line| line.starts_with("proxyjump ") || line.starts_with("proxycommand ")).map(Into::into)
+    }
+}
+
+/// One login to one node, kept open for re-reads.
+pub struct Master {
+    session: openssh::Session,
+    _process: Supervised,
+}
+
+impl Master {
+    /// `explain` knows a proxy's own complaints.
+    pub async fn connect(
+        reaper: &Reaper,
+        login: &Login,
+        destination: &Destination,
+        explain: fn(&str) -> Option<Failure>,
+    ) -> Result<Self, Failure> {
+        static SOCKETS: AtomicU64 = AtomicU64::new(0);
+        let socket = reaper.folder().join(SOCKETS.fetch_add(1, Ordering::Relaxed).to_string());
+        let mut command = reaper.command("ssh");
+        command
+            .args(["-M", "-N", "-T", "-S"])
+            .arg(&socket)
+            .args(MASTER_OPTIONS.iter().flat_map(|option| ["-o", option]));
+        // A jump host's ssh does not inherit BatchMode, and would prompt over our screen.
+        command.env("SSH_ASKPASS_REQUIRE", "force").env("SSH_ASKPASS", "false");
+        let spawned = command.args(login.arguments(destination)?).stdin(Stdio::null()).stdout(Stdio::null()).spawn();
+        let mut process = Supervised(spawned.map_err(|error| {
+            Failure::new(Cause::Forbidden, format!("ssh: cannot be started: {error}"))
+                .remedy("install OpenSSH's client, or pass --via exec")
+        })?);
+
+        let mut stderr = process.0.stderr.take().ok_or_else(|| Failure::new(Cause::Other, "ssh: it has no pipes"))?;
+        let mut complaints = Vec::new();
+        let logged_in = async {
+            while !socket.exists() {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+        };
+        let ended = async {
+            let _ = process.0.wait().await;
+            // A proxy may hold the pipe open, but what it had to say is in there by now.
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        };
+        let is_up = tokio::select! {
+            () = logged_in => true,
+            () = ended => false,
+            () = keep_tail(&mut stderr, &mut complaints) => false,
+        };
+        if !is_up {
+            let complaints = String::from_utf8_lossy(&complaints);
+            return Err(explain(&complaints).unwrap_or_else(|| classify(&complaints)));
+        }
+        tokio::spawn(async move { tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await });
+        Ok(Self { session: openssh::Session::resume_mux(socket.into(), None), _process: process })
+    }
+
+    pub async fn run(&self, sudo: bool, script: &Script, output: &mut Vec<u8>) -> Result<(), Failure> {
+        let lost = || Failure::new(Cause::Lost, "ssh: the connection was lost");
+        let mut command = self.session.raw_command(super::shell::words(sudo).join(" "));
+        command.stdin(openssh::Stdio::piped()).stdout(openssh::Stdio::piped()).stderr(openssh::Stdio::piped());
+        let mut shell = command.spawn().await.map_err(|_| lost())?;
+        let (Some(stdin), Some(stdout), Some(stderr)) =
+            (shell.stdin().take(), shell.stdout().take(), shell.stderr().take())
+        else {
+            return Err(lost());
+        };
+        exchange(script, stdin, stdout, stderr, output).await.into_result("ssh")
+    }
+}
+
+fn classify(stderr: &str) -> Failure {
+    let Some((text, cause, what, remedy)) = COMPLAINTS.iter().find(|(text, ..)| stderr.contains(text)) else {
+        return Failure::new(Cause::Other, format!("ssh: {}", last_line(stderr).trim_start_matches("ssh: ")));
+    };
+    let own_words = || stderr.lines().find(|line| line.contains(text)).unwrap_or_default().trim();
+    let failure = Failure::new(*cause, format!("ssh: {}", if what.is_empty() { own_words() } else { what }));
+    if remedy.is_empty() { failure } else { failure.remedy(*remedy) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_cause_is_found_behind_a_proxy_s_generic_last_words() {
+        let closed =
+            "\nkex_exchange_identification: Connection closed by remote host\nConnection closed by UNKNOWN port 65535";
+        assert_eq!(
+            classify(&format!("channel 0: open failed: connect failed: No route to host{closed}")).cause,
+            Cause::Unreachable
+        );
+        assert_eq!(classify(&format!("me@jump: Permission denied (publickey).{closed}")).cause, Cause::Refused);
+        assert_eq!(classify(closed).cause, Cause::Busy);
+    }
+
+    #[test]
+    fn a_refusal_by_pam_slurm_adopt_is_explained() {
+        let failure = classify(
+            "Access denied by pam_slurm_adopt: you have no active jobs on this node\nConnection closed by 10.0.0.1 port 22",
+        );
+        assert_eq!(failure.cause, Cause::RefusedHere);
+        assert!(failure.in_full().contains("--via srun"));
+    }
+}

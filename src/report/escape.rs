@@ -1,0 +1,66 @@
+//! Text from a node, made inert in each format.
+
+use crate::model::text::printable;
+
+/// Escapes only what could become markup, so that `mega-[0-1]` and `NCCL_PROTO` stay readable and searchable.
+pub fn markdown(text: &str) -> String {
+    let text: Vec<char> = printable(text).chars().collect();
+    let mut safe = String::with_capacity(text.len());
+    for (index, &c) in text.iter().enumerate() {
+        let (before, after) =
+            (index.checked_sub(1).map_or(' ', |before| text[before]), text.get(index + 1).copied().unwrap_or(' '));
+        match c {
+            '<' if !after.is_ascii_digit() && !matches!(after, ' ' | '=') => safe.push_str("&lt;"),
+            '&' if after.is_ascii_alphabetic() || after == '#' => safe.push_str("&amp;"),
+            '_' if before.is_alphanumeric() && after.is_alphanumeric() => safe.push(c),
+            '(' | '[' if before == ']' || before == '!' => safe.extend(['\\', c]),
+            '\\' | '|' | '`' | '*' | '_' | '~' => safe.extend(['\\', c]),
+            _ => safe.push(c),
+        }
+    }
+    safe
+}
+
+/// More backticks than any run of them in `text`, so that nothing in it can close the span or the block.
+pub fn fence(text: &str, at_least: usize) -> String {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    "`".repeat(at_least.max(longest + 1))
+}
+
+pub fn code(text: &str) -> String {
+    let (text, fence) = (printable(text), fence(text, 1));
+    let space = if fence.len() > 1 { " " } else { "" };
+    format!("{fence}{space}{text}{space}{fence}")
+}
+
+/// A spreadsheet would run a cell that starts like a formula.
+pub fn spreadsheet(text: &str) -> String {
+    let text = printable(text);
+    if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text.into_owned() }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    #[test]
+    fn markup_becomes_text_and_names_stay_as_they_are() {
+        assert_eq!(markdown("a|b <img> [x](y) ![z] _i_"), "a\\|b &lt;img> [x]\\(y) !\\[z] \\_i\\_");
+        assert_eq!(markdown("mega-[0-1] NCCL_PROTO >=570 <571"), "mega-[0-1] NCCL_PROTO >=570 <571");
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn no_text_can_end_a_cell_or_open_a_tag_or_a_formula(text in "(?s)(.|[|<\\\\=@`\n\x1b a/]){0,16}") {
+            let cell = markdown(&text).replace("\\\\", "").replace("\\|", "");
+            prop_assert!(!cell.contains(['|', '\n', '\x1b']) && !cell.contains("<a") && !cell.contains("</"));
+            prop_assert!(!spreadsheet(&text).starts_with(['=', '+', '-', '@', '\t', '\r']));
+            prop_assert!(!text.contains(&fence(&text, 1)));
+        }
+    }
+}

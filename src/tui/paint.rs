@@ -1,0 +1,136 @@
+//! Glyphs and colours. Every state has both, and only the terminal's own palette is used, so light and dark both read.
+
+use ratatui::buffer::Buffer;
+use ratatui::style::{Color, Style};
+use ratatui::text::Span;
+use unicode_width::UnicodeWidthStr;
+
+use crate::model::{Cell, JobState, Severity, Status};
+use crate::report::columns::Mark;
+
+pub const PLAIN: Style = Style::new();
+pub const DIM: Style = Style::new().dim();
+pub const BOLD: Style = Style::new().bold();
+pub const GOOD: Style = Style::new().fg(Color::Green);
+pub const BAD: Style = Style::new().fg(Color::Red);
+pub const WARY: Style = Style::new().fg(Color::Yellow);
+pub const UNSURE: Style = Style::new().fg(Color::Magenta);
+pub const ACCENT: Style = Style::new().fg(Color::Cyan);
+pub const SELECTED: Style = Style::new().reversed().bold();
+
+#[derive(Clone, Copy)]
+pub struct Sign {
+    pub glyph: &'static str,
+    pub style: Style,
+}
+
+impl Sign {
+    pub fn span(self) -> Span<'static> {
+        Span::styled(self.glyph, self.style)
+    }
+}
+
+const fn sign(glyph: &'static str, style: Style) -> Sign {
+    Sign { glyph, style }
+}
+
+pub const OK: Sign = sign("✓", GOOD);
+pub const ERROR: Sign = sign("✗", BAD);
+pub const WARNING: Sign = sign("!", WARY);
+pub const INFO: Sign = sign("·", ACCENT);
+pub const UNKNOWN: Sign = sign("?", UNSURE);
+pub const READING: Sign = sign("…", DIM);
+pub const ABSENT: Sign = sign("∅", DIM);
+pub const NOT_APPLICABLE: Sign = sign("-", DIM);
+pub const CHANGED: Sign = sign("→", ACCENT);
+
+pub const LEGEND: &[(Sign, &str)] = &[
+    (OK, "ok"),
+    (ERROR, "error"),
+    (WARNING, "warning"),
+    (INFO, "info"),
+    (UNKNOWN, "unknown"),
+    (ABSENT, "absent"),
+    (NOT_APPLICABLE, "not applicable"),
+    (READING, "still reading"),
+    (CHANGED, "just changed"),
+    (sign("~", PLAIN), "predicted"),
+];
+
+pub fn of_severity(severity: Severity) -> Sign {
+    match severity {
+        Severity::Error => ERROR,
+        Severity::Warning => WARNING,
+        Severity::Info => INFO,
+    }
+}
+
+pub fn of_node(status: Status, worst: Option<Cell>, is_reading: bool) -> Sign {
+    match status {
+        Status::Drift if worst == Some(Cell::Warning) => WARNING,
+        Status::Drift => ERROR,
+        _ if is_reading => READING,
+        Status::Unknown => UNKNOWN,
+        Status::Ok => OK,
+        Status::Unjudged | Status::Skipped => NOT_APPLICABLE,
+    }
+}
+
+/// A cell that is fine has no glyph, which keeps the table calm.
+pub fn of_mark(mark: Mark) -> Sign {
+    match mark {
+        Mark::Fine => sign(" ", PLAIN),
+        Mark::NotApplicable => sign(" ", DIM),
+        Mark::Absent => ABSENT,
+        Mark::Info => INFO,
+        Mark::Reading => READING,
+        Mark::Stale => sign("?", DIM),
+        Mark::Unknown => UNKNOWN,
+        Mark::Warning => WARNING,
+        Mark::Error => ERROR,
+    }
+}
+
+pub fn of_job(state: JobState) -> Style {
+    match state {
+        JobState::Running => GOOD,
+        JobState::Failed | JobState::Preempted => BAD,
+        JobState::Starting | JobState::Stopping => WARY,
+        JobState::Unknown => UNSURE,
+        JobState::Finished | JobState::Suspended => DIM,
+    }
+}
+
+const ASCII: &[(&str, &str)] = &[
+    ("✓", "+"),
+    ("✗", "x"),
+    ("·", "."),
+    ("…", "~"),
+    ("∅", "o"),
+    ("→", ">"),
+    ("─", "-"),
+    ("│", "|"),
+    ("┌", "+"),
+    ("┐", "+"),
+    ("└", "+"),
+    ("┘", "+"),
+    ("›", ">"),
+    ("‹", "<"),
+    ("●", "*"),
+    ("↑", "^"),
+    ("↓", "v"),
+];
+
+/// Views draw in Unicode and colour. This takes a finished frame down to what the terminal has.
+pub fn adapt(buffer: &mut Buffer, has_color: bool, has_unicode: bool) {
+    let mut covered = false;
+    for cell in buffer.content.iter_mut().filter(|_| !has_color || !has_unicode) {
+        if !has_color {
+            cell.fg = Color::Reset;
+        }
+        if !has_unicode && (std::mem::take(&mut covered) || !cell.symbol().is_ascii()) {
+            covered = cell.symbol().width() > 1;
+            cell.set_symbol(ASCII.iter().find(|(glyph, _)| *glyph == cell.symbol()).map_or("?", |(_, plain)| plain));
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! ```text
+//!  enter open  / filter  space mark  d diff  c copy  ^r re-read  ? help  q quit
+//! ```
+
+use ratatui::text::Line;
+
+use crate::tui::keys::{self, Action};
+use crate::tui::paint::{ACCENT, BOLD, DIM, SELECTED};
+use crate::tui::state::{State, Tab, Topic};
+use crate::tui::text::{self, span};
+
+/// The keys of each view, most useful first.
+fn actions(state: &State) -> &'static [Action] {
+    use Action::{
+        AllColumns, Back, ContainerShell, Copy, Diff, FaultsOnly, Filter, Mark, NextSection, Open, PageDown, Pause,
+        Reread, Save, Shell, Sort, Unfold,
+    };
+    match (state.pages.last().map(|page| &page.topic), state.tab) {
+        (Some(Topic::Node(_)), _) => &[Back, NextSection, Filter, Diff, Copy, Shell, ContainerShell, FaultsOnly],
+        (Some(Topic::Finding(_)), _) => &[Back, Open, Copy, Diff, Shell],
+        (Some(Topic::Job(_)), _) => &[Back, NextSection, Unfold, Copy, Shell, Open],
+        (Some(Topic::Diff(..)), _) => &[Back, NextSection, Filter, FaultsOnly],
+        (Some(Topic::Help), _) => &[Back, PageDown],
+        (None, Tab::Fleet) => &[
+            Open,
+            Filter,
+            Mark,
+            Diff,
+            Copy,
+            Reread,
+            Shell,
+            NextSection,
+            FaultsOnly,
+            Unfold,
+            AllColumns,
+            Sort,
+            Pause,
+            Save,
+        ],
+        (None, Tab::Findings) => &[Open, Copy, Filter, FaultsOnly, Diff, Shell, Save],
+        (None, Tab::Jobs) => &[Open, Filter, Unfold, Copy, Shell, FaultsOnly],
+        (None, Tab::Changes) => &[Open, Filter, Pause, Reread],
+    }
+}
+
+pub fn line(state: &mut State, width: usize) -> Line<'static> {
+    if state.is_typing {
+        let hint = span("   node, job, fact or value; ! inverts; enter keeps, esc clears", DIM);
+        return text::exactly(vec![span(" /", ACCENT), span(state.filter(), BOLD), span(" ", SELECTED), hint], width)
+            .into();
+    }
+    if let Some((message, _)) = &state.message {
+        return text::cell(&format!(" {message}"), width, ACCENT).into();
+    }
+    let hint = |action: &Action| {
+        let binding = keys::bindings().find(|binding| binding.action == *action)?;
+        Some([
+            span(format!(" {}", binding.keys[0].replace("ctrl-", "^")), ACCENT),
+            span(format!(" {} ", binding.hint), DIM),
+        ])
+    };
+    let always: &[Action] = if state.pages.is_empty() { &[Action::Help, Action::BackOrQuit] } else { &[Action::Help] };
+    let always: Vec<_> = always.iter().filter_map(hint).flatten().collect();
+    let mut used: usize = always.iter().map(ratatui::text::Span::width).sum();
+    let fitting = actions(state).iter().filter_map(hint).take_while(|[key, word]| {
+        used += key.width() + word.width();
+        used <= width
+    });
+    fitting.flatten().chain(always).collect()
+}
