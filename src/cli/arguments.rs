@@ -50,7 +50,7 @@ pub enum Subcommand {
     Completions { shell: clap_complete::Shell },
     /// Print the man page
     Man,
-    /// Print a reference page or a JSON Schema
+    /// Print a reference page, a JSON Schema or the probe
     Reference { page: super::reference::Page },
 }
 

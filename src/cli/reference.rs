@@ -1,9 +1,12 @@
 //! `goldiff reference`: pages and schemas made from the code's own tables. A test keeps `docs/` and `assets/` equal to them.
 
+use std::time::Duration;
+
 use schemars::generate::SchemaSettings;
 
 use crate::model::catalog::{self, Compare};
-use crate::model::{Report, Scope, environment};
+use crate::model::{ReadPlan, Report, Scope, environment};
+use crate::probe::{Probe, View};
 use crate::report::json;
 use crate::{golden, judge, tui};
 
@@ -14,6 +17,10 @@ pub enum Page {
     Keys,
     ReportSchema,
     GoldenSchema,
+    /// The script that runs on a host
+    HostProbe,
+    /// The script that runs in a container
+    ContainerProbe,
 }
 
 impl Page {
@@ -30,8 +37,14 @@ impl Page {
                 &SchemaSettings::draft2020_12().for_serialize().into_generator().into_root_schema_for::<Report>(),
             ),
             Self::GoldenSchema => json::pretty(&golden::schema::schema(&judge::check_ids())),
+            Self::HostProbe => probe(View::Host),
+            Self::ContainerProbe => probe(View::Container { devices: 0 }),
         }
     }
+}
+
+fn probe(view: View) -> String {
+    Probe::new(&ReadPlan::default(), view, "SECTION".into()).script(Duration::from_secs(30))
 }
 
 fn table(header: &[&str], rows: impl Iterator<Item = String>) -> String {

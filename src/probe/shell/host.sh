@@ -160,7 +160,7 @@ read_driver() {
   found=$("$program" --query-gpu=name,driver_version,vbios_version --format=csv,noheader 2>&1)
   status=$?
   # A login that Slurm has adopted sees only its job's GPUs, which may be none.
-  case $found in 'No devices were found'*) ! grep -q slurm.*/step_ /proc/$$/cgroup || return 0 ;; esac
+  case $found in 'No devices were found'*) ! grep -q 'slurm.*/step_' /proc/$$/cgroup || return 0 ;; esac
   section smi $status
   printf '%s\n' "$found"
 

@@ -1,0 +1,193 @@
+"""The benchmark's parts. Each checks that the work was done before it reports a time. Run by tests/bench/run."""
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from screen import Screen
+
+SCRATCH = tempfile.TemporaryDirectory()
+WORK = Path(SCRATCH.name)
+ROUNDS = int(os.environ.get("ROUNDS", "3"))
+LAB = os.environ["LAB"]
+GOLDEN = "--golden tests/lab/golden"
+
+
+def sh(command: str) -> str:
+    return subprocess.run(command, shell=True, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def row(work: str, measured: str) -> None:
+    print(f"| {work} | {measured} |", flush=True)
+
+
+def timed(command: str, is_done: Callable[[str], bool]) -> float:
+    start = time.perf_counter()
+    output = sh(command)
+    seconds = time.perf_counter() - start
+    assert is_done(output), f"{command} did not do its work: {output[:2000]}"
+    return seconds
+
+
+def medians(*trials: Callable[[], float]) -> list[float]:
+    """In turns, so that a slow minute slows every side."""
+    return [statistics.median(side) for side in zip(*([trial() for trial in trials] for _ in range(ROUNDS)), strict=True)]
+
+
+def has_read(count: int) -> Callable[[str], bool]:
+    return lambda report: sum(node["complete"] for node in json.loads(report)["nodes"]) == count
+
+
+def has_ended(count: int) -> Callable[[str], bool]:
+    return lambda output: output.count("SECTION end") == count
+
+
+def sweep_seconds(arguments: str, sweeps: int) -> float:
+    """The mean time in which every node gets a new `read_at`."""
+    with subprocess.Popen(f"goldiff --json --watch --refresh 0 {arguments}".split(), stdout=subprocess.PIPE) as watch:
+        assert watch.stdout
+        times: list[float] = []
+        before: list[str | None] = []
+        for line in watch.stdout:
+            now, read = time.perf_counter(), [node["read_at"] for node in json.loads(line)["nodes"]]
+            if all(read) and all(new != old for new, old in zip(read, before, strict=False)):
+                before = read
+                times.append(now)
+            if len(times) > sweeps:
+                break
+        watch.terminate()
+        watch.stdout.read()
+    return (times[sweeps] - times[0]) / sweeps
+
+
+def ssh_hosts(count: int) -> None:
+    hosts = f"-w wide-[0-{count - 1}]"
+    audit = f"--orchestrator hosts {hosts} --fail-on never"
+    pdsh, clush, cold, warm = medians(
+        lambda: timed(f"pdsh -S -R ssh {hosts} true", lambda output: not output),
+        lambda: timed(f"clush -S {hosts} sh -s <{WORK}/host-probe | tr -cd '[:print:]\\n'", has_ended(count)),
+        lambda: timed(f"goldiff --json {audit}", has_read(count)),
+        lambda: sweep_seconds(audit, 2))
+    row(f"Audit of {count} hosts", f"{cold:.1f} s: {cold / pdsh:.2f} x `pdsh true`, {cold / clush:.2f} x `clush`")
+    row(f"Re-reading {count} hosts", f"{warm:.1f} s: {warm / pdsh:.2f} x `pdsh true`")
+
+
+def ssh() -> None:
+    ssh_hosts(64)
+    ssh_hosts(256)
+
+
+def probe_on(node: str, work: str, before: str = ":") -> None:
+    runs = 20
+    script = f"""cat >/tmp/probe; {before}; first=$(sh -c 'echo $$'); TIMEFORMAT='%U %S'
+        time for _ in {{1..{runs}}}; do sh -s </tmp/probe >/tmp/probe.out; done 2>&1
+        echo $(($(sh -c 'echo $$') - first - 1)); grep -ac 'SECTION end' /tmp/probe.out; kill $(jobs -p) 2>/dev/null"""
+    done = subprocess.run([LAB, "on", node, "bash", "-c", script], input=(WORK / "host-probe").read_text(),
+                          capture_output=True, text=True, check=False)
+    (user, system), (processes, ends) = done.stderr.split()[:2], done.stdout.split()
+    assert ends == "1", done
+    row(work, f"{int(processes) / runs:.0f} processes, {(float(user) + float(system)) / runs * 1000:.0f} ms of CPU")
+
+
+def probe() -> None:
+    probe_on("hpc-0", "The probe, GNU tools")
+    probe_on("mega-0", "The probe, busybox")
+    probe_on("hpc-0", "The probe among 2,000 processes", "for _ in {1..2000}; do sleep 600 & done; sleep 2")
+
+
+def pod_exec() -> None:
+    pods = sh("kubectl -n research get pods -l job-name=llama -o name").split()
+    one_sweep = "".join(f"kubectl -n research exec -i {pod} -c trainer -- sh -s <{WORK}/container-probe & " for pod in pods)
+    kubectl, ours = medians(
+        lambda: timed(f"for _ in 1 2 3 4 5; do {one_sweep} wait; done | tr -cd '[:print:]\\n'", has_ended(5 * len(pods))) / 5,
+        lambda: sweep_seconds(f"--job llama --via exec {GOLDEN}", 5))
+    row("Reading workloads by exec", f"{len(pods) / ours:.1f} a second: {kubectl / ours:.2f} x the rate of `kubectl exec`")
+
+
+def large_report(count: int) -> Path:
+    """Copies of mega-0, and one of mega-3 in each thousand, in jobs of 500."""
+    report = json.loads(sh(f"goldiff --json --job llama --fail-on never {GOLDEN}"))
+    (job,), models = report["jobs"], report["nodes"]
+    report |= {"findings": [], "nodes": [], "jobs": [
+        job | {"id": f"research/job-{number}", "name": f"job-{number}"} for number in range(count // 500)]}
+    for number in range(count):
+        model = models[3 if number % 1000 == 999 else 0]
+        workload = model["workloads"][0] | {"name": f"pod-{number}", "job": f"research/job-{number // 500}", "rank": number % 500}
+        report["nodes"].append(model | {"name": f"wide-{number}", "workloads": [workload]})
+    path = WORK / f"{count}.json"
+    path.write_text(json.dumps(report, separators=(",", ":")))
+    return path
+
+
+def key_milliseconds(screen: Screen) -> float:
+    """The 99th percentile of 200 switches between the fleet and the help."""
+    seconds = []
+    for _ in range(100):
+        seconds.append(screen.press("?").until("(?i)quit"))
+        screen.idle(0.03)
+        seconds.append(screen.press("?").until("wide-"))
+        screen.idle(0.03)
+    return statistics.quantiles(seconds, n=100)[98] * 1000
+
+
+def judge_nodes(count: int) -> Path:
+    path = large_report(count)
+    command = f"goldiff --from {path} {GOLDEN} --fail-on never"
+    markdown, as_json = medians(lambda: timed(f"{command} --once", lambda output: "wide-999" in output),
+                                lambda: timed(f"{command} --json | wc -c", lambda size: int(size) > path.stat().st_size / 2))
+    row(f"Judging a saved report of {count:,} nodes ({path.stat().st_size >> 20} MiB)", f"{markdown:.2f} s to Markdown, {as_json:.2f} s to JSON")
+    return path
+
+
+def judge() -> None:
+    screen = Screen(f"goldiff --from {judge_nodes(5000)} {GOLDEN}")
+    screen.until("wide-")
+    row("Key to frame, 5,000 saved nodes", f"{key_milliseconds(screen):.1f} ms at the 99th percentile")
+    screen.close()
+    judge_nodes(50000).unlink()
+
+
+def wide() -> None:
+    seconds = timed("goldiff --json --orchestrator hosts -w wide-[0-1999] --fail-on never", has_read(2000))
+    row("Audit of 2,000 hosts", f"{seconds:.0f} s, every host read")
+
+
+def crowd() -> None:
+    screen = Screen(f"goldiff a3-megagpu-8g {GOLDEN}")
+    row("The lab's own fleet on screen", f"rows after {screen.until('mega-'):.2f} s, NCCL 2.21.5 after {screen.until('2.21.5'):.2f} s")
+    screen.close()
+
+    sh(f"{LAB} crowd 5000 4")
+    time.sleep(20)  # the controllers digest the new objects
+    (kubectl,) = medians(lambda: timed("kubectl get nodes", lambda output: output.count("wide-") == 5000))
+    screen = Screen("goldiff dgx-h100")
+    first, whole = screen.until("wide-"), screen.until(r"\b5,?000\b")
+    row("5,000 nodes and 20,000 pods: first row", f"{first:.2f} s: {first / kubectl:.2f} x `kubectl get nodes`")
+    row("The same: all nodes listed", f"{whole:.2f} s: {whole / kubectl:.2f} x `kubectl get nodes`")
+    screen.idle(15)
+    row("The same: key to frame while answers arrive", f"{key_milliseconds(screen):.1f} ms at the 99th percentile")
+    megabytes = screen.peak_megabytes()
+    screen.close()
+
+    os.environ["XDG_CONFIG_HOME"] = os.environ["XDG_DATA_HOME"] = os.environ["XDG_STATE_HOME"] = str(WORK)
+    k9s = Screen("k9s --readonly --splashless --command nodes")
+    k9s_first = k9s.until("wide-")
+    k9s.idle(15)
+    row("The same: peak memory", f"{megabytes:.0f} MB; k9s {k9s.peak_megabytes():.0f} MB, with its first row after {k9s_first:.1f} s")
+    k9s.close()
+
+
+# The crowd stays in the lab, so it comes last.
+PARTS = {"ssh": ssh, "probe": probe, "exec": pod_exec, "judge": judge, "wide": wide, "crowd": crowd}
+
+if __name__ == "__main__":
+    for script in ("host-probe", "container-probe"):
+        sh(f"goldiff reference {script} >{WORK}/{script}")
+    print("| Work | Measured |\n|---|---|")
+    for name in sys.argv[1:] or PARTS:
+        PARTS[name]()

@@ -1,0 +1,27 @@
+//! The real binary against the lab's real clusters. `tests/lab/e2e` starts the lab and runs these, one at a time.
+#![expect(clippy::unwrap_used, reason = "a test's helpers fail by panicking too")]
+
+/// A test that shows as ignored unless it is asked for, and fails if it is asked for without the lab.
+macro_rules! in_lab {
+    ($(fn $name:ident() $body:block)*) => {$(
+        #[test]
+        #[ignore = "needs the lab"]
+        fn $name() {
+            crate::stage::lab();
+            $body
+        }
+    )*};
+}
+
+mod audit;
+mod faults;
+mod field_cases;
+mod google;
+mod jobs;
+mod logins;
+mod routes;
+mod screen;
+mod slurm;
+mod stage;
+#[path = "../../support/mod.rs"]
+mod support;
