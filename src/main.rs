@@ -12,6 +12,8 @@
 mod audit;
 mod cli;
 mod discover;
+#[cfg(test)]
+mod fuzz;
 mod golden;
 mod input;
 mod judge;

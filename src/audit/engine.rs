@@ -194,7 +194,7 @@ impl Engine {
                 self.want_report(false);
             }
             Command::Prefer(nodes) => self.schedule.prefer(nodes),
-            Command::SshCommand(node, answer) => {
+            Command::SshWords(node, answer) => {
                 let (routes, target) = (self.routes.clone(), self.fleet.target(&node).cloned());
                 self.reads.spawn(async move {
                     if let Some(target) = target {

@@ -91,7 +91,7 @@ pub enum Command {
     /// These nodes are on screen, and so are read first.
     Prefer(Vec<String>),
     /// Answers with the words that open an interactive SSH session on the node.
-    SshCommand(String, tokio::sync::oneshot::Sender<Result<Vec<String>, String>>),
+    SshWords(String, tokio::sync::oneshot::Sender<Result<Vec<String>, String>>),
     /// Ends the audit with one last report of what it has.
     Stop,
 }

@@ -21,13 +21,16 @@ pub fn replay(
     let (publish, updates) =
         watch::channel(Update { report: Some(judge.judge(snapshot.clone())), ..Update::default() });
     let task = tokio::spawn(async move {
+        if cadence != Cadence::Live {
+            return;
+        }
         let (started, mut is_paused) = (Instant::now(), false);
-        while cadence == Cadence::Live {
+        loop {
             let mut has_changed = false;
             match tokio::time::timeout(TICK, inbox.recv()).await {
                 Ok(None | Some(Command::Stop)) => return,
                 Ok(Some(Command::Pause(pause))) => (is_paused, has_changed) = (pause, true),
-                Ok(Some(Command::SshCommand(_, answer))) => {
+                Ok(Some(Command::SshWords(_, answer))) => {
                     drop(answer.send(Err("this is a recording: there is no node to log in to".into())))
                 }
                 _ => {}

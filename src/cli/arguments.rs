@@ -77,6 +77,7 @@ pub struct Output {
     pub json: bool,
     /// Print in this format and exit
     #[arg(short, long, value_name = "FORMAT", ignore_case = true)]
+    #[expect(clippy::struct_field_names, reason = "it is the flag's name")]
     pub output_format: Option<Format>,
     /// With --json: keep running, and print one report a line after every sweep and change
     #[arg(long, conflicts_with_all = ["once", "from", "demo"])]
@@ -122,7 +123,7 @@ pub struct Fleet {
     /// Only this Slurm partition
     #[arg(long, value_name = "NAME")]
     pub partition: Option<String>,
-    /// A Cloud TPU's name, or grpc://HOST[:PORT],...
+    /// A Cloud TPU's name, or `grpc://HOST[:PORT],...`
     #[arg(long, value_name = "NAME")]
     pub tpu: Option<String>,
     /// Judge a saved JSON report instead of a cluster

@@ -59,7 +59,7 @@ pub enum Command {
 
 #[derive(Debug, Args)]
 pub struct Which {
-    /// A Cloud TPU's name, or grpc://HOST[:PORT],... [default: from the environment, else every TPU of the project]
+    /// A Cloud TPU's name, or `grpc://HOST[:PORT],...` [default: from the environment, else every TPU of the project]
     #[arg(long, value_name = "NAME")]
     tpu: Option<String>,
     /// The Google Cloud project

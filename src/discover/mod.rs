@@ -95,17 +95,17 @@ async fn poll<F: Future<Output = Result<Inventory, String>>>(
     list: impl Fn() -> F,
 ) -> Result<(), String> {
     const POLLING: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(60));
-    let mut last = list().await?;
-    inventory.send_replace(last.clone());
+    let mut latest = list().await?;
+    inventory.send_replace(latest.clone());
     while let Some(refresh) = options.refresh {
         tokio::time::sleep(refresh.clamp(POLLING.0, POLLING.1).mul_f64(0.9 + fastrand::f64() / 5.0)).await;
         let next = match list().await {
             Ok(fresh) => {
-                last = fresh;
-                last.clone()
+                latest = fresh;
+                latest.clone()
             }
             Err(error) => {
-                Inventory { gaps: vec!["the list of nodes is old".into()], degraded: vec![error], ..last.clone() }
+                Inventory { gaps: vec!["the list of nodes is old".into()], degraded: vec![error], ..latest.clone() }
             }
         };
         inventory.send_if_modified(|current| std::mem::replace(current, next.clone()) != next);

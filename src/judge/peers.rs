@@ -167,9 +167,9 @@ fn differs_by_nature(
             key.starts_with("env.") && members > 2 && sides.len() == members && !sides.contains_key(&None)
         }
         Compare::Roughly => {
-            let sizes: Option<Vec<u64>> = sides.keys().map(|value| (*value)?.parse().ok()).collect();
-            sizes.is_some_and(|sizes| {
-                sizes.iter().min().zip(sizes.iter().max()).is_some_and(|(min, max)| max - min <= max / 10)
+            let amounts: Option<Vec<u64>> = sides.keys().map(|value| (*value)?.parse().ok()).collect();
+            amounts.is_some_and(|amounts| {
+                amounts.iter().min().zip(amounts.iter().max()).is_some_and(|(min, max)| max - min <= max / 10)
             })
         }
         _ => false,

@@ -78,10 +78,9 @@ pub fn conclude(report: &mut Report, marks: Marks, criteria: &Criteria) {
     let worst = report.findings.iter().map(|finding| finding.severity).max();
     report.status = status(criteria, worst > Some(Severity::Info), incomplete == 0 && report.gaps.is_empty());
     report.exit_code = match criteria.fail_on {
-        None => 0,
         Some(threshold) if worst >= Some(threshold) => 1,
         Some(_) if incomplete > criteria.max_unknown || !report.gaps.is_empty() => 3,
-        Some(_) => 0,
+        _ => 0,
     };
 }
 

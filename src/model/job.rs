@@ -97,6 +97,7 @@ pub struct Capacity {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
+#[expect(clippy::struct_excessive_bools, reason = "independent facts, not the states of one thing")]
 pub struct Launch {
     /// The batch Job that controls the pods. JAX needs one.
     pub batch_job: Option<String>,

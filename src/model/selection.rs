@@ -53,7 +53,7 @@ impl Selection {
         let listed: HashSet<&String> = snapshot.nodes.iter().map(|node| &node.name).collect();
         let unlisted: Vec<&String> = self.nodes.iter().flatten().filter(|name| !listed.contains(name)).collect();
         if !unlisted.is_empty() {
-            let names = nodeset::fold(unlisted);
+            let folded = nodeset::fold(unlisted);
             snapshot
                 .gaps
                 .push(format!("--nodes names {names}, which the source does not list as having an accelerator"));
@@ -81,10 +81,10 @@ impl Selection {
         let named: Vec<&Node> =
             nodes.iter().filter(|node| self.nodes.as_ref().is_none_or(|names| names.contains(&node.name))).collect();
         let Some(wanted) = self.machine_type.as_ref().filter(|_| !named.is_empty()) else {
-            let names = nodeset::fold(nodes.iter().map(|node| &node.name));
+            let folded = nodeset::fold(nodes.iter().map(|node| &node.name));
             return format!(
                 "no accelerator node matches --nodes; there are {}",
-                some_of(names.split(',').map(Into::into).collect())
+                some_of(folded.split(',').map(Into::into).collect())
             );
         };
         let mut types: BTreeMap<&str, usize> = BTreeMap::new();

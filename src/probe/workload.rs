@@ -11,6 +11,8 @@ use super::{Seen, View, cgroup, distinct, python};
 use crate::model::catalog::{self, Compare};
 use crate::model::{Fact, Facts, ReadPlan, Scope};
 
+type Reader<'a> = fn(&Library<'a>) -> Fact;
+
 const MAPS: &str = "/proc/PID/maps";
 const CAP_IPC_LOCK: u64 = 1 << 14;
 
@@ -210,7 +212,7 @@ impl<'g, 'a> Group<'g, 'a> {
             .first()
             .copied()
             .or_else(|| findable().filter(|_| has_nccl).map(|section| self.marks.library(section)));
-        let readers: [(&str, fn(&Library<'g>) -> Fact); 3] = [
+        let readers: [(&str, Reader<'g>); 3] = [
             ("nccl.plugin_abis", Library::abis),
             ("nccl.plugin_abi", Library::highest_abi),
             ("nccl.plugin_version", Library::plugin_version),

@@ -60,13 +60,28 @@ impl Drop for Reaper {
     }
 }
 
-/// Asks a child to end when it is dropped, so that it can end its own children: a proxy, or a Slurm step.
+/// Asks a child to end when it is dropped, so that it can end what it has started, such as a Slurm step.
 pub struct Supervised(pub tokio::process::Child);
 
 impl Drop for Supervised {
     fn drop(&mut self) {
-        if let Some(pid) = self.0.id().and_then(|id| rustix::process::Pid::from_raw(id.cast_signed())) {
-            let _ = rustix::process::kill_process(pid, rustix::process::Signal::TERM);
-        }
+        self.0.id().into_iter().for_each(terminate);
+    }
+}
+
+/// Also ends the child's own children. An ssh that is ended before its login leaves its proxy behind.
+pub struct WithChildren(pub Supervised);
+
+impl Drop for WithChildren {
+    fn drop(&mut self) {
+        let listed =
+            self.0.0.id().and_then(|id| std::fs::read_to_string(format!("/proc/{id}/task/{id}/children")).ok());
+        listed.unwrap_or_default().split_whitespace().filter_map(|id| id.parse().ok()).for_each(terminate);
+    }
+}
+
+fn terminate(id: u32) {
+    if let Some(pid) = rustix::process::Pid::from_raw(id.cast_signed()) {
+        let _ = rustix::process::kill_process(pid, rustix::process::Signal::TERM);
     }
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::exchange::{exchange, keep_tail};
 use super::failure::last_line;
-use super::reaper::Supervised;
+use super::reaper::{Supervised, WithChildren};
 use super::{Cause, Failure, Reaper, Script};
 use crate::model::nodeset::is_host_name;
 
@@ -98,7 +98,7 @@ impl Login {
 /// One login to one node, kept open for re-reads.
 pub struct Master {
     session: openssh::Session,
-    _process: Supervised,
+    _process: WithChildren,
 }
 
 impl Master {
@@ -119,12 +119,13 @@ impl Master {
         // A jump host's ssh does not inherit BatchMode, and would prompt over our screen.
         command.env("SSH_ASKPASS_REQUIRE", "force").env("SSH_ASKPASS", "false");
         let spawned = command.args(login.arguments(destination)?).stdin(Stdio::null()).stdout(Stdio::null()).spawn();
-        let mut process = Supervised(spawned.map_err(|error| {
+        let mut process = WithChildren(Supervised(spawned.map_err(|error| {
             Failure::new(Cause::Forbidden, format!("ssh: cannot be started: {error}"))
                 .remedy("install OpenSSH's client, or pass --via exec")
-        })?);
+        })?));
+        let client = &mut process.0.0;
 
-        let mut stderr = process.0.stderr.take().ok_or_else(|| Failure::new(Cause::Other, "ssh: it has no pipes"))?;
+        let mut stderr = client.stderr.take().ok_or_else(|| Failure::new(Cause::Other, "ssh: it has no pipes"))?;
         let mut complaints = Vec::new();
         let logged_in = async {
             while !socket.exists() {
@@ -132,7 +133,7 @@ impl Master {
             }
         };
         let ended = async {
-            let _ = process.0.wait().await;
+            let _ = client.wait().await;
             // A proxy may hold the pipe open, but what it had to say is in there by now.
             tokio::time::sleep(Duration::from_millis(100)).await;
         };

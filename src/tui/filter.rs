@@ -30,7 +30,8 @@ impl Filter {
         self.0.is_empty()
     }
 
-    pub fn admits<'a>(&self, texts: impl Iterator<Item = &'a str> + Clone) -> bool {
+    pub fn admits<'a>(&self, texts: impl IntoIterator<Item = &'a str, IntoIter: Clone>) -> bool {
+        let texts = texts.into_iter();
         self.0.iter().all(|term| texts.clone().any(|text| term.is_in(text)) != term.is_inverted)
     }
 

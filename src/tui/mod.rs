@@ -88,7 +88,7 @@ async fn serve(mut screen: Screen, audit: &Handle, options: Options, signals: &m
             ),
             Some(Effect::FindSsh(node)) => {
                 let (answer, words) = oneshot::channel();
-                let _ = audit.commands.send(Command::SshCommand(node, answer));
+                let _ = audit.commands.send(Command::SshWords(node, answer));
                 tell(
                     &events,
                     words.map(|words| {

@@ -20,6 +20,8 @@ use self::scope::Scope;
 use super::{Options, Orchestrator, Presence, Source, hosts, poll};
 use crate::model::{CloudInstance, Cluster, Inventory, Listing, Target};
 
+type InstancesByTpu = HashMap<String, Vec<Option<CloudInstance>>>;
+
 pub struct CloudTpu;
 
 /// What the options and the environment name.
@@ -79,7 +81,7 @@ impl Source for CloudTpu {
 /// `instances` remembers, by TPU id, the VMs behind the workers, which only a tunnel needs.
 async fn from_api(
     api: &Api,
-    instances: Option<&Mutex<HashMap<String, Vec<Option<CloudInstance>>>>>,
+    instances: Option<&Mutex<InstancesByTpu>>,
 ) -> Result<Inventory, String> {
     let Listed { tpus, unreachable } = api.list().await?;
     if tpus.is_empty() && unreachable.is_empty() {

@@ -54,7 +54,7 @@ pub struct Lineage<'a> {
 
 /// The jobs, and each pod's place in its job as the start of a workload, with the job's size.
 #[derive(Default)]
-pub struct Jobs {
+pub struct Roster {
     pub jobs: Vec<Job>,
     pub places: HashMap<(String, String), (Workload, usize)>,
     /// Kinds that own pods and are not being watched.
@@ -100,7 +100,7 @@ fn first_owner(name: &str, pod: &PodInfo) -> Reference {
 }
 
 /// `has_accelerator` tells of a node; `nodes_are_whole` whether every node of the cluster is listed.
-pub fn assemble(store: &Store, has_accelerator: impl Fn(&str) -> bool, nodes_are_whole: bool) -> Jobs {
+pub fn assemble(store: &Store, has_accelerator: impl Fn(&str) -> bool, nodes_are_whole: bool) -> Roster {
     let owners = store
         .owners()
         .map(|(namespace, reference, owner, is_deleted)| ((namespace.as_str(), reference), (owner, is_deleted)));
@@ -132,7 +132,7 @@ pub fn assemble(store: &Store, has_accelerator: impl Fn(&str) -> bool, nodes_are
         }
     }
 
-    let (mut assembled, mut ids) = (Jobs::default(), HashSet::new());
+    let (mut assembled, mut ids) = (Roster::default(), HashSet::new());
     for ((namespace, top), mut family) in families {
         family.top = lineage.owner(namespace, &top);
         if family.top.is_none() && !top.group.is_empty() {

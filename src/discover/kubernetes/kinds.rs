@@ -8,6 +8,7 @@ type Meanings = &'static [(&'static str, JobState)];
 
 pub struct Kind {
     pub group: &'static str,
+    #[expect(clippy::struct_field_names, reason = "Kubernetes calls it so")]
     pub kind: &'static str,
     /// Fields of the status with their values. The first that matches counts, before any condition.
     phases: &'static [(&'static str, Meanings)],

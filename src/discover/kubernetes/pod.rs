@@ -13,6 +13,7 @@ const SPEC: &str = "the pod's spec";
 const LOOKOUTS: &[&str] = &["device-plugin", "dcgm", "nvidia-driver"];
 
 #[derive(Clone, Debug, Default, PartialEq)]
+#[expect(clippy::struct_excessive_bools, reason = "independent facts, not the states of one thing")]
 pub struct PodInfo {
     pub node: Option<String>,
     pub labels: BTreeMap<String, String>,
@@ -92,6 +93,14 @@ fn is_datapath_sidecar(container: &core::Container) -> bool {
         || container.image.as_deref().is_some_and(|image| image.contains("tcpgpudmarxd"))
 }
 
+fn is_lookout(container: &core::Container, pod_name: Option<&str>) -> bool {
+    let is_ours = |text: &str| {
+        ["nvidia", "gpu", "tpu", "dcgm"].iter().any(|word| text.contains(word))
+            && LOOKOUTS.iter().any(|word| text.contains(word))
+    };
+    [Some(container.name.as_str()), container.image.as_deref(), pod_name].into_iter().flatten().any(is_ours)
+}
+
 impl PodInfo {
     /// None for a pod of no interest.
     pub fn of(pod: core::Pod, workload_container: Option<&str>) -> Option<Self> {
@@ -121,14 +130,7 @@ impl PodInfo {
         let is_running = |container: &&core::Container| {
             status_of(&container.name).is_some_and(|status| running_id(status).is_some())
         };
-        let is_lookout = |container: &&core::Container| {
-            let is_ours = |text: &str| {
-                ["nvidia", "gpu", "tpu", "dcgm"].iter().any(|word| text.contains(word))
-                    && LOOKOUTS.iter().any(|word| text.contains(word))
-            };
-            is_ours(&container.name)
-                || [&container.image, &pod.metadata.name].into_iter().flatten().any(|text| is_ours(text))
-        };
+        let is_lookout = |container: &&core::Container| is_lookout(container, pod.metadata.name.as_deref());
         let is_over = matches!(status.phase.as_deref(), Some("Succeeded" | "Failed"));
         let is_terminating = pod.metadata.deletion_timestamp.is_some();
         let mut info = Self {

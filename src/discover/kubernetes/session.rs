@@ -20,6 +20,7 @@ use crate::model::{Cluster, Inventory, Listing, Permission, Unchecked};
 const RECHECK: Duration = Duration::from_secs(10);
 const TICK: Duration = Duration::from_secs(1);
 
+#[expect(clippy::large_enum_variant, reason = "nearly every message is the large one")]
 pub enum Message {
     Feed(Feed, Event),
     Kinds(Result<Vec<Resource>, Refusal>),

@@ -47,39 +47,39 @@ impl Shelf {
 impl Store {
     /// Returns whether anything changed.
     pub fn apply(&mut self, feed: &Feed, event: Event) -> bool {
-        let shelf = self.shelves.entry(feed.clone()).or_default();
+        let stock = self.shelves.entry(feed.clone()).or_default();
         let mut removed = Vec::new();
         match event {
-            Event::Page { objects, is_last, .. } if !shelf.is_listed => {
-                shelf.is_listed = is_last;
+            Event::Page { objects, is_last, .. } if !stock.is_listed => {
+                stock.is_listed = is_last;
                 let has_changed = is_last || !objects.is_empty();
-                shelf.objects.extend(objects);
+                stock.objects.extend(objects);
                 return has_changed;
             }
             Event::Page { objects, is_first, is_last } => {
-                let mut incoming = shelf.incoming.take().filter(|_| !is_first).unwrap_or_default();
+                let mut incoming = stock.incoming.take().filter(|_| !is_first).unwrap_or_default();
                 incoming.extend(objects);
                 if !is_last {
-                    shelf.incoming = Some(incoming);
+                    stock.incoming = Some(incoming);
                     return false;
                 }
-                let earlier = std::mem::replace(&mut shelf.objects, incoming);
-                removed.extend(earlier.into_iter().filter(|(key, _)| !shelf.objects.contains_key(key)));
+                let earlier = std::mem::replace(&mut stock.objects, incoming);
+                removed.extend(earlier.into_iter().filter(|(key, _)| !stock.objects.contains_key(key)));
             }
-            Event::Changed(key, None) => return shelf.objects.remove(&key).is_some(),
+            Event::Changed(key, None) => return stock.objects.remove(&key).is_some(),
             Event::Changed(key, Some(object)) => {
                 self.gone.remove(&(feed.resource.clone(), key.clone()));
-                return shelf.objects.insert(key, object.clone()) != Some(object);
+                return stock.objects.insert(key, object.clone()) != Some(object);
             }
             Event::Deleted(key, last) => {
-                let Some(known) = shelf.objects.remove(&key) else { return false };
+                let Some(known) = stock.objects.remove(&key) else { return false };
                 // Its last state is what deleting it did to it, unless that tells of a preemption.
                 let is_preempted = matches!(&last, Some(Object::Pod(pod)) if pod.state == JobState::Preempted);
                 removed.push((key, last.filter(|_| is_preempted).unwrap_or(known)));
             }
-            Event::Refused(refusal) => shelf.refusal = Some(refusal),
-            Event::Down(why) => return shelf.down.replace(why.clone()) != Some(why),
-            Event::Up => return shelf.down.take().is_some(),
+            Event::Refused(refusal) => stock.refusal = Some(refusal),
+            Event::Down(why) => return stock.down.replace(why.clone()) != Some(why),
+            Event::Up => return stock.down.take().is_some(),
         }
         for (key, object) in removed {
             let is_news = match &object {

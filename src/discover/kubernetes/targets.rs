@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use super::feed::{Key, Object, Resource};
-use super::jobs::Jobs;
+use super::jobs::Roster;
 use super::node::{NodeInfo, TYPE_LABELS, first_of};
 use super::pod::PodInfo;
 use super::store::Store;
@@ -29,7 +29,7 @@ pub fn accelerator_nodes(store: &Store) -> HashSet<&str> {
     labelled.chain(store.nodes_with_claimable_devices()).chain(in_use).map(String::as_str).collect()
 }
 
-pub fn assemble(store: &Store, jobs: &Jobs, wanted: &HashSet<&str>, sight: Sight) -> Vec<Arc<Target>> {
+pub fn assemble(store: &Store, jobs: &Roster, wanted: &HashSet<&str>, sight: Sight) -> Vec<Arc<Target>> {
     let mut pods_on: BTreeMap<&str, Vec<(&Key, &PodInfo)>> = BTreeMap::new();
     for (key, pod) in store.pods() {
         // A user who may not list nodes learns of them from the pods.
@@ -67,7 +67,7 @@ pub fn assemble(store: &Store, jobs: &Jobs, wanted: &HashSet<&str>, sight: Sight
 
 fn target(
     store: &Store,
-    jobs: &Jobs,
+    jobs: &Roster,
     name: &str,
     info: Option<&NodeInfo>,
     pods: &[(&Key, &PodInfo)],

@@ -140,4 +140,19 @@ mod tests {
         );
         assert_eq!(queue.on("g2"), (vec!["7".into()], Some("7".into())));
     }
+
+    proptest::proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn fuzzed_rows_give_at_most_one_node_or_job_each(
+            sinfo in crate::fuzz::damaged("g1|g1|g1|train*|idle+drain|gpu:h100:8(S:0-1),gpu:a100:2|gpu:8|x,y|none"),
+            squeue in crate::fuzz::damaged("8|ada|PENDING|g[1-2]|2|train|gres/gpu=2|gres/gpu:16|N/A|N/A|PartitionConfig|big"),
+        ) {
+            let rows = super::super::nodes::parse(&sinfo);
+            let queue = Queue::parse(&squeue, &rows, None, Some("ada"));
+            let targets: Vec<_> = rows.iter().map(|row| row.target(None, &[], &queue)).collect();
+            proptest::prop_assert!(targets.len() <= 1 && queue.jobs.len() <= 1);
+        }
+    }
 }

@@ -118,7 +118,7 @@ fn duplicate_wheels(exam: &mut Exam) -> Option<()> {
 fn sidecar_mismatch(exam: &mut Exam) -> Option<()> {
     let stack = exam.peek("sidecar.stack").value()?;
     let (sidecar, installer) = (exam.need("sidecar.version")?, exam.need_host("installer.version")?);
-    let Some((running, installed)) = sidecar.value().zip(installer.value()) else {
+    let Some((running, release)) = sidecar.value().zip(installer.value()) else {
         return exam.not_checked(format!(
             "no NCCL installer was found in {}, so the sidecar's pair is not known",
             installer.origin()
@@ -130,12 +130,12 @@ fn sidecar_mismatch(exam: &mut Exam) -> Option<()> {
         let wanted = installer.version().and_then(|version| compatibility::sidecar_for(stack, &version));
         let Some(wanted) = wanted.filter(|_| is_covered) else {
             return exam.not_checked(format!(
-                "{stack} installer {installed} with sidecar {running} is not covered by the table of pairs"
+                "{stack} installer {release} with sidecar {running} is not covered by the table of pairs"
             ));
         };
         only_if(sidecar.version() != crate::model::Version::parse(wanted))?;
         let message =
-            format!("{stack} sidecar {running} does not pair with installer {installed}, which needs {wanted}");
+            format!("{stack} sidecar {running} does not pair with installer {release}, which needs {wanted}");
         Fault::new(Error, message, format!("Set the sidecar's image tag to {wanted}, or change the installer."))
             .expected(wanted)
     } else {

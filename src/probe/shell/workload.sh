@@ -39,18 +39,27 @@ follow_setting() {
   esac
 }
 
+# Takes head's headers off $line -> $owner. Each process has one, so a value that holds such text stays a value.
+take_header() {
+  case $line in *'/environ <=='*) ;; *) return 1 ;; esac
+  owner=
+  for pid in $unread; do
+    header="==> /proc/$pid/environ <==$start_of_heading"
+    case $line in *"$header"*) owner=$pid line=${line#*"$header"} unread=$newline${unread#*"$newline$pid$newline"} ;; esac
+  done
+  [ -n "$owner" ]
+}
+
 read_environments() {
-  files=
+  files='' unread="$newline$*$newline"
   for pid; do files=$files$newline/proc/$pid/environ; done
   # A newline inside a value becomes \001, so that no part of a secret can pass for a variable.
   for line in $(head -c 1048576 $files /dev/null | tr '\n\000' '\001\n'); do
-    case $line in *'==> /proc/'*"/environ <==$start_of_heading"*)
-      pid=${line##*'==> /proc/'} && line=${line##*"/environ <==$start_of_heading"}
-      section environ "${pid%%/*}"
+    if take_header; then
+      section environ "$owner"
       # A process that sets its title overwrites its environment from the start.
       case ${line%%=*} in "$line" | '' | *[!A-Za-z0-9_.%-]*) echo '!overwritten' ;; esac
-      ;;
-    esac
+    fi
     case $line in
       HOME=* | PYTHONPATH=* | VIRTUAL_ENV=* | CONDA_PREFIX=*) follow_setting "$line" && printf '!%s\n' "$line" ;;
       PATH=* | LD_LIBRARY_PATH=* | NCCL_*) follow_setting "$line" ;;

@@ -16,6 +16,9 @@ use crate::tui::paint::{self, DIM, PLAIN};
 use crate::tui::state::{State, worst_first};
 use crate::tui::text::{self, span};
 
+/// A heading, and which rows go under it.
+type Part = (&'static str, fn(&Row) -> bool);
+
 struct Row {
     key: String,
     entries: Vec<Entry>,
@@ -37,7 +40,7 @@ pub fn write(sheet: &mut Sheet, state: &State, board: &Board, left: &str, right:
     let headers: Vec<&str> = right.map_or(vec![left, "golden", "most peers"], |right| vec![left, right]);
     let key_width = rows.iter().map(|row| row.key.len()).fold(6, usize::max).min(sheet.width * 3 / 8) + 4;
     let value_width = (sheet.width.saturating_sub(key_width) / headers.len()).min(60);
-    let parts: [(&str, fn(&Row) -> bool); 3] = [
+    let parts: [Part; 3] = [
         ("Differ", |row| row.differs && row.is_compared),
         ("Differ by nature", |row| row.differs && !row.is_compared),
         ("Same", |row| !row.differs),

@@ -171,7 +171,7 @@ fn rank_table(sheet: &mut Sheet, ranks: &[(&Node, &Workload)], is_unfolded: bool
         !judged.contains_key(**key) && ranks.iter().any(|(_, workload)| workload.facts.value(key).is_some())
     }));
 
-    let mut rows: HashMap<(Option<Cell>, Vec<Entry>, usize), Vec<(&Node, &Workload)>> = HashMap::new();
+    let mut rows: HashMap<(Option<Cell>, Vec<Entry>, usize), Vec<_>> = HashMap::new();
     for (index, (node, workload)) in ranks.iter().enumerate() {
         let entries = keys.iter().map(|key| Side::of_workload(workload).entry(key, node.reading)).collect();
         rows.entry((workload.worst().filter(|cell| *cell > Cell::Info), entries, if is_unfolded { index } else { 0 }))

@@ -85,11 +85,7 @@ fn loaded(sheet: &mut Sheet, node: &Node, workload: &Workload, (index, count): (
     for (label, key) in LOADED {
         let fact = workload.facts.get(key);
         let Some(value) = fact.value() else { continue };
-        let on_host = node
-            .facts
-            .lists(key)
-            .then(|| format!(" (host: {})", Side::of_host(node).entry(key, node.reading).text))
-            .unwrap_or_default();
+        let on_host = if node.facts.lists(key) { format!(" (host: {})", Side::of_host(node).entry(key, node.reading).text) } else { String::new() };
         let text = format!(
             "{}{on_host} {} {}",
             display(key, value),
@@ -119,7 +115,8 @@ struct Row<'a> {
     scope: Scope,
 }
 
-fn table(sheet: &mut Sheet, state: &State, board: &Board, node: &Node, workload: Option<&Workload>, filter: &Filter) {
+/// The rows that are absent on both sides, and the others with those at fault first.
+fn rows<'a>(state: &State, node: &'a Node, workload: Option<&'a Workload>, filter: &Filter) -> (Vec<Row<'a>>, Vec<Row<'a>>) {
     let (host, inside) = (Side::of_host(node), workload.map(Side::of_workload));
     let (host_keys, workload_keys) = (facts::keys(Scope::Host, [host]), facts::keys(Scope::Workload, inside));
     let keys = host_keys.iter().chain(workload_keys.iter().filter(|key| !host_keys.contains(key)));
@@ -142,7 +139,11 @@ fn table(sheet: &mut Sheet, state: &State, board: &Board, node: &Node, workload:
         admitted.partition(|row| worst(row) <= Mark::Absent && !row.side.expected.contains_key(row.key));
     rows.sort_by_key(|row| std::cmp::Reverse(row.side.verdicts.get(row.key)));
     rows.retain(|row| !state.narrowing.faults_only || row.side.verdicts.contains_key(row.key));
+    (absent, rows)
+}
 
+fn table(sheet: &mut Sheet, state: &State, board: &Board, node: &Node, workload: Option<&Workload>, filter: &Filter) {
+    let (absent, rows) = rows(state, node, workload, filter);
     let peers = [
         Some(Peers::of_host(&board.report, node)),
         workload.map(|workload| Peers::of_workload(&board.report, workload)),
@@ -154,7 +155,7 @@ fn table(sheet: &mut Sheet, state: &State, board: &Board, node: &Node, workload:
     let headers = [
         ("   FACT", key_width + 3),
         (" HOST", value_width),
-        (if inside.is_some() { " WORKLOAD" } else { "" }, value_width),
+        (if workload.is_some() { " WORKLOAD" } else { "" }, value_width),
         ("EXPECTED", note_width),
         ("PEERS", note_width),
         ("SOURCE", note_width),
@@ -178,6 +179,10 @@ fn table(sheet: &mut Sheet, state: &State, board: &Board, node: &Node, workload:
         let source = match fact {
             Fact::Unknown { last: Some(last), reason } => {
                 format!("{} old; {reason}", text::age(state.now.duration_since(last.read_at).as_secs()))
+            }
+            // The top of the page has said it.
+            Fact::Unknown { reason, .. } if node.errors.iter().any(|error| error.starts_with(&**reason)) => {
+                String::new()
             }
             _ => fact.origin().into(),
         };

@@ -159,6 +159,7 @@ in_lab! {
             crate::stage::apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "double", "namespace": "trial"}, "spec": spec}).to_string());
             !crate::stage::sh("kubectl -n trial wait --for condition=Ready pod/double --timeout 4s || true").is_empty()
         });
+        crate::support::wait_until("NCCL to be loaded", || crate::stage::sh("kubectl -n trial logs double").contains("ncclGetVersion"));
         let report = trial();
         assert_eq!(report.blames("mega-1"), "nvidia-smi-failed shm-small");
         assert_eq!(report.findings("nvidia-smi-failed").next().unwrap()["groups"][0]["workloads"], json!(["trial/double/work"]));

@@ -30,8 +30,10 @@ fn condition(kinds: &[&str]) -> Value {
     json!({"conditions": kinds.iter().map(|kind| json!({"type": kind, "status": "True"})).collect::<Vec<_>>()})
 }
 
+type Kind = (&'static str, &'static str, Value, Vec<(Value, &'static str)>);
+
 /// Each kind's API version, name and spec, and statuses as its controller writes them, with the state that each means.
-fn kinds() -> Vec<(&'static str, &'static str, Value, Vec<(Value, &'static str)>)> {
+fn kinds() -> Vec<Kind> {
     let gpus = json!({"limits": {"nvidia.com/gpu": 8}});
     let template = json!({"spec": {"containers": [{"name": "main", "resources": gpus}]}});
     let replicas = json!({"replicas": 2, "template": template});

@@ -52,6 +52,13 @@ in_lab! {
         assert_eq!((list(&report.0["nodes"]).filter(|node| node["status"] == "ok").count(), logins("jump") - before), (96, 96));
     }
 
+    fn a_proxy_that_never_connects_ends_with_its_node_s_deadline() {
+        let config = ssh_config("Host box-1\nProxyCommand sleep 987");
+        let watch = crate::stage::Watch::start(&format!("{BOXES} --timeout 3 --refresh 600 --ssh-config {}", config.path().display()));
+        watch.until("box-1's deadline", |report| report.statuses() == "box-0:ok box-1:unknown box-2:ok");
+        crate::support::wait_until("the proxy to end", || crate::stage::sh("pgrep -cfx 'sleep 987' || true") == "0");
+    }
+
     fn a_refused_key_is_tried_on_a_few_nodes_and_never_again() {
         let tries = || state_file("nodes/wide/sshd.log").matches("Invalid user nobody-here").count();
         let before = tries();

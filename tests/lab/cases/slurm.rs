@@ -10,7 +10,7 @@ in_lab! {
         let report = goldiff("--json").env_remove("KUBECONFIG").finish().report();
         assert_eq!(report.statuses(), "hpc-0:ok hpc-1:drift hpc-2:drift");
         assert_eq!([report.blames("hpc-1"), report.blames("hpc-2")], ["env.NCCL_ALGO", "fabric-manager-mismatch"]);
-        let job = &report.0["jobs"][0];
+        let job = list(&report.0["jobs"]).find(|job| job["state"] == "running").unwrap();
         assert_eq!([&job["name"], &job["state"], &job["bootstrap"]["method"], &report.node("hpc-0")["machine_type"]], ["mistral", "running", "slurm", "dgx-h100"]);
         assert_eq!((&report.workload("hpc-2")["job"], &report.workload("hpc-2")["rank"]), (&job["id"], &2.into()));
     }

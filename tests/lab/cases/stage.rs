@@ -78,7 +78,7 @@ pub fn edit(node: &str, path: &str, change: &str) -> Mend {
     fault(
         node,
         &format!("f={path}; [ ! -e $f ] || cp -a $f {kept}; {change}"),
-        &format!("rm -rf {path}; [ ! -e {kept} ] || mv {kept} {path}"),
+        &format!("rm -rf {path}; [ ! -e {kept} -a ! -L {kept} ] || mv {kept} {path}"),
     )
 }
 
