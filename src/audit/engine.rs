@@ -282,7 +282,7 @@ impl Engine {
     fn want_report(&mut self, is_milestone: bool) {
         match self.settings.cadence {
             Cadence::Once => self.publisher.send_modify(|update| {
-                (update.progress, update.is_listing) = (self.schedule.progress(), self.stage == Stage::Listing)
+                (update.progress, update.is_listing) = (self.schedule.progress(), self.stage == Stage::Listing);
             }),
             Cadence::Milestones if !is_milestone => {}
             _ => self.report_due = Some(self.not_before),

@@ -84,7 +84,7 @@ impl Pass<'_> {
                 None => record.has_worked = true,
                 Some(Cause::Refused | Cause::Forbidden) => record.refusals += 1,
                 Some(Cause::Unreachable | Cause::UnknownHost) if has_fallback && record.refusals == 0 => {
-                    record.silences += 1
+                    record.silences += 1;
                 }
                 Some(_) => return,
             }

@@ -31,7 +31,7 @@ pub fn replay(
                 Ok(None | Some(Command::Stop)) => return,
                 Ok(Some(Command::Pause(pause))) => (is_paused, has_changed) = (pause, true),
                 Ok(Some(Command::SshWords(_, answer))) => {
-                    drop(answer.send(Err("this is a recording: there is no node to log in to".into())))
+                    drop(answer.send(Err("this is a recording: there is no node to log in to".into())));
                 }
                 _ => {}
             }

@@ -264,7 +264,7 @@ impl Routes {
             let pause = Duration::from_millis(fastrand::u64(300..1000));
             match self.run(Shell::Pod(client, container, command), false, probe, deadline).await {
                 Err(failure) if failure.cause == Cause::Busy && Instant::now() + 2 * pause < deadline => {
-                    tokio::time::sleep(pause).await
+                    tokio::time::sleep(pause).await;
                 }
                 attempt => return attempt,
             }

@@ -94,7 +94,7 @@ async fn poll<F: Future<Output = Result<Inventory, String>>>(
     inventory: &watch::Sender<Inventory>,
     list: impl Fn() -> F,
 ) -> Result<(), String> {
-    const POLLING: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(60));
+    const POLLING: (Duration, Duration) = (Duration::from_secs(5), Duration::from_mins(1));
     let mut latest = list().await?;
     inventory.send_replace(latest.clone());
     while let Some(refresh) = options.refresh {

@@ -173,7 +173,7 @@ fn describe_fact(ledger: &Ledger, finding: &mut Finding, hits: &[&Hit]) {
     for hit in hits.iter().rev() {
         match &hit.testimony {
             Testimony::Golden { wants: text, why, source: link } => {
-                (wants, finding.why, source) = (Some(text.as_str()), why.clone(), link.as_deref())
+                (wants, finding.why, source) = (Some(text.as_str()), why.clone(), link.as_deref());
             }
             Testimony::Peers { others: Some((value, count)) } => others = Some((value.as_str(), *count)),
             Testimony::Baseline { was: value } => was = Some(value.as_str()),
@@ -187,7 +187,7 @@ fn describe_fact(ledger: &Ledger, finding: &mut Finding, hits: &[&Hit]) {
     let or_none = |value: &str| if value == "absent" { "none".to_owned() } else { value.to_owned() };
     match (wants, others) {
         (Some(wants), Some((value, count))) if wants == value => {
-            clauses.push(format!("golden and {} have {}", text::count(count, peer), or_none(value)))
+            clauses.push(format!("golden and {} have {}", text::count(count, peer), or_none(value)));
         }
         _ => {
             clauses.extend(wants.map(|wants| {

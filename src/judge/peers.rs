@@ -12,7 +12,7 @@ pub fn apply(ledger: &mut Ledger) {
     for hosts in host_groups(ledger) {
         match hosts[..] {
             [only] => {
-                ledger.not_checked(CHECK, "no other node of its machine type and pool was read".into(), Some(only))
+                ledger.not_checked(CHECK, "no other node of its machine type and pool was read".into(), Some(only));
             }
             _ => compare_group(ledger, &hosts, &[Compare::Peers]),
         }

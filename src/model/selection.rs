@@ -56,7 +56,7 @@ impl Selection {
             let folded = nodeset::fold(unlisted);
             snapshot
                 .gaps
-                .push(format!("--nodes names {names}, which the source does not list as having an accelerator"));
+                .push(format!("--nodes names {folded}, which the source does not list as having an accelerator"));
         }
         snapshot.nodes.retain(|node| self.admits(node, focus.as_ref()));
         if let Some(job) = focus {

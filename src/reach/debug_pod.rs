@@ -16,7 +16,7 @@ use crate::model::Container;
 const CONTAINER: &str = "probe";
 const RUN_LABEL: &str = "goldiff/run";
 /// How long the objects outlive a goldiff that was killed.
-pub const LEASE: Duration = Duration::from_secs(60);
+pub const LEASE: Duration = Duration::from_mins(1);
 
 /// The host's own tools where it has a shell, else the image's.
 pub const COMMAND: &[&str] = &[

@@ -92,7 +92,7 @@ pub async fn run(
     let mut tasks: HashMap<String, (String, String)> = HashMap::new();
     let mut complaints = Vec::new();
     let mut finish = |(node, encoded): (String, String)| {
-        deliver(&node, STANDARD.decode(&encoded[..encoded.len() / 4 * 4]).unwrap_or_default())
+        deliver(&node, STANDARD.decode(&encoded[..encoded.len() / 4 * 4]).unwrap_or_default());
     };
     let send = async move { stdin.write_all(script.text.as_bytes()).await };
     let receive = async {

@@ -44,7 +44,9 @@ pub fn between(before: &Report, after: &Report, is_listed: bool, at: Timestamp) 
             None if is_listed => vec![What::Other("joined".into())],
             None => Vec::new(),
         };
-        changes.into_iter().for_each(|what| found.entry(what).or_default().push(node.name.clone()));
+        for what in changes {
+            found.entry(what).or_default().push(node.name.clone());
+        }
     }
     for node in before.nodes.iter().filter(|node| after.node(&node.name).is_none()) {
         found.entry(What::Other("left".into())).or_default().push(node.name.clone());
@@ -68,7 +70,7 @@ fn of_node(before: &Node, after: &Node) -> Vec<What> {
     let answers = |node: &Node| node.facts.get("driver.version").is_known() || node.facts.get("tpu.chips").is_known();
     match (answers(before), answers(after)) {
         (true, false) => {
-            changes.push(What::Other(format!("stopped answering: {}", after.trouble().unwrap_or_default())))
+            changes.push(What::Other(format!("stopped answering: {}", after.trouble().unwrap_or_default())));
         }
         (false, true) => changes.push(What::Other("answers again".into())),
         _ => {}

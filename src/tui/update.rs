@@ -46,7 +46,7 @@ pub fn update(state: &mut State, event: Event) -> Option<Effect> {
         Event::Input(Input::Mouse(mouse)) => return on_mouse(state, mouse),
         // Outside the filter, pasted text would be taken for keys.
         Event::Input(Input::Paste(text)) if state.is_typing => {
-            edit_filter(state, |filter| filter.extend(text.chars().filter(|c| !c.is_control())))
+            edit_filter(state, |filter| filter.extend(text.chars().filter(|c| !c.is_control())));
         }
         Event::Input(_) => {}
         Event::Audit(update, _) if update.fatal.is_some() => return Some(Effect::Quit),
@@ -90,7 +90,7 @@ fn on_key(state: &mut State, key: KeyEvent) -> Option<Effect> {
         match (key.code, key.modifiers.contains(KeyModifiers::CONTROL)) {
             (KeyCode::Char('u' | 'w'), true) | (KeyCode::Esc, _) => edit_filter(state, String::clear),
             (KeyCode::Backspace, _) | (KeyCode::Char('h'), true) => {
-                edit_filter(state, |filter| filter.truncate(filter.char_indices().last().map_or(0, |(last, _)| last)))
+                edit_filter(state, |filter| filter.truncate(filter.char_indices().last().map_or(0, |(last, _)| last)));
             }
             (KeyCode::Char(c), false) => edit_filter(state, |filter| filter.push(c)),
             (KeyCode::Up | KeyCode::Down, _) => return act(state, action?),
@@ -135,7 +135,7 @@ fn on_mouse(state: &mut State, mouse: MouseEvent) -> Option<Effect> {
                 Clickable::Row(index) if index == state.cursor().index => return act(state, Action::Open),
                 Clickable::Row(index) => state.select(index),
                 Clickable::Finding(index) => {
-                    state.open(Topic::Finding(state.board.as_ref()?.report.findings.get(index)?.id.clone()))
+                    state.open(Topic::Finding(state.board.as_ref()?.report.findings.get(index)?.id.clone()));
                 }
             }
         }

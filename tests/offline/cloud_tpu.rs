@@ -30,11 +30,11 @@ fn assert_fits(schemas: &Value, schema: &Value, value: &Value) {
     }
     match (text(&schema["type"]), value) {
         ("object", Value::Object(fields)) => fields.iter().for_each(|(key, field)| {
-            assert_fits(schemas, schema["properties"].get(key).unwrap_or(&schema["additionalProperties"]), field)
+            assert_fits(schemas, schema["properties"].get(key).unwrap_or(&schema["additionalProperties"]), field);
         }),
         ("array", Value::Array(items)) => items.iter().for_each(|item| assert_fits(schemas, &schema["items"], item)),
         ("string", Value::String(_)) => {
-            assert!(schema["enum"].is_null() || list(&schema["enum"]).any(|known| known == value), "{value}")
+            assert!(schema["enum"].is_null() || list(&schema["enum"]).any(|known| known == value), "{value}");
         }
         ("integer", Value::Number(_)) => {}
         _ => panic!("{value} does not fit {schema}"),

@@ -8,7 +8,7 @@ use crate::support::{audit, list};
 fn assert_kept(old: &Value, new: &Value, path: &str) {
     match old {
         Value::Object(fields) => {
-            fields.iter().for_each(|(key, value)| assert_kept(value, &new[key], &format!("{path}/{key}")))
+            fields.iter().for_each(|(key, value)| assert_kept(value, &new[key], &format!("{path}/{key}")));
         }
         Value::Array(items) => items
             .iter()

@@ -58,8 +58,11 @@ fn copy_goes_through_osc_52() {
 fn a_saved_golden_is_judged_at_once_and_a_broken_edit_keeps_the_last_good_one() {
     let folder = tempfile::tempdir().unwrap();
     let save = |build: &str| {
-        std::fs::write(folder.path().join("g.toml"), format!("machine_type = 'a3-megagpu-8g'\nhost.os.build = {build}"))
-            .unwrap()
+        std::fs::write(
+            folder.path().join("g.toml"),
+            format!("machine_type = 'a3-megagpu-8g'\nhost.os.build = {build}"),
+        )
+        .unwrap();
     };
     save("'18613.164.38'");
     let mut terminal = Terminal::open(

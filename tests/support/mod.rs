@@ -15,7 +15,7 @@ use serde_json::Value;
 pub const BINARY: &str = env!("CARGO_BIN_EXE_goldiff");
 pub const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
 /// Only ends a test that would otherwise hang: nothing here measures speed.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const PATIENCE: Duration = Duration::from_mins(1);
 
 pub fn write_program(path: &Path, text: &str) {
     // A child writes it: a descriptor of ours could be open in another test's fork when the program starts.

@@ -23,7 +23,9 @@ impl Terminal {
         command.args(shlex::split(arguments).unwrap());
         command.env_clear();
         command.cwd(PROJECT);
-        environment().iter().for_each(|(name, value)| command.env(name, value));
+        for (name, value) in environment() {
+            command.env(name, value);
+        }
         for (name, value) in variables {
             command.env(name, value);
         }

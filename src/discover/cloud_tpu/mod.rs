@@ -79,10 +79,7 @@ impl Source for CloudTpu {
 }
 
 /// `instances` remembers, by TPU id, the VMs behind the workers, which only a tunnel needs.
-async fn from_api(
-    api: &Api,
-    instances: Option<&Mutex<InstancesByTpu>>,
-) -> Result<Inventory, String> {
+async fn from_api(api: &Api, instances: Option<&Mutex<InstancesByTpu>>) -> Result<Inventory, String> {
     let Listed { tpus, unreachable } = api.list().await?;
     if tpus.is_empty() && unreachable.is_empty() {
         return Err(format!(

@@ -183,14 +183,14 @@ impl Session<'_> {
             }
             Message::Kinds(Err(refusal)) => {
                 self.kinds_failure =
-                    Some(refusal).filter(|_| self.listing != Listing::Done).or(self.kinds_failure.take())
+                    Some(refusal).filter(|_| self.listing != Listing::Done).or(self.kinds_failure.take());
             }
             Message::Namespaces(names) => {
                 self.is_finding_namespaces = false;
                 self.scopes = names.into_iter().map(Some).collect();
             }
             Message::Permission(account, permission) => {
-                has_changed |= self.store.permissions.insert(account, permission.clone()) != Some(permission)
+                has_changed |= self.store.permissions.insert(account, permission.clone()) != Some(permission);
             }
         }
         self.follow();

@@ -12,7 +12,7 @@ use super::watch::Event;
 use crate::model::{JobState, Permission};
 
 /// How long a job that was deleted, or a pod that was preempted, is still shown.
-pub const REMEMBERED: Duration = Duration::from_secs(600);
+pub const REMEMBERED: Duration = Duration::from_mins(10);
 
 #[derive(Default)]
 pub struct Shelf {

@@ -23,7 +23,7 @@ impl Reader<'_> {
             let name = format!("{prefix}{}", key.get_ref().trim());
             match value.get_ref().as_table() {
                 Some(inner) if !self.is_test(&name, value, inner) => {
-                    self.read_all(inner, &format!("{name}."), found)?
+                    self.read_all(inner, &format!("{name}."), found)?;
                 }
                 _ => {
                     let (scope, name) = self.resolve(&name).map_or_else(|| self.explain(key, &name), Ok)?;

@@ -134,8 +134,7 @@ fn sidecar_mismatch(exam: &mut Exam) -> Option<()> {
             ));
         };
         only_if(sidecar.version() != crate::model::Version::parse(wanted))?;
-        let message =
-            format!("{stack} sidecar {running} does not pair with installer {release}, which needs {wanted}");
+        let message = format!("{stack} sidecar {running} does not pair with installer {release}, which needs {wanted}");
         Fault::new(Error, message, format!("Set the sidecar's image tag to {wanted}, or change the installer."))
             .expected(wanted)
     } else {

@@ -30,7 +30,7 @@ fn bootstrap(fleet: Snapshot) -> String {
         found.method.name(),
         found.coordinator.unwrap_or_default(),
         found.process_count,
-        Vec::from_iter(found.process_ids.into_values())
+        found.process_ids.into_values().collect::<Vec<_>>()
     )
 }
 

@@ -72,7 +72,9 @@ pub fn lay_out(table: &Table, rows: &[FleetRow], room: usize, all: bool, cursor:
         (*size, spare) = (*size + more, spare - more);
     }
     let air = (spare / reachable.len().max(1)).min(2);
-    reachable.iter_mut().for_each(|(_, size)| *size += air);
+    for (_, size) in &mut reachable {
+        *size += air;
+    }
 
     let room = room.saturating_sub(GUTTER + nodes + workload);
     let end_from = |start: usize| {

@@ -172,7 +172,7 @@ fn rank_table(sheet: &mut Sheet, ranks: &[(&Node, &Workload)], is_unfolded: bool
     }));
 
     let mut rows: HashMap<(Option<Cell>, Vec<Entry>, usize), Vec<_>> = HashMap::new();
-    for (index, (node, workload)) in ranks.iter().enumerate() {
+    for (index, (node, workload)) in ranks.iter().copied().enumerate() {
         let entries = keys.iter().map(|key| Side::of_workload(workload).entry(key, node.reading)).collect();
         rows.entry((workload.worst().filter(|cell| *cell > Cell::Info), entries, if is_unfolded { index } else { 0 }))
             .or_default()

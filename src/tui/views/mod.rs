@@ -99,7 +99,7 @@ fn position(cursor: &Cursor, length: usize, height: usize) -> String {
 fn nothing_here(sheet: &mut Sheet, state: &State, (happening, to_try): (&str, &str)) {
     match &state.narrowing {
         narrowing if !narrowing.filter.is_empty() => {
-            sheet.explain(&format!("Nothing here matches /{}", narrowing.filter), "esc clears the filter.")
+            sheet.explain(&format!("Nothing here matches /{}", narrowing.filter), "esc clears the filter.");
         }
         narrowing if narrowing.faults_only => sheet.explain("Nothing here is at fault.", "ctrl-z shows the rest."),
         _ if state.audit.is_listing => sheet.explain(

@@ -57,7 +57,9 @@ pub fn write(sheet: &mut Sheet, state: &State, board: &Board, name: &str) {
         if !own.is_empty() {
             sheet.section(&format!("Findings ({})", own.len()), "");
         }
-        own.into_iter().for_each(|finding| findings::advice(sheet, finding));
+        for finding in own {
+            findings::advice(sheet, finding);
+        }
     }
     table(sheet, state, board, node, workload, &filter);
 }
@@ -85,7 +87,11 @@ fn loaded(sheet: &mut Sheet, node: &Node, workload: &Workload, (index, count): (
     for (label, key) in LOADED {
         let fact = workload.facts.get(key);
         let Some(value) = fact.value() else { continue };
-        let on_host = if node.facts.lists(key) { format!(" (host: {})", Side::of_host(node).entry(key, node.reading).text) } else { String::new() };
+        let on_host = if node.facts.lists(key) {
+            format!(" (host: {})", Side::of_host(node).entry(key, node.reading).text)
+        } else {
+            String::new()
+        };
         let text = format!(
             "{}{on_host} {} {}",
             display(key, value),
@@ -116,7 +122,12 @@ struct Row<'a> {
 }
 
 /// The rows that are absent on both sides, and the others with those at fault first.
-fn rows<'a>(state: &State, node: &'a Node, workload: Option<&'a Workload>, filter: &Filter) -> (Vec<Row<'a>>, Vec<Row<'a>>) {
+fn rows<'a>(
+    state: &State,
+    node: &'a Node,
+    workload: Option<&'a Workload>,
+    filter: &Filter,
+) -> (Vec<Row<'a>>, Vec<Row<'a>>) {
     let (host, inside) = (Side::of_host(node), workload.map(Side::of_workload));
     let (host_keys, workload_keys) = (facts::keys(Scope::Host, [host]), facts::keys(Scope::Workload, inside));
     let keys = host_keys.iter().chain(workload_keys.iter().filter(|key| !host_keys.contains(key)));

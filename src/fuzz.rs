@@ -1,0 +1,110 @@
+//! Damages good inputs and sends them through each parser, the judge and every format.
+//!
+//! `PROPTEST_CASES=20000 cargo test fuzz` searches further than the usual run.
+
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+
+use crate::model::{ReadPlan, Snapshot, nodeset};
+use crate::probe::{Probe, View};
+use crate::report::{Format, json};
+use crate::testing::{criteria, fleet, load, seeded};
+
+#[rustfmt::skip]
+const SPLINTERS: &[&str] = &[
+    "", "0", "-1", "4294967295", "18446744073709551615", "99999999999999999999999", "é", "界", "\x1b[2J", "\0", "\x01", "\n", " ",
+    "[", "]", "[0-", "{", "}", "\"", "'", "\\", ",", ".", ":", "=", "/", "|", "-", "*", "(", "null", "NONCE ", "==> ",
+];
+
+/// `good`, with a few of its words replaced, prefixed or swapped.
+pub fn damaged(good: &str) -> impl Strategy<Value = String> + use<> {
+    let words: Vec<String> =
+        regex::Regex::new(r"(?s)\w+|.").unwrap().find_iter(good).map(|word| word.as_str().into()).collect();
+    let edit = (any::<Index>(), any::<Index>(), select(SPLINTERS), 0..4);
+    prop::collection::vec(edit, 1..=2 + words.len() / 500).prop_map(move |edits| {
+        let mut words = words.clone();
+        for (here, there, splinter, how) in edits {
+            let (here, there) = (here.index(words.len()), there.index(words.len()));
+            match how {
+                0 => words.swap(here, there),
+                1 => words[here].insert_str(0, splinter),
+                _ => words[here] = splinter.into(),
+            }
+        }
+        words.concat()
+    })
+}
+
+fn assert_printable(snapshot: Snapshot, goldens: crate::golden::Goldens) {
+    let report = snapshot.judged_by(&criteria(goldens));
+    for format in [Format::Markdown, Format::Csv, Format::Junit] {
+        let text = format.render(&report);
+        assert_eq!(text.chars().find(|c| c.is_control() && !"\n\r\t".contains(*c)), None, "{format:?}");
+    }
+    assert_eq!(json::read("again", &Format::Json.render(&report)).unwrap().nodes.len(), report.nodes.len());
+}
+
+fn report_with_odd_values() -> impl Strategy<Value = Snapshot> {
+    let change = (any::<Index>(), any::<Index>(), select(SPLINTERS), select(SPLINTERS));
+    prop::collection::vec(change, 1..40).prop_map(|changes| {
+        let mut snapshot = crate::testing::recording();
+        for (node, key, first, second) in changes {
+            let node = node.get_mut(&mut snapshot.nodes);
+            for facts in node.workloads.iter_mut().map(|workload| &mut workload.facts).chain([&mut node.facts]) {
+                let keys: Vec<String> = facts.iter().map(|(key, _)| key.to_string()).collect();
+                crate::testing::set(facts, &[(keys[key.index(keys.len())].as_str(), &format!("{first}{second}"))]);
+            }
+        }
+        snapshot
+    })
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn a_node_set_is_refused_or_survives_folding(set in damaged("gpu-[08-11,20],r[1-2]n[3-4].lab,b")) {
+        if let Ok(names) = nodeset::expand(&set) {
+            let distinct = |names: Vec<String>| names.into_iter().collect::<std::collections::BTreeSet<_>>();
+            prop_assert_eq!(distinct(nodeset::expand(&nodeset::fold(&names)).unwrap()), distinct(names));
+        }
+    }
+
+    #[test]
+    fn evidence(output in damaged(include_str!("../tests/fixtures/evidence-mega-3.txt"))) {
+        let reading = Probe::new(&ReadPlan::default(), View::Host, "NONCE".into()).interpret(output.as_bytes(), None);
+        let mut snapshot = fleet(2);
+        snapshot.nodes[0].facts = reading.host;
+        snapshot.nodes[0].workloads[0].facts = reading.workloads.into_iter().next().unwrap_or_default().facts;
+        assert_printable(snapshot, crate::golden::Goldens::default());
+    }
+
+    #[test]
+    fn a_golden(text in damaged(include_str!("../tests/format-1/golden.toml"))) {
+        match load(&[("g.toml", &text)]) {
+            Ok(goldens) => assert_printable(fleet(2).of_type("a3-megagpu-8g"), goldens),
+            Err(error) => prop_assert!(error.contains("g.toml"), "{error}"),
+        }
+    }
+
+    #[test]
+    fn qualified_versions(text in damaged(include_str!("../tests/lab/qualified_versions.json"))) {
+        match load(&[("q.json", &text)]) {
+            Ok(goldens) => assert_printable(fleet(2), goldens),
+            Err(error) => prop_assert!(error.contains("q.json"), "{error}"),
+        }
+    }
+
+    #[test]
+    fn a_saved_report(text in damaged(&json::line(&fleet(1).judged()))) {
+        match json::read("r.json", &text) {
+            Ok(snapshot) => assert_printable(snapshot, crate::golden::Goldens::default()),
+            Err(error) => prop_assert!(error.contains("r.json"), "{error}"),
+        }
+    }
+
+    #[test]
+    fn the_values_that_rules_parse(snapshot in report_with_odd_values()) {
+        assert_printable(snapshot, crate::golden::Goldens::default());
+    }
+}
