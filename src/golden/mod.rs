@@ -77,6 +77,15 @@ impl Golden {
         self.layers.iter().flat_map(|layer| &layer.blocks)
     }
 
+    /// The blocks that the user wrote, without the shipped ones.
+    pub fn own_blocks(&self) -> impl Iterator<Item = &Block> {
+        self.layers.iter().filter(|layer| layer.origin != SHIPPED).flat_map(|layer| &layer.blocks)
+    }
+
+    pub fn has_own_test(&self, scope: Scope, key: &str) -> bool {
+        self.own_blocks().flat_map(|block| &block.expectations).any(|test| test.scope == scope && test.key == key)
+    }
+
     pub fn ignores(&self) -> impl Iterator<Item = &Ignore> {
         self.layers.iter().flat_map(|layer| &layer.ignores)
     }

@@ -17,6 +17,7 @@ pub struct Test {
     pub matches: Option<(String, Regex)>,
     pub absent: bool,
     pub if_present: bool,
+    pub ignores_case: bool,
 }
 
 impl Test {
@@ -34,7 +35,8 @@ impl Test {
     }
 
     fn accepts(&self, value: &str) -> bool {
-        (self.one_of.is_empty() || self.one_of.iter().any(|allowed| allowed == value))
+        let is_it = |allowed: &String| allowed == value || (self.ignores_case && allowed.eq_ignore_ascii_case(value));
+        (self.one_of.is_empty() || self.one_of.iter().any(is_it))
             && self.matches.as_ref().is_none_or(|(_, pattern)| pattern.is_match(value))
             // A per-device fact is in range only if every device is.
             && value.split([',', '|']).all(|item| self.is_in_range(item.trim()))

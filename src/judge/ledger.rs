@@ -182,11 +182,13 @@ impl<'a> Ledger<'a> {
         });
     }
 
+    pub fn ignores(&self, check: &str, key: &str, subject: Subject) -> bool {
+        self.ignore(check, Some(key), Some(subject), self.job_of(subject)).is_some()
+    }
+
     /// A check needs this fact. While it is unknown, the node is incomplete.
     pub fn need(&mut self, check: &str, subject: Subject, key: &str) {
-        if !self.fact(subject, key).is_known()
-            && self.ignore(check, Some(key), Some(subject), self.job_of(subject)).is_none()
-        {
+        if !self.fact(subject, key).is_known() && !self.ignores(check, key, subject) {
             self.marks.cells.push((subject, key.into(), Cell::Missing));
         }
     }

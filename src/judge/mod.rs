@@ -4,6 +4,7 @@
 
 mod baseline;
 mod bootstrap;
+mod doubts;
 mod findings;
 mod golden;
 mod ledger;
@@ -58,6 +59,7 @@ pub fn judge(mut snapshot: Snapshot, criteria: &Criteria, now: Timestamp) -> Rep
         // Rules come first: they explain facts that the others would report again.
         rules::apply(&mut ledger);
         golden::apply(&mut ledger, criteria.require_golden);
+        doubts::note(&mut ledger, &criteria.goldens, goldens.values().flatten());
         peers::apply(&mut ledger);
         if let Some(baseline) = &criteria.baseline {
             baseline::apply(&mut ledger, baseline);

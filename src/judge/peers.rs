@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::ledger::{Ledger, Subject, Testimony, shown};
 use crate::model::catalog::{self, Compare};
-use crate::model::{Fact, Scope, Severity, Workload};
+use crate::model::{Fact, Scope, Severity, Workload, environment};
 
 pub const CHECK: &str = "peers";
 
@@ -93,6 +93,25 @@ fn compare_group(ledger: &mut Ledger, members: &[Subject], wanted: &[Compare]) {
         for members in comparable.values() {
             compare_fact(ledger, members, key, compare);
         }
+        if comparable.len() > 1 {
+            say_what_was_kept_apart(ledger, &comparable.into_values().flatten().collect::<Vec<_>>(), key, compare);
+        }
+    }
+}
+
+/// Where no finding will point at the reason for keeping members apart, their difference must not pass in silence.
+fn say_what_was_kept_apart(ledger: &mut Ledger, members: &[Subject], key: &str, compare: Compare) {
+    let sides = by_value(ledger, members, key);
+    let Some(fewest) = sides.values().min_by_key(|side| side.len()).filter(|_| sides.len() > 1) else { return };
+    let has_prediction = members.iter().any(|member| ledger.fact(*member, key).is_predicted());
+    for member in fewest {
+        let ignored = catalog::follows(member.scope(), key).iter().find(|cause| ledger.ignores(CHECK, cause, *member));
+        let why = match ignored {
+            Some(cause) => format!("it follows {cause}, which is ignored"),
+            None if has_prediction && compare == Compare::MustMatch => "some ranks have not loaded it yet".into(),
+            None => continue,
+        };
+        ledger.not_checked(CHECK, format!("{key} differs, and was not compared: {why}"), Some(*member));
     }
 }
 
@@ -119,15 +138,20 @@ fn keys_that_vary<'a>(ledger: &Ledger<'a>, members: &[Subject]) -> Vec<&'a str> 
 
 fn compare_fact(ledger: &mut Ledger, members: &[Subject], key: &str, compare: Compare) {
     let sides = by_value(ledger, members, key);
-    if sides.len() < 2 || differs_by_nature(&sides, members.len(), key, compare) {
+    let is_spelling =
+        key.strip_prefix("env.").is_some_and(|name| environment::mean_the_same(name, sides.keys().copied()));
+    if sides.len() < 2 || is_spelling || differs_by_nature(&sides, members.len(), key, compare) {
         return;
     }
     let fails = |member: &Subject| ledger.failing.get(member).is_some_and(|keys| keys.contains(&key));
     let (failing, passing): (Vec<Subject>, Vec<Subject>) = members.iter().partition(|member| fails(member));
     let must_match = matches!(compare, Compare::MustMatch | Compare::WithinSlice);
     let passing_sides = by_value(ledger, &passing, key);
-    let most = passing_sides.values().map(Vec::len).max().unwrap_or(0);
-    let largest: Vec<_> = passing_sides.iter().filter(|(_, side)| side.len() == most).collect();
+    // Those on which the fact is ignored, such as canaries, do not outvote the rest.
+    let voters: Vec<Subject> = passing.iter().copied().filter(|member| !ledger.ignores(CHECK, key, *member)).collect();
+    let tally = by_value(ledger, if voters.is_empty() { &passing } else { &voters }, key);
+    let most = tally.values().map(Vec::len).max().unwrap_or(0);
+    let largest: Vec<_> = tally.iter().filter(|(_, side)| side.len() == most).collect();
     let majority = if let [(value, _)] = largest[..] { Some(*value) } else { None };
     let others = majority.map(|value| (shown(value).to_owned(), most));
 
@@ -137,7 +161,9 @@ fn compare_fact(ledger: &mut Ledger, members: &[Subject], key: &str, compare: Co
         ledger.hit_fact(member, key, severity, Testimony::Peers { others: others.clone() });
     }
     for member in passing_sides.iter().filter(|(value, _)| Some(**value) != majority).flat_map(|(_, side)| side) {
-        let is_allowed = ledger.marks.expected.get(member).is_some_and(|expected| expected.contains_key(key));
+        // A vendor's floor says what can work, not that a team means its nodes to differ.
+        let is_allowed = ledger.marks.expected.get(member).is_some_and(|expected| expected.contains_key(key))
+            && ledger.golden(*member).is_some_and(|golden| golden.has_own_test(member.scope(), key));
         let severity = match (must_match, is_allowed) {
             (true, _) => Severity::Error,
             (false, true) => Severity::Info,

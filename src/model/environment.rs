@@ -1,5 +1,7 @@
 //! Which environment variables are read, which stay on the node, and which must agree between ranks.
 
+use std::collections::BTreeSet;
+
 use super::catalog::Compare;
 
 /// Read from every workload. `*` ends a prefix. The second row holds slips of `NCCL_`.
@@ -91,6 +93,21 @@ pub fn compare(name: &str) -> Compare {
     } else {
         Compare::Peers
     }
+}
+
+/// NCCL's guide gives each of these the default 0.
+const OFF_BY_DEFAULT: &[&str] = &["NCCL_IB_DISABLE", "NCCL_P2P_DISABLE", "NCCL_SHM_DISABLE", "NCCL_COLLNET_ENABLE"];
+
+/// Whether these values of a variable, where None is unset, are one setting spelt in several ways.
+pub fn mean_the_same<'a>(name: &str, values: impl Iterator<Item = Option<&'a str>>) -> bool {
+    let meaning = |value: Option<&str>| match value {
+        Some("0") if OFF_BY_DEFAULT.contains(&name) => None,
+        Some(list) if matches!(name, "NCCL_PROTO" | "NCCL_ALGO") && !list.contains(['^', ';', ':']) => {
+            Some(list.split(',').map(str::to_lowercase).collect::<BTreeSet<_>>())
+        }
+        _ => value.map(|text| BTreeSet::from([text.to_owned()])),
+    };
+    values.map(meaning).collect::<BTreeSet<_>>().len() == 1
 }
 
 #[cfg(test)]

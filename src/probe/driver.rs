@@ -69,8 +69,12 @@ fn read_gpus(lines: &[&str], rows: &[[&str; 3]], bus: Option<&Gpus>, view: &View
     // Until a GPU is initialised, or after it has failed, the driver prints stand-ins. They are no drift.
     let is_real = |value: &&str| !value.contains("??") && !matches!(*value, "" | "Unknown" | "N/A" | "[N/A]");
     for (key, name, column) in [("gpu.model", "Model", 0), ("gpu.vbios", "Video BIOS", 2)] {
+        // The kernel writes the BIOS's version in lower case, and nvidia-smi in upper.
+        let as_kernel = |value: String| if key == "gpu.vbios" { value.to_lowercase() } else { value };
         let fact = (distinct(field(name).into_iter().filter(is_real)).map(|value| Fact::present(value, INFORMATION)))
-            .or_else(|| Some(Fact::present(distinct(rows.iter().map(|row| row[column]).filter(is_real))?, SMI)));
+            .or_else(|| {
+                Some(Fact::present(as_kernel(distinct(rows.iter().map(|row| row[column]).filter(is_real))?), SMI))
+            });
         facts.set(key, fact.unwrap_or_else(|| Fact::unknown("the driver has not initialised a GPU")));
     }
     let firmware = distinct(field("GPU Firmware").into_iter().filter(is_real));

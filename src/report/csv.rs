@@ -83,6 +83,9 @@ pub fn render(report: &Report) -> String {
                 .map(String::from),
         );
     }
+    for gap in &report.gaps {
+        rows.push(["", "", "unknown", "", "", "", "", "", "", "", "", "", gap, ""].map(String::from));
+    }
     write(rows.iter().map(|row| row.iter().map(|cell| spreadsheet(cell))))
 }
 

@@ -74,6 +74,13 @@ impl Reader<'_> {
 }
 
 fn read(scope: Scope, key: String, value: &Value) -> Checked<Expectation> {
+    let mut expectation = read_as_written(scope, key, value)?;
+    // The kernel prints it in lower case, and nvidia-smi in upper.
+    expectation.test.ignores_case = expectation.key == "gpu.vbios";
+    Ok(expectation)
+}
+
+fn read_as_written(scope: Scope, key: String, value: &Value) -> Checked<Expectation> {
     let mut expectation =
         Expectation { scope, key, test: Test::default(), severity: Severity::Error, why: None, source: None };
     let Some(fields) = value.get_ref().as_table() else {
@@ -107,6 +114,7 @@ fn read_test(at: &Value, fields: &DeTable) -> Checked<Test> {
         matches: fields.get("matches").map(pattern).transpose()?,
         absent: flag("absent")? == Some(true) || flag("present")? == Some(false),
         if_present: flag("if_present")? == Some(true),
+        ignores_case: false,
     };
     let tests_a_value = given.iter().any(|name| !matches!(*name, "present" | "absent"));
     let version = |bound: &Option<String>| bound.as_deref().and_then(Version::parse);

@@ -13,6 +13,7 @@ mod rdma;
 mod settings;
 mod tpu;
 
+pub use settings::near_miss;
 use std::collections::HashMap;
 
 use exam::{Exam, Fault};

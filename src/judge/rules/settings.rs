@@ -51,7 +51,7 @@ fn typo(exam: &mut Exam) -> Option<()> {
     Some(())
 }
 
-fn near_miss(name: &str) -> Option<&'static str> {
+pub fn near_miss(name: &str) -> Option<&'static str> {
     let known = compatibility::nccl_variables();
     let upper = name.to_ascii_uppercase();
     if !upper.starts_with("NC") || known.contains(name) {

@@ -44,6 +44,46 @@ fn hosts_that_differ_are_a_warning_and_info_where_the_golden_allows_both() {
 }
 
 #[test]
+fn a_shipped_floor_does_not_excuse_one_node_on_another_driver() {
+    let old = [("driver.version", "550.90.07"), ("driver.library", "550.90.07")];
+    let mut snapshot = fleet(3).of_type("a3-megagpu-8g").host(1, &old);
+    snapshot.nodes.iter_mut().for_each(|node| node.workloads.clear());
+    assert_eq!(snapshot.judged().alarms(), ["warning driver.version n1"]);
+}
+
+#[test]
+fn ignored_canaries_do_not_outvote_the_rest() {
+    let new = [("os.build", "2")];
+    let ignore = "[[ignore]]\nfact = 'os.build'\nnodes = 'n[1-2]'\nreason = 'canaries'";
+    let report = fleet(3).host(1, &new).host(2, &new).judged_with(ignore);
+    report.assert_silent();
+    assert_eq!(report.about("os.build").nodes, ["n1", "n2"]);
+}
+
+#[test]
+fn one_setting_spelt_in_two_ways_is_no_difference() {
+    fleet(3).rank(0, &[("env.NCCL_IB_DISABLE", "0"), ("env.NCCL_PROTO", "ll128,Simple")]).judged().assert_silent();
+    let lower = fleet(2).hosts(&[("gpu.vbios", "96.00.cf.00.01")]);
+    lower.judged_with("host.gpu.vbios = '96.00.CF.00.01'").assert_silent();
+}
+
+#[test]
+fn what_looks_checked_and_is_not_is_listed() {
+    let lists = |report: crate::model::Report, text: &str| {
+        assert!(report.unchecked.iter().any(|unchecked| unchecked.reason.contains(text)), "{:?}", report.unchecked);
+    };
+    lists(fleet(2).judged_with("env.NCCL_P2P_DISABEL = { absent = true }"), "did you mean NCCL_P2P_DISABLE?");
+    lists(fleet(2).judged_with("host.kernel.release = { min = '5.15.0-1060' }"), "only the leading numbers");
+    let misspelt = crate::testing::load(&[("g.toml", "machine_type = 'test8g'")]).unwrap();
+    lists(fleet(2).judged_by(&crate::testing::criteria(misspelt)), "did you mean test-8g?");
+
+    let mut waiting = fleet(3);
+    let predicted = crate::model::Fact::present("2.21.5", "a test").predicted_if(true);
+    waiting.nodes[1].workloads[0].facts.set("nccl.version", predicted);
+    lists(waiting.judged(), "nccl.version differs, and was not compared");
+}
+
+#[test]
 fn what_follows_from_another_driver_is_no_second_finding() {
     let old = [
         ("driver.version", "550.90.07"),

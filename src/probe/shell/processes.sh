@@ -30,8 +30,16 @@ find_candidates() {
       take_pid "$line" && files=$files$newline/proc/$pid/maps
     done
   else
-    expand /proc/ '[0-9]*/maps'
-    files=$matches
+    expand /proc/ '[0-9]*'
+    # Listing a process's mappings is the probe's largest cost, and a busy login node is mostly sshd.
+    sshd=/usr/sbin/sshd
+    for session in /usr/lib/openssh/sshd-session /usr/libexec/openssh/sshd-session; do
+      [ ! -f $session ] || sshd=$session
+    done
+    files=
+    for process in $matches; do
+      [ "$process/exe" -ef $sshd ] || files=$files$newline$process/maps
+    done
   fi
   [ -e /proc/1/status ] || denied=1
   previous=
