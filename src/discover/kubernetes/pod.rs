@@ -121,7 +121,8 @@ impl PodInfo {
         let mut candidates = Vec::new();
         for container in lasting() {
             for (resource, amount) in held_by(container) {
-                *asks.entry(resource).or_default() += amount;
+                let asked: &mut u64 = asks.entry(resource).or_default();
+                *asked = asked.saturating_add(amount);
             }
             let candidate = Candidate::of(container, &spec, &status, status_of(&container.name), named.is_some());
             let holds = (candidate.devices > 0 || !candidate.claims.is_empty()) && !is_datapath_sidecar(container);
@@ -258,7 +259,7 @@ impl Candidate {
             || variables.family("env.JAX_").next().is_some();
         Self {
             name: container.name.clone(),
-            devices: held_by(container).values().sum(),
+            devices: held_by(container).into_values().fold(0, u64::saturating_add),
             claims: container
                 .resources
                 .iter()

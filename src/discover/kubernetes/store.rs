@@ -167,7 +167,7 @@ impl Store {
                 Some(Object::Claim(devices)) if *devices > 0 || container.running.is_some() => *devices,
                 _ => u64::from(name.contains("gpu") || name.contains("tpu")),
             };
-        container.devices + container.claims.iter().map(of_claim).sum::<u64>()
+        container.claims.iter().map(of_claim).fold(container.devices, u64::saturating_add)
     }
 
     /// The containers that are the pod's workloads.

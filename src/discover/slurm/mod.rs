@@ -141,7 +141,11 @@ fn gpus_in(list: &str) -> u64 {
     let gpus: Vec<Vec<&str>> = entries.filter(|parts| parts[0] == "gpu").collect();
     let count = |parts: &Vec<&str>| parts.last().and_then(|count| count.parse().ok()).unwrap_or(1);
     // A TRES list has the total and then each type.
-    if plain.contains('=') { gpus.iter().map(count).max().unwrap_or(0) } else { gpus.iter().map(count).sum() }
+    if plain.contains('=') {
+        gpus.iter().map(count).max().unwrap_or(0)
+    } else {
+        gpus.iter().map(count).fold(0, u64::saturating_add)
+    }
 }
 
 #[cfg(test)]
@@ -159,6 +163,7 @@ mod tests {
             ("gres/gpu", 1),
             ("cpu=4,gres/gpu=8,gres/gpu:h100=8", 8),
             ("gpu:0", 0),
+            ("gpu:a:18446744073709551615,gpu:b:2", u64::MAX),
             ("gpumem:8", 0),
             ("(null)", 0),
         ] {

@@ -151,7 +151,8 @@ in_lab! {
         assert_eq!(trial().statuses(), "mega-1:ok");
         crate::stage::sh("kubectl patch node mega-1 --subresource status -p '{\"status\": {\"capacity\": {\"nvidia.com/gpu.shared\": \"2\"}, \"allocatable\": {\"nvidia.com/gpu.shared\": \"2\"}}}'");
         spec["containers"][0]["resources"] = json!({"limits": {"nvidia.com/gpu.shared": "2"}});
-        spec["containers"][0]["volumeMounts"][0] = json!({"name": "nvidia", "mountPath": "/usr/local/nvidia/lib64", "subPath": "lib64"});
+        spec["volumes"].as_array_mut().unwrap().push(json!({"name": "empty", "emptyDir": {}}));
+        spec["containers"][0]["volumeMounts"].as_array_mut().unwrap().push(json!({"name": "empty", "mountPath": "/usr/local/nvidia/bin"}));
         spec["containers"][0]["command"][2] = "printf '#!/bin/sh\\necho Failed to initialize NVML: Unknown Error; exit 255\\n' >/bin/nvidia-smi; chmod +x /bin/nvidia-smi; exec train".into();
         // The kubelet admits the pod only once it has re-read its own capacity.
         crate::support::wait_until("the pod to be admitted", || {
@@ -159,7 +160,7 @@ in_lab! {
             crate::stage::apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "double", "namespace": "trial"}, "spec": spec}).to_string());
             !crate::stage::sh("kubectl -n trial wait --for condition=Ready pod/double --timeout 4s || true").is_empty()
         });
-        crate::support::wait_until("NCCL to be loaded", || crate::stage::sh("kubectl -n trial logs double").contains("ncclGetVersion"));
+        crate::support::wait_until("NCCL to be loaded", || crate::stage::sh("kubectl -n trial logs double").contains("ncclGetVersion=22602"));
         let report = trial();
         assert_eq!(report.blames("mega-1"), "nvidia-smi-failed shm-small");
         assert_eq!(report.findings("nvidia-smi-failed").next().unwrap()["groups"][0]["workloads"], json!(["trial/double/work"]));
