@@ -21,7 +21,7 @@ use crate::model::{ReadPlan, Scope, Severity, machine_type};
 
 /// What reports call the goldens that are embedded in the binary.
 pub const SHIPPED: &str = "shipped";
-const EVERY_TYPE: &str = "*";
+pub const EVERY_TYPE: &str = "*";
 
 #[derive(Clone, Debug)]
 pub struct Expectation {

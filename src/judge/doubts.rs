@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::golden::CHECK;
 use super::ledger::Ledger;
 use super::rules::near_miss;
-use crate::golden::{Expectation, Golden, Goldens, shipped_for};
+use crate::golden::{EVERY_TYPE, Expectation, Golden, Goldens, shipped_for};
 use crate::model::machine_type;
 
 pub fn note<'a>(ledger: &mut Ledger, goldens: &Goldens, in_use: impl Iterator<Item = &'a Golden>) {
@@ -20,7 +20,9 @@ pub fn note<'a>(ledger: &mut Ledger, goldens: &Goldens, in_use: impl Iterator<It
 
 fn misspelt_type(golden: &Golden, types: &BTreeSet<&str>) -> Option<String> {
     let written = &golden.machine_type;
-    if written == "*" || shipped_for(written).is_some() || types.iter().any(|name| machine_type::matches(written, name))
+    if written == EVERY_TYPE
+        || shipped_for(written).is_some()
+        || types.iter().any(|name| machine_type::matches(written, name))
     {
         return None;
     }

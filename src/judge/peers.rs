@@ -139,8 +139,8 @@ fn keys_that_vary<'a>(ledger: &Ledger<'a>, members: &[Subject]) -> Vec<&'a str> 
 fn compare_fact(ledger: &mut Ledger, members: &[Subject], key: &str, compare: Compare) {
     let sides = by_value(ledger, members, key);
     let is_spelling =
-        key.strip_prefix("env.").is_some_and(|name| environment::mean_the_same(name, sides.keys().copied()));
-    if sides.len() < 2 || is_spelling || differs_by_nature(&sides, members.len(), key, compare) {
+        || key.strip_prefix("env.").is_some_and(|name| environment::mean_the_same(name, sides.keys().copied()));
+    if sides.len() < 2 || is_spelling() || differs_by_nature(&sides, members.len(), key, compare) {
         return;
     }
     let fails = |member: &Subject| ledger.failing.get(member).is_some_and(|keys| keys.contains(&key));

@@ -13,8 +13,9 @@ mod rdma;
 mod settings;
 mod tpu;
 
-pub use settings::near_miss;
 use std::collections::HashMap;
+
+pub use settings::near_miss;
 
 use exam::{Exam, Fault};
 
