@@ -1,27 +1,25 @@
-//! SSH logins: how many start at once, which are kept warm, and which are never tried again.
+//! SSH logins: how many start at once, and which are never tried again.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::gate::Gate;
-use super::{Cadence, Settings, locked};
+use super::{Settings, locked};
 use crate::model::Target;
 use crate::model::nodeset::is_host_name;
 use crate::reach::ssh::{Destination, Master};
 use crate::reach::{Cause, Failure, Reaper, iap};
 
-const WARM: usize = 512;
 /// Past this, handshakes only wait for our own CPU, and healthy hosts time out.
 const HANDSHAKES: usize = 32;
 /// A default sshd starts to drop connections at 10 that have not logged in.
 const HANDSHAKES_A_JUMP_HOST: usize = 8;
 /// Each is a Python process for as long as it is open. Half of them may be kept warm.
-const TUNNELS: usize = 16;
+pub const TUNNELS: usize = 16;
 /// A handshake that takes longer waits for a dead node, not for a CPU, and gives up its place.
 const STALLED: Duration = Duration::from_secs(5);
 /// Where pod exec can cover, a firewall that drops SSH should not cost the whole deadline.
@@ -36,7 +34,7 @@ pub enum Path {
 
 pub struct Connection {
     pub master: Master,
-    tunnel: Option<OwnedSemaphorePermit>,
+    _tunnel: Option<OwnedSemaphorePermit>,
 }
 
 type Cached<T> = Mutex<HashMap<String, Arc<OnceCell<T>>>>;
@@ -44,8 +42,6 @@ type Cached<T> = Mutex<HashMap<String, Arc<OnceCell<T>>>>;
 pub struct Connections {
     settings: Settings,
     reaper: Arc<Reaper>,
-    room: usize,
-    warm: Mutex<HashMap<(String, Path), Connection>>,
     refused: Mutex<HashMap<(String, Path), Failure>>,
     handshakes: Semaphore,
     tunnels: Arc<Semaphore>,
@@ -56,24 +52,11 @@ pub struct Connections {
     gates: [Gate; 2],
 }
 
-/// Raises the limit on descriptors as far as it goes, and returns it.
-pub fn descriptor_limit() -> usize {
-    let limit = getrlimit(Resource::Nofile);
-    let wanted = limit.maximum.map_or(10_240, |maximum| maximum.min(65_536));
-    if limit.current.is_some_and(|current| current < wanted) {
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit });
-    }
-    getrlimit(Resource::Nofile).current.and_then(|current| current.try_into().ok()).unwrap_or(usize::MAX)
-}
-
 impl Connections {
-    /// `descriptors` is how many the warm connections may take, at two each.
-    pub fn new(settings: &Settings, reaper: Arc<Reaper>, descriptors: usize) -> Self {
+    pub fn new(settings: &Settings, reaper: Arc<Reaper>) -> Self {
         Self {
-            room: if settings.cadence == Cadence::Once { 0 } else { WARM.min(descriptors / 2) },
             settings: settings.clone(),
             reaper,
-            warm: Mutex::default(),
             refused: Mutex::default(),
             handshakes: Semaphore::new(HANDSHAKES),
             tunnels: Arc::new(Semaphore::new(TUNNELS)),
@@ -84,22 +67,8 @@ impl Connections {
         }
     }
 
-    pub fn take_warm(&self, node: &str, path: Path) -> Option<Connection> {
-        locked(&self.warm).remove(&(node.into(), path))
-    }
-
-    /// A full pool keeps those that it has: a sweep would push every one out before its next use.
-    pub fn keep(&self, node: &str, path: Path, connection: Connection) {
-        let mut warm = locked(&self.warm);
-        let has_room_for_tunnel = || warm.values().filter(|kept| kept.tunnel.is_some()).count() < TUNNELS / 2;
-        if warm.len() < self.room && (connection.tunnel.is_none() || has_room_for_tunnel()) {
-            warm.insert((node.into(), path), connection);
-        }
-    }
-
     pub fn forget(&self, node: &str) {
         for path in [Path::Direct, Path::Tunnel] {
-            self.take_warm(node, path);
             locked(&self.refused).remove(&(node.into(), path));
         }
     }
@@ -135,7 +104,7 @@ impl Connections {
         {
             locked(&self.refused).insert(key, refusal.clone());
         }
-        opened.map(|(master, deadline)| (Connection { master, tunnel }, deadline))
+        opened.map(|(master, deadline)| (Connection { master, _tunnel: tunnel }, deadline))
     }
 
     async fn log_in(&self, target: &Target, path: Path, has_fallback: bool) -> Result<(Master, Instant), Failure> {
@@ -178,7 +147,7 @@ impl Connections {
             std::future::pending().await
         };
         let route = if path == Path::Tunnel { "iap" } else { "ssh" };
-        let silent = || Failure::new(Cause::Unreachable, format!("{route}: no answer in {} s", patience.as_secs_f32()));
+        let silent = || Failure::silence(route, patience);
         tokio::select! {
             master = timeout_at(deadline.min(Instant::now() + patience), attempts) => Ok((master.map_err(|_| silent())??, deadline)),
             never = give_way => never,

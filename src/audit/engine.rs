@@ -126,7 +126,7 @@ impl Engine {
         }
         let was_listed = self.fleet.inventory.listing == Listing::Done;
         let difference = self.fleet.update(inventory);
-        difference.gone.iter().for_each(|node| self.routes.connections.forget(node));
+        difference.gone.iter().for_each(|node| self.routes.forget(node));
         if let Ok(Some(id)) = self.settings.selection.focus(&self.fleet.inventory.jobs) {
             self.focus = self.fleet.inventory.jobs.iter().find(|job| job.id == id).cloned();
         }

@@ -8,8 +8,10 @@ mod fleet;
 mod gate;
 mod goldens;
 mod inference;
+mod pool;
 mod replay;
 mod routes;
+mod runner;
 mod schedule;
 mod srun_batches;
 
@@ -19,6 +21,7 @@ use std::time::Duration;
 pub use engine::start;
 pub use goldens::Judge;
 pub use replay::replay;
+pub use runner::script;
 use tokio::sync::{mpsc, watch};
 
 use crate::model::{Report, Selection};

@@ -2,23 +2,24 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::Duration;
 
 use futures::future::{Either, join_all, select};
 use tokio::sync::Semaphore;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
 use super::answer::{Answer, Attempt, Attempts};
-use super::connections::{Connections, Path, descriptor_limit};
+use super::connections::{Connections, Path};
 use super::debug_fleet::DebugFleet;
 use super::gate::Gate;
+use super::pool::{Pool, descriptor_limit};
+use super::runner::Run;
 use super::srun_batches::SrunBatches;
 use super::{Settings, Via, locked, nonce};
 use crate::discover::SharedClient;
 use crate::model::{Container, ReadPlan, Target, WorkloadSource};
-use crate::probe::{self, Probe, Reading, View};
+use crate::probe::{Probe, View};
 use crate::reach::debug_pod::{self, DebugPods};
-use crate::reach::{Cause, Failure, Reaper, Script, Shell, iap};
+use crate::reach::{Cause, Failure, Place, Reaper, Shell, iap};
 
 /// One read holds a master's pipe and pidfd, a mux socket, three pipes, and a websocket or two.
 const DESCRIPTORS_A_READ: usize = 12;
@@ -31,16 +32,13 @@ pub struct Routes {
     reaper: Arc<Reaper>,
     client: SharedClient,
     has_gcloud: bool,
-    pub connections: Connections,
+    connections: Connections,
+    pool: Mutex<Pool>,
     srun: SrunBatches,
     debug_fleet: OnceLock<DebugFleet>,
     execs: Semaphore,
     /// By namespace, as the right to exec is.
     exec_gates: Mutex<HashMap<String, Arc<Gate>>>,
-}
-
-pub fn script(probe: &Probe, deadline: Duration) -> Script {
-    Script { text: probe.script(deadline), end_marker: probe.end_marker(), max_bytes: probe::MAX_BYTES }
 }
 
 impl Routes {
@@ -54,11 +52,8 @@ impl Routes {
             concurrency: if settings.via == Via::Srun { usize::MAX } else { concurrency },
             client,
             has_gcloud: iap::is_available(),
-            connections: Connections::new(
-                settings,
-                reaper.clone(),
-                descriptors.saturating_sub(concurrency * DESCRIPTORS_A_READ),
-            ),
+            connections: Connections::new(settings, reaper.clone()),
+            pool: Mutex::new(Pool::new(settings, descriptors.saturating_sub(concurrency * DESCRIPTORS_A_READ))),
             srun: SrunBatches::new(reaper.clone()),
             reaper,
             debug_fleet: OnceLock::new(),
@@ -104,6 +99,11 @@ impl Routes {
         self.connections.complaints().chain(exec).chain(debug).map(|failure| failure.in_full()).collect()
     }
 
+    pub fn forget(&self, node: &str) {
+        self.connections.forget(node);
+        locked(&self.pool).forget(node);
+    }
+
     pub fn forgive(&self) {
         self.connections.forgive();
         locked(&self.exec_gates).clear();
@@ -112,11 +112,12 @@ impl Routes {
     /// Host and containers are read at the same time. `early` gets what the first of them to answer knows.
     pub async fn read(&self, target: &Target, plan: &ReadPlan, early: impl FnOnce(Answer)) -> Answer {
         let by_exec = matches!(self.settings.via, Via::Auto | Via::Exec);
+        locked(&self.pool).forget_ended_containers(target);
         let host = std::pin::pin!(self.read_host(target, plan));
         let containers = target.access.containers().iter().zip(&target.node.workloads).filter(|_| by_exec);
         let containers = join_all(containers.map(|(container, workload)| {
             let devices = workload.facts.get("devices.held").number().unwrap_or(0);
-            self.read_container(container, Probe::new(plan, View::Container { devices }, nonce()))
+            self.read_container(target, container, Probe::new(plan, View::Container { devices }, nonce()))
         }));
         let mut attempts = Attempts::default();
         match select(host, containers).await {
@@ -138,7 +139,8 @@ impl Routes {
         // A node that did not answer within its deadline gets no second one.
         let is_worth_a_look = by_exec && !attempts.has_reading() && target.access.warning.is_none();
         if let Some(lookout) = target.access.lookout.as_ref().filter(|_| is_worth_a_look) {
-            attempts.lookout = Some(self.read_container(lookout, Probe::new(plan, View::Lookout, nonce())).await);
+            attempts.lookout =
+                Some(self.read_container(target, lookout, Probe::new(plan, View::Lookout, nonce())).await);
         }
         attempts.answer(target, plan)
     }
@@ -154,7 +156,7 @@ impl Routes {
         Some(match self.settings.via {
             _ if target.node.orchestrator == "local" => {
                 let deadline = Instant::now() + self.settings.timeout;
-                self.with_sudo(Shell::Local(&self.reaper), &probe, deadline).await
+                self.run(Place::Local(&self.reaper), &probe, deadline).on_host(&mut None).await
             }
             _ if target.access.is_gone => Err(Failure::new(Cause::Unreachable, "there is no machine to read")),
             Via::Exec => return None,
@@ -195,16 +197,20 @@ impl Routes {
     async fn read_over_ssh(&self, target: &Target, probe: &Probe<'_>, path: Path) -> Attempt {
         let has_fallback =
             self.settings.via == Via::Auto && (path == Path::Tunnel || target.node.orchestrator == "kubernetes");
-        let mut warm = self.connections.take_warm(&target.node.name, path);
+        let mut warm = locked(&self.pool).take_login(&target.node.name, path);
         loop {
             let was_warm = warm.is_some();
-            let (connection, deadline) = match warm.take() {
-                Some(connection) => (connection, Instant::now() + self.settings.timeout),
-                None => self.connections.open(target, path, has_fallback).await?,
+            let ((connection, mut shell), deadline) = if let Some(login) = warm.take() {
+                (login, Instant::now() + self.settings.timeout)
+            } else {
+                let (connection, deadline) = self.connections.open(target, path, has_fallback).await?;
+                ((connection, None), deadline)
             };
-            let attempt = self.with_sudo(Shell::Ssh(&connection.master), probe, deadline).await;
+            let attempt = self.run(Place::Ssh(&connection.master), probe, deadline).on_host(&mut shell).await;
             match &attempt {
-                Ok(reading) if reading.problem.is_none() => self.connections.keep(&target.node.name, path, connection),
+                Ok(reading) if reading.problem.is_none() => {
+                    locked(&self.pool).keep_login(&target.node.name, path, (connection, shell));
+                }
                 // The node may only have restarted its sshd since the last sweep.
                 Err(failure) if was_warm && failure.cause == Cause::Lost => continue,
                 _ => {}
@@ -213,37 +219,21 @@ impl Routes {
         }
     }
 
-    /// Where sudo is refused, what an ordinary user may read is still worth having.
-    async fn with_sudo(&self, shell: Shell<'_>, probe: &Probe<'_>, deadline: Instant) -> Attempt {
-        match self.run(shell, self.settings.sudo, probe, deadline).await {
-            Err(refusal) if refusal.cause == Cause::Sudo && self.settings.sudo => {
-                Ok(Reading { without_root: Some(refusal.in_full()), ..self.run(shell, false, probe, deadline).await? })
-            }
-            attempt => attempt,
-        }
+    fn run<'a>(&'a self, place: Place<'a>, probe: &'a Probe<'a>, deadline: Instant) -> Run<'a> {
+        Run { settings: &self.settings, place, probe, deadline }
     }
 
-    /// A reading of whatever arrived in time, or the failure if the probe never started.
-    async fn run(&self, shell: Shell<'_>, sudo: bool, probe: &Probe<'_>, deadline: Instant) -> Attempt {
-        let (script, mut output) = (script(probe, self.settings.timeout), Vec::new());
-        let late = || {
-            Failure::new(
-                Cause::Unreachable,
-                format!("{}: no answer in {} s", shell.route(), self.settings.timeout.as_secs_f32()),
-            )
-        };
-        match timeout_at(deadline, shell.run(sudo, &script, &mut output)).await.unwrap_or_else(|_| Err(late())) {
-            Err(failure) if !probe.started(&output) => Err(failure),
-            outcome => Ok(probe.interpret(&output, outcome.err().map(|failure| failure.what).as_deref())),
-        }
-    }
-
-    async fn read_container(&self, container: &Container, probe: Probe<'_>) -> Attempt {
+    async fn read_container(&self, target: &Target, container: &Container, probe: Probe<'_>) -> Attempt {
         let gate = locked(&self.exec_gates).entry(container.namespace.clone()).or_default().clone();
         let pass = gate.enter().await?;
         let _turn = self.execs.acquire().await;
-        let attempt = self.exec(container, &["sh", "-s"], &probe, Instant::now() + self.settings.timeout).await;
+        let mut shell = locked(&self.pool).take_exec(&target.node.name, container);
+        let deadline = Instant::now() + self.settings.timeout;
+        let attempt = self.exec(container, &["sh", "-s"], &probe, deadline, &mut shell).await;
         pass.record(attempt.as_ref().err(), false);
+        if let Some(shell) = shell {
+            locked(&self.pool).keep_exec(&target.node.name, container, shell);
+        }
         attempt
     }
 
@@ -254,20 +244,20 @@ impl Routes {
             .filter(|_| target.access.warning.is_none() && target.node.orchestrator == "kubernetes");
         let fleet = fleet.ok_or_else(|| Failure::new(Cause::Unreachable, "debug-pod: no pod can start there"))?;
         let deadline = Instant::now() + self.settings.timeout;
-        self.exec(&fleet.container(&target.node.name, deadline).await?, debug_pod::COMMAND, &probe, deadline).await
+        self.exec(&fleet.container(&target.node.name, deadline).await?, debug_pod::COMMAND, &probe, deadline, &mut None)
+            .await
     }
 
-    async fn exec(&self, container: &Container, command: &[&str], probe: &Probe<'_>, deadline: Instant) -> Attempt {
+    async fn exec(
+        &self,
+        container: &Container,
+        command: &[&str],
+        probe: &Probe<'_>,
+        deadline: Instant,
+        kept: &mut Option<Shell>,
+    ) -> Attempt {
         let client =
             self.client.get().ok_or_else(|| Failure::new(Cause::Other, "exec: there is no Kubernetes cluster"))?;
-        loop {
-            let pause = Duration::from_millis(fastrand::u64(300..1000));
-            match self.run(Shell::Pod(client, container, command), false, probe, deadline).await {
-                Err(failure) if failure.cause == Cause::Busy && Instant::now() + 2 * pause < deadline => {
-                    tokio::time::sleep(pause).await;
-                }
-                attempt => return attempt,
-            }
-        }
+        self.run(Place::Pod(client, container, command), probe, deadline).in_pod(kept).await
     }
 }

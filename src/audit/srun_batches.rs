@@ -60,7 +60,7 @@ impl SrunBatches {
 
     async fn run(&self, allocation: &Allocation, mut batch: Waiting, plan: &ReadPlan, settings: &Settings) {
         let probe = Probe::new(plan, View::Host, super::nonce());
-        let script = super::routes::script(&probe, settings.timeout);
+        let script = super::script(&probe, settings.timeout);
         let nodes: Vec<String> = batch.keys().cloned().collect();
         let deliver = |node: &str, output: Vec<u8>| {
             if let Some(tell) = probe.started(&output).then(|| batch.remove(node)).flatten() {

@@ -44,7 +44,8 @@ impl Page {
 }
 
 fn probe(view: View) -> String {
-    Probe::new(&ReadPlan::default(), view, "SECTION".into()).script(Duration::from_secs(30))
+    let plan = ReadPlan::default();
+    crate::audit::script(&Probe::new(&plan, view, "SECTION".into()), Duration::from_secs(30)).whole()
 }
 
 fn table(header: &[&str], rows: impl Iterator<Item = String>) -> String {

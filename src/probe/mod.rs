@@ -20,6 +20,7 @@ use std::time::Duration;
 
 use evidence::Evidence;
 pub use evidence::MAX_BYTES;
+pub use script::FUNCTIONS;
 
 use crate::model::{Fact, Facts, ReadPlan, Scope, catalog};
 
@@ -92,9 +93,9 @@ impl<'a> Probe<'a> {
         Self { has_devices: false, ..self }
     }
 
-    /// The text for `sh -s`. Its steps share out `deadline`.
-    pub fn script(&self, deadline: Duration) -> String {
-        script::render(self, deadline)
+    /// What follows [`FUNCTIONS`] on the stdin of `sh -s`, up to the end of its line. Its steps share out `deadline`.
+    pub fn call(&self, deadline: Duration) -> String {
+        script::call(self, deadline)
     }
 
     /// The bytes that close a whole output.

@@ -18,14 +18,15 @@ const FILES: [&str; 6] = [
     include_str!("shell/main.sh"),
 ];
 
-/// Without comments and indentation: bash reads a piped script one byte at a time.
-static BODY: LazyLock<String> = LazyLock::new(|| {
+/// The same for every run. Without comments and indentation: bash reads a piped script one byte at a time.
+pub static FUNCTIONS: LazyLock<String> = LazyLock::new(|| {
     let lines = FILES.iter().flat_map(|file| file.lines()).map(str::trim_start);
     let code: Vec<&str> = lines.filter(|line| !line.is_empty() && !line.starts_with('#')).collect();
     format!("{}\n{}\n", secret_test(), code.join("\n"))
 });
 
-pub fn render(probe: &Probe, deadline: Duration) -> String {
+/// One run's settings, and the call of `main`. No child may read what follows on stdin.
+pub fn call(probe: &Probe, deadline: Duration) -> String {
     let Probe { plan, view, nonce, has_devices } = probe;
     let (place, scope, containers): (_, _, &[String]) = match view {
         View::Host => ("host", "processes", &[]),
@@ -44,8 +45,8 @@ pub fn render(probe: &Probe, deadline: Duration) -> String {
     format!(
         "nonce={nonce} place={place} scope={scope} patience={patience} has_devices={has_devices} start_of_heading='\x01'\n\
          containers='{containers}' modules='{modules}' sysctls='{sysctls}' known_branches='{branches}'\n\
-         is_wanted() {{ case $1 in ''|{wanted}) ;; *) return 1 ;; esac; }}\n{}",
-        *BODY
+         is_wanted() {{ case $1 in ''|{wanted}) ;; *) return 1 ;; esac; }}\n\
+         main </dev/null 2>/dev/null"
     )
 }
 

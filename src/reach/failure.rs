@@ -1,5 +1,9 @@
 //! Why a route did not deliver.
 
+use tokio::io::{AsyncRead, AsyncReadExt};
+
+const KEPT_COMPLAINTS: usize = 16 << 10;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
     /// The name does not resolve. An address may still work.
@@ -32,6 +36,10 @@ impl Failure {
         Self { cause, what: what.into(), remedy: None }
     }
 
+    pub fn silence(route: &str, waited: std::time::Duration) -> Self {
+        Self::new(Cause::Unreachable, format!("{route}: no answer in {} s", waited.as_secs_f32()))
+    }
+
     pub fn remedy(self, remedy: impl Into<String>) -> Self {
         Self { remedy: Some(remedy.into()), ..self }
     }
@@ -44,4 +52,13 @@ impl Failure {
 /// The last line of a program's complaints, which is the one that tells.
 pub fn last_line(stderr: &str) -> String {
     stderr.lines().map(str::trim).rfind(|line| !line.is_empty()).unwrap_or_default().chars().take(200).collect()
+}
+
+/// Reads to the end, and keeps only the last of it.
+pub async fn keep_tail(mut source: impl AsyncRead + Unpin, tail: &mut Vec<u8>) {
+    let mut chunk = vec![0; 2048];
+    while let Ok(length @ 1..) = source.read(&mut chunk).await {
+        tail.extend_from_slice(&chunk[..length]);
+        tail.drain(..tail.len().saturating_sub(KEPT_COMPLAINTS));
+    }
 }

@@ -1,45 +1,36 @@
 //! A shell in a container, over the API server's websocket.
 
-use std::time::Duration;
-
+use futures::FutureExt;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::AttachParams;
 use kube::{Api, Client};
 
-use super::exchange::{Ending, exchange};
-use super::{Cause, Failure, Script};
+use super::{Cause, Failure, Shell};
 use crate::model::Container;
 
 const PIPE_BYTES: usize = 64 << 10;
 
-pub async fn run(
-    client: &Client,
-    container: &Container,
-    command: &[&str],
-    script: &Script,
-    output: &mut Vec<u8>,
-) -> Result<(), Failure> {
+pub async fn start_shell(client: &Client, container: &Container, command: &[&str]) -> Result<Shell, Failure> {
     let pipes = AttachParams::default().container(&container.name).stdin(true).stdout(true).stderr(true);
     let pipes = pipes.max_stdin_buf_size(PIPE_BYTES).max_stdout_buf_size(PIPE_BYTES);
     let pods: Api<Pod> = Api::namespaced(client.clone(), &container.namespace);
     let mut process =
         pods.exec(&container.pod, command.iter().copied(), &pipes).await.map_err(|error| refusal(&error, container))?;
-    let (Some(stdin), Some(stdout), Some(stderr), Some(status)) =
-        (process.stdin(), process.stdout(), process.stderr(), process.take_status())
-    else {
-        return Err(Failure::new(Cause::Other, "exec: it has no pipes"));
-    };
-    let stderr = match exchange(script, stdin, stdout, stderr, output).await {
-        Ending::CutShort(stderr) => stderr,
-        ending => return ending.into_result("exec"),
-    };
+
     // The kubelet's own failures arrive after the upgrade, as a status.
-    let status = tokio::time::timeout(Duration::from_millis(200), status).await.ok().flatten();
-    let message = status.and_then(|status| status.message).unwrap_or_default();
-    if output.len() < 1024 && is_missing_shell(&format!("{message} {stderr} {}", String::from_utf8_lossy(output))) {
-        return Err(no_shell());
-    }
-    Ending::CutShort(format!("{stderr}\n{message}")).into_result("exec")
+    let status = process.take_status();
+    let verdict = |said: String| {
+        async move {
+            if is_missing_shell(&said) {
+                return Some(no_shell());
+            }
+            let message = status?.await?.message?;
+            Some(if is_missing_shell(&message) { no_shell() } else { super::shell::cut_short("exec", &message) })
+        }
+        .boxed()
+    };
+    let shell = Shell::new("exec", process.stdin(), process.stdout(), process.stderr(), process)?;
+    Ok(shell.explained_by(Box::new(verdict)))
 }
 
 fn is_missing_shell(message: &str) -> bool {

@@ -7,8 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 
-use super::exchange::keep_tail;
-use super::failure::last_line;
+use super::failure::{keep_tail, last_line};
 use super::reaper::Supervised;
 use super::{Cause, Failure, Reaper, Script};
 use crate::model::nodeset;
@@ -94,7 +93,7 @@ pub async fn run(
     let mut finish = |(node, encoded): (String, String)| {
         deliver(&node, STANDARD.decode(&encoded[..encoded.len() / 4 * 4]).unwrap_or_default());
     };
-    let send = async move { stdin.write_all(script.text.as_bytes()).await };
+    let send = async move { stdin.write_all(script.whole().as_bytes()).await };
     let receive = async {
         let (mut stdout, mut line) = (BufReader::new(stdout), Vec::new());
         while let Ok(1..) = (&mut stdout).take(LONGEST_LINE).read_until(b'\n', &mut line).await {
@@ -123,7 +122,7 @@ pub async fn run(
         let _ = tokio::time::timeout(Duration::from_secs(1), srun.0.wait()).await;
     }
     match last_line(&String::from_utf8_lossy(&complaints)).trim_start_matches("srun: ").trim_start_matches("error: ") {
-        _ if !in_time => Failure::new(Cause::Unreachable, format!("srun: no answer in {} s", deadline.as_secs_f32())),
+        _ if !in_time => Failure::silence("srun", deadline),
         "" => Failure::new(Cause::Lost, "srun: the output was cut short"),
         line if line.contains("permission denied") || line.contains("Access") => {
             Failure::new(Cause::RefusedHere, "srun: the node runs another user's job")

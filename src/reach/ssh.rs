@@ -4,13 +4,13 @@
 
 use std::path::PathBuf;
 use std::process::Stdio;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use super::exchange::{exchange, keep_tail};
-use super::failure::last_line;
+use super::failure::{keep_tail, last_line};
 use super::reaper::{Supervised, WithChildren};
-use super::{Cause, Failure, Reaper, Script};
+use super::{Cause, Failure, Reaper, Shell};
 use crate::model::nodeset::is_host_name;
 
 /// Nothing here touches ciphers, keys or host-key checks.
@@ -97,7 +97,7 @@ impl Login {
 
 /// One login to one node, kept open for re-reads.
 pub struct Master {
-    session: openssh::Session,
+    session: Arc<openssh::Session>,
     _process: WithChildren,
 }
 
@@ -128,8 +128,10 @@ impl Master {
         let mut stderr = client.stderr.take().ok_or_else(|| Failure::new(Cause::Other, "ssh: it has no pipes"))?;
         let mut complaints = Vec::new();
         let logged_in = async {
+            let started = tokio::time::Instant::now();
             while !socket.exists() {
-                tokio::time::sleep(Duration::from_millis(10)).await;
+                // A slow handshake is short of CPU, which looking often would take from it.
+                tokio::time::sleep((started.elapsed() / 20).max(Duration::from_millis(5))).await;
             }
         };
         let ended = async {
@@ -147,20 +149,14 @@ impl Master {
             return Err(explain(&complaints).unwrap_or_else(|| classify(&complaints)));
         }
         tokio::spawn(async move { tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await });
-        Ok(Self { session: openssh::Session::resume_mux(socket.into(), None), _process: process })
+        Ok(Self { session: Arc::new(openssh::Session::resume_mux(socket.into(), None)), _process: process })
     }
 
-    pub async fn run(&self, sudo: bool, script: &Script, output: &mut Vec<u8>) -> Result<(), Failure> {
-        let lost = || Failure::new(Cause::Lost, "ssh: the connection was lost");
-        let mut command = self.session.raw_command(super::shell::words(sudo).join(" "));
+    pub async fn start_shell(&self, sudo: bool) -> Result<Shell, Failure> {
+        let mut command = self.session.clone().arc_raw_command(super::shell::words(sudo).join(" "));
         command.stdin(openssh::Stdio::piped()).stdout(openssh::Stdio::piped()).stderr(openssh::Stdio::piped());
-        let mut shell = command.spawn().await.map_err(|_| lost())?;
-        let (Some(stdin), Some(stdout), Some(stderr)) =
-            (shell.stdin().take(), shell.stdout().take(), shell.stderr().take())
-        else {
-            return Err(lost());
-        };
-        exchange(script, stdin, stdout, stderr, output).await.into_result("ssh")
+        let mut child = command.spawn().await.map_err(|_| Failure::new(Cause::Lost, "ssh: the connection was lost"))?;
+        Shell::new("ssh", child.stdin().take(), child.stdout().take(), child.stderr().take(), child)
     }
 }
 

@@ -1,10 +1,9 @@
 # What every step of the probe shares: framing, deadlines, and safe paths.
-# script.rs puts the settings and the functions is_wanted and is_secret before this file.
+# script.rs adds the settings, the functions is_wanted and is_secret, and the call of main.
 # The files of this folder are joined into one script, and are checked as one.
-# -ef is in POSIX since 2024. Lists are split at newlines with globbing off, and steps are called by name.
-# shellcheck shell=sh disable=SC3013,SC2086,SC2013,SC2015,SC2317,SC2329
-: "${nonce?}" "${place?}" "${scope?}" "${containers?}" "${modules?}" "${sysctls?}" "${known_branches?}" "${patience?}"
-: "${start_of_heading?}" "${has_devices?}"
+# -ef is in POSIX since 2024. Lists are split at newlines with globbing off, steps are called by name,
+# and the settings are assigned elsewhere.
+# shellcheck shell=sh disable=SC3013,SC2086,SC2013,SC2015,SC2154,SC2317,SC2329
 
 newline='
 '
@@ -84,6 +83,13 @@ find_loader_dirs() {
   done
 }
 
+# FILE PATTERN -> $matches, that file of every process. Among many, one grep leaves only those that have the pattern.
+each_process() {
+  expand /proc/ "[0-9]*/$1"
+  set -- "$2" $matches
+  [ $# -le 100 ] || matches=$(grep -lE "$@")
+}
+
 # PID -> $children
 find_children() {
   children=
@@ -111,21 +117,30 @@ kill_tree() {
   kill -KILL "$1"
 }
 
-# SECONDS STEP. We wait for the timer, which the step ends: a step stuck in the kernel cannot be waited for.
+# SECONDS STEP [NEXT_STEP]. We wait for the timer, which the steps end: one stuck in the kernel cannot be waited for.
+# Two steps share a process and a timer, unless the first hangs. Descriptor 9 shows that it has not.
 bounded() {
   sleep "$1" >/dev/null &
   timer=$!
   (
     trap 'kill $timer' EXIT
     trap exit PIPE TERM
-    "$2"
-    section finished "$2"
-  ) &
+    shift
+    for step; do
+      "$step"
+      outcome=$?
+      section finished "$step"
+      exec 9</dev/null
+    done
+    exit $outcome
+  ) 9<&- &
   job=$!
   wait $timer || { wait $job; return; }
+  [ ! -e /proc/$job/fd/9 ] || set -- "$1" "${3-$2}"
   kill -TERM $job
   kill_leaves $job
   sleep 0.1
   ! kill -0 $job || kill_tree $job
   section late "$2"
+  [ $# -gt 2 ] && bounded "$1" "$3"
 }

@@ -126,24 +126,24 @@ read_installed() {
 
 # Whether a reader of the driver that an earlier probe killed is still there. Each new one would stay too.
 driver_is_stuck() {
-  expand /proc/ '[0-9]*/comm'
+  each_process comm '^(nvidia-smi|grep)$'
+  files=
   for comm in $matches; do
     read -r name <"$comm" || continue
-    case $name in nvidia-smi | grep) ;; *) continue ;; esac
-    # A killed process that is healthy is gone within the moment between these two looks.
-    grep -qE '^(Shd|Sig)Pnd:.*[13579bdf]..$' "${comm%comm}status" || continue
-    sleep 0.1
-    grep -q '^State:.D' "${comm%comm}status" && return
+    case $name in nvidia-smi | grep) files=$files$newline${comm%comm}status ;; esac
   done
-  return 1
+  [ -n "$files" ] && files=$(grep -lE '^(Shd|Sig)Pnd:.*[13579bdf]..$' $files)
+  # A killed process that is healthy is gone within the moment between these two looks.
+  [ -n "$files" ] && sleep 0.1 && grep -q '^State:.D' $files
 }
 
 # Output is captured, so that a process that cannot be killed does not hold the connection's pipes.
+# It fails if the driver is stuck. A shell that is kept for another read remembers that it was not.
 read_driver() {
   [ -d /proc/driver/nvidia ] || [ -d /sys/module/nvidia ] || [ -e /dev/nvidiactl ] || return 0
-  if driver_is_stuck; then
+  if [ -z "${driver_answered-}" ] && driver_is_stuck; then
     section stuck
-    return
+    return 1
   fi
   section asking-driver
   expand /proc/driver/nvidia/gpus/ '*/information'

@@ -1,19 +1,27 @@
 # Reads versions and ABI names out of libraries, without running them or copying them off the node.
 
-marks='==> /.* <==$|[NR]CCL version (: )?[0-9][0-9A-Za-z.+_-]*|ncclNetPlugin_v[0-9]+'
+banner='[NR]CCL version (: )?[0-9][0-9A-Za-z.+_-]*'
+marks="==> /.* <==\$|$banner|ncclNetPlugin_v[0-9]+"
 marks="$marks|aws-ofi-nccl [0-9][0-9A-Za-z._-]*|GPUDirectTCPX ver\\. [0-9][0-9.]*|gIB v[0-9][0-9.]*"
+# Every match of those two patterns has one of these texts.
+banner_clues="CCL version 2${newline}CCL version 3${newline}CCL version : "
+clues="==> /${newline}CCL version ${newline}ncclNetPlugin_v${newline}aws-ofi-nccl ${newline}TCPX ver${newline}gIB v"
 queued='' queued_nccl='' scanned=''
 
-# BYTES PATTERN OPTIONS FILE... Busybox's grep misses matches in binary data; its lack of -b gives it away.
+# MIB PATTERN CLUES OPTIONS FILE... -> $found. Busybox's grep misses matches among NULs; its lack of -b gives it away.
 find_marks() {
-  bytes=$1 pattern=$2 options=$3
-  shift 3
-  if [ -z "${needs_strings-}" ]; then
-    found=$(head -c "$bytes" "$@" /dev/null | grep -ab "$options" "$pattern")
+  size=$1 pattern=$2 texts=$3 options=$4
+  shift 4
+  [ ! /bin/grep -ef /bin/busybox ] || [ -e /usr/bin/grep ] || has_small_tools=yes
+  if [ -z "${has_small_tools-}" ]; then
+    found=$(head -c $((size * 1048576)) "$@" /dev/null | grep -boE "$options" "$pattern")
     [ $? -lt 2 ] && return
-    needs_strings=yes
+    has_small_tools=yes
   fi
-  found=$(head -c "$bytes" "$@" /dev/null | strings -n 10 | grep "$options" "$pattern")
+  # Its head, strings and regular expressions each take longer than all of this.
+  found=$(command -v dd >/dev/null && for file; do
+    { printf '\n==> %s <==\n' "$file" && dd bs=65536 count=$((size * 16)); } <"$file"
+  done | tr '\000' '\001' | grep -F "$options" "$texts" | grep -oE "$options" "$pattern")
 }
 
 # KIND SHOWN_PATH FILE: names a library, and has its file scanned unless that was done under another name.
@@ -30,14 +38,14 @@ library() {
 # NCCL states its version under 2 MB into a file of hundreds, so only one that does not is searched further.
 scan_libraries() {
   [ -n "$queued" ] || return 0
-  find_marks 3145728 "$marks" -oE $queued
+  find_marks 3 "$marks" "$clues" -a $queued
   section marks
   printf '%s\n' "$found"
   shallow=$found
   for nccl in $queued_nccl; do
     own=${shallow#*"==> $nccl <=="}
     case ${own%%'==> '*} in *'CCL version '*) continue ;; esac
-    find_marks 536870912 '[NR]CCL version (: )?[0-9][0-9A-Za-z.+_-]*' -oEm1 "$nccl"
+    find_marks 512 "$banner" "$banner_clues" -am1 "$nccl"
     section marks
     printf '==> %s <==\n%s\n' "$nccl" "$found"
   done

@@ -25,22 +25,13 @@ find_candidates() {
   candidates='' denied=''
   if [ -n "$containers" ]; then
     expand /proc/ '[0-9]*/cgroup'
-    files=
-    for line in $(grep -lF "$containers" $matches); do
-      take_pid "$line" && files=$files$newline/proc/$pid/maps
-    done
+    matches=$(grep -lF "$containers" $matches)
   else
-    expand /proc/ '[0-9]*'
-    # Listing a process's mappings is the probe's largest cost, and a busy login node is mostly sshd.
-    sshd=/usr/sbin/sshd
-    for session in /usr/lib/openssh/sshd-session /usr/libexec/openssh/sshd-session; do
-      [ ! -f $session ] || sshd=$session
-    done
-    files=
-    for process in $matches; do
-      [ "$process/exe" -ef $sshd ] || files=$files$newline$process/maps
-    done
+    # Listing mappings is the probe's largest cost. A CUDA context, NCCL and libtpu each take far over 10,000 pages.
+    each_process statm '^[0-9]{5}'
   fi
+  files=
+  for line in $matches; do files=$files$newline${line%/*}/maps; done
   [ -e /proc/1/status ] || denied=1
   previous=
   for line in $(grep -HE "$mappings" $files /dev/null 2>&1); do

@@ -52,9 +52,14 @@ take_header() {
 
 read_environments() {
   files='' unread="$newline$*$newline"
-  for pid; do files=$files$newline/proc/$pid/environ; done
   # A newline inside a value becomes \001, so that no part of a secret can pass for a variable.
-  for line in $(head -c 1048576 $files /dev/null | tr '\n\000' '\001\n'); do
+  if [ $# = 1 ]; then
+    found=$(tr '\n\000' '\001\n' <"/proc/$1/environ") && found="==> /proc/$1/environ <==$start_of_heading$found"
+  else
+    for pid; do files=$files$newline/proc/$pid/environ; done
+    found=$(head -c 1048576 $files | tr '\n\000' '\001\n')
+  fi
+  for line in $found; do
     if take_header; then
       section environ "$owner"
       # A process that sets its title overwrites its environment from the start.
