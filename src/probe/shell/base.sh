@@ -83,13 +83,6 @@ find_loader_dirs() {
   done
 }
 
-# FILE PATTERN -> $matches, that file of every process. Among many, one grep leaves only those that have the pattern.
-each_process() {
-  expand /proc/ "[0-9]*/$1"
-  set -- "$2" $matches
-  [ $# -le 100 ] || matches=$(grep -lE "$@")
-}
-
 # PID -> $children
 find_children() {
   children=

@@ -126,7 +126,10 @@ read_installed() {
 
 # Whether a reader of the driver that an earlier probe killed is still there. Each new one would stay too.
 driver_is_stuck() {
-  each_process comm '^(nvidia-smi|grep)$'
+  expand /proc/ '[0-9]*/comm'
+  set -- $matches
+  # The shell reads a byte at a time, so among many processes it is quicker to start grep.
+  [ $# -le 100 ] || matches=$(grep -lxE 'nvidia-smi|grep' "$@")
   files=
   for comm in $matches; do
     read -r name <"$comm" || continue

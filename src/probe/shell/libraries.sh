@@ -19,8 +19,8 @@ find_marks() {
     has_small_tools=yes
   fi
   # Its head, strings and regular expressions each take longer than all of this.
-  found=$(command -v dd >/dev/null && for file; do
-    { printf '\n==> %s <==\n' "$file" && dd bs=65536 count=$((size * 16)); } <"$file"
+  found=$(command -v dd >/dev/null && for each; do
+    { printf '\n==> %s <==\n' "$each" && dd bs=65536 count=$((size * 16)); } <"$each"
   done | tr '\000' '\001' | grep -F "$options" "$texts" | grep -oE "$options" "$pattern")
 }
 

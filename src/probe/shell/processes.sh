@@ -20,18 +20,31 @@ take_pid() {
   case $pid in '' | *[!0-9]*) return 1 ;; esac
 }
 
+# -> $files: the maps of every process of the containers in question, or of every process.
+find_maps() {
+  files='' batch='' sshd=/usr/sbin/sshd
+  if [ -n "$containers" ]; then
+    expand /proc/ '[0-9]*/cgroup'
+    for line in $(grep -lF "$containers" $matches); do files=$files$newline${line%/*}/maps; done
+    return
+  fi
+  # Listing mappings is the probe's largest cost, and a busy login node is mostly sshd.
+  for session in /usr/lib/openssh/sshd-session /usr/libexec/openssh/sshd-session; do
+    [ ! -f $session ] || sshd=$session
+  done
+  expand /proc/ '[0-9]*'
+  for process in $matches; do
+    [ $process/exe -ef $sshd ] || batch=$batch$newline$process/maps
+    # The shell copies the whole of a variable to add to it.
+    [ ${#batch} -lt 500 ] || files=$files$batch batch=
+  done
+  files=$files$batch
+}
+
 # -> $candidates: every process of the containers in question, or on a plain host those that map a library of ours.
 find_candidates() {
   candidates='' denied=''
-  if [ -n "$containers" ]; then
-    expand /proc/ '[0-9]*/cgroup'
-    matches=$(grep -lF "$containers" $matches)
-  else
-    # Listing mappings is the probe's largest cost. A CUDA context, NCCL and libtpu each take far over 10,000 pages.
-    each_process statm '^[0-9]{5}'
-  fi
-  files=
-  for line in $matches; do files=$files$newline${line%/*}/maps; done
+  find_maps
   [ -e /proc/1/status ] || denied=1
   previous=
   for line in $(grep -HE "$mappings" $files /dev/null 2>&1); do

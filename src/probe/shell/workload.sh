@@ -213,5 +213,10 @@ read_workload() {
   regular "$root" /opt/amazon/efa_installed_packages || file=/dev/null
   section surroundings
   grep -hE "^[^ ]+ /dev/shm |$efa_lines" "/proc/$leader/mounts" "$file"
-  section workload-end
+  # Once the leader has ended, every file under its root looks absent. Without its end marker this part is dropped.
+  if [ -d "/proc/$leader/root/." ]; then
+    section workload-end
+  elif shift && [ $# -gt 0 ]; then
+    read_workload "$@"
+  fi
 }

@@ -5,8 +5,8 @@ use std::process::{Child, Command, Stdio};
 use serde_json::json;
 
 use crate::stage::{
-    BOXES, GOLDEN, Mend, TRIAL, afterwards, edit, fault, llama_on, on, pod_spec, sh, start_pod, state_file, train,
-    trial_namespace, wait_for_llama,
+    BOXES, GOLDEN, Mend, TRIAL, Watch, afterwards, edit, fault, llama_on, on, pod_spec, sh, start_pod, state_file,
+    train, trial_namespace, wait_for_llama,
 };
 use crate::support::{BINARY, Finish, Report, assert_has, audit, environment, fact, goldiff, run, wait_until};
 
@@ -25,6 +25,11 @@ fn hanging_smi_inside(node: &str) -> Mend {
     let inside = format!("kubectl -n research exec {} -c trainer --", llama_on(node));
     sh(&format!("{inside} sh -c 'mkdir -p /run; touch /run/nvidia-smi-hangs'"));
     afterwards(&format!("for i in $(seq 60); do {inside} rm -f /run/nvidia-smi-hangs && break; sleep 1; done"))
+}
+
+/// Enough that the probe lists them in batches, and sifts their names with grep.
+fn many_processes(node: &str) -> Mend {
+    fault(node, "for _ in {1..150}; do sleep 654 >/dev/null 2>&1 & done", "pkill -fx 'sleep 654'")
 }
 
 /// An audit that has reached the hung `nvidia-smi` on `node`.
@@ -96,6 +101,19 @@ in_lab! {
         assert_eq!(report_of(audit).statuses(), "mega-1:unknown");
     }
 
+    fn a_worker_that_ends_during_the_read_hides_no_file_of_the_others() {
+        let _namespace = trial_namespace();
+        start_pod("pair", &pod_spec("mkdir -p /etc; echo NCCL_ALGO=Ring >/etc/nccl.conf; train & train & wait"));
+        let workers = "for p in /proc/[0-9]*; do [ -e $p/root/etc/nccl.conf ] && grep -qs libcuda $p/maps && echo ${p#/proc/}; done; true";
+        wait_until("both workers", || on("mega-1", workers).lines().count() == 2);
+        // The probe calls tr between finding the workers and reading their files.
+        let first = on("mega-1", workers).lines().next().unwrap().to_owned();
+        let _tr = edit("mega-1", "/usr/local/bin/tr", &format!("printf '#!/bin/sh\\nkill -KILL {first}; sleep 0.2; exec /usr/bin/tr \"$@\"\\n' >$f; chmod +x $f"));
+        let report = audit(&format!("{TRIAL} --via ssh"));
+        assert_eq!(on("mega-1", workers).lines().count(), 1);
+        assert_eq!((report.statuses().as_str(), fact(report.workload("mega-1"), "env.NCCL_ALGO").as_str()), ("mega-1:ok", "Ring"));
+    }
+
     fn a_frozen_api_server_and_an_expired_token_each_give_one_message() {
         let expired = tempfile::NamedTempFile::new().unwrap();
         let mut config: serde_json::Value = serde_json::from_str(&state_file("kubeconfig")).unwrap();
@@ -125,6 +143,10 @@ in_lab! {
             assert_eq!(report.blames("box-1"), "nvidia-smi-failed");
             assert_has(&fact(report.node("box-1"), "nvidia_smi.status"), &[how]);
         }
+        let _many = many_processes("box-1");
+        assert_has(&fact(audit(BOXES).node("box-1"), "nvidia_smi.status"), &["still stuck"]);
+        let watch = Watch::start(&format!("{BOXES} --refresh 0"));
+        (0..3).for_each(|_| assert_eq!(watch.until("a sweep", |_| true).blames("box-1"), "nvidia-smi-failed"));
         assert_eq!(on("box-1", &format!("wc -l <{freezer}/tasks")), "1");
     }
 
@@ -187,5 +209,42 @@ in_lab! {
         assert_eq!([fact(report.node("mega-1"), "os.id"), fact(report.workload("mega-1"), "nccl.version"), fact(report.workload("mega-1"), "env.NCCL_NOTE")], ["cos", "2.26.2", forged]);
         on("mega-1", "[ ! -e /tmp/ran ]");
         wait_for_llama();
+    }
+
+    fn a_kept_shell_sees_every_change_is_replaced_when_killed_and_ends_with_goldiff() {
+        let shells = || on("mega-1", "pgrep -o -fx 'sh -s' || true");
+        for (via, signal) in [("ssh", "TERM"), ("ssh", "KILL"), ("exec", "TERM"), ("exec", "KILL")] {
+            let mut watch = Watch::start(&format!("-w mega-1 --via {via} --refresh 0.2 --golden tests/lab/cases/empty.toml"));
+            let sweeps = || (0..3).for_each(|_| drop(watch.until("a healthy sweep", |report| report.statuses() == "mega-1:ok")));
+            sweeps();
+            let first = shells();
+            {
+                let _conf = fault("mega-1", "cd /proc/$(pgrep -x train)/root; mkdir -p etc; echo NCCL_NOTE=new >etc/nccl.conf", "rm /proc/$(pgrep -x train)/root/etc/nccl.conf");
+                watch.until("the new setting", |report| fact(report.workload("mega-1"), "env.NCCL_NOTE") == "new");
+            }
+            watch.until("its removal", |report| report.workload("mega-1")["facts"]["env.NCCL_NOTE"].is_null());
+            assert_eq!((shells(), first.is_empty()), (first.clone(), false), "{via}");
+            on("mega-1", &format!("kill -KILL {first}"));
+            wait_until("another shell", || ![first.as_str(), ""].contains(&shells().as_str()));
+            sweeps();
+            sh(&format!("kill -{signal} {}", watch.child.id()));
+            watch.child.wait().unwrap();
+            wait_until("the shell to end", || on("mega-1", PROBES) == "0");
+        }
+    }
+
+    fn at_the_usual_pace_no_shell_stays_between_reads() {
+        let watch = Watch::start(&format!("-w mega-1 {GOLDEN} --refresh 600"));
+        watch.until("a sweep", |report| report.statuses() == "mega-1:ok");
+        wait_until("the shells to end", || on("mega-1", PROBES) == "0");
+    }
+
+    fn among_many_processes_the_workload_is_found_and_one_that_may_not_be_read_is_unknown() {
+        let _process = train("box-0", "", "NCCL_NOTE=here");
+        let alone = audit("--orchestrator hosts -w box-0").node("box-0")["workloads"].clone();
+        assert_eq!(fact(&alone[0], "env.NCCL_NOTE"), "here");
+        let _many = many_processes("box-0");
+        assert_eq!(audit("--orchestrator hosts -w box-0").node("box-0")["workloads"], alone);
+        assert_eq!(audit("--orchestrator hosts -w box-0 --ssh-user guest").statuses(), "box-0:unknown");
     }
 }

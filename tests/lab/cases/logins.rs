@@ -37,6 +37,14 @@ in_lab! {
         }
     }
 
+    fn a_version_deep_in_its_library_is_found_with_gnu_s_tools_and_with_busybox() {
+        let _library = edit("box-0", "/usr/local/nvidia", "mkdir -p $f/lib64; { head -c 5M /dev/zero; printf 'NCCL version %%d\\n\\0NCCL version 2.99.1+cuda13.0\\0'; } >$f/lib64/libnccl.so.2");
+        let version = || fact(audit("--orchestrator hosts -w box-0").node("box-0"), "nccl.version");
+        assert_eq!(version(), "2.99.1");
+        let _shell = fault("box-0", "ln -s /bin/busybox /usr/local/bin/sh", "rm /usr/local/bin/sh");
+        assert_eq!(version(), "2.99.1");
+    }
+
     fn tcsh_fish_login_noise_and_a_minimal_path_change_nothing() {
         let _noise = edit("box-0", "/root/.bashrc", "printf 'printf \"welcome\\\\ngoldiff0 end \\\\nID=evil\"; echo warning >&2; mkdir -p /tmp/few; ln -sf /bin/dash /tmp/few/sh; PATH=/tmp/few\\n' >$f");
         assert_eq!(audit(BOXES).statuses(), "box-0:ok box-1:ok box-2:ok");
