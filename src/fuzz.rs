@@ -4,6 +4,7 @@
 
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
+use serde_json::Value;
 
 use crate::model::{ReadPlan, Snapshot, nodeset};
 use crate::probe::{Probe, View};
@@ -32,6 +33,35 @@ pub fn damaged(good: &str) -> impl Strategy<Value = String> + use<> {
             }
         }
         words.concat()
+    })
+}
+
+/// `good`, still valid JSON, with a few of its values replaced.
+pub fn damaged_json(good: &Value) -> impl Strategy<Value = Value> + use<> {
+    fn pointers(value: &Value, at: &str) -> Vec<String> {
+        let inside: Vec<(String, &Value)> = match value {
+            Value::Object(fields) => fields.iter().map(|(key, field)| (key.replace('/', "~1"), field)).collect(),
+            Value::Array(items) => items.iter().enumerate().map(|(index, item)| (index.to_string(), item)).collect(),
+            _ => Vec::new(),
+        };
+        inside
+            .into_iter()
+            .flat_map(|(step, inner)| pointers(inner, &format!("{at}/{step}")))
+            .chain([at.into()])
+            .collect()
+    }
+    let as_text = SPLINTERS.iter().map(|splinter| Value::from(*splinter));
+    let as_json = SPLINTERS.iter().chain(&["[]", "{}"]).filter_map(|splinter| serde_json::from_str(splinter).ok());
+    let edit = (select(pointers(good, "")), select(as_text.chain(as_json).collect::<Vec<_>>()));
+    let good = good.clone();
+    prop::collection::vec(edit, 0..4).prop_map(move |edits| {
+        let mut damaged = good.clone();
+        for (pointer, odd) in edits {
+            if let Some(value) = damaged.pointer_mut(&pointer) {
+                *value = odd;
+            }
+        }
+        damaged
     })
 }
 

@@ -8,7 +8,7 @@ use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::gate::Gate;
-use super::{Settings, locked};
+use super::{Cadence, Settings, locked};
 use crate::model::Target;
 use crate::model::nodeset::is_host_name;
 use crate::reach::ssh::{Destination, Master};
@@ -16,6 +16,8 @@ use crate::reach::{Cause, Failure, Reaper, iap};
 
 /// Past this, handshakes only wait for our own CPU, and healthy hosts time out.
 const HANDSHAKES: usize = 32;
+/// Under the screen, more than this for each core would keep it from answering keys within a frame.
+const HANDSHAKES_A_CORE: usize = 6;
 /// A default sshd starts to drop connections at 10 that have not logged in.
 const HANDSHAKES_A_JUMP_HOST: usize = 8;
 /// Each is a Python process for as long as it is open. Half of them may be kept warm.
@@ -54,11 +56,13 @@ pub struct Connections {
 
 impl Connections {
     pub fn new(settings: &Settings, reaper: Arc<Reaper>) -> Self {
+        let cores = std::thread::available_parallelism().ok().filter(|_| settings.cadence == Cadence::Live);
+        let handshakes = cores.map_or(HANDSHAKES, |cores| HANDSHAKES.min(cores.get() * HANDSHAKES_A_CORE));
         Self {
             settings: settings.clone(),
             reaper,
             refused: Mutex::default(),
-            handshakes: Semaphore::new(HANDSHAKES),
+            handshakes: Semaphore::new(handshakes),
             tunnels: Arc::new(Semaphore::new(TUNNELS)),
             proxies: Mutex::default(),
             jump_hosts: Mutex::default(),

@@ -16,7 +16,7 @@ use super::routes::Routes;
 use super::schedule::Schedule;
 use super::{Cadence, Command, Handle, Judge, Settings, Update, Via};
 use crate::discover::SharedClient;
-use crate::model::{Inventory, Job, Listing, Snapshot, Target, Unchecked, nodeset};
+use crate::model::{Focus, Inventory, Listing, Snapshot, Target, Unchecked, nodeset};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 const GOLDEN_POLL: Duration = Duration::from_millis(500);
@@ -38,7 +38,7 @@ struct Engine {
     /// Nodes that are being read because they changed.
     changed: HashSet<String>,
     /// The job that `--job` named, as last seen.
-    focus: Option<Job>,
+    focus: Option<Focus>,
     report_due: Option<Instant>,
     not_before: Instant,
     sweep_due: Option<Instant>,
@@ -128,7 +128,7 @@ impl Engine {
         let difference = self.fleet.update(inventory);
         difference.gone.iter().for_each(|node| self.routes.forget(node));
         if let Ok(Some(id)) = self.settings.selection.focus(&self.fleet.inventory.jobs) {
-            self.focus = self.fleet.inventory.jobs.iter().find(|job| job.id == id).cloned();
+            self.focus = Focus::on(&id, &self.fleet.inventory.jobs);
         }
         // Which job a pod belongs to is known only once the jobs are listed too.
         let enough = if self.settings.selection.job.is_some() { Listing::Done } else { Listing::Readable };

@@ -40,7 +40,8 @@ impl Fleet {
     pub fn update(&mut self, mut inventory: Inventory) -> Difference {
         let mut difference = Difference::default();
         let mut earlier = std::mem::take(&mut self.slots);
-        let waiting = Answer::pending(&self.plan, NOT_YET);
+        let mut waiting = Answer::pending(&self.plan, NOT_YET);
+        self.shared.share(&mut waiting.host);
         for target in std::mem::take(&mut inventory.targets) {
             let name = target.node.name.clone();
             let slot = match earlier.remove(&name) {
@@ -68,7 +69,9 @@ impl Fleet {
     pub fn take(&mut self, name: &str, mut answer: Answer, is_early: bool) {
         let Some((name, mut slot)) = self.slots.remove_entry(name) else { return };
         if !is_early || slot.node.reading {
-            self.shared.share(&mut answer.host);
+            let of_containers = answer.containers.values_mut().map(|seen| &mut seen.facts);
+            let of_processes = answer.processes.iter_mut().map(|workload| &mut workload.facts);
+            of_containers.chain(of_processes).chain([&mut answer.host]).for_each(|facts| self.shared.share(facts));
             slot.answer = Some(answer);
             self.compose(&mut slot, &Answer::default());
             slot.node.reading |= is_early;
@@ -100,8 +103,7 @@ impl Fleet {
             slot.node = slot.target.node.clone();
             return;
         }
-        node.facts = answer.host.clone();
-        node.facts.fill_from(&slot.target.node.facts);
+        node.facts = self.shared.filled(&answer.host, &slot.target.node.facts);
         for (workload, container) in node.workloads.iter_mut().zip(slot.target.access.containers()) {
             let declared = std::mem::take(&mut workload.facts);
             if let Some(seen) = answer.containers.get(&container.id) {
@@ -144,7 +146,10 @@ impl Fleet {
                 .or(said)
                 .or_else(|| before.machine_type.clone());
         }
-        self.shared.share(&mut node.facts);
+        if before.read_at.is_some() {
+            self.shared.share(&mut node.facts);
+        }
+        node.workloads.iter_mut().for_each(|workload| self.shared.share(&mut workload.facts));
         slot.node = node;
     }
 

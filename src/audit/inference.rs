@@ -1,6 +1,6 @@
 //! What no orchestrator told us: a plain host's machine type, and the jobs that its processes belong to.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::model::{Fact, Facts, Job, JobState, Member, Node, Workload, nodeset};
 use crate::probe::Seen;
@@ -90,9 +90,10 @@ pub fn complete_jobs<'a>(nodes: impl Iterator<Item = &'a mut Node>, jobs: &mut V
         }
     }
     let listed: BTreeMap<String, usize> = jobs.iter().enumerate().map(|(index, job)| (job.id.clone(), index)).collect();
+    let mut step_sizes = StepSizes::default();
     for (id, ranks) in by_job {
         let seen_on = ranks.iter().map(|(node, _)| node).collect::<BTreeSet<_>>().len();
-        let stated = ranks.iter().filter_map(|(_, workload)| stated_nodes(&workload.facts)).max();
+        let stated = ranks.iter().filter_map(|(_, workload)| step_sizes.stated_nodes(&workload.facts)).max();
         let size = id.as_ref().map_or(1, |_| seen_on.max(stated.unwrap_or(1)));
         match id.as_ref().map(|id| (id, listed.get(id))) {
             Some((_, Some(index))) => {
@@ -107,8 +108,9 @@ pub fn complete_jobs<'a>(nodes: impl Iterator<Item = &'a mut Node>, jobs: &mut V
         }
         for (_, workload) in ranks {
             // A Slurm job may hold many nodes for steps that each use one.
-            let of_step =
-                stated_nodes(&workload.facts).filter(|_| workload.facts.value("env.SLURM_STEP_NODELIST").is_some());
+            let of_step = step_sizes
+                .stated_nodes(&workload.facts)
+                .filter(|_| workload.facts.value("env.SLURM_STEP_NODELIST").is_some());
             let fact = Fact::present(
                 of_step.unwrap_or(size).max(world_nodes(&workload.facts).unwrap_or(1)).to_string(),
                 "the job's processes",
@@ -120,10 +122,17 @@ pub fn complete_jobs<'a>(nodes: impl Iterator<Item = &'a mut Node>, jobs: &mut V
     }
 }
 
-fn stated_nodes(facts: &Facts) -> Option<usize> {
-    let in_step =
-        facts.value("env.SLURM_STEP_NODELIST").and_then(|set| nodeset::expand(set).ok()).map(|names| names.len());
-    in_step.or_else(|| world_nodes(facts))
+/// Every rank of a step names all of its nodes, so each set is counted once.
+#[derive(Default)]
+struct StepSizes(HashMap<String, Option<usize>>);
+
+impl StepSizes {
+    fn stated_nodes(&mut self, facts: &Facts) -> Option<usize> {
+        let in_step = facts.value("env.SLURM_STEP_NODELIST").and_then(|set| {
+            *self.0.entry(set.into()).or_insert_with(|| nodeset::expand(set).ok().map(|names| names.len()))
+        });
+        in_step.or_else(|| world_nodes(facts))
+    }
 }
 
 fn world_nodes(facts: &Facts) -> Option<usize> {

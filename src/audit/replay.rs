@@ -18,8 +18,8 @@ pub fn replay(
     cadence: Cadence,
 ) -> Handle {
     let (commands, mut inbox) = mpsc::unbounded_channel();
-    let (publish, updates) =
-        watch::channel(Update { report: Some(judge.judge(snapshot.clone())), ..Update::default() });
+    let first = if cadence == Cadence::Live { snapshot.clone() } else { std::mem::take(&mut snapshot) };
+    let (publish, updates) = watch::channel(Update { report: Some(judge.judge(first)), ..Update::default() });
     let task = tokio::spawn(async move {
         if cadence != Cadence::Live {
             return;

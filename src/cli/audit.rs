@@ -45,6 +45,10 @@ pub async fn run(machine_type: Option<String>, flags: Audit) -> Outcome {
     }
 }
 
+pub fn has_screen(flags: &Audit) -> bool {
+    format(&flags.output) == Ok(None)
+}
+
 /// None is the screen.
 fn format(wishes: &Output) -> Result<Option<Format>, String> {
     let format = match (wishes.json, wishes.output_format) {

@@ -41,9 +41,7 @@ fn file() -> Option<PathBuf> {
 /// The file may set whatever a variable may.
 fn read(path: &Path, command: &Command) -> Result<Vec<(String, Vec<String>)>, String> {
     let text = input::read_text(path, 1 << 20)?;
-    let at = |offset: usize| {
-        format!("{}:{}", path.display(), 1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count())
-    };
+    let at = |offset: usize| format!("{}:{}", path.display(), text::line_at(&text, offset));
     let table = DeTable::parse(&text).map_err(|error| {
         format!("{}: {}; write it as key = \"value\"", at(error.span().map_or(0, |span| span.start)), error.message())
     })?;

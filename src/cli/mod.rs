@@ -7,6 +7,7 @@ mod defaults;
 mod demo;
 mod golden;
 mod logging;
+mod node_names;
 mod output;
 mod reference;
 mod setup;
@@ -31,7 +32,11 @@ pub fn main() -> ExitCode {
     let _ = rustls::crypto::ring::default_provider().install_default();
     let outcome = defaults::parse(std::env::args_os().collect()).and_then(|arguments| {
         let workers = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 8));
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build();
+        let mut runtime = tokio::runtime::Builder::new_multi_thread();
+        if arguments.subcommand.is_none() && audit::has_screen(&arguments.audit) {
+            runtime.on_thread_start(yield_to_the_screen);
+        }
+        let runtime = runtime.worker_threads(workers).enable_all().build();
         let runtime =
             runtime.map_err(|error| format!("cannot start: {error}; check the limits on threads and open files"))?;
         let outcome = runtime.block_on(dispatch(arguments));
@@ -43,6 +48,15 @@ pub fn main() -> ExitCode {
         note(&message);
         COULD_NOT_RUN
     }))
+}
+
+/// Keys are answered on the main thread. On Linux this lowers only the thread that calls it, and each ssh that it starts.
+fn yield_to_the_screen() {
+    use rustix::process::{getpriority_process, setpriority_process};
+    const NICENESS: i32 = 10;
+    if cfg!(target_os = "linux") && getpriority_process(None).is_ok_and(|current| current < NICENESS) {
+        let _ = setpriority_process(None, NICENESS);
+    }
 }
 
 async fn dispatch(arguments: Arguments) -> Outcome {

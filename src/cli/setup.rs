@@ -5,17 +5,15 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::arguments::{Fleet, Judging, Reach};
-use super::demo;
+use super::{demo, node_names};
 use crate::audit::{self, Cadence, Handle, Judge, Settings, Via};
 use crate::discover::{self, Orchestrator};
 use crate::golden::Loader;
 use crate::judge::{self, Criteria};
-use crate::model::text::shell_word;
-use crate::model::{Selection, Snapshot, Unchecked, nodeset};
+use crate::model::text::shell_line;
+use crate::model::{Selection, Snapshot, Unchecked};
 use crate::reach::{iap, ssh};
 use crate::{input, report};
-
-const MAX_HOST_FILE_BYTES: u64 = 16 << 20;
 
 pub fn loader(paths: &[std::path::PathBuf], machine_type: Option<&str>) -> Loader {
     Loader {
@@ -37,7 +35,7 @@ pub fn start(
         unless_named: fleet.demo.then_some(demo::GOLDEN),
         ..loader(&judging.goldens.golden, machine_type.as_deref())
     };
-    let nodes = named_nodes(&fleet.nodes)?;
+    let nodes = node_names::read(&fleet.nodes)?;
     let selection = Selection {
         machine_type,
         nodes: (!nodes.is_empty()).then(|| nodes.iter().cloned().collect()),
@@ -57,10 +55,8 @@ pub fn start(
         .cloned()
         .chain(criteria.goldens.list().map(|golden| golden.machine_type.clone()))
         .collect();
-    let words = std::env::args_os().skip(1).map(|word| shell_word(&word.to_string_lossy()));
-    let judge =
-        Judge::new(criteria, loader, std::iter::once("goldiff".into()).chain(words).collect::<Vec<_>>().join(" "));
-
+    let words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+    let judge = Judge::new(criteria, loader, shell_line(std::iter::once("goldiff".into()).chain(words)));
     let selected = |mut snapshot: Snapshot| selection.apply(&mut snapshot).map(|()| snapshot);
     if fleet.demo {
         let (first, later) = demo::snapshots()?;
@@ -135,52 +131,5 @@ fn note_other_goldens(snapshot: &mut Snapshot, criteria: &Criteria) {
     if !sources.is_empty() && criteria.goldens.own_files().next().is_none() && !criteria.skip_diff {
         let sources = Vec::from_iter(sources).join(", ");
         snapshot.unchecked.push(Unchecked::in_discovery(format!("{NOTE} {sources}; pass --golden to use that again")));
-    }
-}
-
-/// Each name once, in the order given.
-fn named_nodes(sets: &[String]) -> Result<Vec<String>, String> {
-    let mut names = Vec::new();
-    for set in sets {
-        let before = names.len();
-        match set.strip_prefix('@') {
-            None => names.extend(checked(set).map_err(|error| {
-                format!("--nodes {:?} is no node set: {error}", set.chars().take(80).collect::<String>())
-            })?),
-            Some(path) => {
-                for (index, line) in input::read_text(Path::new(path), MAX_HOST_FILE_BYTES)?.lines().enumerate() {
-                    // An MPI hostfile follows each name with settings, such as slots=8.
-                    let words = line
-                        .split('#')
-                        .next()
-                        .unwrap_or_default()
-                        .split_whitespace()
-                        .take_while(|word| !word.contains('='));
-                    let set = words.collect::<Vec<_>>().join(" ").replace(['"', '\''], "").replace(';', ",");
-                    names.extend(
-                        checked(&set).map_err(|error| format!("{path}:{}: it is no node set: {error}", index + 1))?,
-                    );
-                    if names.len() > nodeset::MAX_NAMES {
-                        return Err(format!("{path} is no node set: {}", nodeset::Error::TooLarge));
-                    }
-                }
-            }
-        }
-        if names.len() == before {
-            return Err(format!("--nodes {set:?} names no node; write a set as gpu-[0-15,20]"));
-        }
-    }
-    let mut seen = BTreeSet::new();
-    names.retain(|name| seen.insert(name.clone()));
-    Ok(names)
-}
-
-fn checked(set: &str) -> Result<Vec<String>, String> {
-    let names = nodeset::expand(set).map_err(|error| error.to_string())?;
-    match names.iter().find(|name| !nodeset::is_host_name(name)) {
-        Some(odd) => {
-            Err(format!("{odd:?} is not a host name; use only letters, digits and . _ -, and do not start with -"))
-        }
-        None => Ok(names),
     }
 }

@@ -84,7 +84,7 @@ impl Loader {
     fn chain(&self, path: &Path, mut files: Vec<PathBuf>) -> Result<Chain, String> {
         let (text, origin) = (input::read_text(path, MAX_FILE_BYTES)?, path.display().to_string());
         files.push(real_path(path));
-        let parsed = if text.trim_start().starts_with('{') {
+        let parsed = if is_meant_as_json(path, &text) {
             qualified::parse(&origin, text, self.machine_type.as_deref())?
         } else {
             parse::parse(&origin, text, &self.checks)?
@@ -140,6 +140,13 @@ impl Chain {
         layers.extend(self.layers.iter().cloned());
         Ok(Golden { machine_type: machine_type.into(), layers })
     }
+}
+
+/// Its name decides only for a file that is neither, and so whose error is given.
+fn is_meant_as_json(path: &Path, text: &str) -> bool {
+    let is_toml = || toml::de::DeTable::parse(text).is_ok_and(|table| !table.get_ref().is_empty());
+    text.trim_start().starts_with('{')
+        || (path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) && !is_toml())
 }
 
 fn real_path(path: &Path) -> PathBuf {

@@ -50,6 +50,7 @@ fn what_is_wrong_is_refused_with_its_line_and_the_nearest_valid_form() {
         ("extends = 'g.toml'", "g.toml:2: extends makes a loop"),
         ("extends = 'builtin'", "no golden is shipped for test-8g"),
         ("env.A = ['1', '2']", "one_of"),
+        ("env.A =\u{a0}'1'", "no-break space"),
         ("env.A = { why = 'x' }", "tests nothing"),
         ("env.A = { absent = true, equals = '1' }", "exclude each other"),
         ("env.A = { matches = '(' }", "not a regular expression"),
@@ -184,4 +185,13 @@ proptest! {
             prop_assert!(error.strip_prefix("g.toml:").is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit())), "{}", error);
         }
     }
+}
+
+#[test]
+fn a_json_file_that_does_not_parse_is_refused_as_json_and_toml_under_that_name_loads() {
+    for text in ["", "```json\n{}\n```", "// qualified in May\n{}"] {
+        let error = load(&[("q.json", text)]).unwrap_err();
+        assert!(error.starts_with("q.json:1: it is not valid JSON"), "{error}");
+    }
+    assert!(load(&[("q.json", HEAD)]).unwrap().names_type("test-8g"));
 }

@@ -6,7 +6,7 @@ use super::golden::CHECK;
 use super::ledger::Ledger;
 use super::rules::near_miss;
 use crate::golden::{EVERY_TYPE, Expectation, Golden, Goldens, shipped_for};
-use crate::model::machine_type;
+use crate::model::{Version, machine_type};
 
 pub fn note<'a>(ledger: &mut Ledger, goldens: &Goldens, in_use: impl Iterator<Item = &'a Golden>) {
     let types: BTreeSet<&str> = ledger.snapshot.nodes.iter().filter_map(|node| node.machine_type.as_deref()).collect();
@@ -37,11 +37,7 @@ fn misspelt_variable(test: &Expectation) -> Option<String> {
 }
 
 fn bound_with_a_tail(test: &Expectation) -> Option<String> {
-    let has_tail = |bound: &&String| {
-        let tail = bound.trim_start_matches('v').trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
-        tail.contains(|c: char| c.is_ascii_digit())
-    };
-    let bound = test.test.min.iter().chain(&test.test.below).find(has_tail)?;
+    let bound = test.test.min.iter().chain(&test.test.below).find(|bound| Version::has_tail(bound))?;
     Some(format!(
         "only the leading numbers of {}'s bound {bound} are compared; use one_of or matches for the rest",
         test.key

@@ -188,7 +188,9 @@ impl<'a> Ledger<'a> {
 
     /// A check needs this fact. While it is unknown, the node is incomplete.
     pub fn need(&mut self, check: &str, subject: Subject, key: &str) {
-        if !self.fact(subject, key).is_known() && !self.ignores(check, key, subject) {
+        // One that waits for its first answer lacks its driver, and thousands may wait.
+        if !self.node(subject).is_waiting() && !self.fact(subject, key).is_known() && !self.ignores(check, key, subject)
+        {
             self.marks.cells.push((subject, key.into(), Cell::Missing));
         }
     }

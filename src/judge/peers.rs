@@ -1,5 +1,6 @@
 //! The peers witness: is it what the others have?
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 
 use super::ledger::{Ledger, Subject, Testimony, shown};
@@ -138,9 +139,7 @@ fn keys_that_vary<'a>(ledger: &Ledger<'a>, members: &[Subject]) -> Vec<&'a str> 
 
 fn compare_fact(ledger: &mut Ledger, members: &[Subject], key: &str, compare: Compare) {
     let sides = by_value(ledger, members, key);
-    let is_spelling =
-        || key.strip_prefix("env.").is_some_and(|name| environment::mean_the_same(name, sides.keys().copied()));
-    if sides.len() < 2 || is_spelling() || differs_by_nature(&sides, members.len(), key, compare) {
+    if sides.len() < 2 || differs_by_nature(&sides, members.len(), key, compare) {
         return;
     }
     let fails = |member: &Subject| ledger.failing.get(member).is_some_and(|keys| keys.contains(&key));
@@ -152,15 +151,16 @@ fn compare_fact(ledger: &mut Ledger, members: &[Subject], key: &str, compare: Co
     let tally = by_value(ledger, if voters.is_empty() { &passing } else { &voters }, key);
     let most = tally.values().map(Vec::len).max().unwrap_or(0);
     let largest: Vec<_> = tally.iter().filter(|(_, side)| side.len() == most).collect();
-    let majority = if let [(value, _)] = largest[..] { Some(*value) } else { None };
-    let others = majority.map(|value| (shown(value).to_owned(), most));
+    let majority = if let [only] = largest[..] { Some(only) } else { None };
+    let others = majority.map(|(_, side)| (shown(ledger.fact(side[0], key).value()).to_owned(), most));
 
     // The golden's own severity stands, unless the ranks cannot work together.
     for member in failing {
         let severity = if must_match { Severity::Error } else { Severity::Info };
         ledger.hit_fact(member, key, severity, Testimony::Peers { others: others.clone() });
     }
-    for member in passing_sides.iter().filter(|(value, _)| Some(**value) != majority).flat_map(|(_, side)| side) {
+    let usual = majority.map(|(meaning, _)| meaning);
+    for member in passing_sides.iter().filter(|(meaning, _)| Some(*meaning) != usual).flat_map(|(_, side)| side) {
         // A vendor's floor says what can work, not that a team means its nodes to differ.
         let is_allowed = ledger.marks.expected.get(member).is_some_and(|expected| expected.contains_key(key))
             && ledger.golden(*member).is_some_and(|golden| golden.has_own_test(member.scope(), key));
@@ -173,27 +173,25 @@ fn compare_fact(ledger: &mut Ledger, members: &[Subject], key: &str, compare: Co
     }
 }
 
-fn by_value<'a>(ledger: &Ledger<'a>, members: &[Subject], key: &str) -> BTreeMap<Option<&'a str>, Vec<Subject>> {
-    let mut sides: BTreeMap<_, Vec<Subject>> = BTreeMap::new();
+type Sides<'a> = BTreeMap<Option<Cow<'a, str>>, Vec<Subject>>;
+
+/// Two spellings of one setting are one side.
+fn by_value<'a>(ledger: &Ledger<'a>, members: &[Subject], key: &str) -> Sides<'a> {
+    let (mut sides, variable) = (Sides::new(), key.strip_prefix("env.").unwrap_or_default());
     for member in members {
-        sides.entry(ledger.fact(*member, key).value()).or_default().push(*member);
+        sides.entry(environment::meaning(variable, ledger.fact(*member, key).value())).or_default().push(*member);
     }
     sides
 }
 
-fn differs_by_nature(
-    sides: &BTreeMap<Option<&str>, Vec<Subject>>,
-    members: usize,
-    key: &str,
-    compare: Compare,
-) -> bool {
+fn differs_by_nature(sides: &Sides, members: usize, key: &str, compare: Compare) -> bool {
     match compare {
         // A variable of which every rank has its own value, such as a path with the rank in it.
         Compare::Peers => {
             key.starts_with("env.") && members > 2 && sides.len() == members && !sides.contains_key(&None)
         }
         Compare::Roughly => {
-            let amounts: Option<Vec<u64>> = sides.keys().map(|value| (*value)?.parse().ok()).collect();
+            let amounts: Option<Vec<u64>> = sides.keys().map(|value| value.as_ref()?.parse().ok()).collect();
             amounts.is_some_and(|amounts| {
                 amounts.iter().min().zip(amounts.iter().max()).is_some_and(|(min, max)| max - min <= max / 10)
             })

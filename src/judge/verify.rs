@@ -1,7 +1,7 @@
 //! Commands that show a fact by hand. Every name in them is quoted, since tenants choose the names.
 
 use super::ledger::{Ledger, Subject};
-use crate::model::text::shell_word;
+use crate::model::text::{shell_line, shell_word};
 use crate::model::{Cluster, Scope};
 
 pub fn fact(ledger: &Ledger, subject: Subject, key: &str) -> String {
@@ -112,5 +112,5 @@ pub fn run(ledger: &Ledger, subject: Subject, script: &str) -> String {
 }
 
 pub fn kubectl(cluster: &Cluster, arguments: &[&str]) -> String {
-    cluster.kubectl(arguments).iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")
+    shell_line(cluster.kubectl(arguments))
 }

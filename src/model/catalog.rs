@@ -24,16 +24,22 @@ pub struct Spec {
     pub follows: &'static [&'static str],
     /// The orchestrator tells it, not the probe.
     pub declared: bool,
+    /// Tools differ in its letter case. It is kept in lower case, and a golden may use either.
+    pub ignores_case: bool,
     pub about: &'static str,
 }
 
 const fn fact(key: &'static str, compare: Compare, about: &'static str) -> Spec {
-    Spec { key, compare, follows: &[], declared: false, about }
+    Spec { key, compare, follows: &[], declared: false, ignores_case: false, about }
 }
 
 impl Spec {
     const fn follows(self, follows: &'static [&'static str]) -> Self {
         Self { follows, ..self }
+    }
+
+    const fn in_any_case(self) -> Self {
+        Self { ignores_case: true, ..self }
     }
 
     const fn declared(self) -> Self {
@@ -64,7 +70,7 @@ pub const HOST: &[Spec] = &[
     fact("gpu.count", Peers, "GPUs that the driver has; without a driver, those on the bus"),
     fact("gpu.on_bus", Never, "GPUs on the PCI bus"),
     fact("gpu.advertised", Never, "Whole GPUs that the scheduler is told of").declared(),
-    fact("gpu.vbios", Peers, "The GPUs' video BIOS").follows(&["gpu.model"]),
+    fact("gpu.vbios", Peers, "The GPUs' video BIOS").follows(&["gpu.model"]).in_any_case(),
     fact("gpu.firmware", Peers, "The GPUs' GSP firmware").follows(DRIVER),
     fact("nvidia_smi.status", Never, "`ok`, or how `nvidia-smi` failed on the host"),
     fact("nvswitch.count", Peers, "NVSwitches on the PCI bus"),
@@ -176,6 +182,10 @@ pub fn spec(scope: Scope, key: &str) -> Option<&'static Spec> {
     specs(scope).iter().find(|spec| spec.key == key)
 }
 
+pub fn ignores_case(scope: Scope, key: &str) -> bool {
+    spec(scope, key).is_some_and(|spec| spec.ignores_case)
+}
+
 pub fn compare(scope: Scope, key: &str) -> Compare {
     match key.split_once('.') {
         Some(("env", name)) => environment::compare(name),
@@ -237,6 +247,9 @@ pub fn label(scope: Scope, key: &str) -> &str {
     match (scope, key) {
         (Scope::Host, "nccl.version") => "the host's NCCL",
         (Scope::Host, "nccl.plugin_abi") => "the host's net plugin ABI",
+        (Scope::Host, "efa.version") => "the host's efa.version",
+        (Scope::Host, "libfabric.version") => "the host's libfabric.version",
+        (Scope::Workload, "nvidia_smi.status") => "the container's nvidia-smi",
         (_, "nccl.version") => "NCCL",
         (_, "nccl.plugin_abi") => "net plugin ABI",
         (_, "driver.version") => "driver",

@@ -1,5 +1,6 @@
 //! Which environment variables are read, which stay on the node, and which must agree between ranks.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use super::catalog::Compare;
@@ -45,7 +46,7 @@ pub fn looks_secret(name: &str) -> bool {
 }
 
 pub fn is_read_by_default(name: &str) -> bool {
-    LAUNCH.contains(&name) || READ.iter().any(|pattern| name.starts_with(pattern.trim_end_matches('*')))
+    LAUNCH.contains(&name) || READ.iter().any(|pattern| super::text::fits(name, pattern))
 }
 
 /// Takes the credentials and the query out of every URL in `value`, as the probe does on a node.
@@ -98,16 +99,16 @@ pub fn compare(name: &str) -> Compare {
 /// NCCL's guide gives each of these the default 0.
 const OFF_BY_DEFAULT: &[&str] = &["NCCL_IB_DISABLE", "NCCL_P2P_DISABLE", "NCCL_SHM_DISABLE", "NCCL_COLLNET_ENABLE"];
 
-/// Whether these values of a variable, where None is unset, are one setting spelt in several ways.
-pub fn mean_the_same<'a>(name: &str, values: impl Iterator<Item = Option<&'a str>>) -> bool {
-    let meaning = |value: Option<&str>| match value {
-        Some("0") if OFF_BY_DEFAULT.contains(&name) => None,
-        Some(list) if matches!(name, "NCCL_PROTO" | "NCCL_ALGO") && !list.contains(['^', ';', ':']) => {
-            Some(list.split(',').map(str::to_lowercase).collect::<BTreeSet<_>>())
+/// One text for all the ways to spell a setting, where None is unset.
+pub fn meaning<'a>(name: &str, value: Option<&'a str>) -> Option<Cow<'a, str>> {
+    match value? {
+        "0" if OFF_BY_DEFAULT.contains(&name) => None,
+        list if matches!(name, "NCCL_PROTO" | "NCCL_ALGO") && !list.contains(['^', ';', ':']) => {
+            let items: BTreeSet<String> = list.split(',').map(str::to_lowercase).collect();
+            Some(Vec::from_iter(items).join(",").into())
         }
-        _ => value.map(|text| BTreeSet::from([text.to_owned()])),
-    };
-    values.map(meaning).collect::<BTreeSet<_>>().len() == 1
+        text => Some(text.into()),
+    }
 }
 
 #[cfg(test)]

@@ -1,13 +1,10 @@
 //! A fact is present, absent, or unknown with a reason.
 
-use std::collections::{BTreeMap, HashSet};
-use std::sync::{Arc, LazyLock};
-
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Version, environment, is_false};
+use super::{Version, is_false};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "state", rename_all = "lowercase", try_from = "StoredFact")]
@@ -169,142 +166,9 @@ impl TryFrom<StoredFact> for Fact {
     }
 }
 
-/// Facts by key. Cheap to clone, so that nodes which agree share one copy.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-#[serde(transparent)]
-pub struct Facts(Arc<BTreeMap<String, Fact>>);
-
-static NOT_COLLECTED: LazyLock<Fact> = LazyLock::new(|| Fact::unknown(Facts::NOT_COLLECTED));
-static WITHHELD: LazyLock<Fact> =
-    LazyLock::new(|| Fact::unknown("its name looks like a secret, so it stays on the node"));
-static NOT_STARTED: LazyLock<Fact> =
-    LazyLock::new(|| Fact::unknown("no process uses the accelerator yet, and its launcher may still set this"));
-static NOT_THERE: Fact = Fact::Absent { source: String::new(), predicted: false };
-static NOT_EXPECTED_THERE: Fact = Fact::Absent { source: String::new(), predicted: true };
-
-impl Facts {
-    /// The reason of a fact that nobody asked for.
-    pub const NOT_COLLECTED: &str = "not collected";
-
-    /// The fact under `key`. An unlisted one is unknown, unless its whole family was read.
-    pub fn get(&self, key: &str) -> &Fact {
-        self.0.get(key).unwrap_or_else(|| self.unlisted(key))
-    }
-
-    fn unlisted(&self, key: &str) -> &Fact {
-        let (coverage, name, is_variable) = match key.split_once('.') {
-            Some(("env", name)) if environment::looks_secret(name) => return &WITHHELD,
-            Some(("env", name)) => (self.get("collected.env"), name, true),
-            Some(("python", name)) => (self.get("collected.python"), name, false),
-            _ => return &NOT_COLLECTED,
-        };
-        let covers =
-            |pattern: &str| pattern.strip_suffix('*').map_or(pattern == name, |prefix| name.starts_with(prefix));
-        match coverage {
-            Fact::Unknown { .. } => coverage,
-            _ if !coverage.items().any(covers) => &NOT_COLLECTED,
-            _ if !coverage.is_predicted() => &NOT_THERE,
-            _ if is_variable => &NOT_STARTED,
-            _ => &NOT_EXPECTED_THERE,
-        }
-    }
-
-    pub fn value(&self, key: &str) -> Option<&str> {
-        self.0.get(key)?.value()
-    }
-
-    pub fn lists(&self, key: &str) -> bool {
-        self.0.contains_key(key)
-    }
-
-    pub fn set(&mut self, key: impl Into<String>, fact: Fact) {
-        Arc::make_mut(&mut self.0).insert(key.into(), fact);
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &Fact)> {
-        self.0.iter().map(|(key, fact)| (key.as_str(), fact))
-    }
-
-    /// The facts whose key starts with `prefix`, by the rest of their key.
-    pub fn family<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a Fact)> {
-        use std::ops::Bound::{Included, Unbounded};
-        let from_prefix = self.0.range::<str, _>((Included(prefix), Unbounded));
-        from_prefix.map_while(move |(key, fact)| Some((key.strip_prefix(prefix)?, fact)))
-    }
-
-    /// Takes from `other` whatever is not known here.
-    pub fn fill_from(&mut self, other: &Self) {
-        if self.0.is_empty() {
-            return self.clone_from(other);
-        }
-        for (key, fact) in other.iter() {
-            if self.0.get(key).is_none_or(|mine| !mine.is_known() && fact.is_known()) {
-                self.set(key, fact.clone());
-            }
-        }
-    }
-
-    /// Equal for clones of one set, so that work on shared facts can be done once.
-    pub fn identity(&self) -> usize {
-        Arc::as_ptr(&self.0).addr()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-}
-
-impl<K: Into<String>> FromIterator<(K, Fact)> for Facts {
-    fn from_iter<I: IntoIterator<Item = (K, Fact)>>(facts: I) -> Self {
-        Self(Arc::new(facts.into_iter().map(|(key, fact)| (key.into(), fact)).collect()))
-    }
-}
-
-/// Lets nodes that agree share one copy of their facts.
-#[derive(Default)]
-pub struct SharedFacts(HashSet<Facts>);
-
-impl SharedFacts {
-    pub fn share(&mut self, facts: &mut Facts) {
-        match self.0.get(facts) {
-            Some(shared) => facts.clone_from(shared),
-            None => self.0.extend([facts.clone()]),
-        }
-    }
-
-    /// Lets go of those that no node has any more.
-    pub fn tidy(&mut self) {
-        self.0.retain(|facts| Arc::strong_count(&facts.0) > 1);
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn with_environment(coverage: Fact) -> Facts {
-        [("collected.env", coverage)].into_iter().collect()
-    }
-
-    #[test]
-    fn an_unlisted_variable_is_absent_only_where_its_name_was_looked_for() {
-        let facts = with_environment(Fact::present("NCCL_*,RANK", "environ"));
-        assert!(facts.get("env.NCCL_ALGO").is_absent());
-        assert!(facts.get("env.RANK").is_absent());
-        assert!(!facts.get("env.RANKS").is_known());
-        assert!(!facts.get("env.NCCL_AUTH_TOKEN").is_known());
-    }
-
-    #[test]
-    fn a_predicted_environment_never_shows_that_a_variable_is_absent() {
-        let facts = with_environment(Fact::present("NCCL_*", "environ").predicted_if(true));
-        assert!(!facts.get("env.NCCL_ALGO").is_known());
-    }
-
-    #[test]
-    fn an_unread_environment_gives_its_reason_to_every_variable() {
-        assert_eq!(with_environment(Fact::unknown("denied")).get("env.NCCL_ALGO").origin(), "denied");
-    }
 
     #[test]
     fn a_stored_integer_is_text_and_a_stored_float_is_refused() {

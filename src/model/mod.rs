@@ -4,6 +4,7 @@ pub mod catalog;
 pub mod compatibility;
 pub mod environment;
 mod fact;
+mod facts;
 mod finding;
 mod inventory;
 mod job;
@@ -17,7 +18,8 @@ pub mod text;
 pub mod tpu;
 mod version;
 
-pub use fact::{Fact, Facts, SharedFacts};
+pub use fact::Fact;
+pub use facts::{Facts, SharedFacts};
 pub use finding::{Finding, Group, Scope, Severity};
 pub use inventory::{Access, CloudInstance, Container, Inventory, Listing, SlurmAccess, Target, WorkloadSource};
 pub use job::{
@@ -26,7 +28,7 @@ pub use job::{
 pub use node::{Cell, Expected, Node, Status, Workload};
 pub use plan::ReadPlan;
 pub use report::{Cluster, GoldenUse, Report, SCHEMA, Snapshot, Unchecked};
-pub use selection::Selection;
+pub use selection::{Focus, Selection};
 pub use version::Version;
 
 #[expect(clippy::trivially_copy_pass_by_ref, reason = "serde passes a reference")]

@@ -157,6 +157,15 @@ impl Node {
         self.machine_type.as_deref().unwrap_or("unknown type")
     }
 
+    /// Whether the probe reached it, this time.
+    pub fn has_answered(&self) -> bool {
+        self.facts.get("driver.version").is_known() || self.facts.get("tpu.chips").is_known()
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.reading && self.read_at.is_none()
+    }
+
     /// The worst verdict on the host or on any workload.
     pub fn worst(&self) -> Option<Cell> {
         self.verdicts.values().copied().chain(self.workloads.iter().filter_map(Workload::worst)).max()

@@ -93,6 +93,11 @@ pub fn fold<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
     parts.join(",")
 }
 
+/// `0-3,7`
+pub fn ranges(numbers: impl IntoIterator<Item = impl ToString>) -> String {
+    fold(numbers.into_iter().map(|number| number.to_string())).trim_matches(['[', ']']).into()
+}
+
 fn fold_numbers(prefix: &str, mut digits: Vec<&str>) -> String {
     digits.sort_by_key(|text| (text.len(), *text));
     digits.dedup();

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::de::{SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{Finding, Job, JobState, Node, Status, is_false};
+use super::{Finding, Job, JobState, Node, SharedFacts, Status, is_false};
 
 /// The format of reports and goldens that this release writes.
 pub const SCHEMA: u32 = 1;
@@ -24,6 +25,7 @@ pub struct Snapshot {
     pub taken_at: Timestamp,
     #[serde(default)]
     pub cluster: Cluster,
+    #[serde(deserialize_with = "sharing_facts")]
     pub nodes: Vec<Node>,
     #[serde(default)]
     pub jobs: Vec<Job>,
@@ -36,6 +38,31 @@ pub struct Snapshot {
     pub degraded: Vec<String>,
     #[serde(default)]
     pub unchecked: Vec<Unchecked>,
+}
+
+/// Node by node, so that a large fleet's facts are never all held unshared.
+fn sharing_facts<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Node>, D::Error> {
+    struct Nodes;
+
+    impl<'de> Visitor<'de> for Nodes {
+        type Value = Vec<Node>;
+
+        fn expecting(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+            out.write_str("a list of nodes")
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Vec<Node>, A::Error> {
+            let (mut nodes, mut shared) = (Vec::new(), SharedFacts::default());
+            while let Some(mut node) = list.next_element::<Node>()? {
+                shared.share(&mut node.facts);
+                node.workloads.iter_mut().for_each(|workload| shared.share(&mut workload.facts));
+                nodes.push(node);
+            }
+            Ok(nodes)
+        }
+    }
+
+    deserializer.deserialize_seq(Nodes)
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -12,6 +12,19 @@ pub struct Selection {
     pub job: Option<String>,
 }
 
+/// The job that `--job` names.
+pub struct Focus {
+    id: String,
+    member_nodes: HashSet<String>,
+}
+
+impl Focus {
+    pub fn on(id: &str, jobs: &[Job]) -> Option<Self> {
+        let members = &jobs.iter().find(|job| job.id == id)?.members;
+        Some(Self { id: id.into(), member_nodes: members.iter().filter_map(|member| member.node.clone()).collect() })
+    }
+}
+
 impl Selection {
     /// The id of the job that `--job` names, if it names one.
     pub fn focus(&self, jobs: &[Job]) -> Result<Option<String>, String> {
@@ -31,13 +44,13 @@ impl Selection {
     }
 
     /// Whether the node may be wanted. One whose type is not known yet may be.
-    pub fn admits(&self, node: &Node, focus: Option<&Job>) -> bool {
+    pub fn admits(&self, node: &Node, focus: Option<&Focus>) -> bool {
         let type_fits = self.machine_type.as_ref().zip(node.machine_type.as_ref());
         type_fits.is_none_or(|(wanted, actual)| machine_type::matches(wanted, actual))
             && self.nodes.as_ref().is_none_or(|names| names.contains(&node.name))
             && focus.is_none_or(|job| {
                 node.workloads.iter().any(|workload| workload.job.as_ref() == Some(&job.id))
-                    || job.members.iter().any(|member| member.node.as_ref() == Some(&node.name))
+                    || job.member_nodes.contains(&node.name)
             })
     }
 
@@ -46,7 +59,7 @@ impl Selection {
         if self.job.is_some() {
             snapshot.focus = self.focus(&snapshot.jobs)?;
         }
-        let focus = snapshot.jobs.iter().find(|job| Some(&job.id) == snapshot.focus.as_ref()).cloned();
+        let focus = snapshot.focus.as_ref().and_then(|id| Focus::on(id, &snapshot.jobs));
         if focus.is_none() && !snapshot.nodes.iter().any(|node| self.admits(node, None)) {
             return Err(self.nothing_matched(&snapshot.nodes));
         }
@@ -63,7 +76,7 @@ impl Selection {
             for node in &mut snapshot.nodes {
                 node.workloads.retain(|workload| workload.job.as_ref() == Some(&job.id));
             }
-            snapshot.jobs = vec![job];
+            snapshot.jobs.retain(|listed| listed.id == job.id);
         } else if self.machine_type.is_some() || self.nodes.is_some() {
             let kept: HashSet<&String> = snapshot.nodes.iter().map(|node| &node.name).collect();
             snapshot.jobs.retain(|job| {

@@ -35,6 +35,25 @@ pub fn shell_word(text: &str) -> String {
     format!("'{quoted}'")
 }
 
+pub fn shell_line<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String {
+    words.into_iter().map(|word| shell_word(word.as_ref())).collect::<Vec<_>>().join(" ")
+}
+
+/// The last line of a program's complaints, which is the one that tells.
+pub fn last_line(stderr: &str) -> String {
+    stderr.lines().map(str::trim).rfind(|line| !line.is_empty()).unwrap_or_default().chars().take(200).collect()
+}
+
+/// The number of the line that holds this byte.
+pub fn line_at(text: &str, offset: usize) -> usize {
+    1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
+}
+
+/// A pattern is a name, or a prefix and `*`.
+pub fn fits(name: &str, pattern: &str) -> bool {
+    pattern.strip_suffix('*').map_or(pattern == name, |prefix| name.starts_with(prefix))
+}
+
 /// `1 node`, `2 nodes`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

@@ -20,6 +20,12 @@ impl Version {
         (!parts.is_empty()).then_some(Self(parts))
     }
 
+    /// Whether `text` has numbers after those that count, as `5.15.0-1060` does.
+    pub fn has_tail(text: &str) -> bool {
+        let runs = text.split(|c: char| !c.is_ascii_digit()).filter(|run| !run.is_empty());
+        Self::parse(text).is_some_and(|version| runs.count() > version.0.len())
+    }
+
     pub fn of(parts: &[u64]) -> Self {
         Self(parts.to_vec())
     }

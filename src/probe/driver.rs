@@ -3,7 +3,7 @@
 use super::devices::{self, Gpus};
 use super::evidence::{Evidence, Files};
 use super::{View, counted, distinct, first_version, os};
-use crate::model::{Fact, Facts, compatibility};
+use crate::model::{Fact, Facts, Scope, catalog, compatibility};
 
 const VERSION_FILE: &str = "/proc/driver/nvidia/version";
 const INFORMATION: &str = "/proc/driver/nvidia/gpus/*/information";
@@ -69,8 +69,8 @@ fn read_gpus(lines: &[&str], rows: &[[&str; 3]], bus: Option<&Gpus>, view: &View
     // Until a GPU is initialised, or after it has failed, the driver prints stand-ins. They are no drift.
     let is_real = |value: &&str| !value.contains("??") && !matches!(*value, "" | "Unknown" | "N/A" | "[N/A]");
     for (key, name, column) in [("gpu.model", "Model", 0), ("gpu.vbios", "Video BIOS", 2)] {
-        // The kernel writes the BIOS's version in lower case, and nvidia-smi in upper.
-        let as_kernel = |value: String| if key == "gpu.vbios" { value.to_lowercase() } else { value };
+        let as_kernel =
+            |value: String| if catalog::ignores_case(Scope::Host, key) { value.to_lowercase() } else { value };
         let fact = (distinct(field(name).into_iter().filter(is_real)).map(|value| Fact::present(value, INFORMATION)))
             .or_else(|| {
                 Some(Fact::present(as_kernel(distinct(rows.iter().map(|row| row[column]).filter(is_real))?), SMI))

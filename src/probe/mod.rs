@@ -14,6 +14,7 @@ mod rdma;
 mod script;
 #[cfg(test)]
 mod tests;
+mod worker;
 mod workload;
 
 use std::time::Duration;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::distinct;
 use super::evidence::Section;
 use super::process::Member;
-use crate::model::{Fact, Facts, ReadPlan, catalog};
+use crate::model::{Fact, Facts, ReadPlan, catalog, text};
 
 const ALWAYS_LISTED: &[&str] = &["torch", "jax", "jaxlib", "libtpu"];
 
@@ -63,11 +63,7 @@ pub fn read(sections: &[Section], member: &Member, plan: &ReadPlan, predicted: b
     }
 
     let patterns: Vec<&str> = catalog::DISTRIBUTIONS.iter().copied().chain(plan.names("python.")).collect();
-    let is_wanted = |name: &str| {
-        patterns
-            .iter()
-            .any(|pattern| pattern.strip_suffix('*').map_or(*pattern == name, |prefix| name.starts_with(prefix)))
-    };
+    let is_wanted = |name: &str| patterns.iter().any(|pattern| text::fits(name, pattern));
     let source = own.first().map_or("no Python environment", |site| site.argument);
     facts.set("collected.python", Fact::present(patterns.join(","), source).predicted_if(is_guess));
     for name in ALWAYS_LISTED.iter().copied().chain(plan.names("python.")) {

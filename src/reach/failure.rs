@@ -49,11 +49,6 @@ impl Failure {
     }
 }
 
-/// The last line of a program's complaints, which is the one that tells.
-pub fn last_line(stderr: &str) -> String {
-    stderr.lines().map(str::trim).rfind(|line| !line.is_empty()).unwrap_or_default().chars().take(200).collect()
-}
-
 /// Reads to the end, and keeps only the last of it.
 pub async fn keep_tail(mut source: impl AsyncRead + Unpin, tail: &mut Vec<u8>) {
     let mut chunk = vec![0; 2048];

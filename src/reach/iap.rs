@@ -7,10 +7,10 @@ use std::process::Stdio;
 
 use serde_json::Value;
 
-use super::failure::last_line;
 use super::ssh::Destination;
 use super::{Cause, Failure, Reaper};
 use crate::model::CloudInstance;
+use crate::model::text::last_line;
 
 /// The tunnel's close codes, from github.com/GoogleCloudPlatform/iap-desktop.
 const CLOSE_CODES: &[(&str, Cause, &str, &str)] = &[

@@ -6,7 +6,7 @@ use kube::api::AttachParams;
 use kube::{Api, Client};
 
 use super::{Cause, Failure, Shell};
-use crate::model::Container;
+use crate::model::{Container, text};
 
 const PIPE_BYTES: usize = 64 << 10;
 
@@ -64,6 +64,6 @@ fn refusal(error: &kube::Error, container: &Container) -> Failure {
         404 => Failure::new(Cause::Lost, "exec: the pod has gone"),
         429 => Failure::new(Cause::Busy, "exec: the API server is shedding load (429)"),
         _ if is_missing_shell(&message) => no_shell(),
-        _ => Failure::new(Cause::Unreachable, format!("exec: {}", super::failure::last_line(&message))),
+        _ => Failure::new(Cause::Unreachable, format!("exec: {}", text::last_line(&message))),
     }
 }

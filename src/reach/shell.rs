@@ -6,8 +6,9 @@ use futures::future::BoxFuture;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::timeout;
 
-use super::failure::{keep_tail, last_line};
+use super::failure::keep_tail;
 use super::{Cause, Failure, Script};
+use crate::model::text::last_line;
 
 /// How long a shell that has ended may take to say why.
 const LAST_WORDS: Duration = Duration::from_millis(200);

@@ -7,10 +7,11 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 
-use super::failure::{keep_tail, last_line};
+use super::failure::keep_tail;
 use super::reaper::Supervised;
 use super::{Cause, Failure, Reaper, Script};
 use crate::model::nodeset;
+use crate::model::text::last_line;
 
 const LONGEST_LINE: u64 = 4096;
 

@@ -8,10 +8,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use super::failure::{keep_tail, last_line};
+use super::failure::keep_tail;
 use super::reaper::{Supervised, WithChildren};
 use super::{Cause, Failure, Reaper, Shell};
 use crate::model::nodeset::is_host_name;
+use crate::model::text::last_line;
 
 /// Nothing here touches ciphers, keys or host-key checks.
 const MASTER_OPTIONS: &[&str] = &[

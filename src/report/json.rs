@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{SCHEMA, SharedFacts, Snapshot, text};
+use crate::model::{SCHEMA, Snapshot, text};
 
 /// A 5,000-node report is about 60 MB.
 pub const MAX_BYTES: u64 = 1 << 30;
@@ -63,7 +63,7 @@ pub fn read(origin: &str, json: &str) -> Result<Snapshot, String> {
         }
         _ => {}
     }
-    let mut snapshot = parsed.map_err(|error| {
+    let snapshot = parsed.map_err(|error| {
         let cause = error.to_string();
         let cause = cause.split(" at line ").next().unwrap_or_default();
         let remedy = match error.classify() {
@@ -73,10 +73,6 @@ pub fn read(origin: &str, json: &str) -> Result<Snapshot, String> {
         };
         format!("{origin}:{}: {}; {remedy}", error.line(), cause.chars().take(200).collect::<String>())
     })?;
-    let mut shared = SharedFacts::default();
-    for node in &mut snapshot.nodes {
-        shared.share(&mut node.facts);
-    }
     let mut names = std::collections::HashSet::new();
     match snapshot.nodes.iter().find(|node| !names.insert(&node.name)) {
         Some(twice) => Err(format!("{origin}: it lists node {:?} twice; keep one of them", twice.name)),

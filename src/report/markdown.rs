@@ -55,11 +55,7 @@ fn verdict(report: &Report) -> String {
         .map(|(status, count)| format!("{count} {}", status.name()))
         .collect::<Vec<_>>()
         .join(", ");
-    let read = report
-        .nodes
-        .iter()
-        .filter(|node| node.facts.get("driver.version").is_known() || node.facts.get("tpu.chips").is_known())
-        .count();
+    let read = report.nodes.iter().filter(|node| node.has_answered()).count();
     let mut by_source: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
     for used in &report.goldens {
         by_source.entry(&used.source).or_default().push(&used.machine_type);
@@ -205,8 +201,7 @@ fn machine_type(report: &Report, table: &Table) -> String {
 
 fn jobs(report: &Report) -> Option<String> {
     let rows = report.jobs.iter().map(|job| {
-        let counts =
-            job.counts.iter().map(|(state, count)| format!("{count} {}", state.name())).collect::<Vec<_>>().join(", ");
+        let counts = super::by_state(&job.counts);
         let coordinator = job
             .bootstrap
             .as_ref()

@@ -12,9 +12,10 @@ pub mod table;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
-use crate::model::{Finding, Report, Status, nodeset, text};
+use crate::model::{Finding, JobState, Report, Status, nodeset, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -52,11 +53,16 @@ pub fn tally(report: &Report) -> Vec<(Status, usize)> {
     order.into_iter().map(|status| (status, report.count(status))).filter(|(_, count)| *count > 0).collect()
 }
 
+/// `3 running, 1 failed`
+pub fn by_state(counts: &BTreeMap<JobState, usize>) -> String {
+    counts.iter().map(|(state, count)| format!("{count} {}", state.name())).collect::<Vec<_>>().join(", ")
+}
+
 /// `rank 1`, or `ranks 0-3`.
 pub fn ranks(finding: &Finding) -> Option<String> {
-    let folded = nodeset::fold(finding.ranks.iter().map(u32::to_string));
+    let folded = nodeset::ranges(&finding.ranks);
     let noun = if finding.ranks.len() == 1 { "rank" } else { "ranks" };
-    (!folded.is_empty()).then(|| format!("{noun} {}", folded.trim_matches(['[', ']'])))
+    (!folded.is_empty()).then(|| format!("{noun} {folded}"))
 }
 
 /// A plain table for a terminal, without borders.

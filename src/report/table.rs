@@ -66,7 +66,7 @@ fn look(node: &Node, columns: &[Column], job_names: &HashMap<&str, &str>) -> Loo
     let shows_something = cells
         .iter()
         .any(|cell| matches!(cell.mark, columns::Mark::Stale | columns::Mark::Warning | columns::Mark::Error));
-    let was_read = node.facts.get("driver.version").is_known() || node.facts.get("tpu.chips").is_known();
+
     let is_empty = node.facts.get("driver.version").is_absent()
         && node.status == Status::Unknown
         && node.facts.value("tpu.chips").is_none();
@@ -83,7 +83,7 @@ fn look(node: &Node, columns: &[Column], job_names: &HashMap<&str, &str>) -> Loo
         cells,
         note: node
             .trouble()
-            .filter(|_| (!was_read || is_empty) && !shows_something && !node.reading)
+            .filter(|_| (!node.has_answered() || is_empty) && !shows_something && !node.reading)
             .map(|reason| text::printable(reason).into_owned()),
     }
 }

@@ -24,6 +24,8 @@ pub struct Board {
     pub oldest: Option<Timestamp>,
     /// Each finding's nodes as a node set.
     pub places: Vec<String>,
+    /// The same for each check that did not run.
+    pub unchecked_places: Vec<String>,
     /// The findings that count, with one for each node at fault before any node has its second.
     pub headlines: Vec<usize>,
     /// Those that need attention first, each with its worst finding.
@@ -58,14 +60,10 @@ impl Board {
         changes.truncate(CHANGES_KEPT);
         Self {
             labels: tables.iter().map(|table| table.rows.iter().map(label).collect()).collect(),
-            oldest: report
-                .nodes
-                .iter()
-                .filter(|node| node.facts.get("driver.version").is_known())
-                .filter_map(|node| node.read_at)
-                .min(),
+            oldest: report.nodes.iter().filter(|node| node.has_answered()).filter_map(|node| node.read_at).min(),
             is_listed: earlier.is_some_and(|earlier| earlier.is_listed)
                 || (!report.nodes.is_empty() && report.nodes.iter().all(|node| !node.reading)),
+            unchecked_places: report.unchecked.iter().map(|unchecked| nodeset::fold(&unchecked.nodes)).collect(),
             jobs: jobs_by_urgency(&report),
             tables,
             tally,

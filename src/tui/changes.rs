@@ -1,6 +1,6 @@
 //! What changed from one report to the next.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use jiff::Timestamp;
 
@@ -38,8 +38,9 @@ impl What {
 /// The same change on many nodes is one entry.
 pub fn between(before: &Report, after: &Report, is_listed: bool, at: Timestamp) -> Vec<Change> {
     let mut found: BTreeMap<What, Vec<String>> = BTreeMap::new();
+    let mut listed_before: HashMap<&str, &Node> = before.nodes.iter().map(|node| (node.name.as_str(), node)).collect();
     for node in &after.nodes {
-        let changes = match before.node(&node.name) {
+        let changes = match listed_before.remove(node.name.as_str()) {
             Some(earlier) => of_node(earlier, node),
             None if is_listed => vec![What::Other("joined".into())],
             None => Vec::new(),
@@ -48,7 +49,7 @@ pub fn between(before: &Report, after: &Report, is_listed: bool, at: Timestamp) 
             found.entry(what).or_default().push(node.name.clone());
         }
     }
-    for node in before.nodes.iter().filter(|node| after.node(&node.name).is_none()) {
+    for node in before.nodes.iter().filter(|node| listed_before.contains_key(node.name.as_str())) {
         found.entry(What::Other("left".into())).or_default().push(node.name.clone());
     }
     for job in after.jobs.iter().filter(|_| is_listed) {
@@ -64,11 +65,11 @@ pub fn between(before: &Report, after: &Report, is_listed: bool, at: Timestamp) 
 
 fn of_node(before: &Node, after: &Node) -> Vec<What> {
     let mut changes = of_facts(Scope::Host, &before.facts, &after.facts);
-    if before.read_at.is_none() && before.reading {
+    if before.is_waiting() {
         return changes;
     }
-    let answers = |node: &Node| node.facts.get("driver.version").is_known() || node.facts.get("tpu.chips").is_known();
-    match (answers(before), answers(after)) {
+
+    match (before.has_answered(), after.has_answered()) {
         (true, false) => {
             changes.push(What::Other(format!("stopped answering: {}", after.trouble().unwrap_or_default())));
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::state::{State, Tab, Topic};
-use crate::model::text::{printable, shell_word};
+use crate::model::text::{printable, shell_line, shell_word};
 use crate::model::{Finding, Node, nodeset};
 
 pub struct Choices {
@@ -52,13 +52,7 @@ pub fn choices(state: &State) -> Option<Choices> {
             .collect()
     };
     let (in_kubernetes, in_slurm) = (run_by("kubernetes"), run_by("slurm"));
-    let cordon = report
-        .cluster
-        .kubectl(&[&["cordon"], &in_kubernetes[..]].concat())
-        .iter()
-        .map(|word| shell_word(word))
-        .collect::<Vec<_>>()
-        .join(" ");
+    let cordon = shell_line(report.cluster.kubectl(&[&["cordon"], &in_kubernetes[..]].concat()));
     let reason = format!("goldiff: {}", finding.map_or("drift", Finding::subject));
     let drain = format!(
         "scontrol update NodeName={} State=DRAIN Reason={}",

@@ -81,3 +81,21 @@ impl Term {
 fn contains(text: &str, part: &str) -> bool {
     part.is_empty() || text.as_bytes().windows(part.len()).any(|window| window.eq_ignore_ascii_case(part.as_bytes()))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    proptest::proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn a_fuzzed_word_and_its_inverse_never_agree(query in crate::fuzz::damaged("n[0-1],nccl.version=2.26")) {
+            let node = &crate::testing::fleet(1).nodes[0];
+            for word in query.split_whitespace() {
+                let admits = |query: &str| Filter::parse(query).admits_node(node);
+                proptest::prop_assert_ne!(admits(word), admits(&format!("!{word}")));
+            }
+        }
+    }
+}

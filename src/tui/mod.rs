@@ -77,7 +77,13 @@ async fn serve(mut screen: Screen, audit: &Handle, options: Options, signals: &m
             Some(event) = inbox.recv() => event,
             _ = clock.tick() => Event::Tick(Timestamp::now()),
         };
-        match update(&mut state, event) {
+        // Freeing a large report takes longer than a frame, so its last holder is another thread.
+        let outgoing = state.board.clone().filter(|_| matches!(event, Event::Audit(..)));
+        let effect = update(&mut state, event);
+        if let Some(board) = outgoing {
+            tokio::task::spawn_blocking(move || drop(board));
+        }
+        match effect {
             None => {}
             Some(Effect::Quit) => break,
             Some(Effect::Audit(command)) => drop(audit.commands.send(command)),

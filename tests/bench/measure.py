@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import tty
 from collections.abc import Callable
 from pathlib import Path
 
@@ -16,6 +17,7 @@ WORK = Path(SCRATCH.name)
 ROUNDS = int(os.environ.get("ROUNDS", "3"))
 LAB = os.environ["LAB"]
 GOLDEN = "--golden tests/lab/golden"
+RANK_FACTS = ("env.RANK", "env.JOB_COMPLETION_INDEX")
 
 
 def sh(command: str) -> str:
@@ -82,35 +84,40 @@ def ssh() -> None:
     ssh_hosts(256)
 
 
-def probe_on(node: str, work: str, before: str = ":") -> None:
-    runs = 20
-    script = f"""cat >/tmp/probe; {before}; first=$(sh -c 'echo $$'); TIMEFORMAT='%U %S'
-        time for _ in {{1..{runs}}}; do sh -s </tmp/probe >/tmp/probe.out; done 2>&1
-        echo $(($(sh -c 'echo $$') - first - 1)); grep -ac 'SECTION end' /tmp/probe.out; kill $(jobs -p) 2>/dev/null"""
-    done = subprocess.run([LAB, "on", node, "bash", "-c", script], input=(WORK / "host-probe").read_text(),
+def probe_on(node: str, work: str, probe: str = "host-probe", before: str = ":", enter: str = "") -> None:
+    """`enter` starts a command in a container. The count of processes is the count of ids that were used up."""
+    runs = 50
+    loop = f"""cat >/dev/shm/probe; first=$(sh -c "echo \\$\\$"); run=0
+        while [ $((run += 1)) -le {runs} ]; do sh -s </dev/shm/probe >/dev/shm/out; done
+        echo $(($(sh -c "echo \\$\\$") - first - 1)); grep -ac -e "SECTION workload-end" -e "SECTION end" /dev/shm/out"""
+    script = f"{before}; TIMEFORMAT='%U %S'; time {enter} /bin/sh -c '{loop}'; kill $(jobs -p) 2>/dev/null"
+    done = subprocess.run([LAB, "on", node, "bash", "-c", script], input=(WORK / probe).read_text(),
                           capture_output=True, text=True, check=False)
     (user, system), (processes, ends) = done.stderr.split()[:2], done.stdout.split()
-    assert ends == "1", done
+    assert ends == "2", done
     row(work, f"{int(processes) / runs:.0f} processes, {(float(user) + float(system)) / runs * 1000:.0f} ms of CPU")
 
 
 def probe() -> None:
-    probe_on("hpc-0", "The probe, GNU tools")
-    probe_on("mega-0", "The probe, busybox")
-    probe_on("hpc-0", "The probe among 2,000 processes", "for _ in {1..2000}; do sleep 600 & done; sleep 2")
+    probe_on("hpc-0", "The probe on a host with a job, GNU tools")
+    probe_on("hpc-0", "The same among 2,000 processes", before="for _ in {1..2000}; do sleep 600 & done; sleep 2")
+    probe_on("mega-0", "The probe in a container with two NCCLs, busybox", "container-probe", enter="nsenter -m -p -t $(pgrep -x train)")
 
 
 def pod_exec() -> None:
     pods = sh("kubectl -n research get pods -l job-name=llama -o name").split()
     one_sweep = "".join(f"kubectl -n research exec -i {pod} -c trainer -- sh -s <{WORK}/container-probe & " for pod in pods)
-    kubectl, ours = medians(
+    sweep = f"--job llama --via exec {GOLDEN}"
+    kubectl, again, first = medians(
         lambda: timed(f"for _ in 1 2 3 4 5; do {one_sweep} wait; done | tr -cd '[:print:]\\n'", has_ended(5 * len(pods))) / 5,
-        lambda: sweep_seconds(f"--job llama --via exec {GOLDEN}", 5))
-    row("Reading workloads by exec", f"{len(pods) / ours:.1f} a second: {kubectl / ours:.2f} x the rate of `kubectl exec`")
+        lambda: sweep_seconds(sweep, 5),
+        lambda: timed(f"goldiff --json --fail-on never {sweep}", lambda report: report.count('"2.26.2"') >= len(pods)))
+    row("Re-reading workloads by exec", f"{len(pods) / again:.1f} a second: {kubectl / again:.2f} x the rate of `kubectl exec`")
+    row("Reading them once, listing included", f"{len(pods) / first:.1f} a second: {kubectl / first:.2f} x that rate")
 
 
 def large_report(count: int) -> Path:
-    """Copies of mega-0, and one of mega-3 in each thousand, in jobs of 500."""
+    """Copies of mega-0, and one of mega-3 in each thousand, in jobs of 500. Each rank has its own variables."""
     report = json.loads(sh(f"goldiff --json --job llama --fail-on never {GOLDEN}"))
     (job,), models = report["jobs"], report["nodes"]
     report |= {"findings": [], "nodes": [], "jobs": [
@@ -118,6 +125,8 @@ def large_report(count: int) -> Path:
     for number in range(count):
         model = models[3 if number % 1000 == 999 else 0]
         workload = model["workloads"][0] | {"name": f"pod-{number}", "job": f"research/job-{number // 500}", "rank": number % 500}
+        own = {key: fact | {"value": str(number % 500)} for key, fact in workload["facts"].items() if key in RANK_FACTS}
+        workload["facts"] = workload["facts"] | own
         report["nodes"].append(model | {"name": f"wide-{number}", "workloads": [workload]})
     path = WORK / f"{count}.json"
     path.write_text(json.dumps(report, separators=(",", ":")))
@@ -132,6 +141,17 @@ def key_milliseconds(screen: Screen) -> float:
         screen.idle(0.03)
         seconds.append(screen.press("?").until("wide-"))
         screen.idle(0.03)
+    return statistics.quantiles(seconds, n=100)[98] * 1000
+
+
+def echo_milliseconds() -> float:
+    """The same for `cat`, which is as quick as the machine lets anything be."""
+    screen, seconds = Screen("cat"), []
+    tty.setraw(screen.terminal)
+    for _ in range(200):
+        seconds.append(screen.press("x").until("x"))
+        screen.idle(0.03)
+    screen.close()
     return statistics.quantiles(seconds, n=100)[98] * 1000
 
 
@@ -157,6 +177,14 @@ def wide() -> None:
     row("Audit of 2,000 hosts", f"{seconds:.0f} s, every host read")
 
 
+def listing_seconds() -> tuple[float, float]:
+    screen = Screen("goldiff dgx-h100")
+    seconds = screen.until("wide-"), screen.until(r"\b5,?000\b")
+    screen.close()
+    time.sleep(1)
+    return seconds
+
+
 def crowd() -> None:
     screen = Screen(f"goldiff a3-megagpu-8g {GOLDEN}")
     row("The lab's own fleet on screen", f"rows after {screen.until('mega-'):.2f} s, NCCL 2.21.5 after {screen.until('2.21.5'):.2f} s")
@@ -165,12 +193,15 @@ def crowd() -> None:
     sh(f"{LAB} crowd 5000 4")
     time.sleep(20)  # the controllers digest the new objects
     (kubectl,) = medians(lambda: timed("kubectl get nodes", lambda output: output.count("wide-") == 5000))
-    screen = Screen("goldiff dgx-h100")
-    first, whole = screen.until("wide-"), screen.until(r"\b5,?000\b")
+    first, whole = map(statistics.median, zip(*(listing_seconds() for _ in range(ROUNDS)), strict=True))
     row("5,000 nodes and 20,000 pods: first row", f"{first:.2f} s: {first / kubectl:.2f} x `kubectl get nodes`")
     row("The same: all nodes listed", f"{whole:.2f} s: {whole / kubectl:.2f} x `kubectl get nodes`")
+    screen = Screen("goldiff dgx-h100")
     screen.idle(15)
-    row("The same: key to frame while answers arrive", f"{key_milliseconds(screen):.1f} ms at the 99th percentile")
+    keys = statistics.median(key_milliseconds(screen) for _ in range(ROUNDS))
+    echo = statistics.median(echo_milliseconds() for _ in range(ROUNDS))
+    row("The same: key to frame while answers arrive", f"{keys:.1f} ms at the 99th percentile; `cat` {echo:.1f} ms")
+    screen.idle(60)
     megabytes = screen.peak_megabytes()
     screen.close()
 

@@ -168,3 +168,29 @@ impl Tpu {
         ])
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn reply() -> serde_json::Value {
+        serde_json::json!({
+            "name": "projects/p/locations/z/nodes/a", "state": "READY", "health": "HEALTHY", "networkConfigs": [{}],
+            "networkEndpoints": [{"ipAddress": "10.0.0.1", "port": 8470}, {"ipAddress": "10.0.0.2"}],
+            "upcomingMaintenance": {"maintenanceStatus": "PENDING"},
+            "symptoms": [{"symptomType": "OUT_OF_MEMORY", "createTime": "2026-01-01T00:00:00Z", "workerId": "1"}],
+        })
+    }
+
+    proptest::proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn a_fuzzed_reply_is_refused_or_gives_at_least_one_node(reply in crate::fuzz::damaged_json(&reply())) {
+            if let Ok(tpu) = serde_json::from_value::<Tpu>(reply) {
+                proptest::prop_assert!(tpu.is_recoverable(Timestamp::MAX));
+                proptest::prop_assert_eq!(tpu.targets(true, false, &[]).len(), tpu.workers().count().max(1));
+            }
+        }
+    }
+}

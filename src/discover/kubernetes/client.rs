@@ -95,11 +95,8 @@ pub async fn connect(options: &Options) -> Result<(Api, Cluster), String> {
 fn brief(error: &kube::Error) -> String {
     match error {
         kube::Error::Auth(kube::client::AuthError::AuthExecRun { out, .. }) => {
-            let stderr = String::from_utf8_lossy(&out.stderr);
-            stderr
-                .lines()
-                .rfind(|line| !line.trim().is_empty())
-                .map_or_else(|| out.status.to_string(), |line| line.chars().take(200).collect())
+            let said = text::last_line(&String::from_utf8_lossy(&out.stderr));
+            if said.is_empty() { out.status.to_string() } else { said }
         }
         other => root_cause(other),
     }

@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 use super::feed::Object;
+use super::lineage::{Lineage, first_owner};
 use super::node::first_of;
 use super::owner::{Owner, Reference};
 use super::pod::PodInfo;
-use super::store::{Store, has_ended};
+use super::store::Store;
 use super::{kinds, launch};
 use crate::model::{Capacity, Facts, Job, JobState, Member, Unschedulable, Workload, nodeset};
 
 pub const COMPLETION_INDEX: &str = "batch.kubernetes.io/job-completion-index";
-pub const JOB_SET: &str = "jobset.sigs.k8s.io/jobset-name";
 const KUBEFLOW_ROLE: &str = "training.kubeflow.org/replica-type";
 const LWS_INDEX: &str = "leaderworkerset.sigs.k8s.io/worker-index";
 const INDEXES: &[&str] = &[
@@ -27,14 +27,11 @@ const ROLES: &[&str] =
 const ATTEMPTS: &[&str] =
     &["jobset.sigs.k8s.io/restart-attempt", "leaderworkerset.sigs.k8s.io/template-revision-hash", "pod-template-hash"];
 const SLICES: &[&str] = &["leaderworkerset.sigs.k8s.io/group-index", "jobset.sigs.k8s.io/job-index", "replicaIndex"];
-/// A job that has its pods back still shows a preemption this long, so that nobody who watches misses it.
-const SHOWN_AT_LEAST: Duration = Duration::from_secs(3);
-
 pub struct Pod<'a> {
     pub name: &'a String,
     pub info: &'a PodInfo,
     /// How long ago it was deleted.
-    gone_for: Option<Duration>,
+    pub gone_for: Option<Duration>,
 }
 
 /// Everything under one topmost owner.
@@ -42,14 +39,9 @@ pub struct Pod<'a> {
 pub struct Family<'a> {
     pub pods: Vec<Pod<'a>>,
     /// The topmost owner, and whether it has been deleted.
-    top: Option<(&'a Owner, bool)>,
+    pub top: Option<(&'a Owner, bool)>,
     /// Accelerator pods that the owners under it ask for.
     asked_below: u64,
-}
-
-pub struct Lineage<'a> {
-    pub store: &'a Store,
-    owners: HashMap<(&'a str, Reference), (&'a Owner, bool)>,
 }
 
 /// The jobs, and each pod's place in its job as the start of a workload, with the job's size.
@@ -61,50 +53,9 @@ pub struct Roster {
     pub unseen_kinds: BTreeSet<(String, String)>,
 }
 
-impl<'a> Lineage<'a> {
-    pub fn owner(&self, namespace: &'a str, reference: &Reference) -> Option<(&'a Owner, bool)> {
-        self.owners.get(&(namespace, reference.clone())).copied()
-    }
-
-    /// A CronJob starts separate runs, and a Node only mirrors a static pod: neither is a job.
-    fn top_of(&self, namespace: &'a str, start: Reference) -> Reference {
-        let above = |reference: &Reference| {
-            self.owner(namespace, reference)?
-                .0
-                .controller
-                .clone()
-                .filter(|owner| owner.kind != "CronJob" && !owner.group.is_empty())
-        };
-        std::iter::successors(Some(start.clone()), above).take(16).last().unwrap_or(start)
-    }
-}
-
-/// Labels skip the links of a chain that a user may not read.
-fn first_owner(name: &str, pod: &PodInfo) -> Reference {
-    let labelled = |label: &str, group: &str, kind: &str| {
-        Some(Reference { group: group.into(), kind: kind.into(), name: pod.labels.get(label)?.clone() })
-    };
-    let controller = pod.controller.clone().filter(|owner| owner.kind != "Node");
-    let deployment = controller.as_ref().filter(|owner| owner.kind == "ReplicaSet").and_then(|set| {
-        Some(Reference::new(
-            "apps/v1",
-            "Deployment",
-            set.name.strip_suffix(pod.labels.get("pod-template-hash")?)?.strip_suffix('-')?,
-        ))
-    });
-    (labelled("leaderworkerset.sigs.k8s.io/name", "leaderworkerset.x-k8s.io", "LeaderWorkerSet"))
-        .or_else(|| labelled(JOB_SET, "jobset.x-k8s.io", "JobSet"))
-        .or(deployment)
-        .or(controller)
-        .unwrap_or_else(|| Reference::new("v1", "Pod", name))
-}
-
 /// `has_accelerator` tells of a node; `nodes_are_whole` whether every node of the cluster is listed.
 pub fn assemble(store: &Store, has_accelerator: impl Fn(&str) -> bool, nodes_are_whole: bool) -> Roster {
-    let owners = store
-        .owners()
-        .map(|(namespace, reference, owner, is_deleted)| ((namespace.as_str(), reference), (owner, is_deleted)));
-    let lineage = Lineage { store, owners: owners.collect() };
+    let lineage = Lineage::of(store);
     let mut families: BTreeMap<(&str, Reference), Family> = BTreeMap::new();
 
     let gone = store.gone.iter().filter_map(|((_, key), gone)| {
@@ -159,11 +110,11 @@ impl<'a> Family<'a> {
             .filter(|pod| pod.gone_for.is_none() && matches!(pod.info.state, JobState::Starting | JobState::Running))
     }
 
-    fn count(&self, state: JobState) -> usize {
+    pub fn count(&self, state: JobState) -> usize {
         self.pods.iter().filter(|pod| pod.info.state == state).count()
     }
 
-    fn asked(&self) -> usize {
+    pub fn asked(&self) -> usize {
         let own = self.top.map_or(0, |(owner, _)| owner.size);
         usize::try_from(own.max(self.asked_below)).unwrap_or(usize::MAX)
     }
@@ -210,77 +161,6 @@ impl<'a> Family<'a> {
                 .then(|| launch::of(lineage, namespace, self, self.top.map(|(owner, _)| (top, owner))))
                 .flatten(),
             bootstrap: None,
-        }
-    }
-
-    fn state(&self, top: &Reference) -> (JobState, Option<String>) {
-        let said = self.top.map(|(owner, _)| &owner.standing);
-        let own = said.map_or(JobState::Unknown, |standing| standing.state);
-        let from_owner = (own, said.and_then(|standing| standing.reason.clone()));
-        let from_pod = |pod: &Pod| {
-            pod.info
-                .reason
-                .as_ref()
-                .map(|reason| if top.kind == "Pod" { reason.clone() } else { format!("{}: {reason}", pod.name) })
-        };
-        let first = |state: JobState| {
-            self.pods
-                .iter()
-                .filter(|pod| pod.info.state == state)
-                .max_by_key(|pod| (pod.info.is_restarting, pod.info.reason.is_some()))
-        };
-        let running = self.active().filter(|pod| pod.info.state == JobState::Running).count();
-        let is_whole =
-            running > 0 && running + self.count(JobState::Finished) >= self.asked() && running == self.active().count();
-        let preempted = self.pods.iter().find(|pod| {
-            pod.info.state == JobState::Preempted
-                && (!is_whole || pod.gone_for.map_or(pod.info.is_terminating, |age| age < SHOWN_AT_LEAST))
-        });
-        let is_deleted = match self.top {
-            Some((_, is_deleted)) => is_deleted,
-            None => {
-                top.kind == "Pod"
-                    && self
-                        .pods
-                        .iter()
-                        .all(|pod| (pod.gone_for.is_some() || pod.info.is_terminating) && !has_ended(pod.info.state))
-            }
-        };
-
-        match (own, preempted) {
-            (JobState::Finished | JobState::Suspended, _) if !is_deleted || own == JobState::Finished => from_owner,
-            (_, Some(pod))
-                if (top.kind == "Pod" || !is_deleted)
-                    && (own != JobState::Failed || self.count(JobState::Failed) == 0) =>
-            {
-                (JobState::Preempted, from_pod(pod))
-            }
-            (JobState::Failed, _) => (
-                own,
-                [from_owner.1, first(JobState::Failed).and_then(from_pod)]
-                    .into_iter()
-                    .flatten()
-                    .reduce(|a, b| format!("{a}; {b}")),
-            ),
-            _ if is_deleted => (JobState::Failed, Some("deleted before it finished".into())),
-            (JobState::Stopping | JobState::Preempted, _) => from_owner,
-            _ => match first(JobState::Starting) {
-                // Replicas serve one by one; ranks start together.
-                Some(pod) if running == 0 || !top.runs_replicas() => {
-                    (JobState::Starting, from_pod(pod).or(from_owner.1))
-                }
-                _ if said.is_some_and(|standing| standing.is_restarting) => from_owner,
-                _ if running > 0 => (JobState::Running, None),
-                _ if own != JobState::Unknown => {
-                    (own, from_owner.1.or_else(|| first(JobState::Failed).and_then(from_pod)))
-                }
-                // Only a bare pod's end is its job's: any other owner may start another.
-                _ => self
-                    .pods
-                    .first()
-                    .filter(|_| top.kind == "Pod")
-                    .map_or(from_owner, |pod| (pod.info.state, from_pod(pod))),
-            },
         }
     }
 

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::feed::Resource;
-use super::jobs::{COMPLETION_INDEX, Family, JOB_SET, Lineage};
+use super::jobs::{COMPLETION_INDEX, Family};
+use super::lineage::{JOB_SET, Lineage};
 use super::owner::{Owner, Reference};
 use super::pod::PodInfo;
 use super::store::Store;

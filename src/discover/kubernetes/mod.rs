@@ -3,14 +3,19 @@
 //! `watch` keeps one `feed` of objects current, `node`, `pod` and `owner` trim them as they arrive, `store` holds them,
 //! and `targets` and `jobs` make the inventory from it.
 
+mod blind_spots;
 mod client;
 mod feed;
+mod job_state;
 mod jobs;
 mod kinds;
 mod launch;
+mod lineage;
 mod node;
 mod owner;
 mod pod;
+mod pod_state;
+mod resources;
 mod rights;
 mod session;
 mod store;

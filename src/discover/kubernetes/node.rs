@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use serde::Deserialize;
 
-use super::pod::{accelerators, is_accelerator_resource};
+use super::resources::{accelerators, is_accelerator_resource};
 use crate::model::{CloudInstance, Fact, Facts, machine_type};
 
 pub const TYPE_LABELS: &[&str] = &["node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type"];
@@ -32,6 +34,30 @@ const ACCELERATOR_LABELS: &[&str] = &[
     "accelerator",
 ];
 
+/// The fields that are used. Most of a Node is its list of images and its managed fields, which are skipped unparsed.
+#[derive(Deserialize)]
+pub struct ListedNode {
+    metadata: Metadata,
+    spec: Option<core::NodeSpec>,
+    status: Option<Status>,
+}
+
+#[derive(Deserialize)]
+struct Metadata {
+    labels: Option<BTreeMap<String, String>>,
+    annotations: Option<BTreeMap<String, String>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Status {
+    addresses: Option<Vec<core::NodeAddress>>,
+    allocatable: Option<BTreeMap<String, Quantity>>,
+    capacity: Option<BTreeMap<String, Quantity>>,
+    conditions: Option<Vec<core::NodeCondition>>,
+    node_info: Option<core::NodeSystemInfo>,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct NodeInfo {
     pub has_accelerator: bool,
@@ -45,7 +71,7 @@ pub struct NodeInfo {
 }
 
 impl NodeInfo {
-    pub fn of(node: core::Node) -> Self {
+    pub fn of(node: ListedNode) -> Self {
         let (spec, status) = (node.spec.unwrap_or_default(), node.status.unwrap_or_default());
         let labels = node.metadata.labels.unwrap_or_default();
         let is_ready = status

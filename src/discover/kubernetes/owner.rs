@@ -3,7 +3,8 @@
 use serde_json::Value;
 
 use super::kinds::{self, Standing};
-use super::pod::{PodInfo, is_accelerator_resource, quantity};
+use super::pod::PodInfo;
+use super::resources::{is_accelerator_resource, quantity};
 
 /// An object in the namespace of whatever refers to it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]

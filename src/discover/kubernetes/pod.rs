@@ -1,11 +1,12 @@
-//! What is kept of a Pod: which containers hold a device, and how it is doing.
+//! What is kept of a Pod: which containers hold a device, and what the others tell of its node.
 
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1 as core;
-use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 
 use super::owner::Reference;
+use super::pod_state::{self, is_crashing, running_id};
+use super::resources::held_by;
 use crate::model::{Fact, Facts, JobState, environment};
 
 const SPEC: &str = "the pod's spec";
@@ -53,32 +54,6 @@ pub struct Candidate {
     pub images: Facts,
     /// The spec's literal variables, as predictions.
     pub variables: Facts,
-}
-
-pub fn is_accelerator_resource(name: &str) -> bool {
-    let of_amd = name.strip_prefix("amd.com/").is_some_and(|rest| rest == "gpu" || rest.contains("_nps"));
-    of_amd
-        || name == "google.com/tpu"
-        || name.starts_with("nvidia.com/gpu") && !name.contains("mem") && !name.contains("cores")
-        || name.starts_with("nvidia.com/mig-")
-}
-
-pub fn quantity(text: &str) -> u64 {
-    text.strip_suffix('k')
-        .map_or_else(|| text.parse().ok(), |thousands| thousands.parse::<u64>().ok()?.checked_mul(1000))
-        .unwrap_or(0)
-}
-
-pub fn accelerators(resources: Option<&BTreeMap<String, Quantity>>) -> BTreeMap<String, u64> {
-    let named = resources.into_iter().flatten().filter(|(name, _)| is_accelerator_resource(name));
-    named.map(|(name, amount)| (name.clone(), quantity(&amount.0))).filter(|(_, amount)| *amount > 0).collect()
-}
-
-fn held_by(container: &core::Container) -> BTreeMap<String, u64> {
-    let resources = container.resources.as_ref();
-    let mut held = accelerators(resources.and_then(|resources| resources.requests.as_ref()));
-    held.extend(accelerators(resources.and_then(|resources| resources.limits.as_ref())));
-    held
 }
 
 /// The stack and tag of one of Google's images, if the image's own name has `part`.
@@ -152,8 +127,7 @@ impl PodInfo {
             return is_of_interest.then_some(info);
         }
 
-        let condition = |kind: &str| status.conditions.iter().flatten().find(|condition| condition.type_ == kind);
-        let refused = condition("PodScheduled").filter(|condition| {
+        let refused = pod_state::condition(&status, "PodScheduled").filter(|condition| {
             condition.status == "False"
                 && matches!(condition.reason.as_deref(), Some("Unschedulable" | "SchedulingGated"))
         });
@@ -163,21 +137,9 @@ impl PodInfo {
         let ours: Vec<&core::ContainerStatus> =
             candidates.iter().filter_map(|candidate| status_of(&candidate.name)).collect();
         info.is_restarting = ours.iter().any(|status| is_crashing(status));
-        (info.state, info.reason) = match condition("DisruptionTarget").filter(|condition| condition.status == "True") {
-            _ if status.phase.as_deref() == Some("Succeeded") && !is_terminating => (JobState::Finished, None),
-            Some(disruption) => {
-                (JobState::Preempted, joined(disruption.reason.as_deref(), disruption.message.as_deref()))
-            }
-            None => {
-                let (state, reason) =
-                    progress(&status, &ours, &statuses, candidates.iter().all(|candidate| candidate.running.is_some()));
-                if is_terminating && state != JobState::Finished {
-                    (JobState::Stopping, Some("being deleted".into()))
-                } else {
-                    (state, reason.or(info.unschedulable.clone()))
-                }
-            }
-        };
+        let are_running = candidates.iter().all(|candidate| candidate.running.is_some());
+        (info.state, info.reason) = pod_state::of(&status, &ours, &statuses, are_running, is_terminating);
+        info.reason = info.reason.or(info.unschedulable.clone());
         info.sidecar = lasting().find_map(|container| google_image(container, "tcpgpudmarxd"));
         info.node_selector = required_labels(&spec);
         info.mounts_token = spec.automount_service_account_token != Some(false)
@@ -274,85 +236,6 @@ impl Candidate {
             images,
             variables,
         }
-    }
-}
-
-fn running_id(status: &core::ContainerStatus) -> Option<String> {
-    status.state.as_ref()?.running.as_ref()?;
-    Some(status.container_id.as_deref().and_then(|id| id.rsplit('/').next()).unwrap_or(&status.name).into())
-}
-
-fn last_exit(status: &core::ContainerStatus) -> Option<&core::ContainerStateTerminated> {
-    [&status.state, &status.last_state].into_iter().flatten().find_map(|state| state.terminated.as_ref())
-}
-
-/// It has failed, and does not run now. A restart long ago is no longer trouble.
-fn is_crashing(status: &core::ContainerStatus) -> bool {
-    let just_restarted = status
-        .state
-        .as_ref()
-        .and_then(|state| state.running.as_ref()?.started_at.as_ref())
-        .is_some_and(|started| jiff::Timestamp::now().duration_since(started.0).as_secs() < 60);
-    last_exit(status).is_some_and(|exit| exit.exit_code != 0) && (running_id(status).is_none() || just_restarted)
-}
-
-fn exit_reason(status: &core::ContainerStatus) -> Option<String> {
-    let exit = last_exit(status)?;
-    Some(format!("{} (exit code {})", exit.reason.as_deref().unwrap_or("Error"), exit.exit_code))
-}
-
-fn joined(reason: Option<&str>, message: Option<&str>) -> Option<String> {
-    let parts: Vec<&str> = [reason, message].into_iter().flatten().filter(|part| !part.is_empty()).collect();
-    (!parts.is_empty()).then(|| parts.join(": "))
-}
-
-fn progress(
-    pod: &core::PodStatus,
-    ours: &[&core::ContainerStatus],
-    all: &[&core::ContainerStatus],
-    are_running: bool,
-) -> (JobState, Option<String>) {
-    let failed = |statuses: &[&core::ContainerStatus]| {
-        statuses.iter().find(|status| is_crashing(status)).and_then(|status| exit_reason(status))
-    };
-    let has_ended =
-        |status: &&core::ContainerStatus| status.state.as_ref().is_some_and(|state| state.terminated.is_some());
-    let waiting = ours
-        .iter()
-        .chain(all)
-        .filter_map(|status| Some((status, status.state.as_ref()?.waiting.as_ref()?.reason.as_deref()?)));
-    // An init container's trouble says more than the others' "PodInitializing".
-    let waiting = waiting.min_by_key(|(_, reason)| *reason == "PodInitializing");
-    match (pod.phase.as_deref(), waiting) {
-        (Some("Succeeded"), _) => (JobState::Finished, None),
-        (Some("Failed"), _)
-            if matches!(
-                pod.reason.as_deref(),
-                Some("Evicted" | "Preempting" | "Shutdown" | "NodeShutdown" | "Terminated")
-            ) =>
-        {
-            (JobState::Preempted, joined(pod.reason.as_deref(), pod.message.as_deref()))
-        }
-        (Some("Failed"), _) => (
-            JobState::Failed,
-            joined(pod.reason.as_deref(), pod.message.as_deref()).or_else(|| failed(ours)).or_else(|| failed(all)),
-        ),
-        (Some("Unknown"), _) => (JobState::Unknown, joined(pod.reason.as_deref(), pod.message.as_deref())),
-        _ if are_running => (JobState::Running, None),
-        (_, Some((status, reason))) => (
-            JobState::Starting,
-            Some(exit_reason(status).map_or(reason.into(), |exit| format!("{reason}; last exit: {exit}"))),
-        ),
-        // A sidecar can keep the pod running after its work has ended.
-        _ if ours.iter().any(has_ended) => match failed(ours) {
-            Some(exit) if ours.iter().any(|status| status.restart_count > 0) => {
-                (JobState::Starting, Some(format!("restarting; last exit: {exit}")))
-            }
-            Some(exit) => (JobState::Failed, Some(exit)),
-            None if ours.iter().all(has_ended) => (JobState::Finished, None),
-            None => (JobState::Running, None),
-        },
-        _ => (JobState::Starting, None),
     }
 }
 

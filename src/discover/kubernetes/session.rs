@@ -8,13 +8,13 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 
 use super::client::{self, Api, Refusal};
-use super::feed::{Feed, Key, Object, Resource};
+use super::feed::{Feed, Key, Resource};
 use super::store::{REMEMBERED, Shelf, Store, has_ended};
 use super::targets::Sight;
 use super::watch::{Event, Watch};
-use super::{jobs, kinds, rights, targets};
+use super::{blind_spots, jobs, kinds, rights, targets};
 use crate::discover::Options;
-use crate::model::{Cluster, Inventory, Listing, Permission, Unchecked};
+use crate::model::{Cluster, Inventory, Listing, Permission};
 
 /// How often to look for CRDs that were installed, and for rights that were granted.
 const RECHECK: Duration = Duration::from_secs(10);
@@ -46,6 +46,7 @@ struct Session<'a> {
     is_finding_namespaces: bool,
     kinds_failure: Option<Refusal>,
     listing: Listing,
+    nodes_settled: watch::Sender<bool>,
 }
 
 pub async fn run(options: &Options, inventory: &watch::Sender<Inventory>) -> Result<(), String> {
@@ -69,6 +70,7 @@ pub async fn run(options: &Options, inventory: &watch::Sender<Inventory>) -> Res
         is_finding_namespaces: false,
         kinds_failure: None,
         listing: Listing::Started,
+        nodes_settled: watch::Sender::new(false),
     };
     session.follow();
     session.ask_for_kinds();
@@ -120,6 +122,7 @@ impl Session<'_> {
                     feed,
                     selector,
                     workload_container: self.options.workload_container.clone(),
+                    nodes_settled: self.nodes_settled.subscribe(),
                     events: self.messages.clone(),
                 };
                 self.tasks.spawn(watch.run(self.options.refresh.is_some()));
@@ -175,7 +178,11 @@ impl Session<'_> {
                 if let Event::Refused(refusal) = &event {
                     self.on_refusal(&feed, refusal)?;
                 }
-                return Ok(self.store.apply(&feed, event));
+                let has_changed = self.store.apply(&feed, event);
+                if feed.resource == Resource::Nodes {
+                    self.nodes_settled.send_replace(self.store.shelves.get(&feed).is_some_and(Shelf::is_settled));
+                }
+                return Ok(has_changed);
             }
             Message::Kinds(Ok(resources)) => {
                 has_changed |= self.kinds_failure.take().is_some();
@@ -252,9 +259,8 @@ impl Session<'_> {
         );
         let targets = targets::assemble(&self.store, &jobs, &wanted, sight);
         let mut inventory = Inventory { cluster: self.cluster.clone(), targets, ..Inventory::default() };
-        self.describe_limits(&mut inventory, sight);
-        let uses_claims =
-            self.store.pods().any(|(_, pod)| pod.candidates.iter().any(|container| !container.claims.is_empty()));
+        blind_spots::describe(&self.store, &self.scopes, self.kinds_failure.as_ref(), sight, &mut inventory);
+
         let all_settled = settled(|_| true);
 
         if !jobs.unseen_kinds.is_subset(&self.kinds) {
@@ -274,60 +280,11 @@ impl Session<'_> {
         }
         let reached = match (are_listed, all_settled && self.open == 0) {
             (true, true) => Listing::Done,
-            (true, false) if !uses_claims => Listing::Readable,
+            (true, false) if !self.store.uses_claims() => Listing::Readable,
             _ => Listing::Started,
         };
         self.listing = reached.max(self.listing.clone());
         Ok(Inventory { listing: self.listing.clone(), jobs: jobs.jobs, ..inventory })
-    }
-
-    /// Everything that the inventory may lack, and why.
-    fn describe_limits(&self, inventory: &mut Inventory, sight: Sight) {
-        let mut notes: BTreeSet<String> =
-            self.kinds_failure.iter().map(|refusal| format!("jobs were not listed: {}", refusal.text())).collect();
-        let names = self.scopes.iter().flatten().map(String::as_str).collect::<Vec<_>>().join(", ");
-        let uses_claims =
-            self.store.pods().any(|(_, pod)| pod.candidates.iter().any(|container| !container.claims.is_empty()));
-        let mut down: Vec<(&str, &String)> = Vec::new();
-        for (feed, shelf) in &self.store.shelves {
-            let (plural, is_vital) =
-                (feed.resource.plural(), matches!(feed.resource, Resource::Nodes | Resource::Pods));
-            let is_superseded = feed.resource.is_namespaced() && !self.scopes.contains(&feed.namespace);
-            match (&shelf.refusal, &feed.resource) {
-                (None | Some(Refusal::NotFound), _) | (_, Resource::Services) => {}
-                (_, Resource::Claims(_) | Resource::Slices(_)) if !uses_claims => {}
-                (Some(Refusal::Forbidden(_)), Resource::Pods) if !sight.any_pods => {
-                    notes.insert("you lack \"list pods\", so workloads were found by their processes; apply assets/rbac/reader.yaml".into());
-                }
-                (Some(Refusal::Forbidden(_)), Resource::Pods) => {
-                    notes.insert(format!("you lack \"list pods\" in all namespaces, so only the workloads of {names} were read"));
-                }
-                (Some(Refusal::Forbidden(_)), Resource::Nodes) => {
-                    notes.insert(format!("you lack \"list nodes\", so only the nodes that run workloads of {names} were read; assets/rbac/reader.yaml grants it"));
-                }
-                (Some(Refusal::Forbidden(_)), _) if is_superseded => {}
-                (Some(Refusal::Forbidden(_)), _) => notes.extend([format!("you lack \"list {plural}\", so they were not listed; assets/rbac/reader.yaml grants it for the known kinds")]),
-                (Some(refusal), _) if is_vital => inventory.gaps.push(format!("{plural} were not all listed: {}", refusal.text())),
-                (Some(refusal), _) => notes.extend([format!("{plural} were not listed: {}", refusal.text())]),
-            }
-            down.extend(shelf.down.as_ref().map(|why| (plural, why)));
-            if shelf.down.is_some() && is_vital {
-                inventory.gaps.push(format!("the watch on {plural} is down, so their list may be old"));
-            }
-            for ((namespace, name), _) in
-                shelf.objects.iter().filter(|(_, object)| matches!(object, Object::Undecodable(_)))
-            {
-                let note =
-                    format!("{plural} {} could not be decoded", format!("{namespace}/{name}").trim_start_matches('/'));
-                if feed.resource == Resource::Nodes { inventory.gaps.push(note) } else { notes.extend([note]) }
-            }
-        }
-        if let Some((_, why)) = down.first() {
-            let plurals: BTreeSet<&str> = down.iter().map(|(plural, _)| *plural).collect();
-            inventory.degraded.push(format!("watch down ({}): {why}", Vec::from_iter(plurals).join(", ")));
-        }
-        inventory.gaps.dedup();
-        inventory.unchecked = notes.into_iter().map(Unchecked::in_discovery).collect();
     }
 }
 

@@ -126,6 +126,10 @@ impl Store {
         pods.filter_map(|(key, object)| if let Object::Pod(pod) = object { Some((key, &**pod)) } else { None })
     }
 
+    pub fn uses_claims(&self) -> bool {
+        self.pods().any(|(_, pod)| pod.candidates.iter().any(|container| !container.claims.is_empty()))
+    }
+
     pub fn nodes_with_claimable_devices(&self) -> impl Iterator<Item = &String> {
         let slices = self.objects(|resource| matches!(resource, Resource::Slices(_)));
         slices.filter_map(|(_, object)| if let Object::Slice(node) = object { Some(node) } else { None })

@@ -250,3 +250,35 @@ fn a_later_list_drops_what_was_deleted_in_the_gap() {
     store.apply(&pods, Event::Page { objects: Vec::new(), is_first: false, is_last: true });
     assert_eq!(store.pods().count(), 0);
 }
+
+/// A node, a pod of a Job on it, and that Job.
+fn usual_objects() -> [Value; 3] {
+    let ready = json!([{"type": "Ready", "status": "True"}]);
+    let index = json!({"batch.kubernetes.io/job-completion-index": "1", "jobset.sigs.k8s.io/job-index": "2"});
+    [
+        node(
+            "gpu",
+            &json!({"spec": {"providerID": "gce://p/z/gpu"}, "status": {"capacity": {"nvidia.com/gpu": "8"}, "conditions": ready, "nodeInfo": {"osImage": "Ubuntu 22.04.5 LTS"}}}),
+        ),
+        pod("train-0", &json!({"metadata": {"labels": index}})),
+        job(&json!({"status": {"active": 1}})),
+    ]
+}
+
+proptest::proptest! {
+    #![proptest_config(crate::testing::seeded())]
+
+    #[test]
+    fn fuzzed_objects_give_each_workload_its_container(
+        [node, pod, job] in usual_objects().map(|object| crate::fuzz::damaged_json(&object)),
+    ) {
+        let mut store = Store::default();
+        for (usual, damaged) in usual_objects().iter().zip([node, pod, job]) {
+            let (feed, text) = (feed(usual), damaged.to_string());
+            store.apply(&feed, Event::Changed(Head::of(&text).key(), feed.resource.trim(&text, None)));
+        }
+        for target in inventory(&store).0 {
+            proptest::prop_assert_eq!(target.node.workloads.len(), target.access.containers().len());
+        }
+    }
+}

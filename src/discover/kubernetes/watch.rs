@@ -11,7 +11,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::timeout;
 
 use super::client::{Api, Refusal};
-use super::feed::{Feed, Head, Key, Metadata, Object};
+use super::feed::{Feed, Head, Key, Metadata, Object, Resource};
 use crate::discover::back_off;
 
 const PAGE: usize = 500;
@@ -42,6 +42,8 @@ pub struct Watch {
     pub feed: Feed,
     pub selector: Option<String>,
     pub workload_container: Option<String>,
+    /// Whether the nodes are listed. They fill the screen, so other lists wait for them after their first page.
+    pub nodes_settled: tokio::sync::watch::Receiver<bool>,
     pub events: UnboundedSender<super::session::Message>,
 }
 
@@ -131,6 +133,9 @@ impl Watch {
                 return Ok(list.metadata.resource_version);
             }
             token = list.metadata.next_page;
+            if self.feed.resource != Resource::Nodes {
+                let _ = self.nodes_settled.clone().wait_for(|settled| *settled).await;
+            }
         }
     }
 
@@ -169,8 +174,6 @@ impl Watch {
     }
 }
 
-fn escaped(text: &str) -> String {
-    let escape =
-        |byte: u8| if byte.is_ascii_alphanumeric() { char::from(byte).to_string() } else { format!("%{byte:02X}") };
-    text.bytes().map(escape).collect()
+fn escaped(text: &str) -> impl std::fmt::Display {
+    percent_encoding::utf8_percent_encode(text, percent_encoding::NON_ALPHANUMERIC)
 }

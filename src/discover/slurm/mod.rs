@@ -11,7 +11,7 @@ use tokio::sync::watch;
 
 use super::{Options, Orchestrator, Presence, Source, poll, variable};
 use crate::input::find_program;
-use crate::model::{Cluster, Inventory, Listing, Unchecked};
+use crate::model::{Cluster, Inventory, Listing, Unchecked, text};
 
 pub struct Slurm;
 
@@ -109,10 +109,10 @@ async fn call(options: &Options, program: &str, arguments: &[&str]) -> Result<St
     match output {
         Ok(Ok(output)) if output.status.success() => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
         Ok(Ok(output)) => {
-            let stderr = String::from_utf8_lossy(&output.stderr);
+            let said = text::last_line(&String::from_utf8_lossy(&output.stderr));
             Err(format!(
                 "{program} failed: {}; check with `scontrol ping`, or try --demo",
-                stderr.lines().rfind(|line| !line.trim().is_empty()).unwrap_or("no message").trim()
+                if said.is_empty() { "no message" } else { &said }
             ))
         }
         Ok(Err(_)) => {

@@ -74,12 +74,14 @@ impl Queue {
             let reason = Some(reason).filter(|reason| !matches!(*reason, "" | "None"));
             let waiting =
                 reason.filter(|reason| state == Starting && NO_ROOM.iter().any(|start| reason.starts_with(start)));
-            let largest = nodes.iter().filter(|row| row.is_in(partitions)).map(|row| row.gpus).max();
-            let capacity = largest.filter(|_| gpus_in(per_node) > 0).map(|largest| Capacity {
-                resource: "gpu".into(),
-                asked: gpus_in(per_node),
-                largest,
-            });
+            let largest = || nodes.iter().filter(|row| row.is_in(partitions)).map(|row| row.gpus).max();
+            let capacity = || {
+                largest().filter(|_| gpus_in(per_node) > 0).map(|largest| Capacity {
+                    resource: "gpu".into(),
+                    asked: gpus_in(per_node),
+                    largest,
+                })
+            };
             let member = |(index, host): (usize, &String)| Member {
                 name: host.clone(),
                 node: Some(host.clone()),
@@ -96,7 +98,7 @@ impl Queue {
                 counts: (!hosts.is_empty()).then_some((state, hosts.len())).into_iter().collect(),
                 size: size.split('-').next().and_then(|size| size.parse().ok()).unwrap_or(hosts.len()),
                 members: hosts.iter().enumerate().map(member).collect(),
-                unschedulable: waiting.map(|reason| Unschedulable { message: reason.into(), capacity }),
+                unschedulable: waiting.map(|reason| Unschedulable { message: reason.into(), capacity: capacity() }),
                 ..Job::default()
             });
         }

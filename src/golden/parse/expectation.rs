@@ -75,8 +75,7 @@ impl Reader<'_> {
 
 fn read(scope: Scope, key: String, value: &Value) -> Checked<Expectation> {
     let mut expectation = read_as_written(scope, key, value)?;
-    // The kernel prints it in lower case, and nvidia-smi in upper.
-    expectation.test.ignores_case = expectation.key == "gpu.vbios";
+    expectation.test.ignores_case = catalog::ignores_case(scope, &expectation.key);
     Ok(expectation)
 }
 

@@ -33,12 +33,14 @@ fn refuse<T, At>(at: &Spanned<At>, message: impl Into<String>) -> Checked<T> {
 
 /// `checks` are the ids that an `[[ignore]]` may name.
 pub fn parse(origin: &str, text: String, checks: &[&str]) -> Result<Parsed, String> {
-    let line_of = |offset: usize| 1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count();
+    let line_of = |offset: usize| text::line_at(&text, offset);
     let document = DeTable::parse(&text).map_err(|error| {
         let line = line_of(error.span().map_or(0, |span| span.start));
-        let written: String = text.lines().nth(line - 1).unwrap_or_default().trim().chars().take(80).collect();
+        let written: String = text.lines().nth(line - 1).unwrap_or_default().trim_ascii().chars().take(80).collect();
         let remedy = if error.message().contains("duplicate") {
             "keep one of them"
+        } else if written.contains(|c: char| c.is_whitespace() && !c.is_ascii()) {
+            "that line has a no-break space, as pasted text often does; type a plain one"
         } else {
             "write a value in plain double quotes, as \"570.124.06\""
         };

@@ -43,8 +43,7 @@ pub const RULES: &[Rule] = &[
 
 /// `5-8`, or `5,7`.
 fn range(abis: &Fact) -> String {
-    let folded = crate::model::nodeset::fold(abis.items());
-    folded.trim_matches(['[', ']']).into()
+    crate::model::nodeset::ranges(abis.items())
 }
 
 fn plugin_abi(exam: &mut Exam) -> Option<()> {

@@ -63,6 +63,9 @@ fn ignored_canaries_do_not_outvote_the_rest() {
 #[test]
 fn one_setting_spelt_in_two_ways_is_no_difference() {
     fleet(3).rank(0, &[("env.NCCL_IB_DISABLE", "0"), ("env.NCCL_PROTO", "ll128,Simple")]).judged().assert_silent();
+    let beside_an_odd_one =
+        fleet(3).rank(0, &[("env.NCCL_PROTO", "ll128,Simple")]).rank(2, &[("env.NCCL_PROTO", "LL")]);
+    assert_eq!(beside_an_odd_one.judged().alarms(), ["error env.NCCL_PROTO n2"]);
     let lower = fleet(2).hosts(&[("gpu.vbios", "96.00.cf.00.01")]);
     lower.judged_with("host.gpu.vbios = '96.00.CF.00.01'").assert_silent();
 }

@@ -1,7 +1,6 @@
 //! The keys, the glyphs, and what was not checked.
 
 use super::Sheet;
-use crate::model::nodeset;
 use crate::model::text::printable;
 use crate::tui::keys::GROUPS;
 use crate::tui::paint::{ACCENT, LEGEND, PLAIN, WARY};
@@ -33,19 +32,16 @@ pub fn write(sheet: &mut Sheet, state: &State) {
                 .collect::<Spans>(),
         );
     }
-    let Some(report) = state.board.as_ref().map(|board| &board.report) else { return };
+    let Some(board) = &state.board else { return };
+    let report = &board.report;
     if report.degraded.len() + report.gaps.len() + report.unchecked.len() > 0 {
         sheet.section("Not checked", "");
     }
     for warning in report.degraded.iter().chain(&report.gaps) {
         sheet.field("degraded", &printable(warning), WARY);
     }
-    for unchecked in report.unchecked.iter().take(200) {
-        let nodes = if unchecked.nodes.is_empty() {
-            String::new()
-        } else {
-            format!(" on {}", text::name(&nodeset::fold(&unchecked.nodes), 60))
-        };
+    for (unchecked, place) in report.unchecked.iter().zip(&board.unchecked_places).take(200) {
+        let nodes = if place.is_empty() { String::new() } else { format!(" on {}", text::name(place, 60)) };
         sheet.lines.extend(text::labelled(
             Vec::new(),
             3,

@@ -18,6 +18,7 @@ mod header;
 mod help;
 mod jobs;
 mod node;
+mod ranks;
 
 pub use header::freshness;
 use ratatui::Frame;

@@ -1,0 +1,108 @@
+//! How a pod is doing, by its status and its containers'.
+
+use k8s_openapi::api::core::v1 as core;
+
+use crate::model::JobState;
+
+/// `ours` are the containers that hold a device, among `all`.
+pub fn of(
+    pod: &core::PodStatus,
+    ours: &[&core::ContainerStatus],
+    all: &[&core::ContainerStatus],
+    are_running: bool,
+    is_terminating: bool,
+) -> (JobState, Option<String>) {
+    match condition(pod, "DisruptionTarget").filter(|condition| condition.status == "True") {
+        _ if pod.phase.as_deref() == Some("Succeeded") && !is_terminating => (JobState::Finished, None),
+        Some(disruption) => (JobState::Preempted, joined(disruption.reason.as_deref(), disruption.message.as_deref())),
+        None => match progress(pod, ours, all, are_running) {
+            (state, _) if is_terminating && state != JobState::Finished => {
+                (JobState::Stopping, Some("being deleted".into()))
+            }
+            standing => standing,
+        },
+    }
+}
+
+pub fn condition<'a>(pod: &'a core::PodStatus, kind: &str) -> Option<&'a core::PodCondition> {
+    pod.conditions.iter().flatten().find(|condition| condition.type_ == kind)
+}
+
+pub fn running_id(status: &core::ContainerStatus) -> Option<String> {
+    status.state.as_ref()?.running.as_ref()?;
+    Some(status.container_id.as_deref().and_then(|id| id.rsplit('/').next()).unwrap_or(&status.name).into())
+}
+
+fn last_exit(status: &core::ContainerStatus) -> Option<&core::ContainerStateTerminated> {
+    [&status.state, &status.last_state].into_iter().flatten().find_map(|state| state.terminated.as_ref())
+}
+
+/// It has failed, and does not run now. A restart long ago is no longer trouble.
+pub fn is_crashing(status: &core::ContainerStatus) -> bool {
+    let just_restarted = status
+        .state
+        .as_ref()
+        .and_then(|state| state.running.as_ref()?.started_at.as_ref())
+        .is_some_and(|started| jiff::Timestamp::now().duration_since(started.0).as_secs() < 60);
+    last_exit(status).is_some_and(|exit| exit.exit_code != 0) && (running_id(status).is_none() || just_restarted)
+}
+
+fn exit_reason(status: &core::ContainerStatus) -> Option<String> {
+    let exit = last_exit(status)?;
+    Some(format!("{} (exit code {})", exit.reason.as_deref().unwrap_or("Error"), exit.exit_code))
+}
+
+fn joined(reason: Option<&str>, message: Option<&str>) -> Option<String> {
+    let parts: Vec<&str> = [reason, message].into_iter().flatten().filter(|part| !part.is_empty()).collect();
+    (!parts.is_empty()).then(|| parts.join(": "))
+}
+
+fn progress(
+    pod: &core::PodStatus,
+    ours: &[&core::ContainerStatus],
+    all: &[&core::ContainerStatus],
+    are_running: bool,
+) -> (JobState, Option<String>) {
+    let failed = |statuses: &[&core::ContainerStatus]| {
+        statuses.iter().find(|status| is_crashing(status)).and_then(|status| exit_reason(status))
+    };
+    let has_ended =
+        |status: &&core::ContainerStatus| status.state.as_ref().is_some_and(|state| state.terminated.is_some());
+    let waiting = ours
+        .iter()
+        .chain(all)
+        .filter_map(|status| Some((status, status.state.as_ref()?.waiting.as_ref()?.reason.as_deref()?)));
+    // An init container's trouble says more than the others' "PodInitializing".
+    let waiting = waiting.min_by_key(|(_, reason)| *reason == "PodInitializing");
+    match (pod.phase.as_deref(), waiting) {
+        (Some("Succeeded"), _) => (JobState::Finished, None),
+        (Some("Failed"), _)
+            if matches!(
+                pod.reason.as_deref(),
+                Some("Evicted" | "Preempting" | "Shutdown" | "NodeShutdown" | "Terminated")
+            ) =>
+        {
+            (JobState::Preempted, joined(pod.reason.as_deref(), pod.message.as_deref()))
+        }
+        (Some("Failed"), _) => (
+            JobState::Failed,
+            joined(pod.reason.as_deref(), pod.message.as_deref()).or_else(|| failed(ours)).or_else(|| failed(all)),
+        ),
+        (Some("Unknown"), _) => (JobState::Unknown, joined(pod.reason.as_deref(), pod.message.as_deref())),
+        _ if are_running => (JobState::Running, None),
+        (_, Some((status, reason))) => (
+            JobState::Starting,
+            Some(exit_reason(status).map_or(reason.into(), |exit| format!("{reason}; last exit: {exit}"))),
+        ),
+        // A sidecar can keep the pod running after its work has ended.
+        _ if ours.iter().any(has_ended) => match failed(ours) {
+            Some(exit) if ours.iter().any(|status| status.restart_count > 0) => {
+                (JobState::Starting, Some(format!("restarting; last exit: {exit}")))
+            }
+            Some(exit) => (JobState::Failed, Some(exit)),
+            None if ours.iter().all(has_ended) => (JobState::Finished, None),
+            None => (JobState::Running, None),
+        },
+        _ => (JobState::Starting, None),
+    }
+}
