@@ -1,6 +1,7 @@
 """The benchmark's parts. Each checks that the work was done before it reports a time. Run by tests/bench/run."""
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -84,24 +85,41 @@ def ssh() -> None:
     ssh_hosts(256)
 
 
-def probe_on(node: str, work: str, probe: str = "host-probe", before: str = ":", enter: str = "") -> None:
-    """`enter` starts a command in a container. The count of processes is the count of ids that were used up."""
-    runs = 50
-    loop = f"""cat >/dev/shm/probe; first=$(sh -c "echo \\$\\$"); run=0
-        while [ $((run += 1)) -le {runs} ]; do sh -s </dev/shm/probe >/dev/shm/out; done
-        echo $(($(sh -c "echo \\$\\$") - first - 1)); grep -ac -e "SECTION workload-end" -e "SECTION end" /dev/shm/out"""
-    script = f"{before}; TIMEFORMAT='%U %S'; time {enter} /bin/sh -c '{loop}'; kill $(jobs -p) 2>/dev/null"
-    done = subprocess.run([LAB, "on", node, "bash", "-c", script], input=(WORK / probe).read_text(),
-                          capture_output=True, text=True, check=False)
-    (user, system), (processes, ends) = done.stderr.split()[:2], done.stdout.split()
-    assert ends == "2", done
-    row(work, f"{int(processes) / runs:.0f} processes, {(float(user) + float(system)) / runs * 1000:.0f} ms of CPU")
+def cost(place: list[str], script: str, before: str = ":") -> tuple[float, float, str]:
+    """Processes and milliseconds of CPU for one `sh -s` in this place, and what it printed."""
+    runs, next_id = 50, "$(sh -c 'echo $$')"
+    loop = f"""cat >/dev/shm/script; {before}
+        (first={next_id}; for _ in $(seq {runs}); do sh -s </dev/shm/script >/dev/shm/out; done; echo $(({next_id} - first)); times)
+        cat /dev/shm/out; kill ${{started-}} 2>/dev/null; rm /dev/shm/script /dev/shm/out"""
+    done = subprocess.run([*place, "sh", "-c", loop], input=script, stdout=subprocess.PIPE, text=True, errors="replace", check=True)
+    ids, _, of_children, output = done.stdout.split("\n", 3)
+    seconds = sum(60 * int(minutes) + float(rest) for minutes, rest in re.findall(r"(\d+)m([\d.]+)s", of_children))
+    return int(ids) / runs, seconds / runs * 1000, output
+
+
+def probe_in(place: list[str], work: str, probe: str, part: str, command: str, before: str = ":") -> None:
+    """`command` is the part of the probe that it cannot do without, on its own."""
+    def whole() -> tuple[float, float]:
+        processes, milliseconds, output = cost(place, (WORK / probe).read_text(), before)
+        assert output.count("SECTION workload-end") == output.count("SECTION end") == 1, output
+        return processes, milliseconds
+    processes, milliseconds = map(statistics.median, zip(*(whole() for _ in range(ROUNDS)), strict=True))
+    (floor,) = medians(lambda: cost(place, command, before)[1])
+    row(work, f"{processes:.0f} processes, {milliseconds:.0f} ms of CPU; {part} alone {floor:.0f} ms")
 
 
 def probe() -> None:
-    probe_on("hpc-0", "The probe on a host with a job, GNU tools")
-    probe_on("hpc-0", "The same among 2,000 processes", before="for _ in {1..2000}; do sleep 600 & done; sleep 2")
-    probe_on("mega-0", "The probe in a container with two NCCLs, busybox", "container-probe", enter="nsenter -m -p -t $(pgrep -x train)")
+    host = [LAB, "on", "hpc-0"]
+    pod = sh("kubectl -n research get pods -l job-name=llama --field-selector spec.nodeName=mega-0 -o name").strip()
+    container = f"kubectl -n research exec -i {pod} -c trainer --".split()
+    smi = "nvidia-smi --query-gpu=name,driver_version,vbios_version --format=csv,noheader"
+    nccl = "for file in {}; do dd bs=65536 count=48 if=$file 2>/dev/null; done | {} grep -acF 'NCCL version'"
+    probe_in(host, "The probe on a host with a job, GNU tools", "host-probe", "`nvidia-smi` and finding NCCL's version",
+             f"{smi}; " + nccl.format("/usr/lib/*/libnccl.so.2", "LC_ALL=C"))
+    probe_in(host, "The same among 2,000 processes", "host-probe", "`cat /proc/*/maps`", "cat /proc/[0-9]*/maps >/dev/null",
+             before='for _ in $(seq 2000); do sleep 600 & started="${started-} $!"; done; sleep 2')
+    probe_in(container, "The probe in a container with two NCCLs, busybox", "container-probe", "finding their versions",
+             nccl.format("/usr/local/nvidia/lib64/libnccl.so.2 /usr/local/lib/*/*/nvidia/nccl/lib/libnccl.so.2", "tr '\\000' '\\001' |"))
 
 
 def pod_exec() -> None:

@@ -22,19 +22,25 @@ take_pid() {
 
 # -> $files: the maps of every process of the containers in question, or of every process.
 find_maps() {
-  files='' batch='' sshd=/usr/sbin/sshd
+  files='' batch='' logins='' sshd=/usr/sbin/sshd
   if [ -n "$containers" ]; then
     expand /proc/ '[0-9]*/cgroup'
     for line in $(grep -lF "$containers" $matches); do files=$files$newline${line%/*}/maps; done
     return
   fi
-  # Listing mappings is the probe's largest cost, and a busy login node is mostly sshd.
+  # Listing mappings is the probe's largest cost, and a busy login node is mostly sshd and shells.
   for session in /usr/lib/openssh/sshd-session /usr/libexec/openssh/sshd-session; do
     [ ! -f $session ] || sshd=$session
   done
+  # A container's shell may be all that there is to predict from, and busybox is every other program too.
+  shell=/bin/sh
+  [ "$scope" = processes ] && [ ! $shell -ef /bin/sleep ] || shell=
   expand /proc/ '[0-9]*'
   for process in $matches; do
-    [ $process/exe -ef $sshd ] || batch=$batch$newline$process/maps
+    [ $process/exe -ef $sshd ] && logins=$logins. && continue
+    # Looking twice pays only among many logins.
+    [ ${#logins} -gt 8 ] && [ "$shell" -ef $process/exe ] && continue
+    batch=$batch$newline$process/maps
     # The shell copies the whole of a variable to add to it.
     [ ${#batch} -lt 500 ] || files=$files$batch batch=
   done
