@@ -7,6 +7,7 @@
 
 newline='
 '
+too_slow_to_share=75
 
 section() {
   printf '\n%s %s %s\n' "$nonce" "$1" "${2-}"
@@ -93,13 +94,13 @@ find_children() {
   done
 }
 
-# PID: kills those below it that have no children, so that their parents can reap them.
+# PID PARENT WITH_PARENTS: kills those below it that have no children, so that their parents can reap them.
 kill_leaves() {
   find_children "$1"
   if [ -z "$children" ]; then
-    [ "$1" = "$job" ] || kill -KILL "$1"
+    [ "$1" = "$job" ] || kill -KILL ${3:+"$2"} "$1"
   else
-    for child in $children; do kill_leaves "$child"; done
+    for child in $children; do kill_leaves "$child" "$1" "$3"; done
   fi
 }
 
@@ -110,30 +111,54 @@ kill_tree() {
   kill -KILL "$1"
 }
 
+# -> $now, in seconds.
+read_clock() {
+  IFS=. read -r now _ </proc/uptime || now=0
+}
+
 # SECONDS STEP [NEXT_STEP]. We wait for the timer, which the steps end: one stuck in the kernel cannot be waited for.
-# Two steps share a process and a timer, unless the first hangs. Descriptor 9 shows that it has not.
+# Two steps share a process and a timer, unless the first is slow. Descriptor 9 shows that the second has begun.
 bounded() {
   sleep "$1" >/dev/null &
   timer=$!
   (
     trap 'kill $timer' EXIT
     trap exit PIPE TERM
-    shift
-    for step; do
-      "$step"
-      outcome=$?
-      section finished "$step"
-      exec 9</dev/null
-    done
-    exit $outcome
+    read_clock
+    began=$now
+    run_step "$2"
+    [ $# -gt 2 ] || exit $outcome
+    read_clock
+    [ $((now - began)) -lt 2 ] || exit $too_slow_to_share
+    exec 9</dev/null
+    run_step "$3"
   ) 9<&- &
   job=$!
-  wait $timer || { wait $job; return; }
-  [ ! -e /proc/$job/fd/9 ] || set -- "$1" "${3-$2}"
-  kill -TERM $job
-  kill_leaves $job
-  sleep 0.1
-  ! kill -0 $job || kill_tree $job
-  section late "$2"
+  if wait $timer; then
+    [ ! -e /proc/$job/fd/9 ] || set -- "$1" "$3"
+    end_job
+    section late "$2"
+  else
+    wait $job && return
+    [ $? = $too_slow_to_share ] || return 1
+  fi
   [ $# -gt 2 ] && bounded "$1" "$3"
+}
+
+run_step() {
+  "$1"
+  outcome=$?
+  section finished "$1"
+}
+
+# From the bottom up: the first process of a container may never reap an orphan.
+end_job() {
+  kill -TERM $job
+  for with_parents in '' yes; do
+    kill_leaves $job '' "$with_parents"
+    sleep 0.1
+    kill -0 $job || return
+  done
+  kill_tree $job
+  sleep 0.01
 }

@@ -55,6 +55,7 @@ read_environments() {
   # A newline inside a value becomes \001, so that no part of a secret can pass for a variable.
   if [ $# = 1 ]; then
     found=$(tr '\n\000' '\001\n' <"/proc/$1/environ") && found="==> /proc/$1/environ <==$start_of_heading$found"
+    [ ${#found} -le 1048576 ] || found=$(printf %.1048576s "$found")
   else
     for pid; do files=$files$newline/proc/$pid/environ; done
     found=$(head -c 1048576 $files | tr '\n\000' '\001\n')
