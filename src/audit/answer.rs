@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::model::{Container, Fact, Facts, ReadPlan, Scope, Target, Workload, WorkloadSource};
 use crate::probe::{Reading, Seen, unknown_facts};
-use crate::reach::Failure;
+use crate::reach::{Cause, Failure};
 
 pub type Attempt = Result<Reading, Failure>;
 
@@ -27,6 +27,8 @@ pub struct Answer {
     pub errors: Vec<String>,
     /// By the container's id, so that an answer from one that has since been replaced is never used.
     pub containers: HashMap<String, Seen>,
+    /// By the same id, why pod exec broke down where the host was read in its place.
+    pub not_entered: HashMap<String, String>,
     /// The workloads that the probe found by itself.
     pub processes: Vec<Workload>,
     pub workloads_unknown: Option<String>,
@@ -72,6 +74,11 @@ impl Attempts {
             WorkloadSource::Containers(containers) => {
                 for (index, container) in containers.iter().enumerate() {
                     let seen = self.container(container, self.containers.get(index), plan, &mut answer.errors);
+                    if let (Some(Ok(_)), Some(Err(failure))) = (&self.host, self.containers.get(index))
+                        && matches!(failure.cause, Cause::Unreachable | Cause::Lost | Cause::Busy)
+                    {
+                        answer.not_entered.insert(container.id.clone(), failure.what.clone());
+                    }
                     answer.containers.insert(container.id.clone(), seen);
                 }
             }
@@ -170,6 +177,12 @@ fn hidden_workloads(target: &Target, reading: &Reading) -> Option<String> {
 }
 
 impl Answer {
+    pub fn has_the_facts_of(&self, other: &Self) -> bool {
+        let is_alike =
+            |(id, seen): (&String, &Seen)| other.containers.get(id).is_some_and(|its| its.facts == seen.facts);
+        (&self.host, &self.processes) == (&other.host, &other.processes) && self.containers.iter().all(is_alike)
+    }
+
     /// For a node that has not been read.
     pub fn pending(plan: &ReadPlan, reason: &str) -> Self {
         Self { host: unknown_facts(Scope::Host, plan, reason), ..Self::default() }

@@ -87,12 +87,13 @@ impl Connections {
         self.gates.iter().filter_map(Gate::complaint)
     }
 
-    /// Logs in when the node's turn comes, and returns the deadline that started then.
+    /// Logs in when the node's turn comes, and returns the deadline: `time` from then.
     pub async fn open(
         &self,
         target: &Target,
         path: Path,
         has_fallback: bool,
+        time: Duration,
     ) -> Result<(Connection, Instant), Failure> {
         let key = (target.node.name.clone(), path);
         if let Some(refusal) = locked(&self.refused).get(&key) {
@@ -100,7 +101,7 @@ impl Connections {
         }
         let pass = self.gates[path as usize].enter().await?;
         let tunnel = if path == Path::Tunnel { self.tunnels.clone().acquire_owned().await.ok() } else { None };
-        let opened = self.log_in(target, path, has_fallback).await;
+        let opened = self.log_in(target, path, has_fallback, time).await;
         // A node that its orchestrator knows to be down says nothing about the route.
         pass.record(opened.as_ref().err(), has_fallback && target.access.warning.is_none());
         if let Some(refusal) =
@@ -111,7 +112,13 @@ impl Connections {
         opened.map(|(master, deadline)| (Connection { master, _tunnel: tunnel }, deadline))
     }
 
-    async fn log_in(&self, target: &Target, path: Path, has_fallback: bool) -> Result<(Master, Instant), Failure> {
+    async fn log_in(
+        &self,
+        target: &Target,
+        path: Path,
+        has_fallback: bool,
+        time: Duration,
+    ) -> Result<(Master, Instant), Failure> {
         let mut destination = self.destination(target, path).await?;
         let jump_host = if path == Path::Direct { self.jump_host(&destination.host).await } else { None };
         let at_jump_host = match &jump_host {
@@ -120,7 +127,7 @@ impl Connections {
         };
         let places = (at_jump_host, self.handshakes.acquire().await.ok());
 
-        let deadline = Instant::now() + self.settings.timeout;
+        let deadline = Instant::now() + time;
         let patience = if has_fallback && path == Path::Direct {
             self.settings.timeout.min(PATIENCE_WITH_FALLBACK)
         } else {

@@ -23,6 +23,9 @@ const GOLDEN_POLL: Duration = Duration::from_millis(500);
 /// Past this many nodes, the time between sweeps grows with the fleet.
 const NODES_AT_FULL_PACE: f64 = 512.0;
 
+/// A sweep that has had no answer for this long waits for a sick node, and the others are read again without it.
+const STALL: Duration = Duration::from_secs(2);
+
 struct Engine {
     settings: Settings,
     judge: Judge,
@@ -43,6 +46,9 @@ struct Engine {
     not_before: Instant,
     sweep_due: Option<Instant>,
     sweep_started: Instant,
+    /// When the others were last queued again, if this sweep has stalled.
+    overtaken: Option<Instant>,
+    last_answer: Instant,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -84,6 +90,8 @@ pub fn start(
         not_before: Instant::now(),
         sweep_due: None,
         sweep_started: Instant::now(),
+        overtaken: None,
+        last_answer: Instant::now(),
     };
     Ok(Handle { updates, commands, task: tokio::spawn(engine.run(source, inbox, answered)) })
 }
@@ -111,6 +119,7 @@ impl Engine {
                 command = inbox.recv() => self.on_command(command.unwrap_or(Command::Stop)),
                 () = at(self.report_due) => self.publish(),
                 () = at(self.sweep_due), if !self.is_paused => self.sweep(),
+                () = at(self.overtaking_due()), if !self.is_paused => self.overtake(),
                 _ = goldens.tick(), if self.settings.cadence != Cadence::Once && self.judge.follows_files() => self.on_golden_poll(),
             }
             self.start_reads();
@@ -168,7 +177,9 @@ impl Engine {
     }
 
     fn on_answer(&mut self, node: &str, answer: Answer, is_early: bool) {
-        self.fleet.take(node, answer, is_early);
+        // While a sweep is stalled its own report is not due, so news does not wait for it.
+        let is_news = self.fleet.take(node, answer, is_early) && self.overtaken.is_some();
+        self.last_answer = Instant::now();
         let was_caused_by_change = self.changed.contains(node);
         if !is_early {
             self.schedule.finished(node);
@@ -177,7 +188,7 @@ impl Engine {
             }
             while self.reads.try_join_next().is_some() {}
         }
-        self.want_report(was_caused_by_change);
+        self.want_report(was_caused_by_change || is_news);
     }
 
     fn on_command(&mut self, command: Command) {
@@ -229,16 +240,33 @@ impl Engine {
         }
     }
 
-    fn sweep(&mut self) {
-        let mut nodes: Vec<String> = self
-            .fleet
-            .targets()
-            .filter(|target| self.is_wanted(target))
-            .map(|target| target.node.name.clone())
-            .collect();
+    fn wanted_nodes(&self) -> Vec<String> {
+        let wanted = self.fleet.targets().filter(|target| self.is_wanted(target));
+        let mut nodes: Vec<String> = wanted.map(|target| target.node.name.clone()).collect();
         nodes.sort_by(|a, b| nodeset::natural_order(a, b));
-        (self.sweep_due, self.sweep_started) = (None, Instant::now());
-        self.schedule.sweep(nodes, |node| self.fleet.did_not_answer(node));
+        nodes
+    }
+
+    fn sweep(&mut self) {
+        let now = Instant::now();
+        (self.sweep_due, self.sweep_started, self.last_answer, self.overtaken) = (None, now, now, None);
+        self.schedule.sweep(self.wanted_nodes(), |node| self.fleet.did_not_answer(node));
+    }
+
+    /// The time between two reads of a node, which grows with the fleet.
+    fn interval(&self) -> Duration {
+        let nodes = f64::from(u32::try_from(self.schedule.progress().1).unwrap_or(u32::MAX));
+        self.settings.refresh.mul_f64((nodes / NODES_AT_FULL_PACE).max(1.0))
+    }
+
+    fn overtaking_due(&self) -> Option<Instant> {
+        let next_read = self.overtaken.unwrap_or(self.sweep_started) + self.interval();
+        (self.stage == Stage::Steady && self.schedule.only_waits()).then(|| next_read.max(self.last_answer + STALL))
+    }
+
+    fn overtake(&mut self) {
+        (self.overtaken, self.last_answer) = (Some(Instant::now()), Instant::now());
+        self.schedule.enqueue(self.wanted_nodes());
     }
 
     fn start_reads(&mut self) {
@@ -268,15 +296,13 @@ impl Engine {
         self.fleet.shared.tidy();
         self.publish();
         self.stage = if self.settings.cadence == Cadence::Once { Stage::Ended } else { self.stage.max(Stage::Steady) };
-        let nodes = self.schedule.progress().1;
-        let pace = (f64::from(u32::try_from(nodes).unwrap_or(u32::MAX)) / NODES_AT_FULL_PACE).max(1.0)
-            * (0.9 + fastrand::f64() / 5.0);
+        let jitter = 0.9 + fastrand::f64() / 5.0;
         // Even under `--refresh 0`, a sweep with nothing to read, or only refusals to repeat, must not spin.
         let is_idle =
             self.fleet.targets().all(|target| !self.is_wanted(target) || self.fleet.did_not_answer(&target.node.name));
         let interval =
-            self.settings.refresh.mul_f64(pace).max(if is_idle { Duration::from_secs(1) } else { Duration::ZERO });
-        self.sweep_due = Some(self.sweep_started + interval);
+            self.interval().mul_f64(jitter).max(if is_idle { Duration::from_secs(1) } else { Duration::ZERO });
+        self.sweep_due = Some(self.overtaken.take().unwrap_or(self.sweep_started) + interval);
     }
 
     fn want_report(&mut self, is_milestone: bool) {

@@ -1,15 +1,16 @@
 //! The inventory and the latest answers, kept together as the nodes of a snapshot.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
 use super::answer::{Answer, remember};
 use super::inference;
-use crate::model::{Inventory, Job, Node, ReadPlan, Scope, SharedFacts, Snapshot, Target};
+use crate::model::{Fact, Inventory, Job, Node, ReadPlan, Scope, SharedFacts, Snapshot, Target, Unchecked};
 use crate::probe::unknown_facts;
 
+const SMI: &str = "nvidia_smi.status";
 const NOT_YET: &str = "not read yet";
 
 struct Slot {
@@ -66,8 +67,10 @@ impl Fleet {
     }
 
     /// An early answer only fills a node that has none: on a re-read it would blank what the slower route knows.
-    pub fn take(&mut self, name: &str, mut answer: Answer, is_early: bool) {
-        let Some((name, mut slot)) = self.slots.remove_entry(name) else { return };
+    /// Returns whether a fact has changed.
+    pub fn take(&mut self, name: &str, mut answer: Answer, is_early: bool) -> bool {
+        let Some((name, mut slot)) = self.slots.remove_entry(name) else { return false };
+        let has_changed = !is_early && slot.answer.as_ref().is_none_or(|earlier| !earlier.has_the_facts_of(&answer));
         if !is_early || slot.node.reading {
             let of_containers = answer.containers.values_mut().map(|seen| &mut seen.facts);
             let of_processes = answer.processes.iter_mut().map(|workload| &mut workload.facts);
@@ -77,6 +80,7 @@ impl Fleet {
             slot.node.reading |= is_early;
         }
         self.slots.insert(name, slot);
+        has_changed
     }
 
     /// Gives a reason to every node that has no answer.
@@ -110,6 +114,12 @@ impl Fleet {
                 (workload.pid, workload.host_pid, workload.rank) =
                     (seen.pid, seen.host_pid, workload.rank.or(seen.rank));
                 workload.facts = seen.facts.clone();
+                // What an earlier exec saw may still be wrong, so it does not pass for being out of sight now.
+                let was_entered =
+                    || before.workloads.iter().any(|earlier| earlier.id() == workload.id() && earlier.facts.lists(SMI));
+                if let Some(why) = answer.not_entered.get(&container.id).filter(|_| was_entered()) {
+                    workload.facts.set(SMI, Fact::unknown(why));
+                }
             } else {
                 let has_failed = answer.read_at.is_none() && !answer.errors.is_empty();
                 workload.facts =
@@ -166,7 +176,17 @@ impl Fleet {
     }
 
     pub fn snapshot(&mut self) -> Snapshot {
-        let Inventory { cluster, jobs, gaps, degraded, unchecked, .. } = self.inventory.clone();
+        let Inventory { cluster, jobs, gaps, degraded, mut unchecked, .. } = self.inventory.clone();
+        let mut not_entered: BTreeMap<&String, BTreeSet<&String>> = BTreeMap::new();
+        for (name, answer) in self.slots.iter().filter_map(|(name, slot)| Some((name, slot.answer.as_ref()?))) {
+            for why in answer.not_entered.values() {
+                not_entered.entry(why).or_default().insert(name);
+            }
+        }
+        unchecked.extend(not_entered.into_iter().map(|(why, nodes)| Unchecked {
+            nodes: nodes.into_iter().cloned().collect(),
+            ..Unchecked::in_discovery(format!("nvidia-smi was not run inside a container: {why}"))
+        }));
         let mut jobs: Vec<Job> = jobs;
         inference::complete_jobs(self.slots.values_mut().map(|slot| &mut slot.node), &mut jobs);
         let mut nodes: Vec<Node> = self.slots.values().map(|slot| slot.node.clone()).collect();

@@ -16,12 +16,13 @@ const BRISK: Duration = Duration::from_secs(10);
 
 pub struct Pool {
     room: usize,
+    keeps_shells: bool,
     logins: HashMap<(String, Path), (Connection, Option<Shell>)>,
     /// By node and container id.
     execs: HashMap<(String, String), Shell>,
 }
 
-pub fn keeps_shells(settings: &Settings) -> bool {
+fn keeps_shells(settings: &Settings) -> bool {
     settings.cadence != Cadence::Once && settings.refresh < BRISK
 }
 
@@ -40,12 +41,21 @@ impl Pool {
         // A master's pipe and pidfd; a shell's socket and three pipes.
         let each = if keeps_shells(settings) { 6 } else { 2 };
         let room = if settings.cadence == Cadence::Once { 0 } else { ROOM.min(descriptors / each) };
-        Self { room, logins: HashMap::new(), execs: HashMap::new() }
+        Self { room, keeps_shells: keeps_shells(settings), logins: HashMap::new(), execs: HashMap::new() }
     }
 
     /// A full pool keeps those that it has: a sweep would push every one out before its next use.
     fn has_room(&self) -> bool {
         self.logins.len() + self.execs.len() < self.room
+    }
+
+    pub fn would_keep_login_shell(&self) -> bool {
+        self.keeps_shells && self.logins.len() < self.room
+    }
+
+    /// A container without an id may be another one next time.
+    pub fn would_keep_exec(&self, container: &Container) -> bool {
+        self.keeps_shells && self.has_room() && !container.id.is_empty()
     }
 
     pub fn take_login(&mut self, node: &str, path: Path) -> Option<(Connection, Option<Shell>)> {
@@ -54,18 +64,22 @@ impl Pool {
 
     pub fn keep_login(&mut self, node: &str, path: Path, login: (Connection, Option<Shell>)) {
         let tunnels = || self.logins.keys().filter(|(_, path)| *path == Path::Tunnel).count();
-        if self.has_room() && (path == Path::Direct || tunnels() < TUNNELS / 2) {
-            self.logins.insert((node.into(), path), login);
+        if self.logins.len() >= self.room || (path == Path::Tunnel && tunnels() >= TUNNELS / 2) {
+            return;
         }
+        // A handshake costs more than an exec.
+        if let Some(exec) = self.execs.keys().next().filter(|_| !self.has_room()).cloned() {
+            self.execs.remove(&exec);
+        }
+        self.logins.insert((node.into(), path), login);
     }
 
     pub fn take_exec(&mut self, node: &str, container: &Container) -> Option<Shell> {
         self.execs.remove(&(node.into(), container.id.clone()))
     }
 
-    /// A container without an id may be another one next time.
     pub fn keep_exec(&mut self, node: &str, container: &Container, shell: Shell) {
-        if self.has_room() && !container.id.is_empty() {
+        if self.has_room() {
             self.execs.insert((node.into(), container.id.clone()), shell);
         }
     }

@@ -197,22 +197,27 @@ impl Routes {
     async fn read_over_ssh(&self, target: &Target, probe: &Probe<'_>, path: Path) -> Attempt {
         let has_fallback =
             self.settings.via == Via::Auto && (path == Path::Tunnel || target.node.orchestrator == "kubernetes");
-        let mut warm = locked(&self.pool).take_login(&target.node.name, path);
+        let (mut warm, mut time) = (locked(&self.pool).take_login(&target.node.name, path), self.settings.timeout);
         loop {
             let was_warm = warm.is_some();
             let ((connection, mut shell), deadline) = if let Some(login) = warm.take() {
-                (login, Instant::now() + self.settings.timeout)
+                (login, Instant::now() + time)
             } else {
-                let (connection, deadline) = self.connections.open(target, path, has_fallback).await?;
+                let (connection, deadline) = self.connections.open(target, path, has_fallback, time).await?;
                 ((connection, None), deadline)
             };
-            let attempt = self.run(Place::Ssh(&connection.master), probe, deadline).on_host(&mut shell).await;
+            let stays = locked(&self.pool).would_keep_login_shell();
+            let attempt =
+                Run { stays, ..self.run(Place::Ssh(&connection.master), probe, deadline) }.on_host(&mut shell).await;
             match &attempt {
                 Ok(reading) if reading.problem.is_none() => {
                     locked(&self.pool).keep_login(&target.node.name, path, (connection, shell));
                 }
-                // The node may only have restarted its sshd since the last sweep.
-                Err(failure) if was_warm && failure.cause == Cause::Lost => continue,
+                // The node may only have restarted its sshd since the last sweep. It gets no second deadline.
+                Err(failure) if was_warm && failure.cause == Cause::Lost => {
+                    time = deadline.saturating_duration_since(Instant::now());
+                    continue;
+                }
                 _ => {}
             }
             return attempt;
@@ -220,7 +225,7 @@ impl Routes {
     }
 
     fn run<'a>(&'a self, place: Place<'a>, probe: &'a Probe<'a>, deadline: Instant) -> Run<'a> {
-        Run { settings: &self.settings, place, probe, deadline }
+        Run { settings: &self.settings, place, probe, deadline, stays: false }
     }
 
     async fn read_container(&self, target: &Target, container: &Container, probe: Probe<'_>) -> Attempt {
@@ -258,6 +263,7 @@ impl Routes {
     ) -> Attempt {
         let client =
             self.client.get().ok_or_else(|| Failure::new(Cause::Other, "exec: there is no Kubernetes cluster"))?;
-        self.run(Place::Pod(client, container, command), probe, deadline).in_pod(kept).await
+        let stays = locked(&self.pool).would_keep_exec(container);
+        Run { stays, ..self.run(Place::Pod(client, container, command), probe, deadline) }.in_pod(kept).await
     }
 }

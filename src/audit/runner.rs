@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 
+use super::Settings;
 use super::answer::Attempt;
-use super::{Settings, pool};
 use crate::probe::{self, Probe, Reading};
 use crate::reach::{Cause, Failure, Place, Script, Shell};
 
@@ -23,6 +23,8 @@ pub struct Run<'a> {
     pub place: Place<'a>,
     pub probe: &'a Probe<'a>,
     pub deadline: Instant,
+    /// Whether its shell is to wait for another run.
+    pub stays: bool,
 }
 
 impl Run<'_> {
@@ -31,7 +33,8 @@ impl Run<'_> {
         match self.attempt(self.settings.sudo, kept).await {
             Err(refusal) if refusal.cause == Cause::Sudo && self.settings.sudo => {
                 // That shell is not kept, so that the next read asks for sudo again.
-                Ok(Reading { without_root: Some(refusal.in_full()), ..self.attempt(false, &mut None).await? })
+                let reading = Run { stays: false, ..*self }.attempt(false, &mut None).await?;
+                Ok(Reading { without_root: Some(refusal.in_full()), ..reading })
             }
             attempt => attempt,
         }
@@ -54,8 +57,8 @@ impl Run<'_> {
     /// A reading of whatever arrived in time, or the failure if the probe never started.
     /// It uses the shell in `kept`, and leaves one there only if that can serve again.
     async fn attempt(&self, sudo: bool, kept: &mut Option<Shell>) -> Attempt {
-        let Self { settings, place, probe, deadline } = *self;
-        let (script, stays, mut output) = (script(probe, settings.timeout), pool::keeps_shells(settings), Vec::new());
+        let Self { settings, place, probe, deadline, stays } = *self;
+        let (script, mut output) = (script(probe, settings.timeout), Vec::new());
         let run = async {
             let mut shell = match kept.take() {
                 Some(shell) => shell,

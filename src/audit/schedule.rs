@@ -21,6 +21,11 @@ impl Schedule {
         let any_alive = nodes.iter().any(|node| !is_dead(node));
         self.awaited = nodes.iter().filter(|node| !any_alive || !is_dead(node)).cloned().collect();
         self.sweep_size = self.awaited.len();
+        self.enqueue(nodes);
+    }
+
+    /// Queues those that are not being read, for no sweep.
+    pub fn enqueue(&mut self, nodes: Vec<String>) {
         for node in nodes {
             if !self.under_way.contains(&node) && self.queued.insert(node.clone()) {
                 self.queue.push_back(node);
@@ -69,6 +74,11 @@ impl Schedule {
 
     pub fn is_sweeping(&self) -> bool {
         !self.awaited.is_empty()
+    }
+
+    /// Whether every node has had its turn, and the sweep only waits for the last answers.
+    pub fn only_waits(&self) -> bool {
+        self.is_sweeping() && self.queued.is_empty()
     }
 
     pub fn progress(&self) -> (usize, usize) {

@@ -56,6 +56,20 @@ impl Selection {
 
     /// Cuts a snapshot down to what is wanted, or says why nothing is left.
     pub fn apply(&self, snapshot: &mut Snapshot) -> Result<(), String> {
+        self.cut_down(snapshot).map_err(|error| {
+            let cluster = &snapshot.cluster;
+            let may_be_plain_hosts = self.nodes.is_some() && self.job.is_none() && cluster.orchestrator != "hosts";
+            let others: Vec<&str> =
+                cluster.also_found.iter().map(String::as_str).chain(may_be_plain_hosts.then_some("hosts")).collect();
+            if others.is_empty() || cluster.demo {
+                error
+            } else {
+                format!("{error}; or try --orchestrator {}", others.join(" or "))
+            }
+        })
+    }
+
+    fn cut_down(&self, snapshot: &mut Snapshot) -> Result<(), String> {
         if self.job.is_some() {
             snapshot.focus = self.focus(&snapshot.jobs)?;
         }

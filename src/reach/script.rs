@@ -11,8 +11,13 @@ pub struct Script {
 }
 
 impl Script {
-    /// For a shell that runs it once. The exit does not wait for the end of the input, which pod exec may not pass on.
+    /// For a new shell that runs it once.
     pub fn whole(&self) -> String {
-        format!("{}{}; exit 0\n", self.functions, self.call)
+        self.text(true, false)
+    }
+
+    /// A shell that is not to stay exits by itself, and so does not depend on being told that its input has ended.
+    pub(super) fn text(&self, is_first: bool, stays: bool) -> String {
+        format!("{}{}{}\n", if is_first { self.functions } else { "" }, self.call, if stays { "" } else { "; exit 0" })
     }
 }

@@ -59,11 +59,7 @@ impl Shell {
 
     /// With `stays`, the shell waits for another script. `output` is the caller's, so it outlives a deadline.
     pub async fn run(&mut self, script: &Script, stays: bool, output: &mut Vec<u8>) -> Result<(), Failure> {
-        let text = match (stays, std::mem::replace(&mut self.has_functions, true)) {
-            (false, _) => script.whole(),
-            (true, false) => format!("{}{}\n", script.functions, script.call),
-            (true, true) => format!("{}\n", script.call),
-        };
+        let text = script.text(!std::mem::replace(&mut self.has_functions, true), stays);
         let mut complaints = Vec::new();
         let send = async {
             let _ = self.stdin.write_all(text.as_bytes()).await;

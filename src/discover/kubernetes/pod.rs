@@ -139,6 +139,13 @@ impl PodInfo {
         info.is_restarting = ours.iter().any(|status| is_crashing(status));
         let are_running = candidates.iter().all(|candidate| candidate.running.is_some());
         (info.state, info.reason) = pod_state::of(&status, &ours, &statuses, are_running, is_terminating);
+        if info.state == JobState::Finished
+            && !is_over
+            && !is_terminating
+            && spec.restart_policy.as_deref() == Some("Always")
+        {
+            (info.state, info.reason) = (JobState::Starting, Some("restarting after it exited with code 0".into()));
+        }
         info.reason = info.reason.or(info.unschedulable.clone());
         info.sidecar = lasting().find_map(|container| google_image(container, "tcpgpudmarxd"));
         info.node_selector = required_labels(&spec);

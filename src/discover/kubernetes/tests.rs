@@ -251,6 +251,15 @@ fn a_later_list_drops_what_was_deleted_in_the_gap() {
     assert_eq!(store.pods().count(), 0);
 }
 
+#[test]
+fn a_container_that_exits_with_0_has_finished_only_if_it_is_not_started_again() {
+    for (policy, state) in [("Never", JobState::Finished), ("Always", JobState::Starting)] {
+        let ended = status("main", &json!({"terminated": {"exitCode": 0}}));
+        let patch = json!({"metadata": {"ownerReferences": []}, "spec": {"restartPolicy": policy}, "status": {"containerStatuses": [ended]}});
+        assert_eq!(standing(&store(&[pod("bare", &patch)])).0, state);
+    }
+}
+
 /// A node, a pod of a Job on it, and that Job.
 fn usual_objects() -> [Value; 3] {
     let ready = json!([{"type": "Ready", "status": "True"}]);

@@ -26,7 +26,10 @@ pub fn freshness(state: &State) -> String {
         _ if state.options.is_replay => format!("saved {}", board.report.generated_at.strftime("%F %R")),
         Some(read) if state.audit.is_paused => format!("paused, {read}"),
         _ if state.audit.is_listing => "listing…".into(),
-        _ if done < wanted => format!("reading {done}/{wanted}"),
+        _ if done < wanted => {
+            let oldest = age.filter(|age| *age > 0).map(|age| format!(", oldest {}", text::age(age)));
+            format!("reading {done}/{wanted}{}", oldest.unwrap_or_default())
+        }
         read => read.unwrap_or_else(|| "nothing read".into()),
     }
 }

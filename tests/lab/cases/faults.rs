@@ -64,7 +64,24 @@ in_lab! {
         let by_exec = audit("-w mega-[0-1] --golden tests/lab/cases/empty.toml --via exec --timeout 2");
         assert_eq!(by_exec.statuses(), "mega-0:ok mega-1:unknown");
         assert_has(&by_exec.trouble("mega-1"), &["exec: no answer in 2 s"]);
-        assert_eq!(audit(&format!("-w mega-[0-1] {GOLDEN} --timeout 2")).statuses(), "mega-0:ok mega-1:ok");
+        let covered = audit(&format!("-w mega-[0-1] {GOLDEN} --timeout 2"));
+        assert_eq!(covered.statuses(), "mega-0:ok mega-1:ok");
+        assert_has(&covered.0["unchecked"].to_string(), &[r#"["mega-1"],"reason":"nvidia-smi was not run inside a container: exec: no answer in 2 s"#]);
+    }
+
+    fn while_one_node_is_frozen_the_others_are_read_again_and_their_news_is_printed() {
+        let watch = Watch::start(&format!("{BOXES} --refresh 1 --timeout 600"));
+        watch.until("a sweep", |report| report.statuses() == "box-0:ok box-1:ok box-2:ok");
+        let _frozen = frozen("box-1", "$(pgrep -x sshd)");
+        // Past the start of the sweep that box-1 holds up.
+        std::thread::sleep(std::time::Duration::from_secs(3));
+        let _changed = edit("box-2", "/sys/module/nvidia/version", "echo 570.1.1 >$f");
+        watch.until("box-2's change", |report| fact(report.node("box-2"), "driver.version") == "570.1.1");
+    }
+
+    fn a_slow_kernel_file_takes_no_time_from_the_next_step() {
+        let _slow = edit("box-1", "/usr/local/bin/grep", "printf '#!/bin/sh\\ncase $* in *osrelease* | *CCL*) sleep 2.5 ;; esac; exec /usr/bin/grep \"$@\"\\n' >$f; chmod +x $f");
+        assert_eq!(audit(&format!("{BOXES} --timeout 9")).statuses(), "box-0:ok box-1:ok box-2:ok");
     }
 
     fn an_sshd_that_is_killed_in_the_middle_of_a_probe_leaves_what_was_read() {

@@ -6,6 +6,11 @@ use crate::stage::{afterwards, sh};
 use crate::support::{Finish, assert_has, audit, fact, goldiff, list, run, text};
 
 in_lab! {
+    fn a_name_that_the_chosen_source_lacks_points_to_the_others() {
+        crate::support::run("-w box-0").assert_refused(&["no accelerator node matches", "try --orchestrator slurm or hosts"]);
+        crate::support::run("--job mistral").assert_refused(&["no job is called", "try --orchestrator slurm"]);
+    }
+
     fn slurm_is_found_by_itself_with_its_job_and_its_faults() {
         let report = goldiff("--json").env_remove("KUBECONFIG").finish().report();
         assert_eq!(report.statuses(), "hpc-0:ok hpc-1:drift hpc-2:drift");
