@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 import tty
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from screen import Screen
@@ -42,6 +42,12 @@ def medians(*trials: Callable[[], float]) -> list[float]:
     return [statistics.median(side) for side in zip(*([trial() for trial in trials] for _ in range(ROUNDS)), strict=True)]
 
 
+def ratio(ours: Sequence[float], theirs: Sequence[float]) -> str:
+    """The median of the rounds' ratios, and their range."""
+    ratios = [mine / other for mine, other in zip(ours, theirs, strict=True)]
+    return f"{statistics.median(ratios):.2f} ({min(ratios):.2f}-{max(ratios):.2f})"
+
+
 def has_read(count: int) -> Callable[[str], bool]:
     return lambda report: sum(node["complete"] for node in json.loads(report)["nodes"]) == count
 
@@ -71,13 +77,14 @@ def sweep_seconds(arguments: str, sweeps: int) -> float:
 def ssh_hosts(count: int) -> None:
     hosts = f"-w wide-[0-{count - 1}]"
     audit = f"--orchestrator hosts {hosts} --fail-on never"
-    pdsh, clush, cold, warm = medians(
-        lambda: timed(f"pdsh -S -R ssh {hosts} true", lambda output: not output),
-        lambda: timed(f"clush -S {hosts} sh -s <{WORK}/host-probe | tr -cd '[:print:]\\n'", has_ended(count)),
-        lambda: timed(f"goldiff --json {audit}", has_read(count)),
-        lambda: sweep_seconds(audit, 2))
-    row(f"Audit of {count} hosts", f"{cold:.1f} s: {cold / pdsh:.2f} x `pdsh true`, {cold / clush:.2f} x `clush`")
-    row(f"Re-reading {count} hosts", f"{warm:.1f} s: {warm / pdsh:.2f} x `pdsh true`")
+    # Each peer runs right beside goldiff, since a shared machine's speed changes from minute to minute.
+    rounds = [(timed(f"pdsh -S -R ssh {hosts} true", lambda output: not output),
+               timed(f"goldiff --json {audit}", has_read(count)),
+               timed(f"clush -S {hosts} sh -s <{WORK}/host-probe | tr -cd '[:print:]\\n'", has_ended(count)),
+               sweep_seconds(audit, 2)) for _ in range(ROUNDS)]
+    pdsh, cold, clush, warm = zip(*rounds, strict=True)
+    row(f"Audit of {count} hosts", f"{statistics.median(cold):.1f} s: {ratio(cold, pdsh)} x `pdsh true`, {ratio(cold, clush)} x `clush`")
+    row(f"Re-reading {count} hosts", f"{statistics.median(warm):.1f} s: {ratio(warm, pdsh)} x `pdsh true`")
 
 
 def ssh() -> None:
