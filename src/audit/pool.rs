@@ -22,10 +22,6 @@ pub struct Pool {
     execs: HashMap<(String, String), Shell>,
 }
 
-fn keeps_shells(settings: &Settings) -> bool {
-    settings.cadence != Cadence::Once && settings.refresh < BRISK
-}
-
 /// Raises the limit on descriptors as far as it goes, and returns it.
 pub fn descriptor_limit() -> usize {
     let limit = getrlimit(Resource::Nofile);
@@ -38,10 +34,11 @@ pub fn descriptor_limit() -> usize {
 
 impl Pool {
     pub fn new(settings: &Settings, descriptors: usize) -> Self {
+        let keeps_shells = settings.cadence != Cadence::Once && settings.refresh < BRISK;
         // A master's pipe and pidfd; a shell's socket and three pipes.
-        let each = if keeps_shells(settings) { 6 } else { 2 };
+        let each = if keeps_shells { 6 } else { 2 };
         let room = if settings.cadence == Cadence::Once { 0 } else { ROOM.min(descriptors / each) };
-        Self { room, keeps_shells: keeps_shells(settings), logins: HashMap::new(), execs: HashMap::new() }
+        Self { room, keeps_shells, logins: HashMap::new(), execs: HashMap::new() }
     }
 
     /// A full pool keeps those that it has: a sweep would push every one out before its next use.

@@ -28,6 +28,10 @@ impl Facts {
     /// The reason of a fact that nobody asked for.
     pub const NOT_COLLECTED: &str = "not collected";
 
+    fn of(by_key: BTreeMap<String, Fact>) -> Self {
+        Self(Arc::new(by_key.into_iter().map(Arc::new).collect()))
+    }
+
     /// The fact under `key`. An unlisted one is unknown, unless its whole family was read.
     pub fn get(&self, key: &str) -> &Fact {
         self.listed(key).unwrap_or_else(|| self.unlisted(key))
@@ -111,14 +115,7 @@ impl Facts {
 
 impl<K: Into<String>> FromIterator<(K, Fact)> for Facts {
     fn from_iter<I: IntoIterator<Item = (K, Fact)>>(facts: I) -> Self {
-        // Of two with one key, the later counts.
-        let mut entries: Vec<Entry> = facts.into_iter().map(|(key, fact)| Arc::new((key.into(), fact))).collect();
-        if !entries.is_sorted_by(|a, b| a.0 < b.0) {
-            entries.reverse();
-            entries.sort_by(|a, b| a.0.cmp(&b.0));
-            entries.dedup_by(|a, b| a.0 == b.0);
-        }
-        Self(Arc::new(entries))
+        Self::of(facts.into_iter().map(|(key, fact)| (key.into(), fact)).collect())
     }
 }
 
@@ -130,7 +127,7 @@ impl Serialize for Facts {
 
 impl<'de> Deserialize<'de> for Facts {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        BTreeMap::<String, Fact>::deserialize(deserializer).map(Self::from_iter)
+        BTreeMap::<String, Fact>::deserialize(deserializer).map(Self::of)
     }
 }
 

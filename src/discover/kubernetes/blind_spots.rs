@@ -19,6 +19,7 @@ pub fn describe(
     let mut notes: BTreeSet<String> =
         kinds_failure.iter().map(|refusal| format!("jobs were not listed: {}", refusal.text())).collect();
     let names = scopes.iter().flatten().map(String::as_str).collect::<Vec<_>>().join(", ");
+    let uses_claims = store.uses_claims();
 
     let mut down: Vec<(&str, &String)> = Vec::new();
     for (feed, shelf) in &store.shelves {
@@ -26,7 +27,7 @@ pub fn describe(
         let is_superseded = feed.resource.is_namespaced() && !scopes.contains(&feed.namespace);
         match (&shelf.refusal, &feed.resource) {
                 (None | Some(Refusal::NotFound), _) | (_, Resource::Services) => {}
-                (_, Resource::Claims(_) | Resource::Slices(_)) if !store.uses_claims() => {}
+                (_, Resource::Claims(_) | Resource::Slices(_)) if !uses_claims => {}
                 (Some(Refusal::Forbidden(_)), Resource::Pods) if !sight.any_pods => {
                     notes.insert("you lack \"list pods\", so workloads were found by their processes; apply assets/rbac/reader.yaml".into());
                 }

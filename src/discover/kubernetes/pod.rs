@@ -138,14 +138,9 @@ impl PodInfo {
             candidates.iter().filter_map(|candidate| status_of(&candidate.name)).collect();
         info.is_restarting = ours.iter().any(|status| is_crashing(status));
         let are_running = candidates.iter().all(|candidate| candidate.running.is_some());
-        (info.state, info.reason) = pod_state::of(&status, &ours, &statuses, are_running, is_terminating);
-        if info.state == JobState::Finished
-            && !is_over
-            && !is_terminating
-            && spec.restart_policy.as_deref() == Some("Always")
-        {
-            (info.state, info.reason) = (JobState::Starting, Some("restarting after it exited with code 0".into()));
-        }
+        let always_restarts = spec.restart_policy.as_deref() == Some("Always");
+        (info.state, info.reason) =
+            pod_state::of(&status, &ours, &statuses, are_running, is_terminating, always_restarts);
         info.reason = info.reason.or(info.unschedulable.clone());
         info.sidecar = lasting().find_map(|container| google_image(container, "tcpgpudmarxd"));
         info.node_selector = required_labels(&spec);

@@ -11,6 +11,7 @@ pub fn of(
     all: &[&core::ContainerStatus],
     are_running: bool,
     is_terminating: bool,
+    always_restarts: bool,
 ) -> (JobState, Option<String>) {
     match condition(pod, "DisruptionTarget").filter(|condition| condition.status == "True") {
         _ if pod.phase.as_deref() == Some("Succeeded") && !is_terminating => (JobState::Finished, None),
@@ -18,6 +19,9 @@ pub fn of(
         None => match progress(pod, ours, all, are_running) {
             (state, _) if is_terminating && state != JobState::Finished => {
                 (JobState::Stopping, Some("being deleted".into()))
+            }
+            (JobState::Finished, _) if always_restarts && !is_terminating => {
+                (JobState::Starting, Some("restarting after it exited with code 0".into()))
             }
             standing => standing,
         },

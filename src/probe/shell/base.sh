@@ -1,13 +1,17 @@
 # What every step of the probe shares: framing, deadlines, and safe paths.
 # script.rs adds the settings, the functions is_wanted and is_secret, and the call of main.
 # The files of this folder are joined into one script, and are checked as one.
-# -ef is in POSIX since 2024. Lists are split at newlines with globbing off, steps are called by name,
-# and the settings are assigned elsewhere.
-# shellcheck shell=sh disable=SC3013,SC2086,SC2013,SC2015,SC2154,SC2317,SC2329
+# -ef is in POSIX since 2024. Lists are split at newlines with globbing off, and steps are called by name.
+# shellcheck shell=sh disable=SC3013,SC2086,SC2013,SC2015,SC2317,SC2329
 
 newline='
 '
 too_slow_to_share=75
+
+require_settings() {
+  : "${nonce?}" "${place?}" "${scope?}" "${containers?}" "${modules?}" "${sysctls?}" "${known_branches?}" "${patience?}"
+  : "${start_of_heading?}" "${has_devices?}"
+}
 
 section() {
   printf '\n%s %s %s\n' "$nonce" "$1" "${2-}"

@@ -5,15 +5,18 @@ marks="==> /.* <==\$|$banner|ncclNetPlugin_v[0-9]+"
 marks="$marks|aws-ofi-nccl [0-9][0-9A-Za-z._-]*|GPUDirectTCPX ver\\. [0-9][0-9.]*|gIB v[0-9][0-9.]*"
 # Every match has one of these texts.
 clues="==> /${newline}CCL version ${newline}ncclNetPlugin_v${newline}aws-ofi-nccl ${newline}TCPX ver${newline}gIB v"
-queued='' queued_nccl='' scanned=''
+queued='' queued_nccl='' scanned='' has_small_grep=''
 
 # BYTES OPTIONS PATTERN FILE... -> $found. It fails under busybox, whose grep misses matches among NULs and lacks -b.
 search() {
-  [ ! /bin/grep -ef /bin/busybox ] || [ -e /usr/bin/grep ] || return
+  [ ! /bin/grep -ef /bin/busybox ] || [ -e /usr/bin/grep ] || has_small_grep=yes
+  [ -z "$has_small_grep" ] || return
   bytes=$1 options=$2 pattern=$3
   shift 3
   found=$(head -c "$bytes" "$@" /dev/null | grep -ab "$options" "$pattern")
-  [ $? -lt 2 ]
+  [ $? -lt 2 ] && return
+  has_small_grep=yes
+  return 1
 }
 
 # FILE... -> $found. Busybox's head, strings and regular expressions each take longer than all of the second way.

@@ -11,6 +11,7 @@ export LC_ALL=C PATH="/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/b
 IFS=$newline
 
 main() {
+  require_settings
   # On a host without a shell we run in a container that has it mounted: Bottlerocket's own, or our debug pod.
   for host_root in /.bottlerocket/rootfs /goldiff-host ''; do
     [ "$place" = host ] && [ -d "$host_root/etc" ] && break
