@@ -1,4 +1,4 @@
-//! Which environment variables are read, which stay on the node, and which must agree between ranks.
+//! Which environment variables are read, and which must agree between ranks.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -33,28 +33,8 @@ pub const RANK: &[&str] = &[
     "CLOUD_TPU_TASK_ID",
 ];
 
-/// A name that holds one of these anywhere, in any letter case, is a secret's.
-pub const SECRET_PARTS: &[&str] =
-    &["SECRET", "PASSW", "PASSPHRASE", "CREDENTIAL", "APIKEY", "ACCESSKEY", "AUTHKEY", "TOKEN_"];
-/// So is one that has one of these as a whole word. `NCCL_IB_PKEY` is not.
-pub const SECRET_WORDS: &[&str] =
-    &["KEY", "KEYS", "PASS", "PWD", "AUTH", "TOKENS", "COOKIE", "CREDS", "JWT", "BEARER", "PRIVATE"];
-
-pub fn looks_secret(name: &str) -> bool {
-    let name = name.to_ascii_uppercase() + "_";
-    SECRET_PARTS.iter().any(|part| name.contains(part)) || name.split('_').any(|word| SECRET_WORDS.contains(&word))
-}
-
 pub fn is_read_by_default(name: &str) -> bool {
     LAUNCH.contains(&name) || READ.iter().any(|pattern| super::text::fits(name, pattern))
-}
-
-/// Takes the credentials and the query out of every URL in `value`, as the probe does on a node.
-pub fn without_credentials(value: &str) -> String {
-    let Some((scheme, rest)) = value.split_once("://") else { return value.into() };
-    let rest = rest.rsplit_once('@').map_or_else(|| rest.to_owned(), |(_, host)| format!("***@{host}"));
-    let rest = rest.split_once('?').map_or_else(|| rest.clone(), |(path, _)| format!("{path}?***"));
-    format!("{scheme}://{rest}")
 }
 
 /// They shape the protocol: ranks that disagree hang or fail.
@@ -114,22 +94,6 @@ pub fn meaning<'a>(name: &str, value: Option<&'a str>) -> Option<Cow<'a, str>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn secrets_are_told_from_settings_by_name() {
-        for name in ["HF_TOKEN", "NCCL_AUTHTOKEN", "TPU_API_KEY", "xla_secret", "FI_PASSWORD", "TORCH_CREDENTIALS"] {
-            assert!(looks_secret(name), "{name}");
-        }
-        for name in ["NCCL_IB_PKEY", "TOKENIZERS_PARALLELISM", "NCCL_PROTO", "XLA_DISABLE_PASSES"] {
-            assert!(!looks_secret(name), "{name}");
-        }
-    }
-
-    #[test]
-    fn a_url_loses_its_login_and_its_query() {
-        assert_eq!(without_credentials("https://me:p@ss@host/x?sig=1"), "https://***@host/x?***");
-        assert_eq!(without_credentials("eth0"), "eth0");
-    }
 
     #[test]
     fn what_differs_by_nature_is_not_compared() {

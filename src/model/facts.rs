@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Fact, environment, text};
+use super::{Fact, secrets, text};
 
 /// Facts by key. Cheap to clone, so that nodes which agree share one copy.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, JsonSchema)]
@@ -47,7 +47,7 @@ impl Facts {
 
     fn unlisted(&self, key: &str) -> &Fact {
         let (coverage, name, is_variable) = match key.split_once('.') {
-            Some(("env", name)) if environment::looks_secret(name) => return &WITHHELD,
+            Some(("env", name)) if secrets::is_secret_name(name) => return &WITHHELD,
             Some(("env", name)) => (self.get("collected.env"), name, true),
             Some(("python", name)) => (self.get("collected.python"), name, false),
             _ => return &NOT_COLLECTED,

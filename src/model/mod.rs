@@ -13,6 +13,7 @@ mod node;
 pub mod nodeset;
 mod plan;
 mod report;
+pub mod secrets;
 mod selection;
 pub mod text;
 pub mod tpu;

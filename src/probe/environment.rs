@@ -63,7 +63,7 @@ impl<'a> Environment<'a> {
     ) {
         let mut merged: BTreeMap<&str, Fact> = BTreeMap::new();
         for (name, value) in &self.variables {
-            merged.insert(name, Fact::present(value.replace('\x01', "\n"), ENVIRON));
+            merged.insert(name, setting(value, ENVIRON));
         }
         let usual = environment::READ.iter().chain(environment::LAUNCH).copied();
         let looked_for = usual.chain(plan.names("env.").filter(|name| !environment::is_read_by_default(name)));
@@ -76,7 +76,7 @@ impl<'a> Environment<'a> {
                 break;
             }
             for (name, value) in named("conf").iter().flat_map(|section| conf_settings(&section.lines)) {
-                merged.entry(name).or_insert_with(|| Fact::present(value, path));
+                merged.entry(name).or_insert_with(|| setting(value, path));
             }
         }
 
@@ -100,6 +100,14 @@ impl<'a> Environment<'a> {
         let home = if is_at_least(30) { self.get("HOME").or(in_passwd) } else { in_passwd.or(self.get("HOME")) };
         home.map(|home| format!("{}/.nccl.conf", home.strip_suffix('/').unwrap_or(home)))
     }
+}
+
+/// The probe sends each newline of a value as `\x01`, and a lone `\x02` for a value that it could not mask.
+fn setting(value: &str, source: &str) -> Fact {
+    if value == "\x02" {
+        return Fact::unknown("it may hold a secret, and there is no sed on the node to mask that");
+    }
+    Fact::present(value.replace('\x01', "\n"), source)
 }
 
 /// No trimming, quotes or `export`: NCCL splits at the first `=` and takes both sides as they are.

@@ -4,13 +4,14 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use super::{Probe, View};
-use crate::model::{catalog, compatibility, environment};
+use crate::model::{catalog, compatibility, environment, secrets};
 
 /// A step that outlasts this is killed, so that a probe whose client has gone ends within ten seconds.
 const LONGEST_STEP_SECONDS: u64 = 8;
 
-const FILES: [&str; 6] = [
+const FILES: [&str; 7] = [
     include_str!("shell/base.sh"),
+    include_str!("shell/secrets.sh"),
     include_str!("shell/libraries.sh"),
     include_str!("shell/host.sh"),
     include_str!("shell/processes.sh"),
@@ -22,7 +23,7 @@ const FILES: [&str; 6] = [
 pub static FUNCTIONS: LazyLock<String> = LazyLock::new(|| {
     let lines = FILES.iter().flat_map(|file| file.lines()).map(str::trim_start);
     let code: Vec<&str> = lines.filter(|line| !line.is_empty() && !line.starts_with('#')).collect();
-    format!("{}\n{}\n", secret_test(), code.join("\n"))
+    format!("{}\n{}\n", secret_functions(), code.join("\n"))
 });
 
 /// One run's settings, and the call of `main`. No child may read what follows on stdin.
@@ -58,14 +59,23 @@ fn lines<S: AsRef<str>>(items: impl Iterator<Item = S>) -> String {
     items.map(|item| item.as_ref().to_owned()).collect::<Vec<_>>().join("\n")
 }
 
-/// [`environment::looks_secret`] in sh.
-fn secret_test() -> String {
-    let any_case =
-        |text: &str| -> String { text.chars().flat_map(|c| ['[', c, c.to_ascii_lowercase(), ']']).collect() };
-    let parts = environment::SECRET_PARTS.iter().map(|part| format!("*{}*", any_case(part)));
-    let words = environment::SECRET_WORDS.iter().map(|word| format!("*_{}_*", any_case(word)));
+/// [`secrets::is_secret_name`] and [`secrets::masked`] in sh, made from the same tables.
+pub fn secret_functions() -> String {
+    let any_case = |text: &str| -> String {
+        let letter =
+            |c: char| if c.is_ascii_uppercase() { format!("[{c}{}]", c.to_ascii_lowercase()) } else { c.into() };
+        text.chars().map(letter).collect()
+    };
+    let names: Vec<String> = secrets::name_globs().iter().map(|glob| any_case(glob)).collect();
+    let clues: Vec<String> = secrets::clues().map(|clue| format!("*{}*", any_case(clue))).collect();
+    let edits: Vec<String> =
+        secrets::masks().iter().map(|(pattern, replacement)| format!("s!{pattern}!{replacement}!gI")).collect();
     format!(
-        "is_secret() {{ case _$1_ in {}) ;; *) return 1 ;; esac; }}",
-        parts.chain(words).collect::<Vec<_>>().join("|")
+        "is_secret() {{ case _$1_ in {}) ;; *) return 1 ;; esac; }}\n\
+         may_hold_secret() {{ case $1 in {}) ;; *) return 1 ;; esac; }}\n\
+         masks='{}'",
+        names.join("|"),
+        clues.join("|"),
+        edits.join(";").replace('\'', r"'\''"),
     )
 }

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1 as core;
 use super::owner::Reference;
 use super::pod_state::{self, is_crashing, running_id};
 use super::resources::held_by;
-use crate::model::{Fact, Facts, JobState, environment};
+use crate::model::{Fact, Facts, JobState, environment, secrets};
 
 const SPEC: &str = "the pod's spec";
 /// System containers that see the node's GPUs.
@@ -202,13 +202,13 @@ impl Candidate {
             ),
         ]);
         let readable = container.env.iter().flatten().filter(|variable| {
-            environment::is_read_by_default(&variable.name) && !environment::looks_secret(&variable.name)
+            environment::is_read_by_default(&variable.name) && !secrets::is_secret_name(&variable.name)
         });
         let variables: Facts = readable
             .filter_map(|variable| {
                 Some((
                     format!("env.{}", variable.name),
-                    Fact::present(environment::without_credentials(variable.value.as_ref()?), SPEC).predicted_if(true),
+                    Fact::present(secrets::masked(variable.value.as_ref()?), SPEC).predicted_if(true),
                 ))
             })
             .collect();

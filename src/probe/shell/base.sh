@@ -10,7 +10,7 @@ too_slow_to_share=75
 
 require_settings() {
   : "${nonce?}" "${place?}" "${scope?}" "${containers?}" "${modules?}" "${sysctls?}" "${known_branches?}" "${patience?}"
-  : "${start_of_heading?}" "${has_devices?}"
+  : "${start_of_heading?}" "${has_devices?}" "${masks?}"
 }
 
 section() {

@@ -1,20 +1,5 @@
 # One group of processes: what they mapped, the environment that they got, and the files beside them.
 
-# NAME=VALUE: prints it if it may leave the node, without the login or the query of any URL in it.
-variable() {
-  name=${1%%=*}
-  case $name in "$1" | *[!A-Za-z0-9_]*) return 1 ;; esac
-  is_wanted "$name" && ! is_secret "$name" || return
-  case $1 in *://*)
-    address=${1#*://}
-    case $address in *@*) address="***@${address##*@}" ;; esac
-    case $address in *\?*) address="${address%%\?*}?***" ;; esac
-    set -- "${1%%://*}://$address"
-    ;;
-  esac
-  printf '%s\n' "$1"
-}
-
 # LIST_NAME SEPARATOR TEXT [SUFFIX]: adds the absolute paths in TEXT to a list that has each once.
 collect() {
   eval "list=\$$1"
@@ -60,6 +45,7 @@ read_environments() {
     for pid; do files=$files$newline/proc/$pid/environ; done
     found=$(head -c 1048576 $files | tr '\n\000' '\001\n')
   fi
+  environments=$found secrets=
   for line in $found; do
     if take_header; then
       section environ "$owner"

@@ -1,6 +1,7 @@
 //! The parsers on written evidence. The script itself runs against real processes in `tests/`.
 
 mod samples;
+mod secrets;
 
 use proptest::prelude::*;
 
