@@ -1,36 +1,52 @@
-//! What users stored with a release opens, whole, in every later one. The files in `format-1/` never change.
+//! What users stored with a release opens, whole, in every later one, and gives the same findings.
+//! The release printed the files in `format-1/`, and they never change.
 
 use serde_json::Value;
 
 use crate::support::{audit, list};
 
-/// Every field of `old` is in `new`, with the same value.
+/// Sentences for people may be reworded.
+const WORDING: &[&str] = &["/verify", "/incomplete", "/fix", "/why"];
+
+/// Every field of `old` is in `new`, with the same value, and no list has grown.
 fn assert_kept(old: &Value, new: &Value, path: &str) {
     match old {
         Value::Object(fields) => {
-            fields.iter().for_each(|(key, value)| assert_kept(value, &new[key], &format!("{path}/{key}")));
+            for (key, value) in fields {
+                assert_kept(value, &new[key], &format!("{path}/{key}"));
+            }
         }
-        Value::Array(items) => items
-            .iter()
-            .enumerate()
-            .for_each(|(index, item)| assert_kept(item, &new[index], &format!("{path}/{index}"))),
-        // Wording may change.
-        _ if path.contains("/verify") || path.contains("/incomplete") => {}
+        Value::Array(items) => {
+            assert_eq!(items.len(), list(new).count(), "{path}: {new}");
+            for (index, item) in items.iter().enumerate() {
+                assert_kept(item, &new[index], &format!("{path}/{index}"));
+            }
+        }
+        Value::String(_) if WORDING.iter().any(|part| path.contains(part)) => assert!(new.is_string(), "{path}"),
         _ => assert_eq!(old, new, "{path}"),
     }
 }
 
+fn assert_gives(stored: &str, arguments: &str) {
+    let mut stored: Value = serde_json::from_str(stored).unwrap();
+    // These two name the files of the run.
+    stored.as_object_mut().unwrap().retain(|field, _| field != "command" && field != "goldens");
+    assert_kept(&stored, &audit(arguments).0, "");
+}
+
 #[test]
 fn a_report_and_a_golden_of_format_1_give_what_they_gave() {
-    let stored: Value = serde_json::from_str(include_str!("../format-1/report.json")).unwrap();
-    let replayed = audit("--from tests/format-1/report.json --golden tests/format-1/golden.toml").0;
-    for field in ["schema", "generated_at", "status", "exit_code", "cluster", "nodes", "jobs"] {
-        assert_kept(&stored[field], &replayed[field], field);
-    }
-    for old in list(&stored["findings"]) {
-        let new = list(&replayed["findings"]).find(|new| new["id"] == old["id"]).unwrap();
-        for field in ["checks", "severity", "scope", "fact", "job", "nodes", "groups"] {
-            assert_eq!(old[field], new[field], "{} {field}", old["id"]);
-        }
-    }
+    assert_gives(
+        include_str!("../format-1/report.json"),
+        "--from tests/format-1/report.json --golden tests/format-1/golden.toml",
+    );
+}
+
+#[test]
+fn the_first_release_s_demo_gives_what_it_gave() {
+    assert_gives(
+        include_str!("../format-1/demo.json"),
+        "--from tests/format-1/demo.json --golden tests/format-1/demo-golden.toml",
+    );
+    assert_gives(include_str!("../format-1/demo-against-shipped.json"), "--from tests/format-1/demo.json");
 }
