@@ -19,8 +19,11 @@ const SPLINTERS: &[&str] = &[
 
 /// `good`, with a few of its words replaced, prefixed or swapped.
 pub fn damaged(good: &str) -> impl Strategy<Value = String> + use<> {
-    let words: Vec<String> =
-        regex::Regex::new(r"(?s)\w+|.").unwrap().find_iter(good).map(|word| word.as_str().into()).collect();
+    let words: Vec<String> = regex::Regex::new(r"(?s)\w+|.")
+        .unwrap()
+        .find_iter(good)
+        .map(|word| word.as_str().into())
+        .collect();
     let edit = (any::<Index>(), any::<Index>(), select(SPLINTERS), 0..4);
     prop::collection::vec(edit, 1..=2 + words.len() / 500).prop_map(move |edits| {
         let mut words = words.clone();
@@ -40,8 +43,15 @@ pub fn damaged(good: &str) -> impl Strategy<Value = String> + use<> {
 pub fn damaged_json(good: &Value) -> impl Strategy<Value = Value> + use<> {
     fn pointers(value: &Value, at: &str) -> Vec<String> {
         let inside: Vec<(String, &Value)> = match value {
-            Value::Object(fields) => fields.iter().map(|(key, field)| (key.replace('/', "~1"), field)).collect(),
-            Value::Array(items) => items.iter().enumerate().map(|(index, item)| (index.to_string(), item)).collect(),
+            Value::Object(fields) => fields
+                .iter()
+                .map(|(key, field)| (key.replace('/', "~1"), field))
+                .collect(),
+            Value::Array(items) => items
+                .iter()
+                .enumerate()
+                .map(|(index, item)| (index.to_string(), item))
+                .collect(),
             _ => Vec::new(),
         };
         inside
@@ -51,8 +61,14 @@ pub fn damaged_json(good: &Value) -> impl Strategy<Value = Value> + use<> {
             .collect()
     }
     let as_text = SPLINTERS.iter().map(|splinter| Value::from(*splinter));
-    let as_json = SPLINTERS.iter().chain(&["[]", "{}"]).filter_map(|splinter| serde_json::from_str(splinter).ok());
-    let edit = (select(pointers(good, "")), select(as_text.chain(as_json).collect::<Vec<_>>()));
+    let as_json = SPLINTERS
+        .iter()
+        .chain(&["[]", "{}"])
+        .filter_map(|splinter| serde_json::from_str(splinter).ok());
+    let edit = (
+        select(pointers(good, "")),
+        select(as_text.chain(as_json).collect::<Vec<_>>()),
+    );
     let good = good.clone();
     prop::collection::vec(edit, 0..4).prop_map(move |edits| {
         let mut damaged = good.clone();
@@ -69,20 +85,47 @@ fn assert_printable(snapshot: Snapshot, goldens: crate::golden::Goldens) {
     let report = snapshot.judged_by(&criteria(goldens));
     for format in [Format::Markdown, Format::Csv, Format::Junit] {
         let text = format.render(&report);
-        assert_eq!(text.chars().find(|c| c.is_control() && !"\n\r\t".contains(*c)), None, "{format:?}");
+        assert_eq!(
+            text.chars()
+                .find(|c| c.is_control() && !"\n\r\t".contains(*c)),
+            None,
+            "{format:?}"
+        );
     }
-    assert_eq!(json::read("again", &Format::Json.render(&report)).unwrap().nodes.len(), report.nodes.len());
+    assert_eq!(
+        json::read("again", &Format::Json.render(&report))
+            .unwrap()
+            .nodes
+            .len(),
+        report.nodes.len()
+    );
 }
 
 fn report_with_odd_values() -> impl Strategy<Value = Snapshot> {
-    let change = (any::<Index>(), any::<Index>(), select(SPLINTERS), select(SPLINTERS));
+    let change = (
+        any::<Index>(),
+        any::<Index>(),
+        select(SPLINTERS),
+        select(SPLINTERS),
+    );
     prop::collection::vec(change, 1..40).prop_map(|changes| {
         let mut snapshot = crate::testing::recording();
         for (node, key, first, second) in changes {
             let node = node.get_mut(&mut snapshot.nodes);
-            for facts in node.workloads.iter_mut().map(|workload| &mut workload.facts).chain([&mut node.facts]) {
+            for facts in node
+                .workloads
+                .iter_mut()
+                .map(|workload| &mut workload.facts)
+                .chain([&mut node.facts])
+            {
                 let keys: Vec<String> = facts.iter().map(|(key, _)| key.to_string()).collect();
-                crate::testing::set(facts, &[(keys[key.index(keys.len())].as_str(), &format!("{first}{second}"))]);
+                crate::testing::set(
+                    facts,
+                    &[(
+                        keys[key.index(keys.len())].as_str(),
+                        &format!("{first}{second}"),
+                    )],
+                );
             }
         }
         snapshot

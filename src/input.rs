@@ -27,12 +27,20 @@ pub fn read_text(path: &Path, limit: u64) -> Result<String, String> {
         return Err(too_large());
     }
     let mut bytes = Vec::new();
-    file.take(limit + 1).read_to_end(&mut bytes).map_err(unreadable)?;
-    if bytes.len() as u64 > limit { Err(too_large()) } else { Ok(decode(bytes)) }
+    file.take(limit + 1)
+        .read_to_end(&mut bytes)
+        .map_err(unreadable)?;
+    if bytes.len() as u64 > limit {
+        Err(too_large())
+    } else {
+        Ok(decode(bytes))
+    }
 }
 
 pub fn find_program(name: &str) -> Option<PathBuf> {
-    std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(name)).find(|path| path.is_file())
+    std::env::split_paths(&std::env::var_os("PATH")?)
+        .map(|folder| folder.join(name))
+        .find(|path| path.is_file())
 }
 
 fn decode(bytes: Vec<u8>) -> String {
@@ -44,9 +52,14 @@ fn decode(bytes: Vec<u8>) -> String {
     };
     let text = match wide {
         Some(encoding) => encoding.decode(&bytes).0.into_owned(),
-        None => String::from_utf8(bytes).unwrap_or_else(|error| WINDOWS_1252.decode(error.as_bytes()).0.into_owned()),
+        None => String::from_utf8(bytes)
+            .unwrap_or_else(|error| WINDOWS_1252.decode(error.as_bytes()).0.into_owned()),
     };
-    if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text }
+    if text.contains('\r') {
+        text.replace("\r\n", "\n").replace('\r', "\n")
+    } else {
+        text
+    }
 }
 
 #[cfg(test)]
@@ -56,7 +69,9 @@ mod tests {
     #[test]
     fn every_usual_encoding_gives_the_same_text() {
         let text = "a = \"é\"\n";
-        let wide = |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<u8>>();
+        let wide = |text: &str, bytes: fn(u16) -> [u8; 2]| {
+            text.encode_utf16().flat_map(bytes).collect::<Vec<u8>>()
+        };
         let marked = format!("\u{feff}{text}");
         for bytes in [
             marked.clone().into_bytes(),
@@ -73,6 +88,10 @@ mod tests {
 
     #[test]
     fn an_endless_file_is_refused_at_the_limit() {
-        assert!(read_text(Path::new("/dev/zero"), 1024).unwrap_err().contains("larger than 1 KiB"));
+        assert!(
+            read_text(Path::new("/dev/zero"), 1024)
+                .unwrap_err()
+                .contains("larger than 1 KiB")
+        );
     }
 }

@@ -15,12 +15,17 @@ pub const UNKNOWN: &str = "(unknown)";
 
 /// The same cases on every run.
 pub fn seeded() -> Config {
-    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    Config {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 pub fn recording() -> Snapshot {
-    static RECORDING: LazyLock<Snapshot> =
-        LazyLock::new(|| crate::report::json::read("demo", include_str!("../assets/demo/report.json")).unwrap());
+    static RECORDING: LazyLock<Snapshot> = LazyLock::new(|| {
+        crate::report::json::read("demo", include_str!("../assets/demo/report.json")).unwrap()
+    });
     RECORDING.clone()
 }
 
@@ -37,16 +42,34 @@ pub fn set(facts: &mut Facts, changes: &[(&str, &str)]) {
 
 /// Healthy nodes `n0`, `n1`... of a type without a shipped golden, each with one rank of one job.
 pub fn fleet(size: u32) -> Snapshot {
-    let mut healthy = recording().nodes.into_iter().find(|node| node.name == "mega-0").unwrap();
+    let mut healthy = recording()
+        .nodes
+        .into_iter()
+        .find(|node| node.name == "mega-0")
+        .unwrap();
     set(
         &mut healthy.workloads[0].facts,
-        &[("nccl.shadowed", ABSENT), ("nccl.profile", ABSENT), ("job.nodes", &size.to_string())],
+        &[
+            ("nccl.shadowed", ABSENT),
+            ("nccl.profile", ABSENT),
+            ("job.nodes", &size.to_string()),
+        ],
     );
     let node = |rank: u32| {
-        let mut node = Node { name: format!("n{rank}"), machine_type: Some("test-8g".into()), ..healthy.clone() };
+        let mut node = Node {
+            name: format!("n{rank}"),
+            machine_type: Some("test-8g".into()),
+            ..healthy.clone()
+        };
         let workload = &mut node.workloads[0];
         (workload.name, workload.rank) = (format!("llama-{rank}"), Some(rank));
-        set(&mut workload.facts, &[("env.RANK", &rank.to_string()), ("env.JOB_COMPLETION_INDEX", &rank.to_string())]);
+        set(
+            &mut workload.facts,
+            &[
+                ("env.RANK", &rank.to_string()),
+                ("env.JOB_COMPLETION_INDEX", &rank.to_string()),
+            ],
+        );
         node
     };
     let job = Job {
@@ -86,7 +109,9 @@ impl Snapshot {
     }
 
     pub fn of_type(mut self, machine_type: &str) -> Self {
-        self.nodes.iter_mut().for_each(|node| node.machine_type = Some(machine_type.into()));
+        self.nodes
+            .iter_mut()
+            .for_each(|node| node.machine_type = Some(machine_type.into()));
         self
     }
 
@@ -108,7 +133,11 @@ impl Snapshot {
 }
 
 pub fn criteria(goldens: Goldens) -> Criteria {
-    Criteria { goldens, fail_on: Some(Severity::Warning), ..Criteria::default() }
+    Criteria {
+        goldens,
+        fail_on: Some(Severity::Warning),
+        ..Criteria::default()
+    }
 }
 
 /// Loads a folder of these files. The folder's own path is left out of any error.
@@ -118,19 +147,40 @@ pub fn load(files: &[(&str, &str)]) -> Result<Goldens, String> {
         std::fs::write(folder.path().join(name), text).unwrap();
     }
     let is_json = files[0].0.rsplit('.').next() == Some("json");
-    let path = if is_json { folder.path().join(files[0].0) } else { folder.path().into() };
-    let loader =
-        Loader { paths: vec![path], machine_type: Some("test-8g".into()), checks: check_ids(), ..Loader::default() };
-    loader.load().map_err(|error| error.replace(&format!("{}/", folder.path().display()), ""))
+    let path = if is_json {
+        folder.path().join(files[0].0)
+    } else {
+        folder.path().into()
+    };
+    let loader = Loader {
+        paths: vec![path],
+        machine_type: Some("test-8g".into()),
+        checks: check_ids(),
+        ..Loader::default()
+    };
+    loader
+        .load()
+        .map_err(|error| error.replace(&format!("{}/", folder.path().display()), ""))
 }
 
 impl Report {
     /// Each warning and error as `severity subject nodes`.
     pub fn alarms(&self) -> Vec<String> {
         let line = |finding: &Finding| {
-            format!("{} {} {}", finding.severity.name(), finding.subject(), finding.nodes.join(",")).trim().into()
+            format!(
+                "{} {} {}",
+                finding.severity.name(),
+                finding.subject(),
+                finding.nodes.join(",")
+            )
+            .trim()
+            .into()
         };
-        self.findings.iter().filter(|finding| finding.severity > Severity::Info).map(line).collect()
+        self.findings
+            .iter()
+            .filter(|finding| finding.severity > Severity::Info)
+            .map(line)
+            .collect()
     }
 
     pub fn about(&self, subject: &str) -> &Finding {
@@ -142,6 +192,11 @@ impl Report {
 
     #[track_caller]
     pub fn assert_silent(&self) {
-        assert_eq!((self.alarms(), self.exit_code), (Vec::new(), 0), "{:?}", self.unchecked);
+        assert_eq!(
+            (self.alarms(), self.exit_code),
+            (Vec::new(), 0),
+            "{:?}",
+            self.unchecked
+        );
     }
 }

@@ -56,8 +56,12 @@ pub struct Connections {
 
 impl Connections {
     pub fn new(settings: &Settings, reaper: Arc<Reaper>) -> Self {
-        let cores = std::thread::available_parallelism().ok().filter(|_| settings.cadence == Cadence::Live);
-        let handshakes = cores.map_or(HANDSHAKES, |cores| HANDSHAKES.min(cores.get() * HANDSHAKES_A_CORE));
+        let cores = std::thread::available_parallelism()
+            .ok()
+            .filter(|_| settings.cadence == Cadence::Live);
+        let handshakes = cores.map_or(HANDSHAKES, |cores| {
+            HANDSHAKES.min(cores.get() * HANDSHAKES_A_CORE)
+        });
         Self {
             settings: settings.clone(),
             reaper,
@@ -100,16 +104,33 @@ impl Connections {
             return Err(refusal.clone());
         }
         let pass = self.gates[path as usize].enter().await?;
-        let tunnel = if path == Path::Tunnel { self.tunnels.clone().acquire_owned().await.ok() } else { None };
+        let tunnel = if path == Path::Tunnel {
+            self.tunnels.clone().acquire_owned().await.ok()
+        } else {
+            None
+        };
         let opened = self.log_in(target, path, has_fallback, time).await;
         // A node that its orchestrator knows to be down says nothing about the route.
-        pass.record(opened.as_ref().err(), has_fallback && target.access.warning.is_none());
-        if let Some(refusal) =
-            opened.as_ref().err().filter(|failure| matches!(failure.cause, Cause::Refused | Cause::RefusedHere))
+        pass.record(
+            opened.as_ref().err(),
+            has_fallback && target.access.warning.is_none(),
+        );
+        if let Some(refusal) = opened
+            .as_ref()
+            .err()
+            .filter(|failure| matches!(failure.cause, Cause::Refused | Cause::RefusedHere))
         {
             locked(&self.refused).insert(key, refusal.clone());
         }
-        opened.map(|(master, deadline)| (Connection { master, _tunnel: tunnel }, deadline))
+        opened.map(|(master, deadline)| {
+            (
+                Connection {
+                    master,
+                    _tunnel: tunnel,
+                },
+                deadline,
+            )
+        })
     }
 
     async fn log_in(
@@ -120,7 +141,11 @@ impl Connections {
         time: Duration,
     ) -> Result<(Master, Instant), Failure> {
         let mut destination = self.destination(target, path).await?;
-        let jump_host = if path == Path::Direct { self.jump_host(&destination.host).await } else { None };
+        let jump_host = if path == Path::Direct {
+            self.jump_host(&destination.host).await
+        } else {
+            None
+        };
         let at_jump_host = match &jump_host {
             Some(places) => places.acquire().await.ok(),
             None => None,
@@ -133,20 +158,36 @@ impl Connections {
         } else {
             self.settings.timeout
         };
-        let explain = if path == Path::Tunnel { iap::explain } else { |_: &str| None };
-        let mut address =
-            target.access.address.as_ref().filter(|address| path == Path::Direct && is_host_name(address));
+        let explain = if path == Path::Tunnel {
+            iap::explain
+        } else {
+            |_: &str| None
+        };
+        let mut address = target
+            .access
+            .address
+            .as_ref()
+            .filter(|address| path == Path::Direct && is_host_name(address));
         let attempts = async {
             let mut retries = 0;
             loop {
-                match Master::connect(&self.reaper, &self.settings.login, &destination, explain).await {
+                match Master::connect(&self.reaper, &self.settings.login, &destination, explain)
+                    .await
+                {
                     Err(failure) if failure.cause == Cause::Busy && retries < RETRIES_WHEN_BUSY => {
                         retries += 1;
-                        tokio::time::sleep(Duration::from_millis(fastrand::u64(50..150) << retries)).await;
+                        tokio::time::sleep(Duration::from_millis(
+                            fastrand::u64(50..150) << retries,
+                        ))
+                        .await;
                     }
                     // The name stays, so that the user's `Host` blocks still match it.
                     Err(failure) if failure.cause == Cause::UnknownHost && address.is_some() => {
-                        destination.arguments.extend(address.take().map(|address| format!("-oHostName={address}")));
+                        destination.arguments.extend(
+                            address
+                                .take()
+                                .map(|address| format!("-oHostName={address}")),
+                        );
                     }
                     outcome => return outcome,
                 }
@@ -166,37 +207,69 @@ impl Connections {
     }
 
     pub async fn destination(&self, target: &Target, path: Path) -> Result<Destination, Failure> {
-        let host = target.access.host.clone().unwrap_or_else(|| target.node.name.clone());
-        if path == Path::Direct {
-            return Ok(Destination { host, arguments: Vec::new() });
-        }
-        let mut instance = target
+        let host = target
             .access
-            .instance
+            .host
             .clone()
-            .unwrap_or_else(|| crate::model::CloudInstance { name: host, ..Default::default() });
+            .unwrap_or_else(|| target.node.name.clone());
+        if path == Path::Direct {
+            return Ok(Destination {
+                host,
+                arguments: Vec::new(),
+            });
+        }
+        let mut instance =
+            target
+                .access
+                .instance
+                .clone()
+                .unwrap_or_else(|| crate::model::CloudInstance {
+                    name: host,
+                    ..Default::default()
+                });
         instance.project = self.settings.project.clone().unwrap_or(instance.project);
         instance.zone = self.settings.zone.clone().unwrap_or(instance.zone);
         if instance.project.is_empty() || instance.zone.is_empty() {
-            return Err(Failure::new(Cause::Other, "iap: the node does not say where on Compute Engine it is")
-                .remedy("pass --project and --zone"));
+            return Err(Failure::new(
+                Cause::Other,
+                "iap: the node does not say where on Compute Engine it is",
+            )
+            .remedy("pass --project and --zone"));
         }
-        let _ = timeout(self.settings.timeout, iap::describe(&self.reaper, &mut instance)).await;
+        let _ = timeout(
+            self.settings.timeout,
+            iap::describe(&self.reaper, &mut instance),
+        )
+        .await;
         if self.settings.login.user.is_some() {
             return iap::destination(&instance, None);
         }
-        let project = locked(&self.projects).entry(instance.project.clone()).or_default().clone();
+        let project = locked(&self.projects)
+            .entry(instance.project.clone())
+            .or_default()
+            .clone();
         let project = timeout(
             self.settings.timeout,
             project.get_or_init(|| iap::Project::look_up(&self.reaper, &instance.project)),
         )
         .await;
-        iap::destination(&instance, project.ok().and_then(|project| project.user_on(&instance)))
+        iap::destination(
+            &instance,
+            project.ok().and_then(|project| project.user_on(&instance)),
+        )
     }
 
     async fn jump_host(&self, host: &str) -> Option<Arc<Semaphore>> {
-        let family = locked(&self.proxies).entry(host.replace(|c: char| c.is_ascii_digit(), "")).or_default().clone();
-        let ask = || async { timeout(STALLED, self.settings.login.proxy_of(&self.reaper, host)).await.ok().flatten() };
+        let family = locked(&self.proxies)
+            .entry(host.replace(|c: char| c.is_ascii_digit(), ""))
+            .or_default()
+            .clone();
+        let ask = || async {
+            timeout(STALLED, self.settings.login.proxy_of(&self.reaper, host))
+                .await
+                .ok()
+                .flatten()
+        };
         let proxy = family.get_or_init(ask).await.clone()?;
         Some(
             locked(&self.jump_hosts)

@@ -65,14 +65,22 @@ pub fn start(
     source: BoxStream<'static, Inventory>,
     client: SharedClient,
 ) -> Result<Handle, String> {
-    let routes = Routes::new(&settings, client)
-        .map_err(|error| format!("cannot make a private folder for SSH's sockets: {error}; check TMPDIR"))?;
+    let routes = Routes::new(&settings, client).map_err(|error| {
+        format!("cannot make a private folder for SSH's sockets: {error}; check TMPDIR")
+    })?;
     let (commands, inbox) = mpsc::unbounded_channel();
     let (answers, answered) = mpsc::unbounded_channel();
-    let (publisher, updates) = watch::channel(Update { is_listing: true, ..Update::default() });
+    let (publisher, updates) = watch::channel(Update {
+        is_listing: true,
+        ..Update::default()
+    });
     let mut fleet = Fleet::default();
     fleet.plan = Arc::new(judge.criteria.goldens.plan());
-    fleet.assumed_type = settings.selection.machine_type.clone().filter(|name| judge.criteria.goldens.names_type(name));
+    fleet.assumed_type = settings
+        .selection
+        .machine_type
+        .clone()
+        .filter(|name| judge.criteria.goldens.names_type(name));
     let engine = Engine {
         settings,
         judge,
@@ -93,7 +101,11 @@ pub fn start(
         overtaken: None,
         last_answer: Instant::now(),
     };
-    Ok(Handle { updates, commands, task: tokio::spawn(engine.run(source, inbox, answered)) })
+    Ok(Handle {
+        updates,
+        commands,
+        task: tokio::spawn(engine.run(source, inbox, answered)),
+    })
 }
 
 async fn at(due: Option<Instant>) {
@@ -135,28 +147,45 @@ impl Engine {
         }
         let was_listed = self.fleet.inventory.listing == Listing::Done;
         let difference = self.fleet.update(inventory);
-        difference.gone.iter().for_each(|node| self.routes.forget(node));
+        difference
+            .gone
+            .iter()
+            .for_each(|node| self.routes.forget(node));
         if let Ok(Some(id)) = self.settings.selection.focus(&self.fleet.inventory.jobs) {
             self.focus = Focus::on(&id, &self.fleet.inventory.jobs);
         }
         // Which job a pod belongs to is known only once the jobs are listed too.
-        let enough = if self.settings.selection.job.is_some() { Listing::Done } else { Listing::Readable };
+        let enough = if self.settings.selection.job.is_some() {
+            Listing::Done
+        } else {
+            Listing::Readable
+        };
         if self.fleet.inventory.listing >= enough {
             let is_live = |target: &&Arc<Target>| {
-                self.is_wanted(target) && target.access.warning.is_none() && target.node.orchestrator == "kubernetes"
+                self.is_wanted(target)
+                    && target.access.warning.is_none()
+                    && target.node.orchestrator == "kubernetes"
             };
-            if let Some(notice) = self
-                .routes
-                .prepare(|| self.fleet.targets().filter(is_live).map(|target| target.node.name.clone()).collect())
-            {
-                self.publisher.send_modify(|update| update.notice = Some(notice));
+            if let Some(notice) = self.routes.prepare(|| {
+                self.fleet
+                    .targets()
+                    .filter(is_live)
+                    .map(|target| target.node.name.clone())
+                    .collect()
+            }) {
+                self.publisher
+                    .send_modify(|update| update.notice = Some(notice));
             }
             if self.stage == Stage::Listing {
                 self.stage = Stage::FirstSweep;
                 self.sweep();
             } else {
                 for node in difference.to_read {
-                    if self.fleet.target(&node).is_some_and(|target| self.is_wanted(target)) {
+                    if self
+                        .fleet
+                        .target(&node)
+                        .is_some_and(|target| self.is_wanted(target))
+                    {
                         self.changed.insert(node.clone());
                         self.schedule.at_once(node);
                     }
@@ -173,7 +202,10 @@ impl Engine {
             || matches!(target.node.orchestrator.as_str(), "hosts" | "local" | "tpu");
         target.node.skipped.is_none()
             && is_findable
-            && self.settings.selection.admits(&target.node, self.focus.as_ref())
+            && self
+                .settings
+                .selection
+                .admits(&target.node, self.focus.as_ref())
     }
 
     fn on_answer(&mut self, node: &str, answer: Answer, is_early: bool) {
@@ -209,14 +241,22 @@ impl Engine {
                 let (routes, target) = (self.routes.clone(), self.fleet.target(&node).cloned());
                 self.reads.spawn(async move {
                     if let Some(target) = target {
-                        let _ = answer.send(routes.ssh_command(&target).await.map_err(|failure| failure.in_full()));
+                        let _ = answer.send(
+                            routes
+                                .ssh_command(&target)
+                                .await
+                                .map_err(|failure| failure.in_full()),
+                        );
                     }
                 });
             }
             Command::Stop => {
                 if self.settings.cadence == Cadence::Once {
                     if self.fleet.inventory.listing != Listing::Done {
-                        self.fleet.inventory.gaps.push("interrupted before the cluster was listed".into());
+                        self.fleet
+                            .inventory
+                            .gaps
+                            .push("interrupted before the cluster was listed".into());
                     }
                     self.fleet.abandon("interrupted before it was read");
                     self.publish();
@@ -249,19 +289,28 @@ impl Engine {
 
     fn sweep(&mut self) {
         let now = Instant::now();
-        (self.sweep_due, self.sweep_started, self.last_answer, self.overtaken) = (None, now, now, None);
-        self.schedule.sweep(self.wanted_nodes(), |node| self.fleet.did_not_answer(node));
+        (
+            self.sweep_due,
+            self.sweep_started,
+            self.last_answer,
+            self.overtaken,
+        ) = (None, now, now, None);
+        self.schedule
+            .sweep(self.wanted_nodes(), |node| self.fleet.did_not_answer(node));
     }
 
     /// The time between two reads of a node, which grows with the fleet.
     fn interval(&self) -> Duration {
         let nodes = f64::from(u32::try_from(self.schedule.progress().1).unwrap_or(u32::MAX));
-        self.settings.refresh.mul_f64((nodes / NODES_AT_FULL_PACE).max(1.0))
+        self.settings
+            .refresh
+            .mul_f64((nodes / NODES_AT_FULL_PACE).max(1.0))
     }
 
     fn overtaking_due(&self) -> Option<Instant> {
         let next_read = self.overtaken.unwrap_or(self.sweep_started) + self.interval();
-        (self.stage == Stage::Steady && self.schedule.only_waits()).then(|| next_read.max(self.last_answer + STALL))
+        (self.stage == Stage::Steady && self.schedule.only_waits())
+            .then(|| next_read.max(self.last_answer + STALL))
     }
 
     fn overtake(&mut self) {
@@ -270,15 +319,26 @@ impl Engine {
     }
 
     fn start_reads(&mut self) {
-        while let Some(node) = (!self.is_paused).then(|| self.schedule.next(self.routes.concurrency)).flatten() {
+        while let Some(node) = (!self.is_paused)
+            .then(|| self.schedule.next(self.routes.concurrency))
+            .flatten()
+        {
             let Some(target) = self.fleet.target(&node).cloned() else {
                 self.schedule.finished(&node);
                 continue;
             };
-            let (routes, plan, answers) = (self.routes.clone(), self.fleet.plan.clone(), self.answers.clone());
+            let (routes, plan, answers) = (
+                self.routes.clone(),
+                self.fleet.plan.clone(),
+                self.answers.clone(),
+            );
             self.reads.spawn(async move {
                 let started = Instant::now();
-                let answer = routes.read(&target, &plan, |early| drop(answers.send((node.clone(), early, true)))).await;
+                let answer = routes
+                    .read(&target, &plan, |early| {
+                        drop(answers.send((node.clone(), early, true)))
+                    })
+                    .await;
                 tracing::info!(node, took = ?started.elapsed(), errors = ?answer.errors, "read");
                 let _ = answers.send((node, answer, false));
             });
@@ -286,8 +346,12 @@ impl Engine {
     }
 
     fn notice_end_of_sweep(&mut self) {
-        let is_under_way = matches!(self.stage, Stage::FirstSweep | Stage::Steady) && self.sweep_due.is_none();
-        if !is_under_way || self.schedule.is_sweeping() || self.fleet.inventory.listing != Listing::Done {
+        let is_under_way =
+            matches!(self.stage, Stage::FirstSweep | Stage::Steady) && self.sweep_due.is_none();
+        if !is_under_way
+            || self.schedule.is_sweeping()
+            || self.fleet.inventory.listing != Listing::Done
+        {
             return;
         }
         if self.settings.cadence == Cadence::Once && !self.changed.is_empty() {
@@ -295,20 +359,30 @@ impl Engine {
         }
         self.fleet.shared.tidy();
         self.publish();
-        self.stage = if self.settings.cadence == Cadence::Once { Stage::Ended } else { self.stage.max(Stage::Steady) };
+        self.stage = if self.settings.cadence == Cadence::Once {
+            Stage::Ended
+        } else {
+            self.stage.max(Stage::Steady)
+        };
         let jitter = 0.9 + fastrand::f64() / 5.0;
         // Even under `--refresh 0`, a sweep with nothing to read, or only refusals to repeat, must not spin.
-        let is_idle =
-            self.fleet.targets().all(|target| !self.is_wanted(target) || self.fleet.did_not_answer(&target.node.name));
-        let interval =
-            self.interval().mul_f64(jitter).max(if is_idle { Duration::from_secs(1) } else { Duration::ZERO });
+        let is_idle = self
+            .fleet
+            .targets()
+            .all(|target| !self.is_wanted(target) || self.fleet.did_not_answer(&target.node.name));
+        let interval = self.interval().mul_f64(jitter).max(if is_idle {
+            Duration::from_secs(1)
+        } else {
+            Duration::ZERO
+        });
         self.sweep_due = Some(self.overtaken.take().unwrap_or(self.sweep_started) + interval);
     }
 
     fn want_report(&mut self, is_milestone: bool) {
         match self.settings.cadence {
             Cadence::Once => self.publisher.send_modify(|update| {
-                (update.progress, update.is_listing) = (self.schedule.progress(), self.stage == Stage::Listing);
+                (update.progress, update.is_listing) =
+                    (self.schedule.progress(), self.stage == Stage::Listing);
             }),
             Cadence::Milestones if !is_milestone => {}
             _ => self.report_due = Some(self.not_before),
@@ -318,10 +392,15 @@ impl Engine {
     fn publish(&mut self) {
         let started = Instant::now();
         self.report_due = None;
-        let Some(snapshot) = self.selected() else { return };
+        let Some(snapshot) = self.selected() else {
+            return;
+        };
         let report = Some(tokio::task::block_in_place(|| self.judge.judge(snapshot)));
         self.publisher.send_modify(|update| {
-            let (is_listing, progress) = (self.fleet.inventory.listing != Listing::Done, self.schedule.progress());
+            let (is_listing, progress) = (
+                self.fleet.inventory.listing != Listing::Done,
+                self.schedule.progress(),
+            );
             *update = Update {
                 report,
                 is_listing,
@@ -340,24 +419,34 @@ impl Engine {
         let mut snapshot = self.fleet.snapshot();
         snapshot.degraded.extend(self.routes.degraded());
         if self.settings.via == Via::DebugPod {
-            snapshot
-                .unchecked
-                .push(Unchecked::in_discovery("nvidia-smi was not run: the debug pod is not given the GPUs"));
+            snapshot.unchecked.push(Unchecked::in_discovery(
+                "nvidia-smi was not run: the debug pod is not given the GPUs",
+            ));
         }
         if let Err(message) = self.settings.selection.apply(&mut snapshot) {
-            let is_settled = self.fleet.inventory.listing == Listing::Done && !self.schedule.is_sweeping();
+            let is_settled =
+                self.fleet.inventory.listing == Listing::Done && !self.schedule.is_sweeping();
             if self.stage == Stage::FirstSweep && is_settled {
-                self.fail([message].into_iter().chain(snapshot.gaps).collect::<Vec<_>>().join("; "));
+                self.fail(
+                    [message]
+                        .into_iter()
+                        .chain(snapshot.gaps)
+                        .collect::<Vec<_>>()
+                        .join("; "),
+                );
                 return None;
             }
             (snapshot.nodes, snapshot.jobs) = Default::default();
-            snapshot.gaps.extend((self.stage >= Stage::Steady).then_some(message));
+            snapshot
+                .gaps
+                .extend((self.stage >= Stage::Steady).then_some(message));
         }
         Some(snapshot)
     }
 
     fn fail(&mut self, message: String) {
-        self.publisher.send_modify(|update| update.fatal = Some(message));
+        self.publisher
+            .send_modify(|update| update.fatal = Some(message));
         self.stage = Stage::Ended;
     }
 }

@@ -44,8 +44,15 @@ impl Gate {
             self.0.send_if_modified(|record| {
                 // A try that is still under way may yet show that the route works.
                 if record.looks_closed() {
-                    outcome = record.failure.clone().filter(|_| record.under_way == 0).map(Err);
-                } else if record.has_worked || record.under_way + record.refusals < SCOUTS || is_impatient {
+                    outcome = record
+                        .failure
+                        .clone()
+                        .filter(|_| record.under_way == 0)
+                        .map(Err);
+                } else if record.has_worked
+                    || record.under_way + record.refusals < SCOUTS
+                    || is_impatient
+                {
                     record.under_way += 1;
                     outcome = Some(Ok(Pass(self)));
                 }
@@ -67,12 +74,19 @@ impl Gate {
     /// Why the route has never worked, if that is no one node's fault.
     pub fn complaint(&self) -> Option<Failure> {
         let record = self.0.borrow();
-        record.failure.clone().filter(|_| !record.has_worked && (record.refusals > 0 || record.looks_closed()))
+        record
+            .failure
+            .clone()
+            .filter(|_| !record.has_worked && (record.refusals > 0 || record.looks_closed()))
     }
 
     pub fn reopen(&self) {
         self.0.send_modify(|record| {
-            *record = Record { has_worked: record.has_worked, under_way: record.under_way, ..Record::default() }
+            *record = Record {
+                has_worked: record.has_worked,
+                under_way: record.under_way,
+                ..Record::default()
+            }
         });
     }
 }
@@ -83,7 +97,9 @@ impl Pass<'_> {
             match failure.map(|failure| failure.cause) {
                 None => record.has_worked = true,
                 Some(Cause::Refused | Cause::Forbidden) => record.refusals += 1,
-                Some(Cause::Unreachable | Cause::UnknownHost) if has_fallback && record.refusals == 0 => {
+                Some(Cause::Unreachable | Cause::UnknownHost)
+                    if has_fallback && record.refusals == 0 =>
+                {
                     record.silences += 1;
                 }
                 Some(_) => return,
@@ -105,7 +121,11 @@ mod tests {
 
     async fn fail(gate: &Gate, cause: Cause, times: usize, has_fallback: bool) {
         for _ in 0..times {
-            gate.enter().await.ok().unwrap().record(Some(&Failure::new(cause, "ssh: no")), has_fallback);
+            gate.enter()
+                .await
+                .ok()
+                .unwrap()
+                .record(Some(&Failure::new(cause, "ssh: no")), has_fallback);
         }
     }
 
@@ -113,7 +133,11 @@ mod tests {
     async fn a_route_that_only_refuses_is_dropped_until_it_is_reopened() {
         let gate = Gate::default();
         fail(&gate, Cause::Refused, REFUSALS, false).await;
-        assert!(gate.enter().await.is_err_and(|failure| failure.what.contains("not tried")));
+        assert!(
+            gate.enter()
+                .await
+                .is_err_and(|failure| failure.what.contains("not tried"))
+        );
         gate.reopen();
         assert!(gate.enter().await.is_ok());
     }

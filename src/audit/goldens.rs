@@ -24,13 +24,22 @@ pub struct Judge {
 
 impl Judge {
     pub fn new(criteria: Criteria, loader: Loader, command: String) -> Self {
-        let mut judge = Self { criteria, loader, command, stamps: Vec::new(), error: None };
+        let mut judge = Self {
+            criteria,
+            loader,
+            command,
+            stamps: Vec::new(),
+            error: None,
+        };
         judge.stamps = judge.stamps();
         judge
     }
 
     pub fn judge(&self, snapshot: Snapshot) -> Arc<Report> {
-        Arc::new(Report { command: self.command.clone(), ..judge(snapshot, &self.criteria, Timestamp::now()) })
+        Arc::new(Report {
+            command: self.command.clone(),
+            ..judge(snapshot, &self.criteria, Timestamp::now())
+        })
     }
 
     pub fn follows_files(&self) -> bool {
@@ -42,14 +51,22 @@ impl Judge {
         if self.stamps == self.stamps() {
             return false;
         }
-        self.error = self.loader.load().map(|goldens| self.criteria.goldens = goldens).err();
+        self.error = self
+            .loader
+            .load()
+            .map(|goldens| self.criteria.goldens = goldens)
+            .err();
         self.stamps = self.stamps();
         true
     }
 
     /// Looking twice a second costs nothing, and unlike a watch it survives an editor that replaces the file.
     fn stamps(&self) -> Stamps {
-        let named = self.loader.paths.iter().flat_map(|path| files_of(path).unwrap_or_default());
+        let named = self
+            .loader
+            .paths
+            .iter()
+            .flat_map(|path| files_of(path).unwrap_or_default());
         let files = named.chain(self.criteria.goldens.own_files().map(PathBuf::from));
         let stamp = |file: &PathBuf| {
             file.metadata()

@@ -22,20 +22,40 @@ const GENERIC_PRODUCTS: &[&str] = &[
 
 /// What the node says of itself: its DMI name, or else its accelerators.
 pub fn machine_type(facts: &Facts) -> Option<String> {
-    let is_specific =
-        |name: &&str| !name.is_empty() && !GENERIC_PRODUCTS.iter().any(|generic| name.to_lowercase().contains(generic));
-    facts.value("machine.model").filter(is_specific).map(Into::into).or_else(|| by_accelerators(facts))
+    let is_specific = |name: &&str| {
+        !name.is_empty()
+            && !GENERIC_PRODUCTS
+                .iter()
+                .any(|generic| name.to_lowercase().contains(generic))
+    };
+    facts
+        .value("machine.model")
+        .filter(is_specific)
+        .map(Into::into)
+        .or_else(|| by_accelerators(facts))
 }
 
 pub fn by_accelerators(facts: &Facts) -> Option<String> {
-    let gpus = facts.get("gpu.on_bus").number().max(facts.get("gpu.count").number());
+    let gpus = facts
+        .get("gpu.on_bus")
+        .number()
+        .max(facts.get("gpu.count").number());
     let of_gpus = || Some(format!("{}x {}", gpus?, facts.value("gpu.model")?));
-    of_gpus().or_else(|| Some(format!("{}x TPU {}", facts.value("tpu.chips")?, facts.value("tpu.model")?)))
+    of_gpus().or_else(|| {
+        Some(format!(
+            "{}x TPU {}",
+            facts.value("tpu.chips")?,
+            facts.value("tpu.model")?
+        ))
+    })
 }
 
 /// A node that has lost a GPU must not become a type of its own, with no peers to notice.
 pub fn rejoin_depleted(nodes: &mut [Node]) {
-    let types: BTreeSet<String> = nodes.iter().filter_map(|node| node.machine_type.clone()).collect();
+    let types: BTreeSet<String> = nodes
+        .iter()
+        .filter_map(|node| node.machine_type.clone())
+        .collect();
     for node in nodes {
         let counted = node
             .machine_type
@@ -54,20 +74,26 @@ pub fn rejoin_depleted(nodes: &mut [Node]) {
 /// Processes are ranks of one job if Slurm says so, if they name one coordinator, or else if they are one program with ranks.
 pub fn workload(seen: &Seen) -> Workload {
     let variable = |name: &str| seen.facts.value(&format!("env.{name}"));
-    let coordinator = variable("JAX_COORDINATOR_ADDRESS").map(String::from).or_else(|| {
-        let host = variable("MASTER_ADDR")
-            .or(variable("MEGASCALE_COORDINATOR_ADDRESS"))
-            .or(variable("TPU_WORKER_HOSTNAMES").and_then(|hosts| hosts.split(',').next()))?;
-        Some(variable("MASTER_PORT").map_or(host.into(), |port| format!("{host}:{port}")))
-    });
-    let is_local = |address: &String| address.starts_with("localhost") || address.starts_with("127.");
+    let coordinator = variable("JAX_COORDINATOR_ADDRESS")
+        .map(String::from)
+        .or_else(|| {
+            let host = variable("MASTER_ADDR")
+                .or(variable("MEGASCALE_COORDINATOR_ADDRESS"))
+                .or(variable("TPU_WORKER_HOSTNAMES").and_then(|hosts| hosts.split(',').next()))?;
+            Some(variable("MASTER_PORT").map_or(host.into(), |port| format!("{host}:{port}")))
+        });
+    let is_local =
+        |address: &String| address.starts_with("localhost") || address.starts_with("127.");
     let job = match (&seen.slurm_job, coordinator) {
         (Some(id), _) => Some(format!("slurm:{id}")),
         (None, Some(address)) => (!is_local(&address)).then(|| format!("process:{address}")),
         (None, None) => seen.rank.map(|_| format!("process:{}", seen.name)),
     };
     let mut facts = seen.facts.clone();
-    facts.set("devices.held", Fact::present(seen.workers.to_string(), "its worker processes"));
+    facts.set(
+        "devices.held",
+        Fact::present(seen.workers.to_string(), "its worker processes"),
+    );
     Workload {
         name: format!("{}[{}]", seen.name, seen.host_pid.unwrap_or_default()),
         job,
@@ -85,20 +111,40 @@ pub fn workload(seen: &Seen) -> Workload {
 pub fn complete_jobs<'a>(nodes: impl Iterator<Item = &'a mut Node>, jobs: &mut Vec<Job>) {
     let mut by_job: BTreeMap<Option<String>, Vec<(&String, &mut Workload)>> = BTreeMap::new();
     for node in nodes {
-        for workload in node.workloads.iter_mut().filter(|workload| workload.container.is_none()) {
-            by_job.entry(workload.job.clone()).or_default().push((&node.name, workload));
+        for workload in node
+            .workloads
+            .iter_mut()
+            .filter(|workload| workload.container.is_none())
+        {
+            by_job
+                .entry(workload.job.clone())
+                .or_default()
+                .push((&node.name, workload));
         }
     }
-    let listed: BTreeMap<String, usize> = jobs.iter().enumerate().map(|(index, job)| (job.id.clone(), index)).collect();
+    let listed: BTreeMap<String, usize> = jobs
+        .iter()
+        .enumerate()
+        .map(|(index, job)| (job.id.clone(), index))
+        .collect();
     let mut step_sizes = StepSizes::default();
     for (id, ranks) in by_job {
-        let seen_on = ranks.iter().map(|(node, _)| node).collect::<BTreeSet<_>>().len();
-        let stated = ranks.iter().filter_map(|(_, workload)| step_sizes.stated_nodes(&workload.facts)).max();
+        let seen_on = ranks
+            .iter()
+            .map(|(node, _)| node)
+            .collect::<BTreeSet<_>>()
+            .len();
+        let stated = ranks
+            .iter()
+            .filter_map(|(_, workload)| step_sizes.stated_nodes(&workload.facts))
+            .max();
         let size = id.as_ref().map_or(1, |_| seen_on.max(stated.unwrap_or(1)));
         match id.as_ref().map(|id| (id, listed.get(id))) {
             Some((_, Some(index))) => {
-                let rank_on: BTreeMap<&String, Option<u32>> =
-                    ranks.iter().map(|(node, workload)| (*node, workload.rank)).collect();
+                let rank_on: BTreeMap<&String, Option<u32>> = ranks
+                    .iter()
+                    .map(|(node, workload)| (*node, workload.rank))
+                    .collect();
                 for member in &mut jobs[*index].members {
                     member.rank = rank_on.get(&member.name).copied().flatten().or(member.rank);
                 }
@@ -112,7 +158,10 @@ pub fn complete_jobs<'a>(nodes: impl Iterator<Item = &'a mut Node>, jobs: &mut V
                 .stated_nodes(&workload.facts)
                 .filter(|_| workload.facts.value("env.SLURM_STEP_NODELIST").is_some());
             let fact = Fact::present(
-                of_step.unwrap_or(size).max(world_nodes(&workload.facts).unwrap_or(1)).to_string(),
+                of_step
+                    .unwrap_or(size)
+                    .max(world_nodes(&workload.facts).unwrap_or(1))
+                    .to_string(),
                 "the job's processes",
             );
             if *workload.facts.get("job.nodes") != fact {
@@ -129,17 +178,27 @@ struct StepSizes(HashMap<String, Option<usize>>);
 impl StepSizes {
     fn stated_nodes(&mut self, facts: &Facts) -> Option<usize> {
         let in_step = facts.value("env.SLURM_STEP_NODELIST").and_then(|set| {
-            *self.0.entry(set.into()).or_insert_with(|| nodeset::expand(set).ok().map(|names| names.len()))
+            *self
+                .0
+                .entry(set.into())
+                .or_insert_with(|| nodeset::expand(set).ok().map(|names| names.len()))
         });
         in_step.or_else(|| world_nodes(facts))
     }
 }
 
 fn world_nodes(facts: &Facts) -> Option<usize> {
-    let world = ["env.WORLD_SIZE", "env.OMPI_COMM_WORLD_SIZE", "env.JAX_NUM_PROCESSES"]
-        .into_iter()
-        .find_map(|key| facts.get(key).number())?;
-    world.div_ceil(facts.get("devices.held").number()?.max(1)).try_into().ok()
+    let world = [
+        "env.WORLD_SIZE",
+        "env.OMPI_COMM_WORLD_SIZE",
+        "env.JAX_NUM_PROCESSES",
+    ]
+    .into_iter()
+    .find_map(|key| facts.get(key).number())?;
+    world
+        .div_ceil(facts.get("devices.held").number()?.max(1))
+        .try_into()
+        .ok()
 }
 
 fn job_of_processes(id: &str, size: usize, ranks: &[(&String, &mut Workload)]) -> Job {
@@ -152,8 +211,17 @@ fn job_of_processes(id: &str, size: usize, ranks: &[(&String, &mut Workload)]) -
     };
     Job {
         id: id.into(),
-        name: ranks.first().and_then(|(_, workload)| workload.name.split('[').next()).unwrap_or(id).into(),
-        kind: if id.starts_with("slurm:") { "Slurm" } else { "Processes" }.into(),
+        name: ranks
+            .first()
+            .and_then(|(_, workload)| workload.name.split('[').next())
+            .unwrap_or(id)
+            .into(),
+        kind: if id.starts_with("slurm:") {
+            "Slurm"
+        } else {
+            "Processes"
+        }
+        .into(),
         state: JobState::Running,
         counts: [(JobState::Running, ranks.len())].into(),
         size,
@@ -168,9 +236,20 @@ mod tests {
 
     #[test]
     fn a_host_that_lost_a_gpu_stays_with_its_type_and_a_smaller_type_stays_apart() {
-        let node = |name: &str| Node { machine_type: Some(name.into()), ..Node::default() };
-        let mut nodes = [node("8x H100"), node("7x H100"), node("4x H100"), node("3x L4")];
+        let node = |name: &str| Node {
+            machine_type: Some(name.into()),
+            ..Node::default()
+        };
+        let mut nodes = [
+            node("8x H100"),
+            node("7x H100"),
+            node("4x H100"),
+            node("3x L4"),
+        ];
         rejoin_depleted(&mut nodes);
-        assert_eq!(nodes.map(|node| node.machine_type.unwrap()), ["8x H100", "8x H100", "4x H100", "3x L4"]);
+        assert_eq!(
+            nodes.map(|node| node.machine_type.unwrap()),
+            ["8x H100", "8x H100", "4x H100", "3x L4"]
+        );
     }
 }

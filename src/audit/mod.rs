@@ -94,7 +94,10 @@ pub enum Command {
     /// These nodes are on screen, and so are read first.
     Prefer(Vec<String>),
     /// Answers with the words that open an interactive SSH session on the node.
-    SshWords(String, tokio::sync::oneshot::Sender<Result<Vec<String>, String>>),
+    SshWords(
+        String,
+        tokio::sync::oneshot::Sender<Result<Vec<String>, String>>,
+    ),
     /// Ends the audit with one last report of what it has.
     Stop,
 }
@@ -116,7 +119,9 @@ impl Handle {
 
 /// No lock of ours guards an invariant that a panic could break.
 fn locked<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+    mutex
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
 }
 
 /// It frames the probe's output. It never appears in a command line, where a tenant could read it.

@@ -27,9 +27,18 @@ pub fn descriptor_limit() -> usize {
     let limit = getrlimit(Resource::Nofile);
     let wanted = limit.maximum.map_or(10_240, |maximum| maximum.min(65_536));
     if limit.current.is_some_and(|current| current < wanted) {
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..limit });
+        let _ = setrlimit(
+            Resource::Nofile,
+            Rlimit {
+                current: Some(wanted),
+                ..limit
+            },
+        );
     }
-    getrlimit(Resource::Nofile).current.and_then(|current| current.try_into().ok()).unwrap_or(usize::MAX)
+    getrlimit(Resource::Nofile)
+        .current
+        .and_then(|current| current.try_into().ok())
+        .unwrap_or(usize::MAX)
 }
 
 impl Pool {
@@ -37,8 +46,17 @@ impl Pool {
         let keeps_shells = settings.cadence != Cadence::Once && settings.refresh < BRISK;
         // A master's pipe and pidfd; a shell's socket and three pipes.
         let each = if keeps_shells { 6 } else { 2 };
-        let room = if settings.cadence == Cadence::Once { 0 } else { ROOM.min(descriptors / each) };
-        Self { room, keeps_shells, logins: HashMap::new(), execs: HashMap::new() }
+        let room = if settings.cadence == Cadence::Once {
+            0
+        } else {
+            ROOM.min(descriptors / each)
+        };
+        Self {
+            room,
+            keeps_shells,
+            logins: HashMap::new(),
+            execs: HashMap::new(),
+        }
     }
 
     /// A full pool keeps those that it has: a sweep would push every one out before its next use.
@@ -60,12 +78,23 @@ impl Pool {
     }
 
     pub fn keep_login(&mut self, node: &str, path: Path, login: (Connection, Option<Shell>)) {
-        let tunnels = || self.logins.keys().filter(|(_, path)| *path == Path::Tunnel).count();
+        let tunnels = || {
+            self.logins
+                .keys()
+                .filter(|(_, path)| *path == Path::Tunnel)
+                .count()
+        };
         if self.logins.len() >= self.room || (path == Path::Tunnel && tunnels() >= TUNNELS / 2) {
             return;
         }
         // A handshake costs more than an exec.
-        if let Some(exec) = self.execs.keys().next().filter(|_| !self.has_room()).cloned() {
+        if let Some(exec) = self
+            .execs
+            .keys()
+            .next()
+            .filter(|_| !self.has_room())
+            .cloned()
+        {
             self.execs.remove(&exec);
         }
         self.logins.insert((node.into(), path), login);
@@ -77,13 +106,21 @@ impl Pool {
 
     pub fn keep_exec(&mut self, node: &str, container: &Container, shell: Shell) {
         if self.has_room() {
-            self.execs.insert((node.into(), container.id.clone()), shell);
+            self.execs
+                .insert((node.into(), container.id.clone()), shell);
         }
     }
 
     pub fn forget_ended_containers(&mut self, target: &Target) {
-        let runs = |id: &String| target.access.containers().iter().any(|container| container.id == *id);
-        self.execs.retain(|(node, id), _| *node != target.node.name || runs(id));
+        let runs = |id: &String| {
+            target
+                .access
+                .containers()
+                .iter()
+                .any(|container| container.id == *id)
+        };
+        self.execs
+            .retain(|(node, id), _| *node != target.node.name || runs(id));
     }
 
     pub fn forget(&mut self, gone: &str) {

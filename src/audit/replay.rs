@@ -18,8 +18,15 @@ pub fn replay(
     cadence: Cadence,
 ) -> Handle {
     let (commands, mut inbox) = mpsc::unbounded_channel();
-    let first = if cadence == Cadence::Live { snapshot.clone() } else { std::mem::take(&mut snapshot) };
-    let (publish, updates) = watch::channel(Update { report: Some(judge.judge(first)), ..Update::default() });
+    let first = if cadence == Cadence::Live {
+        snapshot.clone()
+    } else {
+        std::mem::take(&mut snapshot)
+    };
+    let (publish, updates) = watch::channel(Update {
+        report: Some(judge.judge(first)),
+        ..Update::default()
+    });
     let task = tokio::spawn(async move {
         if cadence != Cadence::Live {
             return;
@@ -31,11 +38,15 @@ pub fn replay(
                 Ok(None | Some(Command::Stop)) => return,
                 Ok(Some(Command::Pause(pause))) => (is_paused, has_changed) = (pause, true),
                 Ok(Some(Command::SshWords(_, answer))) => {
-                    drop(answer.send(Err("this is a recording: there is no node to log in to".into())));
+                    drop(answer.send(Err(
+                        "this is a recording: there is no node to log in to".into(),
+                    )));
                 }
                 _ => {}
             }
-            if let Some((_, next)) = later.take_if(|(delay, _)| !is_paused && started.elapsed() >= *delay) {
+            if let Some((_, next)) =
+                later.take_if(|(delay, _)| !is_paused && started.elapsed() >= *delay)
+            {
                 (snapshot, has_changed) = (next, true);
             }
             if judge.reload_if_saved() || has_changed {
@@ -49,5 +60,9 @@ pub fn replay(
             }
         }
     });
-    Handle { updates, commands, task }
+    Handle {
+        updates,
+        commands,
+        task,
+    }
 }

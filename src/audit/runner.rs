@@ -33,8 +33,16 @@ impl Run<'_> {
         match self.attempt(self.settings.sudo, kept).await {
             Err(refusal) if refusal.cause == Cause::Sudo && self.settings.sudo => {
                 // That shell is not kept, so that the next read asks for sudo again.
-                let reading = Run { stays: false, ..*self }.attempt(false, &mut None).await?;
-                Ok(Reading { without_root: Some(refusal.in_full()), ..reading })
+                let reading = Run {
+                    stays: false,
+                    ..*self
+                }
+                .attempt(false, &mut None)
+                .await?;
+                Ok(Reading {
+                    without_root: Some(refusal.in_full()),
+                    ..reading
+                })
             }
             attempt => attempt,
         }
@@ -43,10 +51,16 @@ impl Run<'_> {
     /// An API server that sheds load is asked again. A kept shell may have ended with its connection.
     pub async fn in_pod(&self, kept: &mut Option<Shell>) -> Attempt {
         loop {
-            let (was_kept, pause) = (kept.is_some(), Duration::from_millis(fastrand::u64(300..1000)));
+            let (was_kept, pause) = (
+                kept.is_some(),
+                Duration::from_millis(fastrand::u64(300..1000)),
+            );
             match self.attempt(false, kept).await {
                 Err(failure) if was_kept && failure.cause == Cause::Lost => {}
-                Err(failure) if failure.cause == Cause::Busy && Instant::now() + 2 * pause < self.deadline => {
+                Err(failure)
+                    if failure.cause == Cause::Busy
+                        && Instant::now() + 2 * pause < self.deadline =>
+                {
                     tokio::time::sleep(pause).await;
                 }
                 attempt => return attempt,
@@ -57,7 +71,13 @@ impl Run<'_> {
     /// A reading of whatever arrived in time, or the failure if the probe never started.
     /// It uses the shell in `kept`, and leaves one there only if that can serve again.
     async fn attempt(&self, sudo: bool, kept: &mut Option<Shell>) -> Attempt {
-        let Self { settings, place, probe, deadline, stays } = *self;
+        let Self {
+            settings,
+            place,
+            probe,
+            deadline,
+            stays,
+        } = *self;
         let (script, mut output) = (script(probe, settings.timeout), Vec::new());
         let run = async {
             let mut shell = match kept.take() {
@@ -68,10 +88,15 @@ impl Run<'_> {
             *kept = stays.then_some(shell);
             Ok(())
         };
-        match timeout_at(deadline, run).await.unwrap_or_else(|_| Err(Failure::silence(place.route(), settings.timeout)))
+        match timeout_at(deadline, run)
+            .await
+            .unwrap_or_else(|_| Err(Failure::silence(place.route(), settings.timeout)))
         {
             Err(failure) if !probe.started(&output) => Err(failure),
-            outcome => Ok(probe.interpret(&output, outcome.err().map(|failure| failure.what).as_deref())),
+            outcome => Ok(probe.interpret(
+                &output,
+                outcome.err().map(|failure| failure.what).as_deref(),
+            )),
         }
     }
 }

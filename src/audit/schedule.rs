@@ -19,7 +19,11 @@ impl Schedule {
     /// Queues a sweep. It ends without waiting for those of which `is_dead`, unless all are.
     pub fn sweep(&mut self, nodes: Vec<String>, is_dead: impl Fn(&str) -> bool) {
         let any_alive = nodes.iter().any(|node| !is_dead(node));
-        self.awaited = nodes.iter().filter(|node| !any_alive || !is_dead(node)).cloned().collect();
+        self.awaited = nodes
+            .iter()
+            .filter(|node| !any_alive || !is_dead(node))
+            .cloned()
+            .collect();
         self.sweep_size = self.awaited.len();
         self.enqueue(nodes);
     }
@@ -51,10 +55,15 @@ impl Schedule {
         if self.under_way.len() >= concurrency {
             return None;
         }
-        let seen = self.on_screen.iter().find(|node| self.queued.contains(*node)).cloned();
+        let seen = self
+            .on_screen
+            .iter()
+            .find(|node| self.queued.contains(*node))
+            .cloned();
         // The queue may still name a node that was taken out of turn.
-        let node =
-            seen.or_else(|| std::iter::from_fn(|| self.queue.pop_front()).find(|node| self.queued.contains(node)))?;
+        let node = seen.or_else(|| {
+            std::iter::from_fn(|| self.queue.pop_front()).find(|node| self.queued.contains(node))
+        })?;
         self.queued.remove(&node);
         self.under_way.insert(node.clone());
         Some(node)
@@ -92,7 +101,9 @@ mod tests {
 
     fn sweeping(dead: &'static str) -> Schedule {
         let mut schedule = Schedule::default();
-        schedule.sweep(["a", "b", "c"].map(String::from).into(), |node| node == dead);
+        schedule.sweep(["a", "b", "c"].map(String::from).into(), |node| {
+            node == dead
+        });
         schedule
     }
 
@@ -100,7 +111,10 @@ mod tests {
     fn nodes_on_screen_come_first_and_each_is_read_once() {
         let mut schedule = sweeping("");
         schedule.prefer(vec!["c".into()]);
-        assert_eq!(std::iter::from_fn(|| schedule.next(9)).collect::<String>(), "cab");
+        assert_eq!(
+            std::iter::from_fn(|| schedule.next(9)).collect::<String>(),
+            "cab"
+        );
     }
 
     #[test]

@@ -26,12 +26,22 @@ pub struct SrunBatches {
 
 impl SrunBatches {
     pub fn new(reaper: Arc<Reaper>) -> Self {
-        Self { reaper, gathering: Mutex::default(), running: Semaphore::new(AT_ONCE) }
+        Self {
+            reaper,
+            gathering: Mutex::default(),
+            running: Semaphore::new(AT_ONCE),
+        }
     }
 
-    pub async fn read(&self, target: &Target, plan: &ReadPlan, settings: &Settings) -> Result<Reading, Failure> {
-        let not_possible =
-            |why: &str| Err(Failure::new(Cause::Unreachable, format!("srun: {why}")).remedy("SSH can read it"));
+    pub async fn read(
+        &self,
+        target: &Target,
+        plan: &ReadPlan,
+        settings: &Settings,
+    ) -> Result<Reading, Failure> {
+        let not_possible = |why: &str| {
+            Err(Failure::new(Cause::Unreachable, format!("srun: {why}")).remedy("SSH can read it"))
+        };
         let allocation = match &target.access.slurm {
             None => return not_possible("Slurm does not run this node"),
             Some(slurm) if !slurm.responds => return not_possible("its slurmd does not answer"),
@@ -52,23 +62,42 @@ impl SrunBatches {
         if is_first {
             tokio::time::sleep(GATHERING).await;
             let _turn = self.running.acquire().await;
-            let batch = locked(&self.gathering).remove(&allocation).unwrap_or_default();
+            let batch = locked(&self.gathering)
+                .remove(&allocation)
+                .unwrap_or_default();
             self.run(&allocation, batch, plan, settings).await;
         }
-        answer.await.unwrap_or_else(|_| Err(Failure::new(Cause::Lost, "srun: it was interrupted")))
+        answer
+            .await
+            .unwrap_or_else(|_| Err(Failure::new(Cause::Lost, "srun: it was interrupted")))
     }
 
-    async fn run(&self, allocation: &Allocation, mut batch: Waiting, plan: &ReadPlan, settings: &Settings) {
+    async fn run(
+        &self,
+        allocation: &Allocation,
+        mut batch: Waiting,
+        plan: &ReadPlan,
+        settings: &Settings,
+    ) {
         let probe = Probe::new(plan, View::Host, super::nonce());
         let script = super::script(&probe, settings.timeout);
         let nodes: Vec<String> = batch.keys().cloned().collect();
         let deliver = |node: &str, output: Vec<u8>| {
             if let Some(tell) = probe.started(&output).then(|| batch.remove(node)).flatten() {
-                let _ = tell.send(Ok(probe.interpret(&output, Some("srun: the output was cut short"))));
+                let _ = tell.send(Ok(
+                    probe.interpret(&output, Some("srun: the output was cut short"))
+                ));
             }
         };
-        let failure =
-            srun::run(&self.reaper, allocation, &nodes, (settings.sudo, &script), settings.timeout, deliver).await;
+        let failure = srun::run(
+            &self.reaper,
+            allocation,
+            &nodes,
+            (settings.sudo, &script),
+            settings.timeout,
+            deliver,
+        )
+        .await;
         for tell in batch.into_values() {
             let _ = tell.send(Err(failure.clone()));
         }

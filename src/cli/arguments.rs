@@ -86,7 +86,12 @@ pub struct Output {
     #[arg(long, value_name = "FILE", value_parser = |path: &str| OutFile::new(path.into()))]
     pub out: Vec<OutFile>,
     /// Colours on the screen
-    #[arg(long, value_name = "WHEN", default_value = "auto", env = "GOLDIFF_COLOR")]
+    #[arg(
+        long,
+        value_name = "WHEN",
+        default_value = "auto",
+        env = "GOLDIFF_COLOR"
+    )]
     pub color: ColorChoice,
     /// Log to stderr, or to a file under the screen; twice for more
     #[arg(short, long, action = ArgAction::Count)]
@@ -103,7 +108,13 @@ pub struct Fleet {
     #[arg(long)]
     pub job: Option<String>,
     /// Where nodes are listed; several as k8s,slurm [default: auto]
-    #[arg(long, value_name = "SOURCE", value_delimiter = ',', ignore_case = true, env = "GOLDIFF_ORCHESTRATOR")]
+    #[arg(
+        long,
+        value_name = "SOURCE",
+        value_delimiter = ',',
+        ignore_case = true,
+        env = "GOLDIFF_ORCHESTRATOR"
+    )]
     pub orchestrator: Vec<Orchestrator>,
     /// Only this namespace's workloads [default: every one that you may read]
     #[arg(short, long, value_parser = namespace)]
@@ -138,7 +149,13 @@ pub struct Fleet {
 #[command(next_help_heading = "How to reach them")]
 pub struct Reach {
     /// The route to the nodes
-    #[arg(long, value_name = "ROUTE", default_value = "auto", ignore_case = true, env = "GOLDIFF_VIA")]
+    #[arg(
+        long,
+        value_name = "ROUTE",
+        default_value = "auto",
+        ignore_case = true,
+        env = "GOLDIFF_VIA"
+    )]
     pub via: Via,
     /// Log in as this user
     #[arg(long, value_name = "USER", env = "GOLDIFF_SSH_USER")]
@@ -156,7 +173,12 @@ pub struct Reach {
     #[arg(long, env = "GOLDIFF_ZONE")]
     pub zone: Option<String>,
     /// The image of --via debug-pod; it needs sh, sleep and chroot
-    #[arg(long, value_name = "IMAGE", default_value = "busybox:1.36", env = "GOLDIFF_DEBUG_IMAGE")]
+    #[arg(
+        long,
+        value_name = "IMAGE",
+        default_value = "busybox:1.36",
+        env = "GOLDIFF_DEBUG_IMAGE"
+    )]
     pub debug_image: String,
     /// Where --via debug-pod creates its objects [default: --namespace, or the context's]
     #[arg(long, value_name = "NAMESPACE", value_parser = namespace, env = "GOLDIFF_DEBUG_NAMESPACE")]
@@ -184,10 +206,21 @@ pub struct Judging {
     #[arg(long, value_name = "FILE")]
     pub baseline: Option<PathBuf>,
     /// The least severity that exits 1
-    #[arg(long, value_name = "SEVERITY", default_value = "warning", ignore_case = true, env = "GOLDIFF_FAIL_ON")]
+    #[arg(
+        long,
+        value_name = "SEVERITY",
+        default_value = "warning",
+        ignore_case = true,
+        env = "GOLDIFF_FAIL_ON"
+    )]
     pub fail_on: FailOn,
     /// How many incomplete nodes may pass
-    #[arg(long, value_name = "N", default_value = "0", env = "GOLDIFF_MAX_UNKNOWN")]
+    #[arg(
+        long,
+        value_name = "N",
+        default_value = "0",
+        env = "GOLDIFF_MAX_UNKNOWN"
+    )]
     pub max_unknown: usize,
     /// A node whose type has no golden is incomplete
     #[arg(long, env = "GOLDIFF_REQUIRE_GOLDEN", value_parser = clap::builder::BoolishValueParser::new())]
@@ -220,8 +253,15 @@ impl FailOn {
 
 pub fn seconds(text: &str) -> Result<Duration, String> {
     const A_YEAR: f64 = 365.0 * 86_400.0;
-    let number = text.trim().trim_end_matches('s').parse().ok().filter(|number| (0.0..=A_YEAR).contains(number));
-    number.map(Duration::from_secs_f64).ok_or_else(|| "write a number of seconds, such as 30 or 0.5".into())
+    let number = text
+        .trim()
+        .trim_end_matches('s')
+        .parse()
+        .ok()
+        .filter(|number| (0.0..=A_YEAR).contains(number));
+    number
+        .map(Duration::from_secs_f64)
+        .ok_or_else(|| "write a number of seconds, such as 30 or 0.5".into())
 }
 
 pub fn deadline(text: &str) -> Result<Duration, String> {
@@ -231,6 +271,11 @@ pub fn deadline(text: &str) -> Result<Duration, String> {
 }
 
 fn namespace(text: &str) -> Result<String, String> {
-    let is_label = !text.is_empty() && text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
-    is_label.then(|| text.into()).ok_or_else(|| "a namespace has only lower-case letters, digits and -".into())
+    let is_label = !text.is_empty()
+        && text
+            .chars()
+            .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
+    is_label
+        .then(|| text.into())
+        .ok_or_else(|| "a namespace has only lower-case letters, digits and -".into())
 }

@@ -14,7 +14,12 @@ use crate::signals::Signals;
 use crate::tui;
 
 pub async fn run(machine_type: Option<String>, flags: Audit) -> Outcome {
-    let Audit { output: wishes, fleet, reach, judging } = &flags;
+    let Audit {
+        output: wishes,
+        fleet,
+        reach,
+        judging,
+    } = &flags;
     let format = format(wishes)?;
     let cadence = match format {
         None => Cadence::Live,
@@ -23,7 +28,13 @@ pub async fn run(machine_type: Option<String>, flags: Audit) -> Outcome {
     };
     let log = logging::start(wishes.verbose, cadence == Cadence::Live)?;
     let audit = setup::start(machine_type, fleet, reach, judging, cadence)?;
-    let save = |report: &Report| wishes.out.iter().map(|file| file.write(report)).fold(Ok(()), Result::and);
+    let save = |report: &Report| {
+        wishes
+            .out
+            .iter()
+            .map(|file| file.write(report))
+            .fold(Ok(()), Result::and)
+    };
     match format {
         Some(_) if wishes.watch => watch(audit, save).await,
         Some(format) => {
@@ -36,7 +47,14 @@ pub async fn run(machine_type: Option<String>, flags: Audit) -> Outcome {
             let has_color = wishes.color == ColorChoice::Always
                 || (wishes.color == ColorChoice::Auto
                     && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()));
-            let last = tui::run(audit, tui::Options { has_color, is_replay: fleet.demo || fleet.from.is_some() }).await;
+            let last = tui::run(
+                audit,
+                tui::Options {
+                    has_color,
+                    is_replay: fleet.demo || fleet.from.is_some(),
+                },
+            )
+            .await;
             if let Some(log) = log {
                 note(&format!("the log is in {}", log.display()));
             }
@@ -64,7 +82,8 @@ fn format(wishes: &Output) -> Result<Option<Format>, String> {
     if wishes.watch && format != Some(Format::Json) {
         return Err("--watch prints one JSON report a line; add --json, or drop --watch for the live screen".into());
     }
-    let has_screen = std::io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
+    let has_screen = std::io::stdout().is_terminal()
+        && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
     Ok(format.or((wishes.once || !has_screen).then_some(Format::Markdown)))
 }
 
@@ -77,12 +96,17 @@ async fn watch(mut audit: Handle, save: impl Fn(&Report) -> Result<(), String>) 
             () = signals.next() => break Ok(()),
         }
         let update = audit.updates.borrow_and_update().clone();
-        if let Some(notice) = update.notice.filter(|_| !std::mem::replace(&mut has_announced, true)) {
+        if let Some(notice) = update
+            .notice
+            .filter(|_| !std::mem::replace(&mut has_announced, true))
+        {
             note(&notice);
         }
-        let Some(report) =
-            update.report.filter(|report| printed.as_ref().is_none_or(|earlier| !Arc::ptr_eq(earlier, report)))
-        else {
+        let Some(report) = update.report.filter(|report| {
+            printed
+                .as_ref()
+                .is_none_or(|earlier| !Arc::ptr_eq(earlier, report))
+        }) else {
             continue;
         };
         match save(&report).and_then(|()| output::print(&json::line(&report))) {
@@ -92,5 +116,7 @@ async fn watch(mut audit: Handle, save: impl Fn(&Report) -> Result<(), String>) 
     };
     let fatal = audit.finish().await.fatal;
     // Stopped before its first report, it has checked nothing.
-    fatal.map_or(outcome, Err).map(|()| printed.map_or(3, |report| report.exit_code))
+    fatal
+        .map_or(outcome, Err)
+        .map(|()| printed.map_or(3, |report| report.exit_code))
 }

@@ -14,8 +14,13 @@ pub fn snapshots() -> Result<(Snapshot, Snapshot), String> {
     let mut first = json::read("the demo", include_str!("../../assets/demo/report.json"))?;
     let change = json::read("the demo", include_str!("../../assets/demo/change.json"))?;
     first.cluster.demo = true;
-    let mut later = Snapshot { taken_at: change.taken_at, ..first.clone() };
-    later.nodes.retain(|node| change.nodes.iter().all(|changed| changed.name != node.name));
+    let mut later = Snapshot {
+        taken_at: change.taken_at,
+        ..first.clone()
+    };
+    later
+        .nodes
+        .retain(|node| change.nodes.iter().all(|changed| changed.name != node.name));
     later.nodes.extend(change.nodes);
     Ok((first, later))
 }

@@ -43,15 +43,28 @@ pub async fn run(command: Command) -> Outcome {
             plain_table(
                 &["MACHINE TYPE", "CHECKS", "SOURCE"],
                 goldens.list().map(|golden| {
-                    vec![golden.machine_type.clone(), checks(golden).to_string(), golden.origin().into()]
+                    vec![
+                        golden.machine_type.clone(),
+                        checks(golden).to_string(),
+                        golden.origin().into(),
+                    ]
                 }),
             )
         }
-        Command::Show { machine_type, goldens } => {
-            show(&setup::loader(&goldens.golden, Some(&machine_type)), &machine_type)?
-        }
+        Command::Show {
+            machine_type,
+            goldens,
+        } => show(
+            &setup::loader(&goldens.golden, Some(&machine_type)),
+            &machine_type,
+        )?,
         Command::Check { files } => check(&files)?,
-        Command::Capture { node, goldens, fleet, reach } => {
+        Command::Capture {
+            node,
+            goldens,
+            fleet,
+            reach,
+        } => {
             let judging = Judging {
                 goldens,
                 skip_diff: true,
@@ -61,11 +74,30 @@ pub async fn run(command: Command) -> Outcome {
                 require_golden: false,
             };
             // This machine has one name, whatever the user calls it.
-            let is_local = fleet.orchestrator.contains(&crate::discover::Orchestrator::Local);
-            let fleet = Fleet { nodes: if is_local { Vec::new() } else { vec![node.clone()] }, ..*fleet };
-            let report = output::settle(setup::start(None, &fleet, &reach, &judging, Cadence::Once)?, true).await?;
+            let is_local = fleet
+                .orchestrator
+                .contains(&crate::discover::Orchestrator::Local);
+            let fleet = Fleet {
+                nodes: if is_local {
+                    Vec::new()
+                } else {
+                    vec![node.clone()]
+                },
+                ..*fleet
+            };
+            let report = output::settle(
+                setup::start(None, &fleet, &reach, &judging, Cadence::Once)?,
+                true,
+            )
+            .await?;
             match &report.nodes[..] {
-                [found] if found.facts.value("driver.version").or(found.facts.value("tpu.chips")).is_some() => {
+                [found]
+                    if found
+                        .facts
+                        .value("driver.version")
+                        .or(found.facts.value("tpu.chips"))
+                        .is_some() =>
+                {
                     capture::capture(found, report.generated_at)
                 }
                 [found] => {
@@ -74,7 +106,12 @@ pub async fn run(command: Command) -> Outcome {
                         found.trouble().unwrap_or("it has no driver")
                     ));
                 }
-                _ => return Err(format!("{node} names {}; capture one", count(report.nodes.len(), "node"))),
+                _ => {
+                    return Err(format!(
+                        "{node} names {}; capture one",
+                        count(report.nodes.len(), "node")
+                    ));
+                }
             }
         }
     };
@@ -88,8 +125,11 @@ fn checks(golden: &Golden) -> usize {
 fn show(loader: &Loader, machine_type: &str) -> Result<String, String> {
     let goldens = loader.load()?;
     let Some(golden) = goldens.for_type(Some(machine_type)) else {
-        let nearest =
-            nearest(machine_type, goldens.list().map(|golden| golden.machine_type.as_str())).unwrap_or_default();
+        let nearest = nearest(
+            machine_type,
+            goldens.list().map(|golden| golden.machine_type.as_str()),
+        )
+        .unwrap_or_default();
         return Err(format!(
             "there is no golden for {machine_type:?}; did you mean {nearest:?}? `goldiff golden list` has them all"
         ));
@@ -98,7 +138,12 @@ fn show(loader: &Loader, machine_type: &str) -> Result<String, String> {
         [only] => only.text.clone(),
         layers => layers
             .iter()
-            .map(|layer| format!("# ---- {} (a later part wins, key by key) ----\n{}", layer.origin, layer.text))
+            .map(|layer| {
+                format!(
+                    "# ---- {} (a later part wins, key by key) ----\n{}",
+                    layer.origin, layer.text
+                )
+            })
             .collect::<Vec<_>>()
             .join("\n"),
     })
@@ -107,10 +152,17 @@ fn show(loader: &Loader, machine_type: &str) -> Result<String, String> {
 /// Together, as a run would load them, so that two files for one type are found too.
 fn check(files: &[PathBuf]) -> Result<String, String> {
     let goldens = setup::loader(files, Some("MACHINE_TYPE")).load()?;
-    let own = goldens.list().filter(|golden| golden.origin() != crate::golden::SHIPPED);
+    let own = goldens
+        .list()
+        .filter(|golden| golden.origin() != crate::golden::SHIPPED);
     Ok(own
         .map(|golden| {
-            format!("{}: ok, {} for {}\n", golden.origin(), count(checks(golden), "check"), golden.machine_type)
+            format!(
+                "{}: ok, {} for {}\n",
+                golden.origin(),
+                count(checks(golden), "check"),
+                golden.machine_type
+            )
         })
         .collect::<Vec<_>>()
         .concat())

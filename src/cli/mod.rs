@@ -28,17 +28,22 @@ type Outcome = Result<u8, String>;
 
 pub fn main() -> ExitCode {
     // Several crates use rustls, and the first to do so would panic without a chosen provider.
-    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but needs no C++ or CMake to install")]
+    #[expect(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but needs no C++ or CMake to install"
+    )]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let outcome = defaults::parse(std::env::args_os().collect()).and_then(|arguments| {
-        let workers = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 8));
+        let workers =
+            std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 8));
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         if arguments.subcommand.is_none() && audit::has_screen(&arguments.audit) {
             runtime.on_thread_start(yield_to_the_screen);
         }
         let runtime = runtime.worker_threads(workers).enable_all().build();
-        let runtime =
-            runtime.map_err(|error| format!("cannot start: {error}; check the limits on threads and open files"))?;
+        let runtime = runtime.map_err(|error| {
+            format!("cannot start: {error}; check the limits on threads and open files")
+        })?;
         let outcome = runtime.block_on(dispatch(arguments));
         // An auth plugin that hangs must not keep us from exiting.
         runtime.shutdown_timeout(std::time::Duration::from_millis(100));
@@ -54,7 +59,9 @@ pub fn main() -> ExitCode {
 fn yield_to_the_screen() {
     use rustix::process::{getpriority_process, setpriority_process};
     const NICENESS: i32 = 10;
-    if cfg!(target_os = "linux") && getpriority_process(None).is_ok_and(|current| current < NICENESS) {
+    if cfg!(target_os = "linux")
+        && getpriority_process(None).is_ok_and(|current| current < NICENESS)
+    {
         let _ = setpriority_process(None, NICENESS);
     }
 }
@@ -73,7 +80,9 @@ async fn dispatch(arguments: Arguments) -> Outcome {
         Some(Subcommand::Reference { page }) => output::print(&page.render()).map(|_| 0),
         Some(Subcommand::Man) => {
             let mut page = Vec::new();
-            clap_mangen::Man::new(Arguments::command()).render(&mut page).map_err(|error| error.to_string())?;
+            clap_mangen::Man::new(Arguments::command())
+                .render(&mut page)
+                .map_err(|error| error.to_string())?;
             output::print(&String::from_utf8_lossy(&page)).map(|_| 0)
         }
     }

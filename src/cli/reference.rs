@@ -29,12 +29,16 @@ impl Page {
             Self::Facts => facts(),
             Self::Rules => rules(),
             Self::Keys => {
-                let keys =
-                    |binding: &tui::keys::Binding| format!("| `{}` | {} |", binding.keys.join("` `"), binding.help);
+                let keys = |binding: &tui::keys::Binding| {
+                    format!("| `{}` | {} |", binding.keys.join("` `"), binding.help)
+                };
                 table(&["Keys", "What they do"], tui::keys::bindings().map(keys))
             }
             Self::ReportSchema => json::pretty(
-                &SchemaSettings::draft2020_12().for_serialize().into_generator().into_root_schema_for::<Report>(),
+                &SchemaSettings::draft2020_12()
+                    .for_serialize()
+                    .into_generator()
+                    .into_root_schema_for::<Report>(),
             ),
             Self::GoldenSchema => json::pretty(&golden::schema::schema(&judge::check_ids())),
             Self::HostProbe => probe(View::Host),
@@ -45,11 +49,20 @@ impl Page {
 
 fn probe(view: View) -> String {
     let plan = ReadPlan::default();
-    crate::audit::script(&Probe::new(&plan, view, "SECTION".into()), Duration::from_secs(30)).whole()
+    crate::audit::script(
+        &Probe::new(&plan, view, "SECTION".into()),
+        Duration::from_secs(30),
+    )
+    .whole()
 }
 
 fn table(header: &[&str], rows: impl Iterator<Item = String>) -> String {
-    format!("| {} |\n|{}\n{}\n", header.join(" | "), "---|".repeat(header.len()), rows.collect::<Vec<_>>().join("\n"))
+    format!(
+        "| {} |\n|{}\n{}\n",
+        header.join(" | "),
+        "---|".repeat(header.len()),
+        rows.collect::<Vec<_>>().join("\n")
+    )
 }
 
 fn listed(names: &[&str]) -> String {
@@ -65,15 +78,21 @@ fn facts() -> String {
                 Compare::Roughly => "within a tenth",
                 Compare::MustMatch | Compare::WithinSlice => "must match",
             };
-            let given =
-                if spec.follows.is_empty() { String::new() } else { format!(", given {}", listed(spec.follows)) };
+            let given = if spec.follows.is_empty() {
+                String::new()
+            } else {
+                format!(", given {}", listed(spec.follows))
+            };
             format!("| `{}` | {} | {compared}{given} |", spec.key, spec.about)
         });
         let open = catalog::FAMILIES
             .iter()
             .filter(|family| family.scope == scope)
             .map(|family| format!("| `{}NAME` | {} | by name |", family.prefix, family.about));
-        table(&["Key", "Meaning", "Compared with peers"], fixed.chain(open))
+        table(
+            &["Key", "Meaning", "Compared with peers"],
+            fixed.chain(open),
+        )
     };
     format!(
         "## Host\n\n{}\n## Workload\n\n{}\n## Read by default\n\n- Modules: {}\n- Python distributions: {}\n- Variables: {}\n- Variables that describe the launch: {}\n",
@@ -88,7 +107,16 @@ fn facts() -> String {
 
 fn rules() -> String {
     let row = |rule: &judge::rules::Rule| {
-        format!("| `{}` | {} | {} | {} |", rule.id, rule.scope().name(), rule.fires, rule.why)
+        format!(
+            "| `{}` | {} | {} | {} |",
+            rule.id,
+            rule.scope().name(),
+            rule.fires,
+            rule.why
+        )
     };
-    table(&["Rule", "Scope", "Fires when", "Why it matters"], judge::rules::all().map(row))
+    table(
+        &["Rule", "Scope", "Fires when", "Why it matters"],
+        judge::rules::all().map(row),
+    )
 }

@@ -43,7 +43,12 @@ pub fn start(
     };
     let criteria = Criteria {
         goldens: loader.load()?,
-        baseline: judging.baseline.as_deref().map(saved_report).transpose()?.map(Arc::new),
+        baseline: judging
+            .baseline
+            .as_deref()
+            .map(saved_report)
+            .transpose()?
+            .map(Arc::new),
         skip_diff: judging.skip_diff,
         require_golden: judging.require_golden,
         fail_on: judging.fail_on.severity(),
@@ -53,14 +58,30 @@ pub fn start(
         .machine_type
         .iter()
         .cloned()
-        .chain(criteria.goldens.list().map(|golden| golden.machine_type.clone()))
+        .chain(
+            criteria
+                .goldens
+                .list()
+                .map(|golden| golden.machine_type.clone()),
+        )
         .collect();
-    let words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
-    let judge = Judge::new(criteria, loader, shell_line(std::iter::once("goldiff".into()).chain(words)));
+    let words = std::env::args_os()
+        .skip(1)
+        .map(|word| word.to_string_lossy().into_owned());
+    let judge = Judge::new(
+        criteria,
+        loader,
+        shell_line(std::iter::once("goldiff".into()).chain(words)),
+    );
     let selected = |mut snapshot: Snapshot| selection.apply(&mut snapshot).map(|()| snapshot);
     if fleet.demo {
         let (first, later) = demo::snapshots()?;
-        return Ok(audit::replay(selected(first)?, Some((demo::CHANGE_AFTER, selected(later)?)), judge, cadence));
+        return Ok(audit::replay(
+            selected(first)?,
+            Some((demo::CHANGE_AFTER, selected(later)?)),
+            judge,
+            cadence,
+        ));
     }
     if let Some(path) = &fleet.from {
         let mut snapshot = saved_report(path)?;
@@ -69,19 +90,32 @@ pub fn start(
     }
 
     if let Some(path) = reach.ssh_config.as_ref().filter(|path| !path.exists()) {
-        return Err(format!("{} does not exist; check --ssh-config", path.display()));
+        return Err(format!(
+            "{} does not exist; check --ssh-config",
+            path.display()
+        ));
     }
-    let options = discover::Options { nodes, known_types, ..discovery(fleet, reach, cadence) };
+    let options = discover::Options {
+        nodes,
+        known_types,
+        ..discovery(fleet, reach, cadence)
+    };
     let settings = Settings {
         cadence,
         selection,
         via: reach.via,
-        login: ssh::Login { user: reach.ssh_user.clone(), config: reach.ssh_config.clone() },
+        login: ssh::Login {
+            user: reach.ssh_user.clone(),
+            config: reach.ssh_config.clone(),
+        },
         sudo: reach.sudo,
         project: reach.project.clone(),
         zone: reach.zone.clone(),
         debug_image: reach.debug_image.clone(),
-        debug_namespace: reach.debug_namespace.clone().or_else(|| fleet.namespace.clone()),
+        debug_namespace: reach
+            .debug_namespace
+            .clone()
+            .or_else(|| fleet.namespace.clone()),
         timeout: reach.timeout,
         concurrency: reach.concurrency.into(),
         refresh: reach.refresh,
@@ -91,7 +125,12 @@ pub fn start(
 
 fn discovery(fleet: &Fleet, reach: &Reach, cadence: Cadence) -> discover::Options {
     discover::Options {
-        orchestrators: fleet.orchestrator.iter().copied().filter(|source| *source != Orchestrator::Auto).collect(),
+        orchestrators: fleet
+            .orchestrator
+            .iter()
+            .copied()
+            .filter(|source| *source != Orchestrator::Auto)
+            .collect(),
         implied: match reach.via {
             Via::Exec | Via::DebugPod => Some(Orchestrator::Kubernetes),
             Via::Srun => Some(Orchestrator::Slurm),
@@ -115,13 +154,18 @@ fn discovery(fleet: &Fleet, reach: &Reach, cadence: Cadence) -> discover::Option
 }
 
 fn saved_report(path: &Path) -> Result<Snapshot, String> {
-    report::json::read(&path.display().to_string(), &input::read_text(path, report::json::MAX_BYTES)?)
+    report::json::read(
+        &path.display().to_string(),
+        &input::read_text(path, report::json::MAX_BYTES)?,
+    )
 }
 
 /// A report holds what was read, not the goldens that judged it.
 fn note_other_goldens(snapshot: &mut Snapshot, criteria: &Criteria) {
     const NOTE: &str = "the saved report was judged against";
-    snapshot.unchecked.retain(|unchecked| !unchecked.reason.starts_with(NOTE));
+    snapshot
+        .unchecked
+        .retain(|unchecked| !unchecked.reason.starts_with(NOTE));
     let sources: BTreeSet<&str> = snapshot
         .goldens
         .iter()
@@ -130,6 +174,8 @@ fn note_other_goldens(snapshot: &mut Snapshot, criteria: &Criteria) {
         .collect();
     if !sources.is_empty() && criteria.goldens.own_files().next().is_none() && !criteria.skip_diff {
         let sources = Vec::from_iter(sources).join(", ");
-        snapshot.unchecked.push(Unchecked::in_discovery(format!("{NOTE} {sources}; pass --golden to use that again")));
+        snapshot.unchecked.push(Unchecked::in_discovery(format!(
+            "{NOTE} {sources}; pass --golden to use that again"
+        )));
     }
 }

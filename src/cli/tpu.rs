@@ -91,13 +91,30 @@ impl Which {
 
 pub async fn run(command: Command) -> Outcome {
     match command {
-        Command::Status { which, json, output_format } => {
-            status(which.find().await?, json || output_format == "json").await
-        }
-        Command::Wait { which, timeout, interval } => wait(which.find().await?, timeout, interval).await,
-        Command::SetRuntime { version, which, restart, yes } => {
-            if version.starts_with('.') || !version.chars().all(|c| c.is_ascii_alphanumeric() || "._-+".contains(c)) {
-                return Err(format!("{version:?} is no runtime version; write one such as 2.12.0"));
+        Command::Status {
+            which,
+            json,
+            output_format,
+        } => status(which.find().await?, json || output_format == "json").await,
+        Command::Wait {
+            which,
+            timeout,
+            interval,
+        } => wait(which.find().await?, timeout, interval).await,
+        Command::SetRuntime {
+            version,
+            which,
+            restart,
+            yes,
+        } => {
+            if version.starts_with('.')
+                || !version
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || "._-+".contains(c))
+            {
+                return Err(format!(
+                    "{version:?} is no runtime version; write one such as 2.12.0"
+                ));
             }
             if !yes && !std::io::stdin().is_terminal() {
                 return Err(
@@ -114,7 +131,10 @@ fn describe(tpu: &Tpu) -> Value {
     let endpoints: Vec<String> = tpu
         .workers()
         .map(|worker| {
-            worker.port.map_or_else(|| worker.ip_address.clone(), |port| format!("{}:{port}", worker.ip_address))
+            worker.port.map_or_else(
+                || worker.ip_address.clone(),
+                |port| format!("{}:{port}", worker.ip_address),
+            )
         })
         .collect();
     let symptom = |symptom: &crate::discover::cloud_tpu::Symptom| json!({"type": symptom.kind, "time": symptom.create_time, "worker": told(&symptom.worker_id), "details": told(&symptom.details)});
@@ -127,9 +147,9 @@ fn describe(tpu: &Tpu) -> Value {
 
 async fn status(tpus: Tpus, as_json: bool) -> Outcome {
     let (described, unreachable): (Vec<Value>, _) = match tpus {
-        Tpus::InApi(api) => {
-            api.list().await.map(|Listed { tpus, unreachable }| (tpus.iter().map(describe).collect(), unreachable))?
-        }
+        Tpus::InApi(api) => api.list().await.map(|Listed { tpus, unreachable }| {
+            (tpus.iter().map(describe).collect(), unreachable)
+        })?,
         Tpus::Endpoints(endpoints) => {
             let describe = async |(host, port): &(String, u16)| {
                 let version = runtime::version(host, REQUEST_DEADLINE).await;
@@ -139,9 +159,11 @@ async fn status(tpus: Tpus, as_json: bool) -> Outcome {
         }
     };
     let cell = |value: &Value| match value {
-        Value::Array(items) if !items.is_empty() => {
-            items.iter().filter_map(|item| item.as_str().or(item["type"].as_str())).collect::<Vec<_>>().join(",")
-        }
+        Value::Array(items) if !items.is_empty() => items
+            .iter()
+            .filter_map(|item| item.as_str().or(item["type"].as_str()))
+            .collect::<Vec<_>>()
+            .join(","),
         Value::Bool(flag) => if *flag { "yes" } else { "no" }.into(),
         other => other.as_str().unwrap_or("-").into(),
     };
@@ -156,27 +178,52 @@ async fn status(tpus: Tpus, as_json: bool) -> Outcome {
         "endpoints",
         "symptoms",
     ];
-    let header = ["NAME", "ZONE", "TYPE", "STATE", "HEALTH", "RUNTIME", "RECOVERABLE", "ENDPOINTS", "SYMPTOMS"];
+    let header = [
+        "NAME",
+        "ZONE",
+        "TYPE",
+        "STATE",
+        "HEALTH",
+        "RUNTIME",
+        "RECOVERABLE",
+        "ENDPOINTS",
+        "SYMPTOMS",
+    ];
     output::print(&if as_json {
-        json::pretty(&json!({"schema": model::SCHEMA, "tpus": described, "unreachable": unreachable}))
+        json::pretty(
+            &json!({"schema": model::SCHEMA, "tpus": described, "unreachable": unreachable}),
+        )
     } else {
-        let table =
-            plain_table(&header, described.iter().map(|tpu| fields.iter().map(|field| cell(&tpu[field])).collect()));
-        unreachable
-            .iter()
-            .fold(table, |text, zone| format!("{text}unreachable, so not listed: {}\n", text::printable(zone)))
+        let table = plain_table(
+            &header,
+            described
+                .iter()
+                .map(|tpu| fields.iter().map(|field| cell(&tpu[field])).collect()),
+        );
+        unreachable.iter().fold(table, |text, zone| {
+            format!(
+                "{text}unreachable, so not listed: {}\n",
+                text::printable(zone)
+            )
+        })
     })?;
     Ok(if unreachable.is_empty() { 0 } else { 3 })
 }
 
 async fn wait(tpus: Tpus, patience: Duration, interval: Duration) -> Outcome {
     let Tpus::InApi(api) = tpus else {
-        return Err("grpc:// endpoints have no API to tell their health; pass the TPU's name in --tpu".into());
+        return Err(
+            "grpc:// endpoints have no API to tell their health; pass the TPU's name in --tpu"
+                .into(),
+        );
     };
     let end = Instant::now() + patience;
     let mut listed = api.list().await?;
     if listed.tpus.is_empty() && listed.unreachable.is_empty() {
-        return Err(format!("project {} has no Cloud TPU to wait for; check --project and --zone", api.project()));
+        return Err(format!(
+            "project {} has no Cloud TPU to wait for; check --project and --zone",
+            api.project()
+        ));
     }
     loop {
         let standing = |tpu: &Tpu| {
@@ -184,19 +231,42 @@ async fn wait(tpus: Tpus, patience: Duration, interval: Duration) -> Outcome {
                 "{} is {} ({})",
                 tpu.short_name(),
                 tpu.state,
-                if tpu.health.is_empty() { "health unknown" } else { &tpu.health }
+                if tpu.health.is_empty() {
+                    "health unknown"
+                } else {
+                    &tpu.health
+                }
             )
         };
-        if let Some(lost) = listed.tpus.iter().find(|tpu| model::tpu::is_final(&tpu.state)) {
-            note(&format!("{}, and will not come back; create it again", standing(lost)));
+        if let Some(lost) = listed
+            .tpus
+            .iter()
+            .find(|tpu| model::tpu::is_final(&tpu.state))
+        {
+            note(&format!(
+                "{}, and will not come back; create it again",
+                standing(lost)
+            ));
             return Ok(1);
         }
-        let unheard =
-            listed.unreachable.iter().filter(|_| !api.names_one()).map(|zone| format!("{zone} is unreachable"));
-        let waiting: Vec<String> =
-            listed.tpus.iter().filter(|tpu| !tpu.is_healthy()).map(standing).chain(unheard).collect();
+        let unheard = listed
+            .unreachable
+            .iter()
+            .filter(|_| !api.names_one())
+            .map(|zone| format!("{zone} is unreachable"));
+        let waiting: Vec<String> = listed
+            .tpus
+            .iter()
+            .filter(|tpu| !tpu.is_healthy())
+            .map(standing)
+            .chain(unheard)
+            .collect();
         if waiting.is_empty() && !listed.tpus.is_empty() {
-            return output::print(&format!("{} healthy\n", text::count(listed.tpus.len(), "TPU"))).map(|_| 0);
+            return output::print(&format!(
+                "{} healthy\n",
+                text::count(listed.tpus.len(), "TPU")
+            ))
+            .map(|_| 0);
         }
         if std::io::stderr().is_terminal() {
             note(&format!("waiting: {}", waiting.join(", ")));
@@ -228,7 +298,10 @@ async fn set_runtime(tpus: Tpus, version: &str, restart: Restart, is_confirmed: 
             return Err("set-runtime restarts a TPU, so it never takes all of a project's; name one with --tpu".into());
         }
         Tpus::InApi(api) => match &api.list().await?.tpus[..] {
-            [tpu] => tpu.workers().map(|worker| worker.ip_address.clone()).collect(),
+            [tpu] => tpu
+                .workers()
+                .map(|worker| worker.ip_address.clone())
+                .collect(),
             _ => return Err("several zones have a TPU of that name; pass --zone".into()),
         },
     };
@@ -251,13 +324,21 @@ async fn set_runtime(tpus: Tpus, version: &str, restart: Restart, is_confirmed: 
         Restart::Always => "always",
         Restart::IfNeeded => "ifNeeded",
     };
-    let outcomes =
-        join_all(workers.iter().map(|worker| runtime::switch(worker, version, restart, REQUEST_DEADLINE))).await;
+    let outcomes = join_all(
+        workers
+            .iter()
+            .map(|worker| runtime::switch(worker, version, restart, REQUEST_DEADLINE)),
+    )
+    .await;
     let rows = workers.iter().zip(&outcomes).map(|(worker, outcome)| {
         vec![
             worker.clone(),
-            outcome.clone().map_or_else(|error| format!("failed: {error}"), |()| format!("set to {version}")),
+            outcome.clone().map_or_else(
+                |error| format!("failed: {error}"),
+                |()| format!("set to {version}"),
+            ),
         ]
     });
-    output::print(&plain_table(&["WORKER", "RESULT"], rows)).map(|_| u8::from(outcomes.iter().any(Result::is_err)))
+    output::print(&plain_table(&["WORKER", "RESULT"], rows))
+        .map(|_| u8::from(outcomes.iter().any(Result::is_err)))
 }

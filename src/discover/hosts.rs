@@ -47,11 +47,18 @@ impl Source for Hosts {
 
 pub fn of_names(cluster: &str, orchestrator: &str, names: &[String]) -> Inventory {
     let target = |name: &String| Target {
-        node: Node { name: name.clone(), orchestrator: orchestrator.into(), ..Node::default() },
+        node: Node {
+            name: name.clone(),
+            orchestrator: orchestrator.into(),
+            ..Node::default()
+        },
         ..Target::default()
     };
     Inventory {
-        cluster: Cluster { name: cluster.into(), ..Cluster::default() },
+        cluster: Cluster {
+            name: cluster.into(),
+            ..Cluster::default()
+        },
         listing: Listing::Done,
         targets: names.iter().map(target).map(Arc::new).collect(),
         ..Inventory::default()

@@ -21,8 +21,15 @@ impl Source for Local {
         Presence::Missing(String::new())
     }
 
-    fn run<'a>(&self, _: &'a Options, inventory: &'a watch::Sender<Inventory>) -> BoxFuture<'a, Result<(), String>> {
-        let name = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    fn run<'a>(
+        &self,
+        _: &'a Options,
+        inventory: &'a watch::Sender<Inventory>,
+    ) -> BoxFuture<'a, Result<(), String>> {
+        let name = rustix::system::uname()
+            .nodename()
+            .to_string_lossy()
+            .into_owned();
         inventory.send_replace(hosts::of_names(&name.clone(), self.name(), &[name]));
         Box::pin(async { Ok(()) })
     }

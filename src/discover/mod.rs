@@ -98,15 +98,22 @@ async fn poll<F: Future<Output = Result<Inventory, String>>>(
     let mut latest = list().await?;
     inventory.send_replace(latest.clone());
     while let Some(refresh) = options.refresh {
-        tokio::time::sleep(refresh.clamp(POLLING.0, POLLING.1).mul_f64(0.9 + fastrand::f64() / 5.0)).await;
+        tokio::time::sleep(
+            refresh
+                .clamp(POLLING.0, POLLING.1)
+                .mul_f64(0.9 + fastrand::f64() / 5.0),
+        )
+        .await;
         let next = match list().await {
             Ok(fresh) => {
                 latest = fresh;
                 latest.clone()
             }
-            Err(error) => {
-                Inventory { gaps: vec!["the list of nodes is old".into()], degraded: vec![error], ..latest.clone() }
-            }
+            Err(error) => Inventory {
+                gaps: vec!["the list of nodes is old".into()],
+                degraded: vec![error],
+                ..latest.clone()
+            },
         };
         inventory.send_if_modified(|current| std::mem::replace(current, next.clone()) != next);
     }
@@ -119,11 +126,20 @@ fn back_off(failures: u32) -> Duration {
 }
 
 fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+    std::env::var(name)
+        .ok()
+        .filter(|value| !value.trim().is_empty())
 }
 
 /// The deepest cause of an error, which is the one that tells.
 fn root_cause(error: &dyn std::error::Error) -> String {
-    let deepest = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string();
-    deepest.split(" (os error").next().unwrap_or_default().into()
+    let deepest = std::iter::successors(Some(error), |error| error.source())
+        .last()
+        .unwrap_or(error)
+        .to_string();
+    deepest
+        .split(" (os error")
+        .next()
+        .unwrap_or_default()
+        .into()
 }

@@ -30,9 +30,14 @@ pub fn capture(node: &Node, now: Timestamp) -> String {
     write_table(&mut golden, "[host]", Scope::Host, host);
 
     if let Some((first, others)) = node.workloads.split_first() {
-        let is_shared = |(key, fact): &(&str, &Fact)| others.iter().all(|other| other.facts.value(key) == fact.value());
-        let (variables, rest): (Vec<_>, Vec<_>) =
-            lasting(Scope::Workload, &first.facts).filter(is_shared).partition(|(key, _)| key.starts_with("env."));
+        let is_shared = |(key, fact): &(&str, &Fact)| {
+            others
+                .iter()
+                .all(|other| other.facts.value(key) == fact.value())
+        };
+        let (variables, rest): (Vec<_>, Vec<_>) = lasting(Scope::Workload, &first.facts)
+            .filter(is_shared)
+            .partition(|(key, _)| key.starts_with("env."));
         golden.push_str(
             "\n# What this node's workloads have in common. It applies to every workload on this machine type.",
         );
@@ -40,13 +45,16 @@ pub fn capture(node: &Node, now: Timestamp) -> String {
         write_table(&mut golden, "[env]", Scope::Workload, variables.into_iter());
     }
 
-    let unread = node
-        .facts
-        .iter()
-        .filter(|(key, fact)| !fact.is_known() && catalog::compare(Scope::Host, key) != Compare::Never);
+    let unread = node.facts.iter().filter(|(key, fact)| {
+        !fact.is_known() && catalog::compare(Scope::Host, key) != Compare::Never
+    });
     let unread: Vec<&str> = unread.map(|(key, _)| key).collect();
     if !unread.is_empty() {
-        let _ = writeln!(golden, "\n# Not read, and so not captured: {}", unread.join(", "));
+        let _ = writeln!(
+            golden,
+            "\n# Not read, and so not captured: {}",
+            unread.join(", ")
+        );
     }
     golden
 }
@@ -55,17 +63,32 @@ fn lasting(scope: Scope, facts: &Facts) -> impl Iterator<Item = (&str, &Fact)> {
     let mut facts: Vec<(&str, &Fact)> = facts.iter().collect();
     facts.sort_by_key(|(key, _)| catalog::position(scope, key));
     facts.into_iter().filter(move |(key, fact)| {
-        let is_stable =
-            fact.value().is_some_and(|value| !value.contains(Fact::WORKERS_DISAGREE)) && !fact.is_predicted();
-        let is_compared = matches!(catalog::compare(scope, key), Compare::Peers | Compare::MustMatch);
-        is_stable && is_compared && !OF_ONE_JOB.contains(key) && catalog::canonical(scope, key).is_some()
+        let is_stable = fact
+            .value()
+            .is_some_and(|value| !value.contains(Fact::WORKERS_DISAGREE))
+            && !fact.is_predicted();
+        let is_compared = matches!(
+            catalog::compare(scope, key),
+            Compare::Peers | Compare::MustMatch
+        );
+        is_stable
+            && is_compared
+            && !OF_ONE_JOB.contains(key)
+            && catalog::canonical(scope, key).is_some()
     })
 }
 
-fn write_table<'a>(golden: &mut String, heading: &str, scope: Scope, facts: impl Iterator<Item = (&'a str, &'a Fact)>) {
+fn write_table<'a>(
+    golden: &mut String,
+    heading: &str,
+    scope: Scope,
+    facts: impl Iterator<Item = (&'a str, &'a Fact)>,
+) {
     let _ = writeln!(golden, "\n{heading}");
     for (key, fact) in facts {
-        let name = key.strip_prefix("env.").map_or_else(|| quoted(key), String::from);
+        let name = key
+            .strip_prefix("env.")
+            .map_or_else(|| quoted(key), String::from);
         let line = format!("{name} = {}", quoted(fact.value().unwrap_or_default()));
         let _ = match catalog::spec(scope, key) {
             Some(spec) => writeln!(golden, "{line:<48} # {}", spec.about),

@@ -48,25 +48,37 @@ impl Loader {
         for path in &self.paths {
             for file in files_of(path)? {
                 let chain = self.chain(&file, Vec::new())?;
-                if !chains.iter().any(|earlier| earlier.files[0] == chain.files[0]) {
+                if !chains
+                    .iter()
+                    .any(|earlier| earlier.files[0] == chain.files[0])
+                {
                     chains.push(chain);
                 }
             }
         }
         let mut own: Vec<Golden> = Vec::new();
         for chain in &chains {
-            let extenders: Vec<&Chain> =
-                chains.iter().filter(|other| other.files[1..].contains(&chain.files[0])).collect();
+            let extenders: Vec<&Chain> = chains
+                .iter()
+                .filter(|other| other.files[1..].contains(&chain.files[0]))
+                .collect();
             let origin = chain.layers.last().map_or("", |layer| &layer.origin);
             if chain.machine_types.is_empty() && extenders.is_empty() {
                 return Err(format!(
                     "{origin}:1: it names no machine type; add machine_type = \"a3-megagpu-8g\", a list, or \"*\""
                 ));
             }
-            let types: BTreeSet<String> = chain.machine_types.iter().map(|name| name.to_lowercase()).collect();
+            let types: BTreeSet<String> = chain
+                .machine_types
+                .iter()
+                .map(|name| name.to_lowercase())
+                .collect();
             // A base may lie in the same folder as the file that extends it.
             let is_taken_over = |name: &str| {
-                extenders.iter().flat_map(|other| &other.machine_types).any(|other| other.eq_ignore_ascii_case(name))
+                extenders
+                    .iter()
+                    .flat_map(|other| &other.machine_types)
+                    .any(|other| other.eq_ignore_ascii_case(name))
             };
             for name in types.iter().filter(|name| !is_taken_over(name)) {
                 if let Some(first) = own.iter().find(|golden| golden.machine_type == *name) {
@@ -82,7 +94,10 @@ impl Loader {
     }
 
     fn chain(&self, path: &Path, mut files: Vec<PathBuf>) -> Result<Chain, String> {
-        let (text, origin) = (input::read_text(path, MAX_FILE_BYTES)?, path.display().to_string());
+        let (text, origin) = (
+            input::read_text(path, MAX_FILE_BYTES)?,
+            path.display().to_string(),
+        );
         files.push(real_path(path));
         let parsed = if is_meant_as_json(path, &text) {
             qualified::parse(&origin, text, self.machine_type.as_deref())?
@@ -111,7 +126,12 @@ impl Loader {
             }
             builtin => {
                 let builtin_at = builtin.as_ref().map(|(_, line)| format!("{origin}:{line}"));
-                Chain { machine_types: Vec::new(), layers: Vec::new(), files, builtin_at }
+                Chain {
+                    machine_types: Vec::new(),
+                    layers: Vec::new(),
+                    files,
+                    builtin_at,
+                }
             }
         };
         if !parsed.machine_types.is_empty() {
@@ -126,10 +146,18 @@ impl Chain {
     fn golden(&self, machine_type: &str) -> Result<Golden, String> {
         let mut layers = Vec::new();
         // The shipped goldens apply beside a "*" golden in any case.
-        if let Some(at) = self.builtin_at.as_ref().filter(|_| machine_type != EVERY_TYPE) {
+        if let Some(at) = self
+            .builtin_at
+            .as_ref()
+            .filter(|_| machine_type != EVERY_TYPE)
+        {
             let Some(base) = super::shipped_for(machine_type) else {
-                let nearest =
-                    text::nearest(machine_type, shipped::all().iter().map(|golden| golden.machine_type.as_str()));
+                let nearest = text::nearest(
+                    machine_type,
+                    shipped::all()
+                        .iter()
+                        .map(|golden| golden.machine_type.as_str()),
+                );
                 let nearest = nearest.unwrap_or_default();
                 return Err(format!(
                     "{at}: no golden is shipped for {machine_type}; remove extends, or did you mean {nearest:?}?"
@@ -138,7 +166,10 @@ impl Chain {
             layers.clone_from(&base.layers);
         }
         layers.extend(self.layers.iter().cloned());
-        Ok(Golden { machine_type: machine_type.into(), layers })
+        Ok(Golden {
+            machine_type: machine_type.into(),
+            layers,
+        })
     }
 }
 
@@ -146,7 +177,10 @@ impl Chain {
 fn is_meant_as_json(path: &Path, text: &str) -> bool {
     let is_toml = || toml::de::DeTable::parse(text).is_ok_and(|table| !table.get_ref().is_empty());
     text.trim_start().starts_with('{')
-        || (path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) && !is_toml())
+        || (path
+            .extension()
+            .is_some_and(|extension| extension.eq_ignore_ascii_case("json"))
+            && !is_toml())
 }
 
 fn real_path(path: &Path) -> PathBuf {
@@ -158,13 +192,22 @@ pub fn files_of(path: &Path) -> Result<Vec<PathBuf>, String> {
     if !path.is_dir() {
         return Ok(vec![path.into()]);
     }
-    let entries = path.read_dir().map_err(|error| format!("cannot list {}: {error}", path.display()))?;
+    let entries = path
+        .read_dir()
+        .map_err(|error| format!("cannot list {}: {error}", path.display()))?;
     // Editors and macOS leave hidden twins beside a file.
     let is_golden = |file: &PathBuf| {
-        file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
-            && !file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+        file.extension()
+            .is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
+            && !file
+                .file_name()
+                .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
     };
-    let mut files: Vec<PathBuf> = entries.flatten().map(|entry| entry.path()).filter(is_golden).collect();
+    let mut files: Vec<PathBuf> = entries
+        .flatten()
+        .map(|entry| entry.path())
+        .filter(is_golden)
+        .collect();
     files.sort();
     if files.is_empty() {
         return Err(format!(

@@ -79,11 +79,16 @@ impl Golden {
 
     /// The blocks that the user wrote, without the shipped ones.
     pub fn own_blocks(&self) -> impl Iterator<Item = &Block> {
-        self.layers.iter().filter(|layer| layer.origin != SHIPPED).flat_map(|layer| &layer.blocks)
+        self.layers
+            .iter()
+            .filter(|layer| layer.origin != SHIPPED)
+            .flat_map(|layer| &layer.blocks)
     }
 
     pub fn has_own_test(&self, scope: Scope, key: &str) -> bool {
-        self.own_blocks().flat_map(|block| &block.expectations).any(|test| test.scope == scope && test.key == key)
+        self.own_blocks()
+            .flat_map(|block| &block.expectations)
+            .any(|test| test.scope == scope && test.key == key)
     }
 
     pub fn ignores(&self) -> impl Iterator<Item = &Ignore> {
@@ -92,13 +97,25 @@ impl Golden {
 
     /// The facts that a `"*"` golden names in vain, because the shipped golden above it names them too.
     pub fn hidden_by_shipped(&self) -> Vec<&str> {
-        let [under @ .., top] = &self.layers[..] else { return Vec::new() };
-        let always = top.blocks.iter().filter(|block| top.origin == SHIPPED && block.conditions.is_empty());
+        let [under @ .., top] = &self.layers[..] else {
+            return Vec::new();
+        };
+        let always = top
+            .blocks
+            .iter()
+            .filter(|block| top.origin == SHIPPED && block.conditions.is_empty());
         let shipped: Vec<&Expectation> = always.flat_map(|block| &block.expectations).collect();
-        let own = under.iter().flat_map(|layer| &layer.blocks).flat_map(|block| &block.expectations);
-        own.filter(|own| shipped.iter().any(|top| (top.scope, &top.key) == (own.scope, &own.key)))
-            .map(|own| own.key.as_str())
-            .collect()
+        let own = under
+            .iter()
+            .flat_map(|layer| &layer.blocks)
+            .flat_map(|block| &block.expectations);
+        own.filter(|own| {
+            shipped
+                .iter()
+                .any(|top| (top.scope, &top.key) == (own.scope, &own.key))
+        })
+        .map(|own| own.key.as_str())
+        .collect()
     }
 }
 
@@ -111,26 +128,43 @@ pub struct Goldens {
 impl Goldens {
     /// With a `"*"` golden beneath it. None if nothing at all applies.
     pub fn for_type(&self, machine_type: Option<&str>) -> Option<Golden> {
-        let specific = machine_type.and_then(|name| closest(&self.own, name).or_else(|| shipped_for(name)));
-        let general = self.own.iter().find(|golden| golden.machine_type == EVERY_TYPE);
-        let layers = general.into_iter().chain(specific).flat_map(|golden| golden.layers.iter().cloned()).collect();
-        specific.or(general).map(|golden| Golden { machine_type: golden.machine_type.clone(), layers })
+        let specific =
+            machine_type.and_then(|name| closest(&self.own, name).or_else(|| shipped_for(name)));
+        let general = self
+            .own
+            .iter()
+            .find(|golden| golden.machine_type == EVERY_TYPE);
+        let layers = general
+            .into_iter()
+            .chain(specific)
+            .flat_map(|golden| golden.layers.iter().cloned())
+            .collect();
+        specific.or(general).map(|golden| Golden {
+            machine_type: golden.machine_type.clone(),
+            layers,
+        })
     }
 
     pub fn names_type(&self, machine_type: &str) -> bool {
-        closest(&self.own, machine_type).or_else(|| shipped_for(machine_type)).is_some()
+        closest(&self.own, machine_type)
+            .or_else(|| shipped_for(machine_type))
+            .is_some()
     }
 
     /// One for each type that has a golden, the user's first.
     pub fn list(&self) -> impl Iterator<Item = &Golden> {
-        let kept = shipped::all().iter().filter(|golden| closest(&self.own, &golden.machine_type).is_none());
+        let kept = shipped::all()
+            .iter()
+            .filter(|golden| closest(&self.own, &golden.machine_type).is_none());
         self.own.iter().chain(kept)
     }
 
     /// The user's files, with those that they extend.
     pub fn own_files(&self) -> impl Iterator<Item = &str> {
         let layers = self.own.iter().flat_map(|golden| &golden.layers);
-        layers.map(|layer| layer.origin.as_str()).filter(|origin| *origin != SHIPPED)
+        layers
+            .map(|layer| layer.origin.as_str())
+            .filter(|origin| *origin != SHIPPED)
     }
 
     pub fn plan(&self) -> ReadPlan {
@@ -148,6 +182,8 @@ pub fn shipped_for(machine_type: &str) -> Option<&'static Golden> {
 
 /// A variant's own golden comes before its base type's.
 fn closest<'a>(goldens: &'a [Golden], machine_type: &str) -> Option<&'a Golden> {
-    let fitting = goldens.iter().filter(|golden| machine_type::matches(&golden.machine_type, machine_type));
+    let fitting = goldens
+        .iter()
+        .filter(|golden| machine_type::matches(&golden.machine_type, machine_type));
     fitting.max_by_key(|golden| golden.machine_type.len())
 }

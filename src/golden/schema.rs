@@ -13,15 +13,30 @@ pub fn schema(checks: &[&str]) -> Value {
             .flat_map(|scope| catalog::specs(*scope))
             .map(|spec| (spec.key.into(), described(spec.about)))
             .collect();
-        let families = catalog::FAMILIES.iter().filter(|family| scopes.contains(&family.scope));
+        let families = catalog::FAMILIES
+            .iter()
+            .filter(|family| scopes.contains(&family.scope));
         let open: Map<_, _> = families
-            .map(|family| (format!("^{}[A-Za-z0-9_.-]+$", family.prefix.replace('.', "\\.")), described(family.about)))
+            .map(|family| {
+                (
+                    format!("^{}[A-Za-z0-9_.-]+$", family.prefix.replace('.', "\\.")),
+                    described(family.about),
+                )
+            })
             .collect();
         json!({"type": "object", "properties": fixed, "patternProperties": open, "additionalProperties": false})
     };
-    let (value, text, switch) = (reference("value"), json!({"type": "string"}), json!({"type": "boolean"}));
+    let (value, text, switch) = (
+        reference("value"),
+        json!({"type": "string"}),
+        json!({"type": "boolean"}),
+    );
     let names = json!({"anyOf": [text, {"type": "array", "items": text, "minItems": 1}]});
-    let any_of = |keys: &[&str]| keys.iter().map(|key| json!({"required": [key]})).collect::<Vec<_>>();
+    let any_of = |keys: &[&str]| {
+        keys.iter()
+            .map(|key| json!({"required": [key]}))
+            .collect::<Vec<_>>()
+    };
     json!({
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "goldiff golden config",

@@ -11,14 +11,19 @@ pub static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/golden_configs");
 pub fn all() -> &'static [Golden] {
     static ALL: LazyLock<Vec<Golden>> = LazyLock::new(|| {
         // A test proves that each of them parses.
-        let parsed = FILES.files().filter_map(|file| parse::parse(SHIPPED, file.contents_utf8()?.into(), &[]).ok());
+        let parsed = FILES
+            .files()
+            .filter_map(|file| parse::parse(SHIPPED, file.contents_utf8()?.into(), &[]).ok());
         parsed
             .flat_map(|parsed| {
                 let layer = Arc::new(parsed.layer);
                 parsed
                     .machine_types
                     .into_iter()
-                    .map(move |machine_type| Golden { machine_type, layers: vec![layer.clone()] })
+                    .map(move |machine_type| Golden {
+                        machine_type,
+                        layers: vec![layer.clone()],
+                    })
             })
             .collect()
     });

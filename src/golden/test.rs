@@ -22,7 +22,10 @@ pub struct Test {
 
 impl Test {
     pub fn equals(value: impl Into<String>) -> Self {
-        Self { one_of: vec![value.into()], ..Self::default() }
+        Self {
+            one_of: vec![value.into()],
+            ..Self::default()
+        }
     }
 
     /// None while the fact is unknown.
@@ -35,7 +38,9 @@ impl Test {
     }
 
     fn accepts(&self, value: &str) -> bool {
-        let is_it = |allowed: &String| allowed == value || (self.ignores_case && allowed.eq_ignore_ascii_case(value));
+        let is_it = |allowed: &String| {
+            allowed == value || (self.ignores_case && allowed.eq_ignore_ascii_case(value))
+        };
         (self.one_of.is_empty() || self.one_of.iter().any(is_it))
             && self.matches.as_ref().is_none_or(|(_, pattern)| pattern.is_match(value))
             // A per-device fact is in range only if every device is.
@@ -43,15 +48,28 @@ impl Test {
     }
 
     fn is_in_range(&self, value: &str) -> bool {
-        let version = if value == "unlimited" { Some(Version::of(&[u64::MAX])) } else { Version::parse(value) };
+        let version = if value == "unlimited" {
+            Some(Version::of(&[u64::MAX]))
+        } else {
+            Version::parse(value)
+        };
         let compare = |bound: &str| Some(version.as_ref()?.cmp(&Version::parse(bound)?));
-        self.min.as_deref().is_none_or(|min| compare(min).is_some_and(std::cmp::Ordering::is_ge))
-            && self.below.as_deref().is_none_or(|below| compare(below).is_some_and(std::cmp::Ordering::is_lt))
+        self.min
+            .as_deref()
+            .is_none_or(|min| compare(min).is_some_and(std::cmp::Ordering::is_ge))
+            && self
+                .below
+                .as_deref()
+                .is_none_or(|below| compare(below).is_some_and(std::cmp::Ordering::is_lt))
     }
 
     /// The one value that passes, if there is just one.
     pub fn only_value(&self) -> Option<&str> {
-        if let [value] = &self.one_of[..] { Some(value) } else { None }
+        if let [value] = &self.one_of[..] {
+            Some(value)
+        } else {
+            None
+        }
     }
 }
 
@@ -61,13 +79,20 @@ impl fmt::Display for Test {
             (!self.one_of.is_empty()).then(|| self.one_of.join(" or ")),
             self.min.as_ref().map(|min| format!(">={min}")),
             self.below.as_ref().map(|below| format!("<{below}")),
-            self.matches.as_ref().map(|(pattern, _)| format!("/{pattern}/")),
+            self.matches
+                .as_ref()
+                .map(|(pattern, _)| format!("/{pattern}/")),
         ];
         let parts: Vec<String> = parts.into_iter().flatten().collect();
         match (self.absent, parts.is_empty()) {
             (true, _) => out.write_str("absent"),
             (false, true) => out.write_str("present"),
-            (false, false) => write!(out, "{}{}", parts.join(" "), if self.if_present { " if present" } else { "" }),
+            (false, false) => write!(
+                out,
+                "{}{}",
+                parts.join(" "),
+                if self.if_present { " if present" } else { "" }
+            ),
         }
     }
 }

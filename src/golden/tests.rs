@@ -24,7 +24,13 @@ fn keys_and_numbers_read_the_same_with_or_without_quotes() {
     let bare = "schema = 1\n[host]\ngpu.count = 8\ndriver.version.min = 570\nsysctl.net.core.optmem_max = 1\n[workload]\nimage.digest = 'x'\npython.torch-xla = 2";
     assert_eq!(
         in_words(quoted),
-        ["driver.version >=570", "gpu.count 8", "image.digest x", "python.torch-xla 2", "sysctl.net.core.optmem_max 1"]
+        [
+            "driver.version >=570",
+            "gpu.count 8",
+            "image.digest x",
+            "python.torch-xla 2",
+            "sysctl.net.core.optmem_max 1"
+        ]
     );
     assert_eq!(in_words(quoted), in_words(bare));
 }
@@ -36,26 +42,44 @@ fn what_is_wrong_is_refused_with_its_line_and_the_nearest_valid_form() {
             "[host]\n'driver.verison' = '1'",
             "g.toml:3: \"driver.verison\" is no known fact; did you mean \"driver.version\"?",
         ),
-        ("[host]\ndriver.version = { minimum = '1' }", "g.toml:3: \"minimum\" is no test"),
-        ("[host]\n'sysctl.a.b' = { mn = 1 }", "g.toml:3: \"mn\" is no test; did you mean \"min\"?"),
+        (
+            "[host]\ndriver.version = { minimum = '1' }",
+            "g.toml:3: \"minimum\" is no test",
+        ),
+        (
+            "[host]\n'sysctl.a.b' = { mn = 1 }",
+            "g.toml:3: \"mn\" is no test; did you mean \"min\"?",
+        ),
         (
             "[workload]\nnccl.version = 2.20",
             "g.toml:3: 2.20 is a float, and 2.20 would be read as 2.2; quote it: \"2.20\"",
         ),
         ("[workload]\nnccl.version = 2.20.1", "g.toml:3: "),
         ("[workload]\ndriver.version = '1'", "move it under [host]"),
-        ("[workload]\n'pyton.torch' = '1'", "did you mean \"python.torch\"?"),
-        ("[hosts]\nx = 1", "g.toml:2: \"hosts\" is no key; did you mean \"host\"?"),
+        (
+            "[workload]\n'pyton.torch' = '1'",
+            "did you mean \"python.torch\"?",
+        ),
+        (
+            "[hosts]\nx = 1",
+            "g.toml:2: \"hosts\" is no key; did you mean \"host\"?",
+        ),
         ("schema = 2\nfuture = 1", "g.toml:2: schema 2 is newer"),
         ("extends = 'g.toml'", "g.toml:2: extends makes a loop"),
         ("extends = 'builtin'", "no golden is shipped for test-8g"),
         ("env.A = ['1', '2']", "one_of"),
         ("env.A =\u{a0}'1'", "no-break space"),
         ("env.A = { why = 'x' }", "tests nothing"),
-        ("env.A = { absent = true, equals = '1' }", "exclude each other"),
+        (
+            "env.A = { absent = true, equals = '1' }",
+            "exclude each other",
+        ),
         ("env.A = { matches = '(' }", "not a regular expression"),
         ("env.A = { matches = 'a)|(b' }", "not a regular expression"),
-        ("env.A = { equals = 1, severity = 'warn' }", "did you mean \"warning\"?"),
+        (
+            "env.A = { equals = 1, severity = 'warn' }",
+            "did you mean \"warning\"?",
+        ),
         ("workload.shm.size = { min = '1GiB' }", "not a plain number"),
         ("host.gpu.count = { min = 8, below = 8 }", "raise below"),
         ("env.A = 1\nworkload.'env.A' = 2", "named twice"),
@@ -68,15 +92,24 @@ fn what_is_wrong_is_refused_with_its_line_and_the_nearest_valid_form() {
             "g.toml:3: \"memlock_low\" is no check; did you mean \"memlock-low\"?",
         ),
         ("[[ignore]]\ncheck = 'memlock-low'", "no reason"),
-        ("[[ignore]]\nfact = 'os.id'\nreason = 'x'\nuntil = '01/02/2027'", "no date"),
+        (
+            "[[ignore]]\nfact = 'os.id'\nreason = 'x'\nuntil = '01/02/2027'",
+            "no date",
+        ),
     ] {
         let error = load(&[("g.toml", &format!("{HEAD}{body}"))]).unwrap_err();
         assert!(error.contains(message), "{body}: {error}");
     }
     assert!(
-        load(&[("a.toml", HEAD), ("b.toml", &HEAD.to_uppercase().replace("MACHINE_TYPE", "machine_type"))])
-            .unwrap_err()
-            .contains("are both for test-8g")
+        load(&[
+            ("a.toml", HEAD),
+            (
+                "b.toml",
+                &HEAD.to_uppercase().replace("MACHINE_TYPE", "machine_type")
+            )
+        ])
+        .unwrap_err()
+        .contains("are both for test-8g")
     );
 }
 
@@ -85,7 +118,12 @@ fn each_test_passes_what_it_says_and_an_absent_fact_fails_unless_allowed() {
     for (test, passing, failing, passes_absent) in [
         ("'=eth0'", "=eth0", "eth0", false),
         ("{ one_of = [1, 'b'] }", "1", "c", false),
-        ("{ min = '570.86.15', below = 571 }", "570.124.06", "571.0", false),
+        (
+            "{ min = '570.86.15', below = 571 }",
+            "570.124.06",
+            "571.0",
+            false,
+        ),
         ("{ min = 1024 }", "unlimited", "many", false),
         ("{ min = 200 }", "200,400", "100,400", false),
         ("{ matches = 'a|b' }", "a", "ab", false),
@@ -93,18 +131,36 @@ fn each_test_passes_what_it_says_and_an_absent_fact_fails_unless_allowed() {
     ] {
         let goldens = load(&[("g.toml", &format!("{HEAD}env.A = {test}"))]).unwrap();
         let test = &goldens.own[0].layers[0].blocks[0].expectations[0].test;
-        let verdicts = [Fact::present(passing, ""), Fact::present(failing, ""), Fact::absent(""), Fact::unknown("")]
-            .map(|fact| test.passes(&fact));
-        assert_eq!(verdicts, [Some(true), Some(false), Some(passes_absent), None], "{test}");
+        let verdicts = [
+            Fact::present(passing, ""),
+            Fact::present(failing, ""),
+            Fact::absent(""),
+            Fact::unknown(""),
+        ]
+        .map(|fact| test.passes(&fact));
+        assert_eq!(
+            verdicts,
+            [Some(true), Some(false), Some(passes_absent), None],
+            "{test}"
+        );
     }
 }
 
 #[test]
 fn a_golden_replaces_the_shipped_one_unless_it_extends_it() {
-    let layers =
-        |head: &str| load(&[("g.toml", head)]).unwrap().for_type(Some("a3-megagpu-8g-x")).unwrap().layers.len();
+    let layers = |head: &str| {
+        load(&[("g.toml", head)])
+            .unwrap()
+            .for_type(Some("a3-megagpu-8g-x"))
+            .unwrap()
+            .layers
+            .len()
+    };
     assert_eq!(layers("machine_type = 'A3-MEGAGPU-8G'"), 1);
-    assert_eq!(layers("machine_type = ['a3-megagpu-8g']\nextends = 'builtin'"), 2);
+    assert_eq!(
+        layers("machine_type = ['a3-megagpu-8g']\nextends = 'builtin'"),
+        2
+    );
 }
 
 #[test]
@@ -119,31 +175,49 @@ fn naming_a_member_of_an_open_family_has_it_read() {
     .plan();
     assert!(plan.names("env.").any(|name| name == "MY_FLAG"));
     assert_eq!(
-        (plan.names("module.").collect::<Vec<_>>(), plan.names("python.").collect::<Vec<_>>()),
+        (
+            plan.names("module.").collect::<Vec<_>>(),
+            plan.names("python.").collect::<Vec<_>>()
+        ),
         (vec!["nf_nat"], vec!["numpy"])
     );
 }
 
 #[test]
 fn qualified_versions_gives_its_first_active_entry_with_whole_values() {
-    let goldens = load(&[("q.json", include_str!("../../tests/lab/qualified_versions.json"))]).unwrap();
+    let goldens = load(&[(
+        "q.json",
+        include_str!("../../tests/lab/qualified_versions.json"),
+    )])
+    .unwrap();
     let words: Vec<String> = goldens.own[0].layers[0].blocks[0]
         .expectations
         .iter()
         .map(|expectation| format!("{} {}", expectation.key, expectation.test))
         .collect();
-    for expected in ["os.build 18613.164.38", "driver.cuda 12.8", "nccl.plugin_abi 8", "env.NCCL_SOCKET_IFNAME =eth0"] {
+    for expected in [
+        "os.build 18613.164.38",
+        "driver.cuda 12.8",
+        "nccl.plugin_abi 8",
+        "env.NCCL_SOCKET_IFNAME =eth0",
+    ] {
         assert!(words.contains(&expected.into()), "{words:?}");
     }
     assert!(
-        load(&[("q.json", r#"{"version": [{"status": "ACTIVE", "cudaVersion": 12.8}]}"#)])
-            .unwrap_err()
-            .contains("quotes")
+        load(&[(
+            "q.json",
+            r#"{"version": [{"status": "ACTIVE", "cudaVersion": 12.8}]}"#
+        )])
+        .unwrap_err()
+        .contains("quotes")
     );
     assert!(
-        load(&[("q.json", r#"{"version": [{"status": "ACTIVE", "cosVerison": "1"}]}"#)])
-            .unwrap_err()
-            .contains("cosVersion")
+        load(&[(
+            "q.json",
+            r#"{"version": [{"status": "ACTIVE", "cosVerison": "1"}]}"#
+        )])
+        .unwrap_err()
+        .contains("cosVersion")
     );
 }
 
@@ -158,10 +232,16 @@ fn every_shipped_file_parses_fits_the_schema_and_gives_each_value_a_source() {
             golden
                 .blocks()
                 .flat_map(|block| &block.expectations)
-                .all(|expectation| expectation.source.as_ref().is_some_and(|url| url.starts_with("https://")))
+                .all(|expectation| expectation
+                    .source
+                    .as_ref()
+                    .is_some_and(|url| url.starts_with("https://")))
         );
     }
-    assert!(fits(&capture::capture(&crate::testing::fleet(1).nodes[0], jiff::Timestamp::UNIX_EPOCH)));
+    assert!(fits(&capture::capture(
+        &crate::testing::fleet(1).nodes[0],
+        jiff::Timestamp::UNIX_EPOCH
+    )));
     assert!(!fits("[host]\n'driver.verison' = '1'") && !fits("[workload]\n'nccl.version' = 2.2"));
 }
 
@@ -191,7 +271,10 @@ proptest! {
 fn a_json_file_that_does_not_parse_is_refused_as_json_and_toml_under_that_name_loads() {
     for text in ["", "```json\n{}\n```", "// qualified in May\n{}"] {
         let error = load(&[("q.json", text)]).unwrap_err();
-        assert!(error.starts_with("q.json:1: it is not valid JSON"), "{error}");
+        assert!(
+            error.starts_with("q.json:1: it is not valid JSON"),
+            "{error}"
+        );
     }
     assert!(load(&[("q.json", HEAD)]).unwrap().names_type("test-8g"));
 }

@@ -30,11 +30,17 @@ pub fn apply<'a>(ledger: &mut Ledger<'a>, require_golden: bool) {
             ledger.not_checked(CHECK, reason, Some(host));
         }
         for subject in std::iter::once(host).chain(ledger.workloads_on(host)) {
-            let holding: Vec<bool> = golden.blocks().map(|block| holds(ledger, block, subject)).collect();
+            let holding: Vec<bool> = golden
+                .blocks()
+                .map(|block| holds(ledger, block, subject))
+                .collect();
             let in_force = settled
                 .entry((std::ptr::from_ref(golden), subject.scope(), holding))
                 .or_insert_with_key(|(_, scope, holding)| settle(golden, *scope, holding));
-            ledger.marks.expected.insert(subject, in_force.in_words.clone());
+            ledger
+                .marks
+                .expected
+                .insert(subject, in_force.in_words.clone());
             for expectation in &in_force.expectations {
                 check(ledger, subject, expectation);
             }
@@ -43,45 +49,78 @@ pub fn apply<'a>(ledger: &mut Ledger<'a>, require_golden: bool) {
 }
 
 fn without_golden(ledger: &mut Ledger, host: Subject, require_golden: bool) {
-    let machine_type = ledger.node(host).machine_type.as_deref().unwrap_or("a node of unknown type");
+    let machine_type = ledger
+        .node(host)
+        .machine_type
+        .as_deref()
+        .unwrap_or("a node of unknown type");
     ledger.not_checked(
         CHECK,
         format!("there is no golden for {machine_type}; peers and rules still judge it"),
         Some(host),
     );
     if require_golden {
-        ledger
-            .marks
-            .incomplete
-            .push((host.node, format!("there is no golden for {machine_type}, and --require-golden asks for one")));
+        ledger.marks.incomplete.push((
+            host.node,
+            format!("there is no golden for {machine_type}, and --require-golden asks for one"),
+        ));
     }
 }
 
 fn settle<'a>(golden: &'a Golden, scope: Scope, holding: &[bool]) -> InForce<'a> {
     let blocks = golden.blocks().zip(holding).filter(|(_, holds)| **holds);
-    let of_scope = blocks.flat_map(|(block, _)| &block.expectations).filter(|expectation| expectation.scope == scope);
-    let by_key: BTreeMap<&str, &Expectation> =
-        of_scope.map(|expectation| (expectation.key.as_str(), expectation)).collect();
-    let in_words = by_key.iter().map(|(key, expectation)| ((*key).into(), expectation.test.to_string())).collect();
-    InForce { expectations: by_key.into_values().collect(), in_words: Arc::new(in_words) }
+    let of_scope = blocks
+        .flat_map(|(block, _)| &block.expectations)
+        .filter(|expectation| expectation.scope == scope);
+    let by_key: BTreeMap<&str, &Expectation> = of_scope
+        .map(|expectation| (expectation.key.as_str(), expectation))
+        .collect();
+    let in_words = by_key
+        .iter()
+        .map(|(key, expectation)| ((*key).into(), expectation.test.to_string()))
+        .collect();
+    InForce {
+        expectations: by_key.into_values().collect(),
+        in_words: Arc::new(in_words),
+    }
 }
 
 /// A condition on workloads holds for a host if it holds for any workload there.
 fn holds(ledger: &mut Ledger, block: &Block, subject: Subject) -> bool {
-    if !block.expectations.iter().any(|expectation| expectation.scope == subject.scope()) {
+    if !block
+        .expectations
+        .iter()
+        .any(|expectation| expectation.scope == subject.scope())
+    {
         return false;
     }
-    if subject.workload.is_none() && block.conditions.iter().any(|condition| condition.scope == Scope::Workload) {
-        return ledger.workloads_on(subject).any(|workload| conditions_pass(ledger, block, workload));
+    if subject.workload.is_none()
+        && block
+            .conditions
+            .iter()
+            .any(|condition| condition.scope == Scope::Workload)
+    {
+        return ledger
+            .workloads_on(subject)
+            .any(|workload| conditions_pass(ledger, block, workload));
     }
     conditions_pass(ledger, block, subject)
 }
 
 fn conditions_pass(ledger: &mut Ledger, block: &Block, subject: Subject) -> bool {
-    let side = |condition: &Expectation| if condition.scope == Scope::Host { subject.host() } else { subject };
+    let side = |condition: &Expectation| {
+        if condition.scope == Scope::Host {
+            subject.host()
+        } else {
+            subject
+        }
+    };
     let mut unknown = Vec::new();
     for condition in &block.conditions {
-        match condition.test.passes(ledger.fact(side(condition), &condition.key)) {
+        match condition
+            .test
+            .passes(ledger.fact(side(condition), &condition.key))
+        {
             Some(true) => {}
             Some(false) => return false,
             None => unknown.push(condition),
@@ -100,7 +139,11 @@ fn check<'a>(ledger: &mut Ledger<'a>, subject: Subject, expectation: &'a Expecta
         None => ledger.need(CHECK, subject, key),
         Some(false) => {
             ledger.failing.entry(subject).or_default().push(key);
-            if let Some(hit) = ledger.absorbing.get(&(subject, key.into())).map(|index| &mut ledger.hits[*index]) {
+            if let Some(hit) = ledger
+                .absorbing
+                .get(&(subject, key.into()))
+                .map(|index| &mut ledger.hits[*index])
+            {
                 hit.severity = hit.severity.max(expectation.severity);
                 if let Testimony::Rule { with_golden, .. } = &mut hit.testimony {
                     *with_golden = true;
@@ -112,7 +155,11 @@ fn check<'a>(ledger: &mut Ledger<'a>, subject: Subject, expectation: &'a Expecta
                 subject,
                 key,
                 expectation.severity,
-                Testimony::Golden { wants: expectation.test.to_string(), why, source },
+                Testimony::Golden {
+                    wants: expectation.test.to_string(),
+                    why,
+                    source,
+                },
             );
         }
     }

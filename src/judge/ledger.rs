@@ -18,11 +18,18 @@ pub struct Subject {
 
 impl Subject {
     pub fn scope(self) -> Scope {
-        if self.workload.is_some() { Scope::Workload } else { Scope::Host }
+        if self.workload.is_some() {
+            Scope::Workload
+        } else {
+            Scope::Host
+        }
     }
 
     pub fn host(self) -> Self {
-        Self { workload: None, ..self }
+        Self {
+            workload: None,
+            ..self
+        }
     }
 }
 
@@ -101,11 +108,23 @@ pub struct Ledger<'a> {
 }
 
 impl<'a> Ledger<'a> {
-    pub fn new(snapshot: &'a Snapshot, goldens: &'a BTreeMap<Option<String>, Option<Golden>>, now: Timestamp) -> Self {
+    pub fn new(
+        snapshot: &'a Snapshot,
+        goldens: &'a BTreeMap<Option<String>, Option<Golden>>,
+        now: Timestamp,
+    ) -> Self {
         Self {
             snapshot,
-            goldens: snapshot.nodes.iter().map(|node| goldens.get(&node.machine_type)?.as_ref()).collect(),
-            jobs: snapshot.jobs.iter().map(|job| (job.id.as_str(), job)).collect(),
+            goldens: snapshot
+                .nodes
+                .iter()
+                .map(|node| goldens.get(&node.machine_type)?.as_ref())
+                .collect(),
+            jobs: snapshot
+                .jobs
+                .iter()
+                .map(|job| (job.id.as_str(), job))
+                .collect(),
             today: now.to_zoned(jiff::tz::TimeZone::UTC).date(),
             hits: Vec::new(),
             explained: HashMap::new(),
@@ -117,16 +136,29 @@ impl<'a> Ledger<'a> {
 
     /// Every host that was meant to be read.
     pub fn hosts(&self) -> impl Iterator<Item = Subject> + use<'a> {
-        let wanted = self.snapshot.nodes.iter().enumerate().filter(|(_, node)| node.skipped.is_none());
-        wanted.map(|(node, _)| Subject { node, workload: None })
+        let wanted = self
+            .snapshot
+            .nodes
+            .iter()
+            .enumerate()
+            .filter(|(_, node)| node.skipped.is_none());
+        wanted.map(|(node, _)| Subject {
+            node,
+            workload: None,
+        })
     }
 
     pub fn workloads_on(&self, host: Subject) -> impl Iterator<Item = Subject> + use<> {
-        (0..self.node(host).workloads.len()).map(move |index| Subject { workload: Some(index), ..host })
+        (0..self.node(host).workloads.len()).map(move |index| Subject {
+            workload: Some(index),
+            ..host
+        })
     }
 
     pub fn workloads(&self) -> Vec<Subject> {
-        self.hosts().flat_map(|host| self.workloads_on(host)).collect()
+        self.hosts()
+            .flat_map(|host| self.workloads_on(host))
+            .collect()
     }
 
     pub fn node(&self, subject: Subject) -> &'a Node {
@@ -138,7 +170,8 @@ impl<'a> Ledger<'a> {
     }
 
     pub fn facts(&self, subject: Subject) -> &'a Facts {
-        self.workload(subject).map_or(&self.node(subject).facts, |workload| &workload.facts)
+        self.workload(subject)
+            .map_or(&self.node(subject).facts, |workload| &workload.facts)
     }
 
     pub fn fact(&self, subject: Subject, key: &str) -> &'a Fact {
@@ -160,7 +193,12 @@ impl<'a> Ledger<'a> {
     /// Records a hit, as info if a golden ignores it. Returns whether it counts.
     pub fn hit(&mut self, mut hit: Hit<'a>) -> bool {
         hit.job = hit.job.or_else(|| self.job_of(hit.subject?));
-        if let Some(ignore) = self.ignore(hit.testimony.check(), hit.fact.as_deref(), hit.subject, hit.job) {
+        if let Some(ignore) = self.ignore(
+            hit.testimony.check(),
+            hit.fact.as_deref(),
+            hit.subject,
+            hit.job,
+        ) {
             (hit.severity, hit.ignored) = (Severity::Info, Some(ignore.reason.as_str()));
         }
         let counts = hit.ignored.is_none();
@@ -169,7 +207,13 @@ impl<'a> Ledger<'a> {
     }
 
     /// A hit on a fact, with the value that the subject has.
-    pub fn hit_fact(&mut self, subject: Subject, key: &str, severity: Severity, testimony: Testimony) {
+    pub fn hit_fact(
+        &mut self,
+        subject: Subject,
+        key: &str,
+        severity: Severity,
+        testimony: Testimony,
+    ) {
         let value = self.fact(subject, key).value().map(Into::into);
         self.hit(Hit {
             subject: Some(subject),
@@ -183,20 +227,27 @@ impl<'a> Ledger<'a> {
     }
 
     pub fn ignores(&self, check: &str, key: &str, subject: Subject) -> bool {
-        self.ignore(check, Some(key), Some(subject), self.job_of(subject)).is_some()
+        self.ignore(check, Some(key), Some(subject), self.job_of(subject))
+            .is_some()
     }
 
     /// A check needs this fact. While it is unknown, the node is incomplete.
     pub fn need(&mut self, check: &str, subject: Subject, key: &str) {
         // One that waits for its first answer lacks its driver, and thousands may wait.
-        if !self.node(subject).is_waiting() && !self.fact(subject, key).is_known() && !self.ignores(check, key, subject)
+        if !self.node(subject).is_waiting()
+            && !self.fact(subject, key).is_known()
+            && !self.ignores(check, key, subject)
         {
             self.marks.cells.push((subject, key.into(), Cell::Missing));
         }
     }
 
     pub fn not_checked(&mut self, check: &'static str, reason: String, subject: Option<Subject>) {
-        self.marks.unchecked.entry((check, reason)).or_default().extend(subject.map(|subject| subject.node));
+        self.marks
+            .unchecked
+            .entry((check, reason))
+            .or_default()
+            .extend(subject.map(|subject| subject.node));
     }
 
     fn ignore(
@@ -206,18 +257,33 @@ impl<'a> Ledger<'a> {
         subject: Option<Subject>,
         job: Option<&str>,
     ) -> Option<&'a Ignore> {
-        let is_rule = ![super::golden::CHECK, super::peers::CHECK, super::baseline::CHECK].contains(&check);
-        let names_job = |wanted: &str, id: &str| id == wanted || self.job(id).is_some_and(|job| job.name == wanted);
+        let is_rule = ![
+            super::golden::CHECK,
+            super::peers::CHECK,
+            super::baseline::CHECK,
+        ]
+        .contains(&check);
+        let names_job = |wanted: &str, id: &str| {
+            id == wanted || self.job(id).is_some_and(|job| job.name == wanted)
+        };
         let applies = |ignore: &&Ignore| {
             // A fact alone does not silence a rule: a rule is about more than one fact.
-            ignore.check.as_deref().map_or(!is_rule, |ignored| ignored == check)
-                && ignore.fact.as_deref().is_none_or(|ignored| Some(ignored) == fact)
-                && ignore.until.is_none_or(|until| self.today <= until)
+            ignore
+                .check
+                .as_deref()
+                .map_or(!is_rule, |ignored| ignored == check)
                 && ignore
-                    .nodes
-                    .as_ref()
-                    .is_none_or(|names| subject.is_some_and(|subject| names.contains(&self.node(subject).name)))
-                && ignore.job.as_deref().is_none_or(|wanted| job.is_some_and(|id| names_job(wanted, id)))
+                    .fact
+                    .as_deref()
+                    .is_none_or(|ignored| Some(ignored) == fact)
+                && ignore.until.is_none_or(|until| self.today <= until)
+                && ignore.nodes.as_ref().is_none_or(|names| {
+                    subject.is_some_and(|subject| names.contains(&self.node(subject).name))
+                })
+                && ignore
+                    .job
+                    .as_deref()
+                    .is_none_or(|wanted| job.is_some_and(|id| names_job(wanted, id)))
         };
         if let Some(subject) = subject {
             return self.golden(subject)?.ignores().find(applies);
@@ -234,7 +300,9 @@ impl<'a> Ledger<'a> {
             if hit.severity > Severity::Info {
                 self.marks.at_fault.insert(subject.node);
             }
-            self.marks.cells.extend(hit.fact.map(|key| (subject, key, hit.severity.into())));
+            self.marks
+                .cells
+                .extend(hit.fact.map(|key| (subject, key, hit.severity.into())));
         }
         self.marks
     }

@@ -38,19 +38,31 @@ pub struct Criteria {
 
 /// Every id that a finding's `checks` can hold.
 pub fn check_ids() -> Vec<&'static str> {
-    [golden::CHECK, peers::CHECK, baseline::CHECK].into_iter().chain(rules::all().map(|rule| rule.id)).collect()
+    [golden::CHECK, peers::CHECK, baseline::CHECK]
+        .into_iter()
+        .chain(rules::all().map(|rule| rule.id))
+        .collect()
 }
 
 pub fn judge(mut snapshot: Snapshot, criteria: &Criteria, now: Timestamp) -> Report {
-    snapshot.nodes.sort_by(|a, b| nodeset::natural_order(&a.name, &b.name));
-    snapshot.jobs.sort_by(|a, b| nodeset::natural_order(&a.id, &b.id));
-    snapshot.unchecked.retain(|unchecked| unchecked.check == Unchecked::DISCOVERY);
+    snapshot
+        .nodes
+        .sort_by(|a, b| nodeset::natural_order(&a.name, &b.name));
+    snapshot
+        .jobs
+        .sort_by(|a, b| nodeset::natural_order(&a.id, &b.id));
+    snapshot
+        .unchecked
+        .retain(|unchecked| unchecked.check == Unchecked::DISCOVERY);
     bootstrap::work_out(&mut snapshot);
 
     let mut goldens: BTreeMap<Option<String>, Option<Golden>> = BTreeMap::new();
     for node in snapshot.nodes.iter().filter(|_| !criteria.skip_diff) {
         if !goldens.contains_key(&node.machine_type) {
-            goldens.insert(node.machine_type.clone(), criteria.goldens.for_type(node.machine_type.as_deref()));
+            goldens.insert(
+                node.machine_type.clone(),
+                criteria.goldens.for_type(node.machine_type.as_deref()),
+            );
         }
     }
     let mut ledger = Ledger::new(&snapshot, &goldens, now);
@@ -66,11 +78,14 @@ pub fn judge(mut snapshot: Snapshot, criteria: &Criteria, now: Timestamp) -> Rep
         }
     }
     let findings = findings::collect(&ledger);
-    let running = ledger
-        .workloads()
-        .into_iter()
-        .filter(|subject| ledger.workload(*subject).is_some_and(|workload| workload.pid.is_some()));
-    ledger.marks.proofs = running.map(|subject| (subject, verify::loaded(&ledger, subject))).collect();
+    let running = ledger.workloads().into_iter().filter(|subject| {
+        ledger
+            .workload(*subject)
+            .is_some_and(|workload| workload.pid.is_some())
+    });
+    ledger.marks.proofs = running
+        .map(|subject| (subject, verify::loaded(&ledger, subject)))
+        .collect();
     let marks = ledger.into_marks();
 
     let mut job_counts = BTreeMap::new();
@@ -78,10 +93,25 @@ pub fn judge(mut snapshot: Snapshot, criteria: &Criteria, now: Timestamp) -> Rep
         *job_counts.entry(job.state).or_default() += 1;
     }
     let used = goldens.iter().filter_map(|(machine_type, golden)| {
-        let machine_type = machine_type.clone().unwrap_or_else(|| "unknown type".into());
-        Some(GoldenUse { machine_type, source: golden.as_ref()?.origin().into() })
+        let machine_type = machine_type
+            .clone()
+            .unwrap_or_else(|| "unknown type".into());
+        Some(GoldenUse {
+            machine_type,
+            source: golden.as_ref()?.origin().into(),
+        })
     });
-    let Snapshot { taken_at, cluster, nodes, jobs, focus, gaps, degraded, unchecked, .. } = snapshot;
+    let Snapshot {
+        taken_at,
+        cluster,
+        nodes,
+        jobs,
+        focus,
+        gaps,
+        degraded,
+        unchecked,
+        ..
+    } = snapshot;
     let mut report = Report {
         schema: SCHEMA,
         generated_at: taken_at,

@@ -13,10 +13,20 @@ pub fn require_accelerator(ledger: &mut Ledger) {
     for host in ledger.hosts() {
         let facts = ledger.facts(host);
         let has = |key| facts.value(key).is_some();
-        if facts.get("driver.version").is_absent() && !["tpu.chips", "gpu.count", "gpu.on_bus"].into_iter().any(has) {
-            ledger.marks.incomplete.push((host.node, "no GPU or TPU was found on it".into()));
+        if facts.get("driver.version").is_absent()
+            && !["tpu.chips", "gpu.count", "gpu.on_bus"]
+                .into_iter()
+                .any(has)
+        {
+            ledger
+                .marks
+                .incomplete
+                .push((host.node, "no GPU or TPU was found on it".into()));
         } else if !has("tpu.chips") && !facts.get("driver.version").is_known() {
-            ledger.marks.cells.push((host, "driver.version".into(), Cell::Missing));
+            ledger
+                .marks
+                .cells
+                .push((host, "driver.version".into(), Cell::Missing));
         }
         if let Some(reason) = &ledger.node(host).workloads_unknown {
             ledger.marks.incomplete.push((host.node, reason.clone()));
@@ -31,11 +41,16 @@ pub fn conclude(report: &mut Report, marks: Marks, criteria: &Criteria) {
             Some(index) => &mut node.workloads[index].verdicts,
             None => &mut node.verdicts,
         };
-        verdicts.entry(key).and_modify(|worst| *worst = cell.max(*worst)).or_insert(cell);
+        verdicts
+            .entry(key)
+            .and_modify(|worst| *worst = cell.max(*worst))
+            .or_insert(cell);
     }
     for (subject, expected) in marks.expected {
         let node = &mut report.nodes[subject.node];
-        *subject.workload.map_or(&mut node.expected, |index| &mut node.workloads[index].expected) = expected;
+        *subject.workload.map_or(&mut node.expected, |index| {
+            &mut node.workloads[index].expected
+        }) = expected;
     }
     for (subject, command) in marks.proofs {
         if let Some(index) = subject.workload {
@@ -59,24 +74,49 @@ pub fn conclude(report: &mut Report, marks: Marks, criteria: &Criteria) {
             None => status(criteria, marks.at_fault.contains(&index), node.complete),
         };
         for reason in node.incomplete.iter().chain(&node.skipped) {
-            unread.entry(reason.clone()).or_default().push(node.name.clone());
+            unread
+                .entry(reason.clone())
+                .or_default()
+                .push(node.name.clone());
         }
     }
-    let first = unread.into_iter().map(|(reason, nodes)| Unchecked { check: CHECK.into(), reason, nodes });
+    let first = unread.into_iter().map(|(reason, nodes)| Unchecked {
+        check: CHECK.into(),
+        reason,
+        nodes,
+    });
     report.unchecked.splice(0..0, first);
     for ((check, reason), nodes) in marks.unchecked {
-        let nodes = nodes.into_iter().map(|index| report.nodes[index].name.clone()).collect();
-        report.unchecked.push(Unchecked { check: check.into(), reason, nodes });
+        let nodes = nodes
+            .into_iter()
+            .map(|index| report.nodes[index].name.clone())
+            .collect();
+        report.unchecked.push(Unchecked {
+            check: check.into(),
+            reason,
+            nodes,
+        });
     }
 
-    let incomplete = report.nodes.iter().filter(|node| !node.incomplete.is_empty()).count();
-    let all_skipped = !report.nodes.is_empty() && report.nodes.iter().all(|node| node.skipped.is_some());
+    let incomplete = report
+        .nodes
+        .iter()
+        .filter(|node| !node.incomplete.is_empty())
+        .count();
+    let all_skipped =
+        !report.nodes.is_empty() && report.nodes.iter().all(|node| node.skipped.is_some());
     if all_skipped {
-        report.gaps.push("every node was skipped, so nothing was read".into());
+        report
+            .gaps
+            .push("every node was skipped, so nothing was read".into());
         report.gaps.dedup();
     }
     let worst = report.findings.iter().map(|finding| finding.severity).max();
-    report.status = status(criteria, worst > Some(Severity::Info), incomplete == 0 && report.gaps.is_empty());
+    report.status = status(
+        criteria,
+        worst > Some(Severity::Info),
+        incomplete == 0 && report.gaps.is_empty(),
+    );
     report.exit_code = match criteria.fail_on {
         Some(threshold) if worst >= Some(threshold) => 1,
         Some(_) if incomplete > criteria.max_unknown || !report.gaps.is_empty() => 3,
@@ -96,9 +136,14 @@ fn status(criteria: &Criteria, is_at_fault: bool, is_complete: bool) -> Status {
 /// One line for each reason why a needed fact is unknown.
 fn missing_facts(node: &Node) -> Vec<String> {
     const NAMED: usize = 3;
-    let sides: Vec<(&Facts, &BTreeMap<String, Cell>)> = std::iter::once((&node.facts, &node.verdicts))
-        .chain(node.workloads.iter().map(|workload| (&workload.facts, &workload.verdicts)))
-        .collect();
+    let sides: Vec<(&Facts, &BTreeMap<String, Cell>)> =
+        std::iter::once((&node.facts, &node.verdicts))
+            .chain(
+                node.workloads
+                    .iter()
+                    .map(|workload| (&workload.facts, &workload.verdicts)),
+            )
+            .collect();
     let mut by_reason: Vec<(&str, Vec<&str>)> = Vec::new();
     for (facts, verdicts) in sides {
         for key in verdicts
@@ -116,9 +161,15 @@ fn missing_facts(node: &Node) -> Vec<String> {
     by_reason.sort_by_key(|(_, keys)| !keys.contains(&"driver.version"));
     let describe = |(reason, keys): (&str, Vec<&str>)| match keys.len() {
         // Without its driver the node was not read at all, and naming facts would only hide the reason.
-        _ if keys.contains(&"driver.version") && reason != Facts::NOT_COLLECTED => reason.to_owned(),
+        _ if keys.contains(&"driver.version") && reason != Facts::NOT_COLLECTED => {
+            reason.to_owned()
+        }
         0..=NAMED => format!("{}: {reason}", keys.join(", ")),
-        count => format!("{} and {} more: {reason}", keys[..NAMED - 1].join(", "), count + 1 - NAMED),
+        count => format!(
+            "{} and {} more: {reason}",
+            keys[..NAMED - 1].join(", "),
+            count + 1 - NAMED
+        ),
     };
     by_reason.into_iter().map(describe).collect()
 }

@@ -30,7 +30,14 @@ pub struct Spec {
 }
 
 const fn fact(key: &'static str, compare: Compare, about: &'static str) -> Spec {
-    Spec { key, compare, follows: &[], declared: false, ignores_case: false, about }
+    Spec {
+        key,
+        compare,
+        follows: &[],
+        declared: false,
+        ignores_case: false,
+        about,
+    }
 }
 
 impl Spec {
@@ -39,11 +46,17 @@ impl Spec {
     }
 
     const fn in_any_case(self) -> Self {
-        Self { ignores_case: true, ..self }
+        Self {
+            ignores_case: true,
+            ..self
+        }
     }
 
     const fn declared(self) -> Self {
-        Self { declared: true, ..self }
+        Self {
+            declared: true,
+            ..self
+        }
     }
 }
 
@@ -158,8 +171,15 @@ pub const FAMILIES: &[Family] = &[
 ];
 
 /// Kernel modules that are read without a golden naming them.
-pub const MODULES: &[&str] =
-    &["nvidia_peermem", "gdrdrv", "efa", "efa_nv_peermem", "mlx5_ib", "ib_uverbs", "import_helper"];
+pub const MODULES: &[&str] = &[
+    "nvidia_peermem",
+    "gdrdrv",
+    "efa",
+    "efa_nv_peermem",
+    "mlx5_ib",
+    "ib_uverbs",
+    "import_helper",
+];
 
 /// Python distributions that are read without a golden naming them. `*` ends a prefix.
 #[rustfmt::skip]
@@ -168,7 +188,15 @@ pub const DISTRIBUTIONS: &[&str] = &[
     "deepspeed", "megatron-core", "transformer-engine", "flash-attn", "vllm", "kubernetes",
 ];
 
-const FRAMEWORKS: &[&str] = &["torch", "torch-xla", "jax", "jaxlib", "libtpu", "libtpu-nightly", "tensorflow"];
+const FRAMEWORKS: &[&str] = &[
+    "torch",
+    "torch-xla",
+    "jax",
+    "jaxlib",
+    "libtpu",
+    "libtpu-nightly",
+    "tensorflow",
+];
 
 pub fn specs(scope: Scope) -> &'static [Spec] {
     match scope {
@@ -200,11 +228,15 @@ pub fn follows(scope: Scope, key: &str) -> &'static [&'static str] {
         Some(("module", "nvidia_peermem")) => DRIVER,
         Some(("module", _)) => &["kernel.release", "os.build", "ofed.version", "efa.version"],
         Some(("python", "jaxlib")) => &["python.jax"],
-        Some(("python", name)) if name.starts_with("nvidia-nccl") => &["nccl.version", "image", "python.torch"],
+        Some(("python", name)) if name.starts_with("nvidia-nccl") => {
+            &["nccl.version", "image", "python.torch"]
+        }
         Some(("python", name)) if !FRAMEWORKS.contains(&name) => {
             &["image", "image.digest", "python.torch", "python.jax"]
         }
-        Some(("env", "NCCL_VERSION" | "CUDA_VERSION" | "CUDNN_VERSION")) => &["image", "image.digest"],
+        Some(("env", "NCCL_VERSION" | "CUDA_VERSION" | "CUDNN_VERSION")) => {
+            &["image", "image.digest"]
+        }
         _ => spec(scope, key).map_or(&[], |spec| spec.follows),
     }
 }
@@ -212,13 +244,19 @@ pub fn follows(scope: Scope, key: &str) -> &'static [&'static str] {
 /// The canonical spelling of a key in an open family, if its name is well formed.
 pub fn open_key(key: &str) -> Option<String> {
     let (family, name) = key.split_once('.')?;
-    let is_made_of =
-        |extra: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || extra.contains(c));
+    let is_made_of = |extra: &str| {
+        !name.is_empty()
+            && name
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || extra.contains(c))
+    };
     match family {
         "env" if is_made_of("_") => Some(key.into()),
         "python" if is_made_of("_.-") => Some(format!("python.{}", distribution_name(name))),
         "module" if is_made_of("_-") => Some(key.replace('-', "_")),
-        "sysctl" if is_made_of("_.-") && name.split('.').all(|part| !part.is_empty()) => Some(key.into()),
+        "sysctl" if is_made_of("_.-") && name.split('.').all(|part| !part.is_empty()) => {
+            Some(key.into())
+        }
         _ => None,
     }
 }
@@ -230,7 +268,10 @@ pub fn distribution_name(name: &str) -> String {
 
 /// The canonical spelling of `key`, if `scope` has such a fact.
 pub fn canonical(scope: Scope, key: &str) -> Option<String> {
-    match FAMILIES.iter().find(|family| key.starts_with(family.prefix)) {
+    match FAMILIES
+        .iter()
+        .find(|family| key.starts_with(family.prefix))
+    {
         Some(family) => open_key(key).filter(|_| family.scope == scope),
         None => spec(scope, key).map(|spec| spec.key.into()),
     }
@@ -239,7 +280,10 @@ pub fn canonical(scope: Scope, key: &str) -> Option<String> {
 /// Where a fact stands in lists: in the order of the tables above, then the open families.
 pub fn position(scope: Scope, key: &str) -> usize {
     let specs = specs(scope);
-    specs.iter().position(|spec| spec.key == key).unwrap_or(specs.len() + usize::from(key.starts_with("env.")))
+    specs
+        .iter()
+        .position(|spec| spec.key == key)
+        .unwrap_or(specs.len() + usize::from(key.starts_with("env.")))
 }
 
 /// A fact as a sentence names it.
@@ -255,6 +299,9 @@ pub fn label(scope: Scope, key: &str) -> &str {
         (_, "driver.version") => "driver",
         (_, "os.build") => "OS build",
         (_, "kernel.release") => "kernel",
-        _ => key.strip_prefix("env.").or(key.strip_prefix("python.")).unwrap_or(key),
+        _ => key
+            .strip_prefix("env.")
+            .or(key.strip_prefix("python."))
+            .unwrap_or(key),
     }
 }

@@ -11,7 +11,9 @@ type Table = LazyLock<Vec<Vec<&'static str>>>;
 macro_rules! table {
     ($file:literal) => {
         LazyLock::new(|| {
-            let rows = include_str!(concat!("data/", $file)).lines().filter(|line| !line.starts_with('#'));
+            let rows = include_str!(concat!("data/", $file))
+                .lines()
+                .filter(|line| !line.starts_with('#'));
             rows.map(|line| line.split('\t').collect()).collect()
         })
     };
@@ -31,17 +33,25 @@ pub fn driver_branches() -> impl Iterator<Item = &'static str> {
 
 /// The newest CUDA that a driver supports.
 pub fn driver_cuda(driver: &Version) -> Option<&'static str> {
-    DRIVER_CUDA.iter().find(|row| row[0].parse() == Ok(driver.major())).map(|row| row[1])
+    DRIVER_CUDA
+        .iter()
+        .find(|row| row[0].parse() == Ok(driver.major()))
+        .map(|row| row[1])
 }
 
 /// The oldest driver that runs a CUDA release.
 pub fn cuda_floor(cuda: &Version) -> Option<&'static str> {
-    CUDA_FLOORS.iter().find(|row| row[0].parse() == Ok(cuda.major())).map(|row| row[1])
+    CUDA_FLOORS
+        .iter()
+        .find(|row| row[0].parse() == Ok(cuda.major()))
+        .map(|row| row[1])
 }
 
 pub fn nccl_abis(nccl: &Version) -> Option<RangeInclusive<u32>> {
     let series = Some(nccl.series());
-    let row = NCCL_ABIS.iter().find(|row| Version::parse(row[0]) <= series && series <= Version::parse(row[1]))?;
+    let row = NCCL_ABIS
+        .iter()
+        .find(|row| Version::parse(row[0]) <= series && series <= Version::parse(row[1]))?;
     Some(row[2].parse().ok()?..=row[3].parse().ok()?)
 }
 
@@ -51,7 +61,8 @@ pub fn knows_variables_of(nccl: &Version) -> bool {
 }
 
 pub fn nccl_variables() -> &'static BTreeSet<&'static str> {
-    static NAMES: LazyLock<BTreeSet<&str>> = LazyLock::new(|| NCCL_VARIABLES.iter().map(|row| row[0]).collect());
+    static NAMES: LazyLock<BTreeSet<&str>> =
+        LazyLock::new(|| NCCL_VARIABLES.iter().map(|row| row[0]).collect());
     &NAMES
 }
 
@@ -69,18 +80,28 @@ pub struct LibtpuPin {
 /// Only an exact release has a pin: a nightly has its own.
 pub fn libtpu_pin(framework: &str, release: &str) -> Option<LibtpuPin> {
     let release = release.split('+').next()?;
-    let row = LIBTPU_PINS.iter().find(|row| row[0] == framework && row[1] == release)?;
-    Some(LibtpuPin { minimum_jaxlib: Version::parse(row[2]), package: row[3], pin: row[4] })
+    let row = LIBTPU_PINS
+        .iter()
+        .find(|row| row[0] == framework && row[1] == release)?;
+    Some(LibtpuPin {
+        minimum_jaxlib: Version::parse(row[2]),
+        package: row[3],
+        pin: row[4],
+    })
 }
 
 /// The sidecar that an installer release needs.
 pub fn sidecar_for(stack: &str, installer: &Version) -> Option<&'static str> {
-    let row = SIDECAR_PAIRS.iter().find(|row| row[0] == stack && Version::parse(row[1]).as_ref() == Some(installer));
+    let row = SIDECAR_PAIRS
+        .iter()
+        .find(|row| row[0] == stack && Version::parse(row[1]).as_ref() == Some(installer));
     row.map(|row| row[2])
 }
 
 pub fn knows_sidecar(stack: &str, sidecar: &Version) -> bool {
-    SIDECAR_PAIRS.iter().any(|row| row[0] == stack && Version::parse(row[2]).as_ref() == Some(sidecar))
+    SIDECAR_PAIRS
+        .iter()
+        .any(|row| row[0] == stack && Version::parse(row[2]).as_ref() == Some(sidecar))
 }
 
 #[cfg(test)]
@@ -89,9 +110,13 @@ mod tests {
 
     #[test]
     fn every_row_has_its_table_s_columns() {
-        for (table, columns) in
-            [(&DRIVER_CUDA, 2), (&CUDA_FLOORS, 2), (&NCCL_ABIS, 4), (&LIBTPU_PINS, 5), (&SIDECAR_PAIRS, 3)]
-        {
+        for (table, columns) in [
+            (&DRIVER_CUDA, 2),
+            (&CUDA_FLOORS, 2),
+            (&NCCL_ABIS, 4),
+            (&LIBTPU_PINS, 5),
+            (&SIDECAR_PAIRS, 3),
+        ] {
             assert!(table.iter().all(|row| row.len() == columns));
         }
     }

@@ -77,7 +77,12 @@ pub fn compare(name: &str) -> Compare {
 }
 
 /// NCCL's guide gives each of these the default 0.
-const OFF_BY_DEFAULT: &[&str] = &["NCCL_IB_DISABLE", "NCCL_P2P_DISABLE", "NCCL_SHM_DISABLE", "NCCL_COLLNET_ENABLE"];
+const OFF_BY_DEFAULT: &[&str] = &[
+    "NCCL_IB_DISABLE",
+    "NCCL_P2P_DISABLE",
+    "NCCL_SHM_DISABLE",
+    "NCCL_COLLNET_ENABLE",
+];
 
 /// One text for all the ways to spell a setting, where None is unset.
 pub fn meaning<'a>(name: &str, value: Option<&'a str>) -> Option<Cow<'a, str>> {
@@ -97,9 +102,14 @@ mod tests {
 
     #[test]
     fn what_differs_by_nature_is_not_compared() {
-        for name in
-            ["RANK", "CUDA_VISIBLE_DEVICES", "NCCL_DEBUG_FILE", "NCCL_HOSTID", "TPU_WORKER_ID", "TPU_PROCESS_PORT"]
-        {
+        for name in [
+            "RANK",
+            "CUDA_VISIBLE_DEVICES",
+            "NCCL_DEBUG_FILE",
+            "NCCL_HOSTID",
+            "TPU_WORKER_ID",
+            "TPU_PROCESS_PORT",
+        ] {
             assert_eq!(compare(name), Compare::Never, "{name}");
         }
         assert_eq!(compare("NCCL_IB_DISABLE"), Compare::MustMatch);

@@ -45,15 +45,25 @@ impl Fact {
     pub const WORKERS_DISAGREE: &str = " | ";
 
     pub fn present(value: impl Into<String>, source: impl Into<String>) -> Self {
-        Self::Present { value: value.into(), source: source.into(), predicted: false }
+        Self::Present {
+            value: value.into(),
+            source: source.into(),
+            predicted: false,
+        }
     }
 
     pub fn absent(source: impl Into<String>) -> Self {
-        Self::Absent { source: source.into(), predicted: false }
+        Self::Absent {
+            source: source.into(),
+            predicted: false,
+        }
     }
 
     pub fn unknown(reason: impl Into<String>) -> Self {
-        Self::Unknown { reason: reason.into(), last: None }
+        Self::Unknown {
+            reason: reason.into(),
+            last: None,
+        }
     }
 
     /// Present if the place that was read held a value, else absent.
@@ -75,7 +85,10 @@ impl Fact {
     pub fn remember(&mut self, earlier: &Self, read_at: Timestamp) {
         if let Self::Unknown { last, .. } = self {
             *last = match earlier {
-                Self::Present { value, .. } => Some(Box::new(LastSeen { value: value.clone(), read_at })),
+                Self::Present { value, .. } => Some(Box::new(LastSeen {
+                    value: value.clone(),
+                    read_at,
+                })),
                 Self::Unknown { last, .. } => last.clone(),
                 Self::Absent { .. } => None,
             };
@@ -99,7 +112,10 @@ impl Fact {
 
     /// The items of a value that is a comma-separated list.
     pub fn items(&self) -> impl Iterator<Item = &str> {
-        self.value().unwrap_or_default().split(',').filter(|item| !item.is_empty())
+        self.value()
+            .unwrap_or_default()
+            .split(',')
+            .filter(|item| !item.is_empty())
     }
 
     /// Where it was read, or why it could not be.
@@ -119,7 +135,16 @@ impl Fact {
     }
 
     pub fn is_predicted(&self) -> bool {
-        matches!(self, Self::Present { predicted: true, .. } | Self::Absent { predicted: true, .. })
+        matches!(
+            self,
+            Self::Present {
+                predicted: true,
+                ..
+            } | Self::Absent {
+                predicted: true,
+                ..
+            }
+        )
     }
 }
 
@@ -152,17 +177,28 @@ impl TryFrom<StoredFact> for Fact {
         let value = match (stored.state, stored.value) {
             (StoredState::Absent, _) => return Ok(Self::Absent { source, predicted }),
             (StoredState::Unknown, _) => {
-                let reason = stored.reason.unwrap_or_else(|| "no reason was recorded".into());
-                return Ok(Self::Unknown { reason, last: stored.last });
+                let reason = stored
+                    .reason
+                    .unwrap_or_else(|| "no reason was recorded".into());
+                return Ok(Self::Unknown {
+                    reason,
+                    last: stored.last,
+                });
             }
             (_, Some(Value::String(text))) => text,
             (_, Some(Value::Number(number))) if !number.is_f64() => number.to_string(),
             (_, Some(Value::Number(number))) => {
-                return Err(format!("the value {number} is a float, which loses trailing zeros; put it in quotes"));
+                return Err(format!(
+                    "the value {number} is a float, which loses trailing zeros; put it in quotes"
+                ));
             }
             _ => return Err("a present fact needs a string as its \"value\"".into()),
         };
-        Ok(Self::Present { value, source, predicted })
+        Ok(Self::Present {
+            value,
+            source,
+            predicted,
+        })
     }
 }
 
@@ -172,7 +208,9 @@ mod tests {
 
     #[test]
     fn a_stored_integer_is_text_and_a_stored_float_is_refused() {
-        let read = |value| serde_json::from_str::<Fact>(&format!(r#"{{"state":"present","value":{value}}}"#));
+        let read = |value| {
+            serde_json::from_str::<Fact>(&format!(r#"{{"state":"present","value":{value}}}"#))
+        };
         assert_eq!(read("8").unwrap().value(), Some("8"));
         assert!(read("2.20").unwrap_err().to_string().contains("quotes"));
     }

@@ -19,10 +19,17 @@ type Entry = Arc<(String, Fact)>;
 static NOT_COLLECTED: LazyLock<Fact> = LazyLock::new(|| Fact::unknown(Facts::NOT_COLLECTED));
 static WITHHELD: LazyLock<Fact> =
     LazyLock::new(|| Fact::unknown("its name looks like a secret, so it stays on the node"));
-static NOT_STARTED: LazyLock<Fact> =
-    LazyLock::new(|| Fact::unknown("no process uses the accelerator yet, and its launcher may still set this"));
-static NOT_THERE: Fact = Fact::Absent { source: String::new(), predicted: false };
-static NOT_EXPECTED_THERE: Fact = Fact::Absent { source: String::new(), predicted: true };
+static NOT_STARTED: LazyLock<Fact> = LazyLock::new(|| {
+    Fact::unknown("no process uses the accelerator yet, and its launcher may still set this")
+});
+static NOT_THERE: Fact = Fact::Absent {
+    source: String::new(),
+    predicted: false,
+};
+static NOT_EXPECTED_THERE: Fact = Fact::Absent {
+    source: String::new(),
+    predicted: true,
+};
 
 impl Facts {
     /// The reason of a fact that nobody asked for.
@@ -88,7 +95,9 @@ impl Facts {
     /// The facts whose key starts with `prefix`, by the rest of their key.
     pub fn family<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a Fact)> {
         let from_prefix = &self.0[self.position(prefix).unwrap_or_else(|next| next)..];
-        from_prefix.iter().map_while(move |entry| Some((entry.0.strip_prefix(prefix)?, &entry.1)))
+        from_prefix
+            .iter()
+            .map_while(move |entry| Some((entry.0.strip_prefix(prefix)?, &entry.1)))
     }
 
     /// Takes from `other` whatever is not known here.
@@ -97,7 +106,10 @@ impl Facts {
             return self.clone_from(other);
         }
         for entry in other.0.iter() {
-            if self.listed(&entry.0).is_none_or(|mine| !mine.is_known() && entry.1.is_known()) {
+            if self
+                .listed(&entry.0)
+                .is_none_or(|mine| !mine.is_known() && entry.1.is_known())
+            {
                 self.put(entry.clone());
             }
         }
@@ -115,7 +127,12 @@ impl Facts {
 
 impl<K: Into<String>> FromIterator<(K, Fact)> for Facts {
     fn from_iter<I: IntoIterator<Item = (K, Fact)>>(facts: I) -> Self {
-        Self::of(facts.into_iter().map(|(key, fact)| (key.into(), fact)).collect())
+        Self::of(
+            facts
+                .into_iter()
+                .map(|(key, fact)| (key.into(), fact))
+                .collect(),
+        )
     }
 }
 
@@ -150,8 +167,15 @@ impl SharedFacts {
             })
         };
         let entries: Vec<Entry> = facts.0.iter().map(share).collect();
-        let addresses = entries.iter().map(|entry| Arc::as_ptr(entry).addr()).collect();
-        facts.clone_from(self.sets.entry(addresses).or_insert_with(|| Facts(Arc::new(entries))));
+        let addresses = entries
+            .iter()
+            .map(|entry| Arc::as_ptr(entry).addr())
+            .collect();
+        facts.clone_from(
+            self.sets
+                .entry(addresses)
+                .or_insert_with(|| Facts(Arc::new(entries))),
+        );
     }
 
     /// A shared `facts`, with whatever it does not know taken from the few in `other`.
@@ -200,20 +224,36 @@ mod tests {
 
     #[test]
     fn a_change_to_shared_facts_reaches_no_other_holder_and_what_nobody_holds_is_let_go() {
-        let rank = |rank: &str| Facts::from_iter([("env.RANK", Fact::present(rank, "")), ("a", Fact::absent(""))]);
+        let rank = |rank: &str| {
+            Facts::from_iter([
+                ("env.RANK", Fact::present(rank, "")),
+                ("a", Fact::absent("")),
+            ])
+        };
         let (mut shared, mut ranks) = (SharedFacts::default(), [rank("0"), rank("0"), rank("1")]);
         for facts in &mut ranks {
             shared.share(facts);
         }
-        assert_eq!((ranks[0].identity(), shared.entries.len()), (ranks[1].identity(), 3));
+        assert_eq!(
+            (ranks[0].identity(), shared.entries.len()),
+            (ranks[1].identity(), 3)
+        );
         ranks[1].set("a", Fact::unknown("lost"));
         ranks[2] = rank("2");
         shared.tidy();
-        assert_eq!((&ranks[0], shared.sets.len(), shared.entries.len()), (&rank("0"), 1, 2));
+        assert_eq!(
+            (&ranks[0], shared.sets.len(), shared.entries.len()),
+            (&rank("0"), 1, 2)
+        );
     }
 
     #[test]
     fn an_unread_environment_gives_its_reason_to_every_variable() {
-        assert_eq!(with_environment(Fact::unknown("denied")).get("env.NCCL_ALGO").origin(), "denied");
+        assert_eq!(
+            with_environment(Fact::unknown("denied"))
+                .get("env.NCCL_ALGO")
+                .origin(),
+            "denied"
+        );
     }
 }

@@ -82,7 +82,10 @@ pub struct Group {
 impl Finding {
     /// The rule's id, or else the fact.
     pub fn subject(&self) -> &str {
-        let rule = self.checks.iter().find(|check| !matches!(**check, "golden" | "peers" | "baseline"));
+        let rule = self
+            .checks
+            .iter()
+            .find(|check| !matches!(**check, "golden" | "peers" | "baseline"));
         rule.copied().or(self.fact.as_deref()).unwrap_or_default()
     }
 }

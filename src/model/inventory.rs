@@ -108,6 +108,9 @@ impl Access {
 
 impl Inventory {
     pub fn failed(message: impl Into<String>) -> Self {
-        Self { listing: Listing::Failed(message.into()), ..Self::default() }
+        Self {
+            listing: Listing::Failed(message.into()),
+            ..Self::default()
+        }
     }
 }

@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Facts, is_false};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum JobState {
     Starting,
@@ -97,7 +99,10 @@ pub struct Capacity {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-#[expect(clippy::struct_excessive_bools, reason = "independent facts, not the states of one thing")]
+#[expect(
+    clippy::struct_excessive_bools,
+    reason = "independent facts, not the states of one thing"
+)]
 pub struct Launch {
     /// The batch Job that controls the pods. JAX needs one.
     pub batch_job: Option<String>,

@@ -2,10 +2,15 @@
 
 /// Whether `actual` is `wanted`, in any letter case, or a variant such as `a4x-highgpu-4g-nolssd`.
 pub fn matches(wanted: &str, actual: &str) -> bool {
-    let Some((base, suffix)) = actual.split_at_checked(wanted.len()) else { return false };
+    let Some((base, suffix)) = actual.split_at_checked(wanted.len()) else {
+        return false;
+    };
     // A whole type name ends in its size, so `a3` and `a3-megagpu` have no variants.
-    let is_whole = wanted.rsplit_once('-').is_some_and(|(_, size)| size.starts_with(|c: char| c.is_ascii_digit()));
-    base.eq_ignore_ascii_case(wanted) && (suffix.is_empty() || (is_whole && suffix.starts_with('-')))
+    let is_whole = wanted
+        .rsplit_once('-')
+        .is_some_and(|(_, size)| size.starts_with(|c: char| c.is_ascii_digit()));
+    base.eq_ignore_ascii_case(wanted)
+        && (suffix.is_empty() || (is_whole && suffix.starts_with('-')))
 }
 
 /// Whether a cloud's type name is of a family that always has GPUs or TPUs.

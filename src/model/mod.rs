@@ -22,9 +22,12 @@ mod version;
 pub use fact::Fact;
 pub use facts::{Facts, SharedFacts};
 pub use finding::{Finding, Group, Scope, Severity};
-pub use inventory::{Access, CloudInstance, Container, Inventory, Listing, SlurmAccess, Target, WorkloadSource};
+pub use inventory::{
+    Access, CloudInstance, Container, Inventory, Listing, SlurmAccess, Target, WorkloadSource,
+};
 pub use job::{
-    Bootstrap, BootstrapMethod, Capacity, Job, JobState, Launch, Member, Permission, ServiceState, Unschedulable,
+    Bootstrap, BootstrapMethod, Capacity, Job, JobState, Launch, Member, Permission, ServiceState,
+    Unschedulable,
 };
 pub use node::{Cell, Expected, Node, Status, Workload};
 pub use plan::ReadPlan;
@@ -32,7 +35,10 @@ pub use report::{Cluster, GoldenUse, Report, SCHEMA, Snapshot, Unchecked};
 pub use selection::{Focus, Selection};
 pub use version::Version;
 
-#[expect(clippy::trivially_copy_pass_by_ref, reason = "serde passes a reference")]
+#[expect(
+    clippy::trivially_copy_pass_by_ref,
+    reason = "serde passes a reference"
+)]
 fn is_false(flag: &bool) -> bool {
     !*flag
 }

@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Facts, Severity, is_false};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     Drift,
@@ -168,12 +170,18 @@ impl Node {
 
     /// The worst verdict on the host or on any workload.
     pub fn worst(&self) -> Option<Cell> {
-        self.verdicts.values().copied().chain(self.workloads.iter().filter_map(Workload::worst)).max()
+        self.verdicts
+            .values()
+            .copied()
+            .chain(self.workloads.iter().filter_map(Workload::worst))
+            .max()
     }
 
     /// The most telling reason why not everything is known.
     pub fn trouble(&self) -> Option<&str> {
-        self.skipped.as_deref().or(self.incomplete.first().map(String::as_str))
+        self.skipped
+            .as_deref()
+            .or(self.incomplete.first().map(String::as_str))
     }
 }
 
@@ -184,7 +192,11 @@ impl Workload {
 
     /// `NAMESPACE/POD/CONTAINER`, or the process's name.
     pub fn id(&self) -> String {
-        let parts = [self.namespace.as_deref(), Some(&self.name), self.container.as_deref()];
+        let parts = [
+            self.namespace.as_deref(),
+            Some(&self.name),
+            self.container.as_deref(),
+        ];
         parts.into_iter().flatten().collect::<Vec<_>>().join("/")
     }
 }

@@ -17,7 +17,9 @@ pub enum Error {
     Brackets,
     #[error("{0:?} is not a number or a rising range; write a set as gpu-[0-15,20]")]
     Range(String),
-    #[error("it is too large: a range holds up to {MAX_RANGE} names, a set {MAX_NAMES}, a name {MAX_NAME_BYTES} bytes")]
+    #[error(
+        "it is too large: a range holds up to {MAX_RANGE} names, a set {MAX_NAMES}, a name {MAX_NAME_BYTES} bytes"
+    )]
     TooLarge,
 }
 
@@ -49,12 +51,18 @@ fn expand_pattern(mut pattern: &str, room: usize) -> Result<Vec<String>, Error> 
             return Err(Error::Brackets);
         }
         let longest = |texts: &[String]| texts.iter().map(String::len).max().unwrap_or(0);
-        if names.len() * numbers.len() > room || longest(&names) + literal.len() + longest(&numbers) > MAX_NAME_BYTES {
+        if names.len() * numbers.len() > room
+            || longest(&names) + literal.len() + longest(&numbers) > MAX_NAME_BYTES
+        {
             return Err(Error::TooLarge);
         }
         names = names
             .iter()
-            .flat_map(|name| numbers.iter().map(move |number| format!("{name}{literal}{number}")))
+            .flat_map(|name| {
+                numbers
+                    .iter()
+                    .map(move |number| format!("{name}{literal}{number}"))
+            })
             .collect();
         pattern = rest;
     }
@@ -65,8 +73,15 @@ fn numbers(ranges: &str, room: usize) -> Result<Vec<String>, Error> {
     let mut numbers = Vec::new();
     for range in ranges.split(',').map(str::trim) {
         let (low, high) = range.split_once('-').unwrap_or((range, range));
-        let parse = |text: &str| text.parse::<u64>().ok().filter(|_| !text.starts_with('+') && text.len() <= 18);
-        let Some((first, last)) = parse(low).zip(parse(high)).filter(|(first, last)| first <= last) else {
+        let parse = |text: &str| {
+            text.parse::<u64>()
+                .ok()
+                .filter(|_| !text.starts_with('+') && text.len() <= 18)
+        };
+        let Some((first, last)) = parse(low)
+            .zip(parse(high))
+            .filter(|(first, last)| first <= last)
+        else {
             return Err(Error::Range(range.into()));
         };
         if last - first >= MAX_RANGE || numbers.len() > room {
@@ -84,18 +99,26 @@ pub fn fold<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
     for name in names.iter().map(AsRef::as_ref) {
         let prefix = name.trim_end_matches(|c: char| c.is_ascii_digit());
         let folds = (1..=18).contains(&(name.len() - prefix.len()));
-        let (prefix, digits) = if folds { name.split_at(prefix.len()) } else { (name, "") };
+        let (prefix, digits) = if folds {
+            name.split_at(prefix.len())
+        } else {
+            (name, "")
+        };
         by_prefix.entry((prefix, folds)).or_default().push(digits);
     }
-    let mut parts: Vec<String> =
-        by_prefix.into_iter().map(|((prefix, _), digits)| fold_numbers(prefix, digits)).collect();
+    let mut parts: Vec<String> = by_prefix
+        .into_iter()
+        .map(|((prefix, _), digits)| fold_numbers(prefix, digits))
+        .collect();
     parts.sort_by(|a, b| natural_order(a, b));
     parts.join(",")
 }
 
 /// `0-3,7`
 pub fn ranges(numbers: impl IntoIterator<Item = impl ToString>) -> String {
-    fold(numbers.into_iter().map(|number| number.to_string())).trim_matches(['[', ']']).into()
+    fold(numbers.into_iter().map(|number| number.to_string()))
+        .trim_matches(['[', ']'])
+        .into()
 }
 
 fn fold_numbers(prefix: &str, mut digits: Vec<&str>) -> String {
@@ -107,7 +130,8 @@ fn fold_numbers(prefix: &str, mut digits: Vec<&str>) -> String {
     let mut ranges: Vec<(&str, &str)> = Vec::new();
     for text in digits {
         let continues = |low: &str, high: &str| {
-            high.parse::<u64>().is_ok_and(|high| format!("{:0width$}", high + 1, width = low.len()) == text)
+            high.parse::<u64>()
+                .is_ok_and(|high| format!("{:0width$}", high + 1, width = low.len()) == text)
         };
         match ranges.last_mut() {
             Some((low, high)) if continues(low, high) => *high = text,
@@ -116,7 +140,11 @@ fn fold_numbers(prefix: &str, mut digits: Vec<&str>) -> String {
     }
     let mut set = format!("{prefix}[");
     for (low, high) in ranges {
-        let _ = if low == high { write!(set, "{low},") } else { write!(set, "{low}-{high},") };
+        let _ = if low == high {
+            write!(set, "{low},")
+        } else {
+            write!(set, "{low}-{high},")
+        };
     }
     set.pop();
     set + "]"
@@ -127,7 +155,9 @@ pub fn is_host_name(name: &str) -> bool {
     let is_plain = |part: &str| {
         !part.is_empty()
             && !part.starts_with('-')
-            && part.chars().all(|c| c.is_ascii_alphanumeric() || "._-:".contains(c))
+            && part
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "._-:".contains(c))
     };
     name.splitn(2, '@').all(is_plain)
 }
@@ -135,14 +165,16 @@ pub fn is_host_name(name: &str) -> bool {
 /// Orders `gpu-2` before `gpu-10`.
 pub fn natural_order(a: &str, b: &str) -> Ordering {
     fn runs(text: &str) -> impl Iterator<Item = (usize, &[u8])> {
-        text.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()).map(|run| {
-            if run[0].is_ascii_digit() {
-                let number = &run[run.iter().take_while(|digit| **digit == b'0').count()..];
-                (number.len(), number)
-            } else {
-                (usize::MAX, run)
-            }
-        })
+        text.as_bytes()
+            .chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit())
+            .map(|run| {
+                if run[0].is_ascii_digit() {
+                    let number = &run[run.iter().take_while(|digit| **digit == b'0').count()..];
+                    (number.len(), number)
+                } else {
+                    (usize::MAX, run)
+                }
+            })
     }
     runs(a).cmp(runs(b)).then_with(|| a.cmp(b))
 }
@@ -184,7 +216,16 @@ mod tests {
 
     #[test]
     fn no_name_can_pass_for_an_option_or_for_code() {
-        for name in ["-oProxyCommand=x", "a;b", "$(x)", "a b", "a%h", "", "me@-x", "a\nb"] {
+        for name in [
+            "-oProxyCommand=x",
+            "a;b",
+            "$(x)",
+            "a b",
+            "a%h",
+            "",
+            "me@-x",
+            "a\nb",
+        ] {
             assert!(!is_host_name(name), "{name}");
         }
         for name in ["gpu-0.example", "me@10.0.0.1", "fe80::1"] {
@@ -194,7 +235,10 @@ mod tests {
 
     #[test]
     fn names_fold_into_ranges() {
-        assert_eq!(fold(["m-1", "m-0", "m-3", "login", "n09", "n10"]), "login,m-[0-1,3],n[09-10]");
+        assert_eq!(
+            fold(["m-1", "m-0", "m-3", "login", "n09", "n10"]),
+            "login,m-[0-1,3],n[09-10]"
+        );
     }
 
     #[test]

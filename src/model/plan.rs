@@ -10,7 +10,9 @@ pub struct ReadPlan {
 impl ReadPlan {
     /// The names wanted in one open family, such as `env.`.
     pub fn names<'a>(&'a self, family: &'a str) -> impl Iterator<Item = &'a str> {
-        self.keys.iter().filter_map(move |key| key.strip_prefix(family))
+        self.keys
+            .iter()
+            .filter_map(move |key| key.strip_prefix(family))
     }
 
     pub fn covers(&self, other: &Self) -> bool {
@@ -21,6 +23,11 @@ impl ReadPlan {
 impl<'a> FromIterator<&'a str> for ReadPlan {
     /// Keeps only well-formed keys of open families: these names go into the probe's text.
     fn from_iter<I: IntoIterator<Item = &'a str>>(keys: I) -> Self {
-        Self { keys: keys.into_iter().filter_map(super::catalog::open_key).collect() }
+        Self {
+            keys: keys
+                .into_iter()
+                .filter_map(super::catalog::open_key)
+                .collect(),
+        }
     }
 }

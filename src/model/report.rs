@@ -55,7 +55,9 @@ fn sharing_facts<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Node>
             let (mut nodes, mut shared) = (Vec::new(), SharedFacts::default());
             while let Some(mut node) = list.next_element::<Node>()? {
                 shared.share(&mut node.facts);
-                node.workloads.iter_mut().for_each(|workload| shared.share(&mut workload.facts));
+                node.workloads
+                    .iter_mut()
+                    .for_each(|workload| shared.share(&mut workload.facts));
                 nodes.push(node);
             }
             Ok(nodes)
@@ -89,7 +91,12 @@ impl Cluster {
     /// The words of a kubectl command for this cluster.
     pub fn kubectl(&self, arguments: &[&str]) -> Vec<String> {
         let flags = self.kubectl_flags.iter().map(String::as_str);
-        ["kubectl"].into_iter().chain(flags).chain(arguments.iter().copied()).map(Into::into).collect()
+        ["kubectl"]
+            .into_iter()
+            .chain(flags)
+            .chain(arguments.iter().copied())
+            .map(Into::into)
+            .collect()
     }
 }
 
@@ -108,7 +115,11 @@ impl Unchecked {
     pub const DISCOVERY: &str = "discovery";
 
     pub fn in_discovery(reason: impl Into<String>) -> Self {
-        Self { check: Self::DISCOVERY.into(), reason: reason.into(), nodes: Vec::new() }
+        Self {
+            check: Self::DISCOVERY.into(),
+            reason: reason.into(),
+            nodes: Vec::new(),
+        }
     }
 }
 
@@ -147,19 +158,32 @@ pub struct Report {
 
 impl Report {
     pub fn count(&self, status: Status) -> usize {
-        self.nodes.iter().filter(|node| node.status == status).count()
+        self.nodes
+            .iter()
+            .filter(|node| node.status == status)
+            .count()
     }
 
     pub fn node(&self, name: &str) -> Option<&Node> {
-        let index = self.nodes.binary_search_by(|node| super::nodeset::natural_order(&node.name, name)).ok()?;
+        let index = self
+            .nodes
+            .binary_search_by(|node| super::nodeset::natural_order(&node.name, name))
+            .ok()?;
         self.nodes.get(index)
     }
 
     pub fn job(&self, id: &str) -> Option<&Job> {
-        self.jobs.get(self.jobs.binary_search_by(|job| super::nodeset::natural_order(&job.id, id)).ok()?)
+        self.jobs.get(
+            self.jobs
+                .binary_search_by(|job| super::nodeset::natural_order(&job.id, id))
+                .ok()?,
+        )
     }
 
     pub fn golden_of(&self, machine_type: &str) -> Option<&str> {
-        self.goldens.iter().find(|used| used.machine_type == machine_type).map(|used| used.source.as_str())
+        self.goldens
+            .iter()
+            .find(|used| used.machine_type == machine_type)
+            .map(|used| used.source.as_str())
     }
 }

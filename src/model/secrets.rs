@@ -8,7 +8,15 @@ use std::sync::LazyLock;
 use regex::{Regex, RegexBuilder};
 
 /// A name that holds one of these anywhere, in any letter case, is a secret's.
-const PARTS: &[&str] = &["SECRET", "PASSW", "PASSPHRASE", "CREDENTIAL", "APIKEY", "ACCESSKEY", "AUTHKEY"];
+const PARTS: &[&str] = &[
+    "SECRET",
+    "PASSW",
+    "PASSPHRASE",
+    "CREDENTIAL",
+    "APIKEY",
+    "ACCESSKEY",
+    "AUTHKEY",
+];
 
 /// So is a name with one of these as a whole word, which may end in a digit.
 const WORDS: &[&str] = &[
@@ -37,7 +45,9 @@ const LAST_WORD: &str = "PAT";
 
 /// Shell patterns, in upper case, for a secret's name with `_` added at both ends.
 pub fn name_globs() -> Vec<String> {
-    let endings = WORD_ENDINGS.iter().map(|ending| ending.replace('?', "[!_]"));
+    let endings = WORD_ENDINGS
+        .iter()
+        .map(|ending| ending.replace('?', "[!_]"));
     let words = WORDS.iter().map(|word| format!("_{word}")).chain(endings);
     let mut globs: Vec<String> = PARTS.iter().map(|part| format!("*{part}*")).collect();
     globs.extend(words.map(|word| format!("*{word}[0-9_]*")));
@@ -51,7 +61,9 @@ fn name_pattern() -> String {
     let endings = WORD_ENDINGS.join("|").replace('?', "[a-z0-9]");
     let word_start = "(^|[^a-z0-9])";
     let rest = "[a-z0-9_.-]*";
-    format!("({parts}){rest}|({word_start}({words})|{endings})([0-9_.-]{rest})?|{word_start}{LAST_WORD}")
+    format!(
+        "({parts}){rest}|({word_start}({words})|{endings})([0-9_.-]{rest})?|{word_start}{LAST_WORD}"
+    )
 }
 
 pub fn is_secret_name(name: &str) -> bool {
@@ -76,27 +88,57 @@ pub fn masks() -> Vec<(String, String)> {
     let quoted = r#""([^"\\]|\\.)*"|'[^']*'"#;
     let mask = |pattern: String, replacement: &str| (pattern, replacement.to_owned());
     // A comma inside a password does not end it, and one before the next `name=` does.
-    let bare_value = mask(format!("{name_end}=[^{ends_item}]+([,;&][^{ends_item}=]*)*($|[{ends_item}])"), r"=***\2");
+    let bare_value = mask(
+        format!("{name_end}=[^{ends_item}]+([,;&][^{ends_item}=]*)*($|[{ends_item}])"),
+        r"=***\2",
+    );
     vec![
         mask("-----BEGIN [A-Z ]*PRIVATE KEY.*".into(), "***"),
         mask("([,;][a-z0-9+]+://)".into(), &format!(r"{url_start}\1")),
         // A password may hold a slash. A port, which is only digits, starts no password.
-        mask(format!(r"://[^{ends_url}/@:?#\[]*:[0-9]*[^{ends_url}0-9/@?#,;][^{ends_url}@]*@"), "://***@"),
+        mask(
+            format!(r"://[^{ends_url}/@:?#\[]*:[0-9]*[^{ends_url}0-9/@?#,;][^{ends_url}@]*@"),
+            "://***@",
+        ),
         mask(format!("://[^{ends_url}/?#]*@"), "://***@"),
         mask(format!("(://[^{ends_url}?#]*[?#])[^{ends_url}]*"), r"\1***"),
         // A webhook's path is its credential.
-        mask(format!(r"(https?://(hooks\.|[^{ends_url}]*webhook)[^{ends_url}/]*/)[^{ends_url}]*"), r"\1***"),
-        mask(format!("(^|[{ends_item}=\"'])[a-z0-9_.-]+:[^{ends_item}/@]+@"), r"\1***@"),
-        mask(format!("(bearer +|authorization: *[a-z]+ +)[^{ends_item}\"']+"), r"\1***"),
+        mask(
+            format!(r"(https?://(hooks\.|[^{ends_url}]*webhook)[^{ends_url}/]*/)[^{ends_url}]*"),
+            r"\1***",
+        ),
+        mask(
+            format!("(^|[{ends_item}=\"'])[a-z0-9_.-]+:[^{ends_item}/@]+@"),
+            r"\1***@",
+        ),
+        mask(
+            format!("(bearer +|authorization: *[a-z]+ +)[^{ends_item}\"']+"),
+            r"\1***",
+        ),
         mask(format!("({name})([=:\"' ])"), &format!(r"\1{name_end}\8")),
         // A switch or a count is no secret, and XLA's flags speak of compiler passes.
-        mask(format!("{name_end}([\"']?[=: ] *(true|false)($|[^a-z0-9]))"), r"\1"),
-        mask(format!("(tokens){name_end}([\"']?[=: ] *[0-9]+($|[^a-z0-9]))"), r"\1\2"),
+        mask(
+            format!("{name_end}([\"']?[=: ] *(true|false)($|[^a-z0-9]))"),
+            r"\1",
+        ),
+        mask(
+            format!("(tokens){name_end}([\"']?[=: ] *[0-9]+($|[^a-z0-9]))"),
+            r"\1\2",
+        ),
         mask(format!("(_pass_re){name_end}"), r"\1"),
-        mask(format!("{name_end}([\"']? *[=:] *)({quoted})"), r#"\1"***""#),
+        mask(
+            format!("{name_end}([\"']? *[=:] *)({quoted})"),
+            r#"\1"***""#,
+        ),
         bare_value,
-        mask(format!("{name_end}([\"']?: +|[\"']:)[^{ends_item}{{}}]+"), r"\1***"),
-        mask(format!("(--[a-z0-9_.-]*){name_end} +({quoted}|[^{space}-][^{space}]*)"), r"\1 ***"),
+        mask(
+            format!("{name_end}([\"']?: +|[\"']:)[^{ends_item}{{}}]+"),
+            r"\1***",
+        ),
+        mask(
+            format!("(--[a-z0-9_.-]*){name_end} +({quoted}|[^{space}-][^{space}]*)"),
+            r"\1 ***",
+        ),
         mask(format!("[{name_end}{url_start}]"), ""),
     ]
 }
@@ -106,7 +148,10 @@ pub fn masked(value: &str) -> String {
     static MASKS: LazyLock<Vec<(Regex, String)>> = LazyLock::new(|| {
         let group = compile(r"\\([0-9])");
         let for_regex = |(pattern, replacement): (String, String)| {
-            (compile(&pattern), group.replace_all(&replacement, "$${$1}").into_owned())
+            (
+                compile(&pattern),
+                group.replace_all(&replacement, "$${$1}").into_owned(),
+            )
         };
         masks().into_iter().map(for_regex).collect()
     });
@@ -119,7 +164,14 @@ pub fn masked(value: &str) -> String {
     masked
 }
 
-#[expect(clippy::expect_used, reason = "the patterns are fixed, and the tests run each")]
+#[expect(
+    clippy::expect_used,
+    reason = "the patterns are fixed, and the tests run each"
+)]
 fn compile(pattern: &str) -> Regex {
-    RegexBuilder::new(pattern).case_insensitive(true).dot_matches_new_line(true).build().expect("a valid pattern")
+    RegexBuilder::new(pattern)
+        .case_insensitive(true)
+        .dot_matches_new_line(true)
+        .build()
+        .expect("a valid pattern")
 }

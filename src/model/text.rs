@@ -16,7 +16,11 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     }
     let mut safe = String::with_capacity(text.len() + 8);
     for c in text.chars() {
-        if is_unprintable(c) { safe.extend(c.escape_default()) } else { safe.push(c) }
+        if is_unprintable(c) {
+            safe.extend(c.escape_default())
+        } else {
+            safe.push(c)
+        }
     }
     Cow::Owned(safe)
 }
@@ -30,28 +34,51 @@ pub fn shell_word(text: &str) -> String {
     // Backslashes leave the quotes too, since fish reads them as escapes inside.
     let quoted: String = printable(text)
         .chars()
-        .map(|c| if matches!(c, '\'' | '\\') { format!("'\\{c}'") } else { c.to_string() })
+        .map(|c| {
+            if matches!(c, '\'' | '\\') {
+                format!("'\\{c}'")
+            } else {
+                c.to_string()
+            }
+        })
         .collect();
     format!("'{quoted}'")
 }
 
 pub fn shell_line<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String {
-    words.into_iter().map(|word| shell_word(word.as_ref())).collect::<Vec<_>>().join(" ")
+    words
+        .into_iter()
+        .map(|word| shell_word(word.as_ref()))
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 /// The last line of a program's complaints, which is the one that tells.
 pub fn last_line(stderr: &str) -> String {
-    stderr.lines().map(str::trim).rfind(|line| !line.is_empty()).unwrap_or_default().chars().take(200).collect()
+    stderr
+        .lines()
+        .map(str::trim)
+        .rfind(|line| !line.is_empty())
+        .unwrap_or_default()
+        .chars()
+        .take(200)
+        .collect()
 }
 
 /// The number of the line that holds this byte.
 pub fn line_at(text: &str, offset: usize) -> usize {
-    1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
+    1 + text
+        .bytes()
+        .take(offset)
+        .filter(|byte| *byte == b'\n')
+        .count()
 }
 
 /// A pattern is a name, or a prefix and `*`.
 pub fn fits(name: &str, pattern: &str) -> bool {
-    pattern.strip_suffix('*').map_or(pattern == name, |prefix| name.starts_with(prefix))
+    pattern
+        .strip_suffix('*')
+        .map_or(pattern == name, |prefix| name.starts_with(prefix))
 }
 
 /// `1 node`, `2 nodes`.
@@ -63,13 +90,18 @@ pub fn count(number: usize, noun: &str) -> String {
 pub fn bytes(size: u64) -> String {
     let units = [(30, "GiB"), (20, "MiB"), (10, "KiB")];
     let unit = units.into_iter().find(|(shift, _)| size >> shift > 0);
-    unit.map_or_else(|| format!("{size} bytes"), |(shift, name)| format!("{} {name}", size >> shift))
+    unit.map_or_else(
+        || format!("{size} bytes"),
+        |(shift, name)| format!("{} {name}", size >> shift),
+    )
 }
 
 /// The known name that `typed` most likely stands for.
 pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = typed.to_lowercase();
-    known.into_iter().min_by_key(|name| strsim::osa_distance(&typed, &name.to_lowercase()))
+    known
+        .into_iter()
+        .min_by_key(|name| strsim::osa_distance(&typed, &name.to_lowercase()))
 }
 
 #[cfg(test)]

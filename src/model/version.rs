@@ -11,7 +11,9 @@ impl Version {
         let mut parts = Vec::new();
         for part in text.strip_prefix('v').unwrap_or(text).split('.') {
             let digits = part.bytes().take_while(u8::is_ascii_digit).count();
-            let Ok(number) = part[..digits].parse() else { break };
+            let Ok(number) = part[..digits].parse() else {
+                break;
+            };
             parts.push(number);
             if digits < part.len() {
                 break;
@@ -22,7 +24,9 @@ impl Version {
 
     /// Whether `text` has numbers after those that count, as `5.15.0-1060` does.
     pub fn has_tail(text: &str) -> bool {
-        let runs = text.split(|c: char| !c.is_ascii_digit()).filter(|run| !run.is_empty());
+        let runs = text
+            .split(|c: char| !c.is_ascii_digit())
+            .filter(|run| !run.is_empty());
         Self::parse(text).is_some_and(|version| runs.count() > version.0.len())
     }
 
@@ -40,7 +44,11 @@ impl Version {
     }
 
     pub fn starts_with(&self, prefix: &Self) -> bool {
-        prefix.0.iter().enumerate().all(|(index, part)| self.part(index) == *part)
+        prefix
+            .0
+            .iter()
+            .enumerate()
+            .all(|(index, part)| self.part(index) == *part)
     }
 
     fn part(&self, index: usize) -> u64 {
@@ -51,7 +59,9 @@ impl Version {
 impl Ord for Version {
     fn cmp(&self, other: &Self) -> Ordering {
         let length = self.0.len().max(other.0.len());
-        (0..length).map(|index| self.part(index)).cmp((0..length).map(|index| other.part(index)))
+        (0..length)
+            .map(|index| self.part(index))
+            .cmp((0..length).map(|index| other.part(index)))
     }
 }
 

@@ -45,11 +45,17 @@ impl<'a> Environment<'a> {
     }
 
     pub fn rank(&self) -> Option<u32> {
-        environment::RANK.iter().find_map(|name| self.get(name)?.parse().ok())
+        environment::RANK
+            .iter()
+            .find_map(|name| self.get(name)?.parse().ok())
     }
 
     pub fn rank_variables(&self) -> Vec<(&'a str, &'a str)> {
-        environment::RANK.iter().chain(&["LOCAL_RANK"]).filter_map(|name| Some((*name, self.get(name)?))).collect()
+        environment::RANK
+            .iter()
+            .chain(&["LOCAL_RANK"])
+            .filter_map(|name| Some((*name, self.get(name)?)))
+            .collect()
     }
 
     /// The environment wins over the user's file, and that over the system's; in a file the first line wins.
@@ -66,16 +72,32 @@ impl<'a> Environment<'a> {
             merged.insert(name, setting(value, ENVIRON));
         }
         let usual = environment::READ.iter().chain(environment::LAUNCH).copied();
-        let looked_for = usual.chain(plan.names("env.").filter(|name| !environment::is_read_by_default(name)));
-        let mut coverage = Fact::present(looked_for.collect::<Vec<_>>().join(","), ENVIRON).predicted_if(predicted);
+        let looked_for = usual.chain(
+            plan.names("env.")
+                .filter(|name| !environment::is_read_by_default(name)),
+        );
+        let mut coverage = Fact::present(looked_for.collect::<Vec<_>>().join(","), ENVIRON)
+            .predicted_if(predicted);
 
-        for path in self.user_conf(sections, nccl).iter().map(String::as_str).chain([SYSTEM_CONF]) {
-            let named = |name: &str| sections.iter().find(|section| section.name == name && section.argument == path);
+        for path in self
+            .user_conf(sections, nccl)
+            .iter()
+            .map(String::as_str)
+            .chain([SYSTEM_CONF])
+        {
+            let named = |name: &str| {
+                sections
+                    .iter()
+                    .find(|section| section.name == name && section.argument == path)
+            };
             if named("unreadable-conf").is_some() {
                 coverage = Fact::unknown(format!("{path} is not a regular file that may be read"));
                 break;
             }
-            for (name, value) in named("conf").iter().flat_map(|section| conf_settings(&section.lines)) {
+            for (name, value) in named("conf")
+                .iter()
+                .flat_map(|section| conf_settings(&section.lines))
+            {
                 merged.entry(name).or_insert_with(|| setting(value, path));
             }
         }
@@ -83,8 +105,13 @@ impl<'a> Environment<'a> {
         facts.set("collected.env", coverage);
         for name in plan.names("env.") {
             // A set of its own, since `facts` lists the name as unknown so far.
-            let unlisted: Facts = [("collected.env", facts.get("collected.env").clone())].into_iter().collect();
-            facts.set(format!("env.{name}"), unlisted.get(&format!("env.{name}")).clone());
+            let unlisted: Facts = [("collected.env", facts.get("collected.env").clone())]
+                .into_iter()
+                .collect();
+            facts.set(
+                format!("env.{name}"),
+                unlisted.get(&format!("env.{name}")).clone(),
+            );
         }
         for (name, fact) in merged {
             facts.set(format!("env.{name}"), fact.predicted_if(predicted));
@@ -93,11 +120,21 @@ impl<'a> Environment<'a> {
 
     fn user_conf(&self, sections: &[Section], nccl: Option<&Version>) -> Option<String> {
         let is_at_least = |minor| nccl.is_none_or(|nccl| *nccl >= Version::of(&[2, minor]));
-        if let Some(named) = self.get("NCCL_CONF_FILE").filter(|path| !path.is_empty() && is_at_least(23)) {
+        if let Some(named) = self
+            .get("NCCL_CONF_FILE")
+            .filter(|path| !path.is_empty() && is_at_least(23))
+        {
             return Some(named.into());
         }
-        let in_passwd = sections.iter().find(|section| section.name == "home").map(|section| section.argument);
-        let home = if is_at_least(30) { self.get("HOME").or(in_passwd) } else { in_passwd.or(self.get("HOME")) };
+        let in_passwd = sections
+            .iter()
+            .find(|section| section.name == "home")
+            .map(|section| section.argument);
+        let home = if is_at_least(30) {
+            self.get("HOME").or(in_passwd)
+        } else {
+            in_passwd.or(self.get("HOME"))
+        };
         home.map(|home| format!("{}/.nccl.conf", home.strip_suffix('/').unwrap_or(home)))
     }
 }
@@ -112,27 +149,54 @@ fn setting(value: &str, source: &str) -> Fact {
 
 /// No trimming, quotes or `export`: NCCL splits at the first `=` and takes both sides as they are.
 pub fn conf_settings<'a>(lines: &[&'a str]) -> impl Iterator<Item = (&'a str, &'a str)> {
-    let is_name =
-        |name: &str| !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-    lines.iter().filter_map(|line| line.split_once('=')).filter(move |(name, _)| is_name(name))
+    let is_name = |name: &str| {
+        !name.is_empty()
+            && name
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+    };
+    lines
+        .iter()
+        .filter_map(|line| line.split_once('='))
+        .filter(move |(name, _)| is_name(name))
 }
 
 /// The literal settings of the profile that is closest to what the process has.
 pub fn closest_profile(sections: &[Section], facts: &Facts) -> Fact {
     const NAMES_ITS_POLICY: &str = "NCCL_SHIMNET_GUEST_CONFIG_CHECKER_CONFIG_FILE";
     let base_name = |path: &str| path.rsplit('/').next().unwrap_or_default().to_owned();
-    let profiles = sections.iter().filter(|section| section.name == "profile").map(|section| {
-        // As in a shell, the last assignment wins.
-        let settings = conf_settings(&section.lines).map(|(name, value)| (name, value.trim_matches(['"', '\''])));
-        (section.argument, settings.collect::<BTreeMap<_, _>>())
-    });
+    let profiles = sections
+        .iter()
+        .filter(|section| section.name == "profile")
+        .map(|section| {
+            // As in a shell, the last assignment wins.
+            let settings = conf_settings(&section.lines)
+                .map(|(name, value)| (name, value.trim_matches(['"', '\''])));
+            (section.argument, settings.collect::<BTreeMap<_, _>>())
+        });
     let closest = profiles.min_by_key(|(_, settings)| {
         let own = |name: &str| facts.value(&format!("env.{name}"));
-        let other_policy =
-            settings.get(NAMES_ITS_POLICY).map(|path| base_name(path)) != own(NAMES_ITS_POLICY).map(base_name);
-        (other_policy, settings.iter().filter(|(name, value)| own(name) != Some(**value)).count())
+        let other_policy = settings.get(NAMES_ITS_POLICY).map(|path| base_name(path))
+            != own(NAMES_ITS_POLICY).map(base_name);
+        (
+            other_policy,
+            settings
+                .iter()
+                .filter(|(name, value)| own(name) != Some(**value))
+                .count(),
+        )
     });
-    let Some((path, settings)) = closest else { return Fact::absent("the library search path") };
-    let literal = settings.iter().filter(|(_, value)| !value.contains(['$', '`', '(', '"', '\'']));
-    Fact::present(literal.map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" "), path)
+    let Some((path, settings)) = closest else {
+        return Fact::absent("the library search path");
+    };
+    let literal = settings
+        .iter()
+        .filter(|(_, value)| !value.contains(['$', '`', '(', '"', '\'']));
+    Fact::present(
+        literal
+            .map(|(name, value)| format!("{name}={value}"))
+            .collect::<Vec<_>>()
+            .join(" "),
+        path,
+    )
 }

@@ -22,13 +22,23 @@ impl<'a> Evidence<'a> {
     pub fn parse(text: &'a str, nonce: &str) -> Self {
         let mut sections: Vec<Section> = Vec::new();
         // Not `lines()`: a carriage return is part of a value, and a last line without its newline is cut short.
-        for line in text.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n')) {
-            if let Some(header) = line.strip_prefix(nonce).and_then(|rest| rest.strip_prefix(' ')) {
+        for line in text
+            .split_inclusive('\n')
+            .filter_map(|line| line.strip_suffix('\n'))
+        {
+            if let Some(header) = line
+                .strip_prefix(nonce)
+                .and_then(|rest| rest.strip_prefix(' '))
+            {
                 let (name, argument) = header.split_once(' ').unwrap_or((header, ""));
                 if name == "late" {
                     drop_unfinished(&mut sections);
                 }
-                sections.push(Section { name, argument, lines: Vec::new() });
+                sections.push(Section {
+                    name,
+                    argument,
+                    lines: Vec::new(),
+                });
             } else if let Some(section) = sections.last_mut().filter(|_| !line.is_empty()) {
                 section.lines.push(line);
             }
@@ -42,7 +52,9 @@ impl<'a> Evidence<'a> {
     }
 
     pub fn all(&self, name: &'a str) -> impl Iterator<Item = &Section<'a>> {
-        self.sections.iter().filter(move |section| section.name == name)
+        self.sections
+            .iter()
+            .filter(move |section| section.name == name)
     }
 
     /// Whether a step of the probe was killed at its own deadline.
@@ -53,18 +65,30 @@ impl<'a> Evidence<'a> {
     /// Why some facts were not read. A late driver is no such reason: it is a finding.
     pub fn problem(&self, failure: Option<&str>) -> Option<String> {
         if let Some(missing) = self.first("missing") {
-            return Some(format!("the probe needs the program {}, which is not installed there", missing.argument));
+            return Some(format!(
+                "the probe needs the program {}, which is not installed there",
+                missing.argument
+            ));
         }
         if self.first("end").is_none() {
             return Some(failure.unwrap_or("the probe's output was cut short").into());
         }
-        [("read_kernel", "kernel files"), ("read_software", "libraries and processes")].iter().find_map(
-            |(step, what)| {
-                let finished = self.all("finished").any(|section| section.argument == *step);
-                let how = if self.was_late(step) { "hung" } else { "was killed" };
-                (!finished).then(|| format!("reading {what} {how} on the node"))
-            },
-        )
+        [
+            ("read_kernel", "kernel files"),
+            ("read_software", "libraries and processes"),
+        ]
+        .iter()
+        .find_map(|(step, what)| {
+            let finished = self
+                .all("finished")
+                .any(|section| section.argument == *step);
+            let how = if self.was_late(step) {
+                "hung"
+            } else {
+                "was killed"
+            };
+            (!finished).then(|| format!("reading {what} {how} on the node"))
+        })
     }
 
     pub fn files(&self) -> Files<'a> {
@@ -81,14 +105,26 @@ impl<'a> Evidence<'a> {
                 lines.entry(path).or_insert(content[1..].trim());
             }
         }
-        Files { was_read: section.is_some(), lines }
+        Files {
+            was_read: section.is_some(),
+            lines,
+        }
     }
 }
 
 /// A section is whole only once the next begins. A mere marker has nothing to lose.
 fn drop_unfinished(sections: &mut Vec<Section>) {
-    const MARKERS: &[&str] =
-        &["end", "late", "finished", "installed", "workloads", "workload-end", "asking-driver", "asking-smi", "stuck"];
+    const MARKERS: &[&str] = &[
+        "end",
+        "late",
+        "finished",
+        "installed",
+        "workloads",
+        "workload-end",
+        "asking-driver",
+        "asking-smi",
+        "stuck",
+    ];
     sections.pop_if(|last| !MARKERS.contains(&last.name));
 }
 
@@ -105,8 +141,8 @@ impl<'a> Files<'a> {
 
     /// The files named `PREFIX*SUFFIX`, by the part between.
     pub fn matching(&self, prefix: &str, suffix: &str) -> impl Iterator<Item = (&'a str, &'a str)> {
-        self.lines
-            .iter()
-            .filter_map(move |(path, line)| Some((path.strip_prefix(prefix)?.strip_suffix(suffix)?, *line)))
+        self.lines.iter().filter_map(move |(path, line)| {
+            Some((path.strip_prefix(prefix)?.strip_suffix(suffix)?, *line))
+        })
     }
 }

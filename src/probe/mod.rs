@@ -86,12 +86,20 @@ pub struct Seen {
 
 impl<'a> Probe<'a> {
     pub fn new(plan: &'a ReadPlan, view: View, nonce: String) -> Self {
-        Self { plan, view, nonce, has_devices: true }
+        Self {
+            plan,
+            view,
+            nonce,
+            has_devices: true,
+        }
     }
 
     /// For a place that may not open the GPUs, where `nvidia-smi` would fail on a healthy node.
     pub fn without_devices(self) -> Self {
-        Self { has_devices: false, ..self }
+        Self {
+            has_devices: false,
+            ..self
+        }
     }
 
     /// What follows [`FUNCTIONS`] on the stdin of `sh -s`, up to the end of its line. Its steps share out `deadline`.
@@ -107,7 +115,9 @@ impl<'a> Probe<'a> {
     /// Whether the script got as far as its first line.
     pub fn started(&self, output: &[u8]) -> bool {
         let marker = format!("{} start", self.nonce);
-        output.windows(marker.len()).any(|window| window == marker.as_bytes())
+        output
+            .windows(marker.len())
+            .any(|window| window == marker.as_bytes())
     }
 
     /// Facts from whatever arrived. `failure` is the route's reason for an output that was cut short.
@@ -147,22 +157,37 @@ impl<'a> Probe<'a> {
 /// Every fact that the probe gives in `scope`, unknown for one reason.
 pub fn unknown_facts(scope: Scope, plan: &ReadPlan, reason: &str) -> Facts {
     // Only pod exec runs nvidia-smi inside a container, so other routes leave it out.
-    let is_always_read =
-        |spec: &&catalog::Spec| !spec.declared && (scope, spec.key) != (Scope::Workload, "nvidia_smi.status");
-    let mut keys: Vec<String> =
-        catalog::specs(scope).iter().filter(is_always_read).map(|spec| spec.key.into()).collect();
-    for family in catalog::FAMILIES.iter().filter(|family| family.scope == scope) {
-        keys.extend(plan.names(family.prefix).map(|name| format!("{}{name}", family.prefix)));
+    let is_always_read = |spec: &&catalog::Spec| {
+        !spec.declared && (scope, spec.key) != (Scope::Workload, "nvidia_smi.status")
+    };
+    let mut keys: Vec<String> = catalog::specs(scope)
+        .iter()
+        .filter(is_always_read)
+        .map(|spec| spec.key.into())
+        .collect();
+    for family in catalog::FAMILIES
+        .iter()
+        .filter(|family| family.scope == scope)
+    {
+        keys.extend(
+            plan.names(family.prefix)
+                .map(|name| format!("{}{name}", family.prefix)),
+        );
     }
     if scope == Scope::Host {
         keys.extend(catalog::MODULES.iter().map(|name| format!("module.{name}")));
     }
-    keys.into_iter().map(|key| (key, Fact::unknown(reason))).collect()
+    keys.into_iter()
+        .map(|key| (key, Fact::unknown(reason)))
+        .collect()
 }
 
 /// A per-device fact: the distinct values, sorted, joined by commas.
 fn distinct<S: AsRef<str>>(values: impl IntoIterator<Item = S>) -> Option<String> {
-    let mut values: Vec<String> = values.into_iter().map(|value| value.as_ref().to_owned()).collect();
+    let mut values: Vec<String> = values
+        .into_iter()
+        .map(|value| value.as_ref().to_owned())
+        .collect();
     values.sort_by(|a, b| crate::model::nodeset::natural_order(a, b));
     values.dedup();
     (!values.is_empty()).then(|| values.join(","))
@@ -176,5 +201,6 @@ fn counted(count: usize, source: &str) -> Fact {
 /// The first run of digits and dots in `text` that has a dot inside.
 fn first_version(text: &str) -> Option<&str> {
     let runs = text.split(|c: char| !c.is_ascii_digit() && c != '.');
-    runs.map(|run| run.trim_matches('.')).find(|run| run.contains('.'))
+    runs.map(|run| run.trim_matches('.'))
+        .find(|run| run.contains('.'))
 }

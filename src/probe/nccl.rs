@@ -20,12 +20,22 @@ impl<'a> Marks<'a> {
             if section.name == "workload" {
                 queued.clear();
             } else if NAMES_A_LIBRARY.contains(&section.name) {
-                queued.extend(section.lines.first().filter(|file| !by_file.contains_key(**file)));
+                queued.extend(
+                    section
+                        .lines
+                        .first()
+                        .filter(|file| !by_file.contains_key(**file)),
+                );
             } else if section.name == "marks" {
                 let mut file = None;
                 for line in &section.lines {
-                    let line = line.trim_start_matches(|c: char| c.is_ascii_digit()).trim_start_matches(':');
-                    if let Some(named) = line.strip_prefix("==> ").and_then(|rest| rest.strip_suffix(" <==")) {
+                    let line = line
+                        .trim_start_matches(|c: char| c.is_ascii_digit())
+                        .trim_start_matches(':');
+                    if let Some(named) = line
+                        .strip_prefix("==> ")
+                        .and_then(|rest| rest.strip_suffix(" <=="))
+                    {
                         file = queued.get(named).copied();
                     }
                     if let Some(file) = file {
@@ -39,7 +49,10 @@ impl<'a> Marks<'a> {
 
     pub fn library<'b>(&'b self, section: &Section<'b>) -> Library<'b> {
         let marks = section.lines.first().and_then(|file| self.0.get(file));
-        Library { path: section.argument, marks: marks.map(Vec::as_slice) }
+        Library {
+            path: section.argument,
+            marks: marks.map(Vec::as_slice),
+        }
     }
 }
 
@@ -59,19 +72,31 @@ impl<'a> Library<'a> {
     pub fn version(&self) -> Fact {
         match self.banners().find_map(first_version) {
             Some(version) => Fact::present(version, self.path),
-            None if self.marks.is_some() => Fact::unknown(format!("{} holds no version string", self.path)),
+            None if self.marks.is_some() => {
+                Fact::unknown(format!("{} holds no version string", self.path))
+            }
             None => self.unknown(),
         }
     }
 
     pub fn built_for_cuda(&self) -> Fact {
-        self.fact(self.banners().find_map(|banner| first_version(banner.split_once("+cuda")?.1)))
+        self.fact(
+            self.banners()
+                .find_map(|banner| first_version(banner.split_once("+cuda")?.1)),
+        )
     }
 
     /// The table completes the file's own names, which newer releases build at run time.
     pub fn accepted_abis(&self) -> Fact {
         let mut abis = self.abi_numbers();
-        abis.extend(self.version().version().as_ref().and_then(compatibility::nccl_abis).into_iter().flatten());
+        abis.extend(
+            self.version()
+                .version()
+                .as_ref()
+                .and_then(compatibility::nccl_abis)
+                .into_iter()
+                .flatten(),
+        );
         self.fact(distinct(abis.iter().map(u32::to_string)))
     }
 
@@ -85,26 +110,44 @@ impl<'a> Library<'a> {
 
     pub fn plugin_version(&self) -> Fact {
         let names = ["aws-ofi-nccl ", "GPUDirectTCPX ver. ", "gIB v"];
-        self.fact(names.iter().flat_map(|name| self.after(name)).find_map(first_version))
+        self.fact(
+            names
+                .iter()
+                .flat_map(|name| self.after(name))
+                .find_map(first_version),
+        )
     }
 
     pub fn abi_numbers(&self) -> BTreeSet<u32> {
-        self.after("ncclNetPlugin_v").filter_map(|number| number.parse().ok()).collect()
+        self.after("ncclNetPlugin_v")
+            .filter_map(|number| number.parse().ok())
+            .collect()
     }
 
     fn banners(&self) -> impl Iterator<Item = &'a str> {
-        self.after("NCCL version ").chain(self.after("RCCL version "))
+        self.after("NCCL version ")
+            .chain(self.after("RCCL version "))
     }
 
     fn after(&self, prefix: &'static str) -> impl Iterator<Item = &'a str> + use<'a> {
-        self.marks.unwrap_or_default().iter().filter_map(move |mark| mark.strip_prefix(prefix))
+        self.marks
+            .unwrap_or_default()
+            .iter()
+            .filter_map(move |mark| mark.strip_prefix(prefix))
     }
 
     fn fact(&self, value: Option<impl Into<String>>) -> Fact {
-        if self.marks.is_some() { Fact::found(value, self.path) } else { self.unknown() }
+        if self.marks.is_some() {
+            Fact::found(value, self.path)
+        } else {
+            self.unknown()
+        }
     }
 
     fn unknown(&self) -> Fact {
-        Fact::unknown(format!("{} could not be read; SSH with --sudo reads even a deleted library", self.path))
+        Fact::unknown(format!(
+            "{} could not be read; SSH with --sudo reads even a deleted library",
+            self.path
+        ))
     }
 }

@@ -26,15 +26,29 @@ pub struct Table<'a> {
 
 impl<'a> Table<'a> {
     pub fn parse(evidence: &Evidence<'a>) -> Self {
-        let denied = evidence.all("denied").flat_map(|section| &section.lines).filter_map(|pid| pid.parse().ok());
-        let mut table = Self { denied: denied.collect(), ..Self::default() };
-        let Some(section) = evidence.first("processes") else { return table };
+        let denied = evidence
+            .all("denied")
+            .flat_map(|section| &section.lines)
+            .filter_map(|pid| pid.parse().ok());
+        let mut table = Self {
+            denied: denied.collect(),
+            ..Self::default()
+        };
+        let Some(section) = evidence.first("processes") else {
+            return table;
+        };
         table.probe = section.argument.parse().ok();
         for line in &section.lines {
-            let Some((path, content)) = line.strip_prefix("/proc/").and_then(|rest| rest.split_once(':')) else {
+            let Some((path, content)) = line
+                .strip_prefix("/proc/")
+                .and_then(|rest| rest.split_once(':'))
+            else {
                 continue;
             };
-            let Some((Ok(pid), file)) = path.split_once('/').map(|(pid, file)| (pid.parse(), file)) else { continue };
+            let Some((Ok(pid), file)) = path.split_once('/').map(|(pid, file)| (pid.parse(), file))
+            else {
+                continue;
+            };
             let process = table.processes.entry(pid).or_default();
             let (field, value) = content.split_once(":\t").unwrap_or_default();
             match (file, field) {
@@ -42,7 +56,12 @@ impl<'a> Table<'a> {
                 ("limits", _) => process.memlock = content.split_whitespace().nth(3),
                 (_, "Name") => process.name = value,
                 (_, "PPid") => process.parent = value.parse().unwrap_or(0),
-                (_, "NSpid") => process.inner_pid = value.split_whitespace().last().and_then(|pid| pid.parse().ok()),
+                (_, "NSpid") => {
+                    process.inner_pid = value
+                        .split_whitespace()
+                        .last()
+                        .and_then(|pid| pid.parse().ok())
+                }
                 (_, "CapEff") => process.capabilities = u64::from_str_radix(value, 16).ok(),
                 _ => {}
             }
@@ -59,18 +78,31 @@ impl<'a> Table<'a> {
     }
 
     pub fn denied_containers(&self, view: &View) -> Vec<String> {
-        let own = self.probe.and_then(|pid| self.get(pid)).map(|probe| &probe.cgroups);
+        let own = self
+            .probe
+            .and_then(|pid| self.get(pid))
+            .map(|probe| &probe.cgroups);
         let denied = self.denied.iter().filter_map(|pid| self.get(*pid));
         if view.is_host() {
-            denied.filter_map(|process| cgroup::container_id(&process.cgroups)).map(Into::into).collect()
+            denied
+                .filter_map(|process| cgroup::container_id(&process.cgroups))
+                .map(Into::into)
+                .collect()
         } else {
-            denied.filter(|process| Some(&process.cgroups) == own).map(|_| String::new()).collect()
+            denied
+                .filter(|process| Some(&process.cgroups) == own)
+                .map(|_| String::new())
+                .collect()
         }
     }
 
     /// Nearest first, as far as the probe saw them.
     pub fn ancestors(&self, pid: u32) -> impl Iterator<Item = u32> {
-        let parent = |pid: &u32| self.get(*pid).map(|process| process.parent).filter(|parent| *parent > 0);
+        let parent = |pid: &u32| {
+            self.get(*pid)
+                .map(|process| process.parent)
+                .filter(|parent| *parent > 0)
+        };
         // Reused numbers can make a loop.
         std::iter::successors(parent(&pid), parent).take(64)
     }
@@ -78,7 +110,9 @@ impl<'a> Table<'a> {
     /// Whether a process was started into the container from outside, as the probe was, and not by the container.
     pub fn is_visitor(&self, pid: u32) -> bool {
         let line = std::iter::once(pid).chain(self.ancestors(pid));
-        !line.filter_map(|pid| self.get(pid)).any(|process| process.inner_pid == Some(1))
+        !line
+            .filter_map(|pid| self.get(pid))
+            .any(|process| process.inner_pid == Some(1))
     }
 }
 
@@ -97,10 +131,11 @@ impl<'a> Member<'a> {
     }
 
     pub fn libraries(&self, prefix: &str) -> impl Iterator<Item = &'a str> {
-        self.mapped
-            .iter()
-            .copied()
-            .filter(move |path| path.rsplit('/').next().is_some_and(|name| name.starts_with(prefix)))
+        self.mapped.iter().copied().filter(move |path| {
+            path.rsplit('/')
+                .next()
+                .is_some_and(|name| name.starts_with(prefix))
+        })
     }
 
     pub fn holds_device(&self) -> bool {
@@ -108,7 +143,9 @@ impl<'a> Member<'a> {
     }
 
     pub fn communicates(&self) -> bool {
-        ["libnccl.so", "librccl.so", "libtpu.so", "libtorch_cuda.so"].iter().any(|name| self.library(name).is_some())
+        ["libnccl.so", "librccl.so", "libtpu.so", "libtorch_cuda.so"]
+            .iter()
+            .any(|name| self.library(name).is_some())
     }
 
     pub fn uses_accelerator(&self) -> bool {
@@ -118,7 +155,10 @@ impl<'a> Member<'a> {
     }
 
     fn rank_variables(&self) -> Vec<(&str, &str)> {
-        self.environment.as_ref().map(Environment::rank_variables).unwrap_or_default()
+        self.environment
+            .as_ref()
+            .map(Environment::rank_variables)
+            .unwrap_or_default()
     }
 }
 
@@ -126,7 +166,8 @@ impl<'a> Member<'a> {
 pub fn workers<'m, 'a>(members: &[&'m Member<'a>], table: &Table) -> Vec<&'m Member<'a>> {
     let mut workers = members.to_vec();
     keep_if_any(&mut workers, Member::communicates);
-    let is_below = |lower: &Member, upper: &Member| table.ancestors(lower.pid).any(|pid| pid == upper.pid);
+    let is_below =
+        |lower: &Member, upper: &Member| table.ancestors(lower.pid).any(|pid| pid == upper.pid);
     let launches = |upper: &Member, lower: &Member| {
         let (above, below) = (upper.rank_variables(), lower.rank_variables());
         let hands_out_rank = above != below && !below.is_empty();
@@ -135,16 +176,28 @@ pub fn workers<'m, 'a>(members: &[&'m Member<'a>], table: &Table) -> Vec<&'m Mem
             && !upper.holds_device()
             && lower.environment.is_some()
             && upper.environment != lower.environment;
-        is_below(lower, upper) && (hands_out_rank || sets_up || (lower.holds_device() && !upper.holds_device()))
+        is_below(lower, upper)
+            && (hands_out_rank || sets_up || (lower.holds_device() && !upper.holds_device()))
     };
     let all = workers.clone();
-    keep_if_any(&mut workers, |member| !all.iter().any(|other| launches(member, other)));
+    keep_if_any(&mut workers, |member| {
+        !all.iter().any(|other| launches(member, other))
+    });
     let all = workers.clone();
-    keep_if_any(&mut workers, |member| !all.iter().any(|other| is_below(member, other)));
+    keep_if_any(&mut workers, |member| {
+        !all.iter().any(|other| is_below(member, other))
+    });
     keep_if_any(&mut workers, Member::holds_device);
     keep_if_any(&mut workers, |member| !member.rank_variables().is_empty());
     workers.sort_by_key(|member| {
-        (member.environment.as_ref().and_then(Environment::rank).unwrap_or(u32::MAX), member.pid)
+        (
+            member
+                .environment
+                .as_ref()
+                .and_then(Environment::rank)
+                .unwrap_or(u32::MAX),
+            member.pid,
+        )
     });
     workers
 }

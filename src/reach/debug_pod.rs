@@ -35,24 +35,39 @@ pub struct DebugPods {
 impl DebugPods {
     pub fn new(client: Client, namespace: Option<String>, image: String) -> Self {
         let namespace = namespace.unwrap_or_else(|| client.default_namespace().into());
-        Self { client, namespace, name: format!("goldiff-{:08x}", fastrand::u32(..)), image }
+        Self {
+            client,
+            namespace,
+            name: format!("goldiff-{:08x}", fastrand::u32(..)),
+            image,
+        }
     }
 
     pub fn announcement(&self) -> String {
-        let Self { namespace, name, image, .. } = self;
+        let Self {
+            namespace,
+            name,
+            image,
+            ..
+        } = self;
         format!(
             "creating Job and DaemonSet {namespace}/{name} (image {image}, the host's processes, its root read-only); both are deleted on exit"
         )
     }
 
-    fn api<K: kube::Resource<Scope = k8s_openapi::NamespaceResourceScope, DynamicType = ()>>(&self) -> Api<K> {
+    fn api<K: kube::Resource<Scope = k8s_openapi::NamespaceResourceScope, DynamicType = ()>>(
+        &self,
+    ) -> Api<K> {
         Api::namespaced(self.client.clone(), &self.namespace)
     }
 
     pub async fn create(&self, nodes: &[String]) -> Result<(), Failure> {
         // A DaemonSet is accepted even where its pods are not, so one pod is tried first, without being stored.
         let trial = json!({"metadata": {"name": self.name}, "spec": self.pod_spec(nodes.get(..1).unwrap_or_default())});
-        let dry_run = PostParams { dry_run: true, ..PostParams::default() };
+        let dry_run = PostParams {
+            dry_run: true,
+            ..PostParams::default()
+        };
         match self.api::<Pod>().create(&dry_run, &object(trial)?).await {
             Err(kube::Error::Api(status)) if status.message.contains("PodSecurity") => {
                 return Err(self.refusal(&kube::Error::Api(status), "pods"));
@@ -101,43 +116,76 @@ impl DebugPods {
 
     /// Follows a change in the nodes that are wanted.
     pub async fn cover(&self, nodes: &[String]) {
-        let patch = json!({"spec": {"template": {"spec": {"affinity": self.pod_spec(nodes)["affinity"]}}}});
-        let _ = self.api::<DaemonSet>().patch(&self.name, &PatchParams::default(), &Patch::Merge(patch)).await;
+        let patch =
+            json!({"spec": {"template": {"spec": {"affinity": self.pod_spec(nodes)["affinity"]}}}});
+        let _ = self
+            .api::<DaemonSet>()
+            .patch(&self.name, &PatchParams::default(), &Patch::Merge(patch))
+            .await;
     }
 
     /// Moves the owner's deadline to one lease from now.
     pub async fn renew(&self, age: Duration) {
         let patch = json!({"spec": {"activeDeadlineSeconds": (age + LEASE).as_secs()}});
-        let _ = self.api::<Job>().patch(&self.name, &PatchParams::default(), &Patch::Merge(patch)).await;
+        let _ = self
+            .api::<Job>()
+            .patch(&self.name, &PatchParams::default(), &Patch::Merge(patch))
+            .await;
     }
 
     /// Each node's container, or why it does not run yet.
     pub async fn pods(&self) -> Result<HashMap<String, Result<Container, String>>, Failure> {
         let ours = ListParams::default().labels(&format!("{RUN_LABEL}={}", self.name));
-        let pods = self.api::<Pod>().list(&ours).await.map_err(|error| self.refusal(&error, "pods"))?;
+        let pods = self
+            .api::<Pod>()
+            .list(&ours)
+            .await
+            .map_err(|error| self.refusal(&error, "pods"))?;
         let by_node = pods.into_iter().filter_map(|pod| {
-            let state =
-                pod.status.and_then(|status| status.container_statuses?.into_iter().next()?.state).unwrap_or_default();
+            let state = pod
+                .status
+                .and_then(|status| status.container_statuses?.into_iter().next()?.state)
+                .unwrap_or_default();
             let container = Container {
                 namespace: self.namespace.clone(),
                 pod: pod.metadata.name?,
                 name: CONTAINER.into(),
                 id: String::new(),
             };
-            let waiting = || state.waiting.and_then(|waiting| waiting.reason).unwrap_or_else(|| "Pending".into());
-            Some((pod.spec?.node_name?, if state.running.is_some() { Ok(container) } else { Err(waiting()) }))
+            let waiting = || {
+                state
+                    .waiting
+                    .and_then(|waiting| waiting.reason)
+                    .unwrap_or_else(|| "Pending".into())
+            };
+            Some((
+                pod.spec?.node_name?,
+                if state.running.is_some() {
+                    Ok(container)
+                } else {
+                    Err(waiting())
+                },
+            ))
         });
         Ok(by_node.collect())
     }
 
     pub async fn delete(&self) {
-        let (daemons, jobs, at_once) = (self.api::<DaemonSet>(), self.api::<Job>(), DeleteParams::background());
-        let _ = tokio::join!(daemons.delete(&self.name, &at_once), jobs.delete(&self.name, &at_once));
+        let (daemons, jobs, at_once) = (
+            self.api::<DaemonSet>(),
+            self.api::<Job>(),
+            DeleteParams::background(),
+        );
+        let _ = tokio::join!(
+            daemons.delete(&self.name, &at_once),
+            jobs.delete(&self.name, &at_once)
+        );
     }
 
     fn refusal(&self, error: &kube::Error, resource: &str) -> Failure {
-        let (namespace, forbidden) =
-            (&self.namespace, |what: String| Failure::new(Cause::Forbidden, format!("debug-pod: {what}")));
+        let (namespace, forbidden) = (&self.namespace, |what: String| {
+            Failure::new(Cause::Forbidden, format!("debug-pod: {what}"))
+        });
         match error {
             kube::Error::Api(status) if status.message.contains("PodSecurity") => forbidden(format!(
                 "Pod Security in namespace {namespace} forbids a pod that sees the host"
@@ -154,5 +202,6 @@ impl DebugPods {
 }
 
 fn object<K: serde::de::DeserializeOwned>(manifest: Value) -> Result<K, Failure> {
-    serde_json::from_value(manifest).map_err(|error| Failure::new(Cause::Other, format!("debug-pod: {error}")))
+    serde_json::from_value(manifest)
+        .map_err(|error| Failure::new(Cause::Other, format!("debug-pod: {error}")))
 }

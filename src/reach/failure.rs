@@ -33,19 +33,32 @@ pub struct Failure {
 
 impl Failure {
     pub fn new(cause: Cause, what: impl Into<String>) -> Self {
-        Self { cause, what: what.into(), remedy: None }
+        Self {
+            cause,
+            what: what.into(),
+            remedy: None,
+        }
     }
 
     pub fn silence(route: &str, waited: std::time::Duration) -> Self {
-        Self::new(Cause::Unreachable, format!("{route}: no answer in {} s", waited.as_secs_f32()))
+        Self::new(
+            Cause::Unreachable,
+            format!("{route}: no answer in {} s", waited.as_secs_f32()),
+        )
     }
 
     pub fn remedy(self, remedy: impl Into<String>) -> Self {
-        Self { remedy: Some(remedy.into()), ..self }
+        Self {
+            remedy: Some(remedy.into()),
+            ..self
+        }
     }
 
     pub fn in_full(&self) -> String {
-        self.remedy.as_ref().map_or_else(|| self.what.clone(), |remedy| format!("{}; {remedy}", self.what))
+        self.remedy.as_ref().map_or_else(
+            || self.what.clone(),
+            |remedy| format!("{}; {remedy}", self.what),
+        )
     }
 }
 

@@ -27,7 +27,9 @@ impl Place<'_> {
         match self {
             Self::Local(reaper) => local::start_shell(reaper, sudo),
             Self::Ssh(master) => master.start_shell(sudo).await,
-            Self::Pod(client, container, command) => pod_exec::start_shell(client, container, command).await,
+            Self::Pod(client, container, command) => {
+                pod_exec::start_shell(client, container, command).await
+            }
         }
     }
 }

@@ -17,7 +17,9 @@ pub struct Reaper {
 impl Reaper {
     pub fn start() -> io::Result<Self> {
         let base = Some(std::env::temp_dir()).filter(|dir| {
-            dir.is_dir() && dir.as_os_str().len() <= LONGEST_TEMP_DIR && !dir.to_string_lossy().contains('%')
+            dir.is_dir()
+                && dir.as_os_str().len() <= LONGEST_TEMP_DIR
+                && !dir.to_string_lossy().contains('%')
         });
         let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
         let folder = tempfile::Builder::new()
@@ -75,8 +77,14 @@ pub struct WithChildren(pub Supervised);
 impl Drop for WithChildren {
     fn drop(&mut self) {
         let listed =
-            self.0.0.id().and_then(|id| std::fs::read_to_string(format!("/proc/{id}/task/{id}/children")).ok());
-        listed.unwrap_or_default().split_whitespace().filter_map(|id| id.parse().ok()).for_each(terminate);
+            self.0.0.id().and_then(|id| {
+                std::fs::read_to_string(format!("/proc/{id}/task/{id}/children")).ok()
+            });
+        listed
+            .unwrap_or_default()
+            .split_whitespace()
+            .filter_map(|id| id.parse().ok())
+            .for_each(terminate);
     }
 }
 

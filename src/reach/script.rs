@@ -18,6 +18,11 @@ impl Script {
 
     /// A shell that is not to stay exits by itself, and so does not depend on being told that its input has ended.
     pub(super) fn text(&self, is_first: bool, stays: bool) -> String {
-        format!("{}{}{}\n", if is_first { self.functions } else { "" }, self.call, if stays { "" } else { "; exit 0" })
+        format!(
+            "{}{}{}\n",
+            if is_first { self.functions } else { "" },
+            self.call,
+            if stays { "" } else { "; exit 0" }
+        )
     }
 }

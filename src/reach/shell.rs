@@ -29,7 +29,11 @@ type Verdict = Box<dyn FnOnce(String) -> BoxFuture<'static, Option<Failure>> + S
 
 /// The words that start it. They mean the same to sh, tcsh and fish.
 pub fn words(sudo: bool) -> &'static [&'static str] {
-    if sudo { &["sudo", "-n", "sh", "-s"] } else { &["sh", "-s"] }
+    if sudo {
+        &["sudo", "-n", "sh", "-s"]
+    } else {
+        &["sh", "-s"]
+    }
 }
 
 impl Shell {
@@ -54,11 +58,19 @@ impl Shell {
     }
 
     pub(super) fn explained_by(self, verdict: Verdict) -> Self {
-        Self { verdict: Some(verdict), ..self }
+        Self {
+            verdict: Some(verdict),
+            ..self
+        }
     }
 
     /// With `stays`, the shell waits for another script. `output` is the caller's, so it outlives a deadline.
-    pub async fn run(&mut self, script: &Script, stays: bool, output: &mut Vec<u8>) -> Result<(), Failure> {
+    pub async fn run(
+        &mut self,
+        script: &Script,
+        stays: bool,
+        output: &mut Vec<u8>,
+    ) -> Result<(), Failure> {
         let text = script.text(!std::mem::replace(&mut self.has_functions, true), stays);
         let mut complaints = Vec::new();
         let send = async {
@@ -76,9 +88,10 @@ impl Shell {
         };
         match received {
             Received::Whole => Ok(()),
-            Received::TooMuch => {
-                Err(Failure::new(Cause::Other, format!("{}: the node printed more than a probe may", self.route)))
-            }
+            Received::TooMuch => Err(Failure::new(
+                Cause::Other,
+                format!("{}: the node printed more than a probe may", self.route),
+            )),
             Received::Part => Err(self.why_it_ended(complaints, output).await),
         }
     }
@@ -88,8 +101,14 @@ impl Shell {
         let stderr = String::from_utf8_lossy(&complaints);
         if let Some(verdict) = self.verdict.take() {
             // A shell that never started has its runtime's complaint on stdout.
-            let stdout = if output.len() < 1024 { String::from_utf8_lossy(output) } else { "".into() };
-            if let Ok(Some(failure)) = timeout(LAST_WORDS, verdict(format!("{stdout}\n{stderr}"))).await {
+            let stdout = if output.len() < 1024 {
+                String::from_utf8_lossy(output)
+            } else {
+                "".into()
+            };
+            if let Ok(Some(failure)) =
+                timeout(LAST_WORDS, verdict(format!("{stdout}\n{stderr}"))).await
+            {
                 return failure;
             }
         }
@@ -103,14 +122,21 @@ enum Received {
     TooMuch,
 }
 
-async fn receive(mut stdout: impl AsyncRead + Unpin, script: &Script, output: &mut Vec<u8>) -> Received {
+async fn receive(
+    mut stdout: impl AsyncRead + Unpin,
+    script: &Script,
+    output: &mut Vec<u8>,
+) -> Received {
     let marker = script.end_marker.as_bytes();
     loop {
         let searched = output.len().saturating_sub(marker.len());
         output.reserve(16 << 10);
         if matches!(stdout.read_buf(output).await, Ok(0) | Err(_)) {
             return Received::Part;
-        } else if output[searched..].windows(marker.len()).any(|window| window == marker) {
+        } else if output[searched..]
+            .windows(marker.len())
+            .any(|window| window == marker)
+        {
             return Received::Whole;
         } else if output.len() > script.max_bytes {
             return Received::TooMuch;
@@ -120,10 +146,22 @@ async fn receive(mut stdout: impl AsyncRead + Unpin, script: &Script, output: &m
 
 pub(super) fn cut_short(route: &str, stderr: &str) -> Failure {
     if stderr.contains("sudo") {
-        let why =
-            if stderr.contains("password") { "sudo wants a password" } else { "sudo is not available to this user" };
-        return Failure::new(Cause::Sudo, format!("{route}: {why}")).remedy("allow `sudo -n sh`, or log in as root");
+        let why = if stderr.contains("password") {
+            "sudo wants a password"
+        } else {
+            "sudo is not available to this user"
+        };
+        return Failure::new(Cause::Sudo, format!("{route}: {why}"))
+            .remedy("allow `sudo -n sh`, or log in as root");
     }
-    let said = Some(last_line(stderr)).filter(|line| !line.is_empty()).map(|line| format!(": {line}"));
-    Failure::new(Cause::Lost, format!("{route}: the output was cut short{}", said.unwrap_or_default()))
+    let said = Some(last_line(stderr))
+        .filter(|line| !line.is_empty())
+        .map(|line| format!(": {line}"));
+    Failure::new(
+        Cause::Lost,
+        format!(
+            "{route}: the output was cut short{}",
+            said.unwrap_or_default()
+        ),
+    )
 }

@@ -72,8 +72,11 @@ pub async fn run(
     ]);
     command.arg(format!("--immediate={}", (deadline.as_secs() / 3).max(1)));
     // Slurm breaks and labels long lines, so the output travels as base64.
-    let shell =
-        if sudo { "if sudo -n true 2>/dev/null </dev/null; then sudo -n sh -s; else sh -s; fi" } else { "sh -s" };
+    let shell = if sudo {
+        "if sudo -n true 2>/dev/null </dev/null; then sudo -n sh -s; else sh -s; fi"
+    } else {
+        "sh -s"
+    };
     command.args([
         "/bin/sh",
         "-c",
@@ -81,23 +84,39 @@ pub async fn run(
     ]);
     let mut srun = match command.spawn() {
         Ok(child) => Supervised(child),
-        Err(error) => return Failure::new(Cause::Forbidden, format!("srun: cannot be started: {error}")),
+        Err(error) => {
+            return Failure::new(
+                Cause::Forbidden,
+                format!("srun: cannot be started: {error}"),
+            );
+        }
     };
-    let (Some(mut stdin), Some(stdout), Some(stderr)) =
-        (srun.0.stdin.take(), srun.0.stdout.take(), srun.0.stderr.take())
-    else {
+    let (Some(mut stdin), Some(stdout), Some(stderr)) = (
+        srun.0.stdin.take(),
+        srun.0.stdout.take(),
+        srun.0.stderr.take(),
+    ) else {
         return Failure::new(Cause::Other, "srun: it has no pipes");
     };
 
     let mut tasks: HashMap<String, (String, String)> = HashMap::new();
     let mut complaints = Vec::new();
     let mut finish = |(node, encoded): (String, String)| {
-        deliver(&node, STANDARD.decode(&encoded[..encoded.len() / 4 * 4]).unwrap_or_default());
+        deliver(
+            &node,
+            STANDARD
+                .decode(&encoded[..encoded.len() / 4 * 4])
+                .unwrap_or_default(),
+        );
     };
     let send = async move { stdin.write_all(script.whole().as_bytes()).await };
     let receive = async {
         let (mut stdout, mut line) = (BufReader::new(stdout), Vec::new());
-        while let Ok(1..) = (&mut stdout).take(LONGEST_LINE).read_until(b'\n', &mut line).await {
+        while let Ok(1..) = (&mut stdout)
+            .take(LONGEST_LINE)
+            .read_until(b'\n', &mut line)
+            .await
+        {
             match std::str::from_utf8(&line)
                 .ok()
                 .filter(|line| line.is_ascii())
@@ -105,8 +124,12 @@ pub async fn run(
             {
                 Some((task, ".")) => tasks.remove(task).into_iter().for_each(&mut finish),
                 Some((task, text)) => match (tasks.get_mut(task), text.strip_prefix('@')) {
-                    (None, Some(node)) => drop(tasks.insert(task.into(), (node.into(), String::new()))),
-                    (Some((_, encoded)), None) if encoded.len() < script.max_bytes => encoded.push_str(text),
+                    (None, Some(node)) => {
+                        drop(tasks.insert(task.into(), (node.into(), String::new())))
+                    }
+                    (Some((_, encoded)), None) if encoded.len() < script.max_bytes => {
+                        encoded.push_str(text)
+                    }
                     _ => {}
                 },
                 None => {}
@@ -114,15 +137,19 @@ pub async fn run(
             line.clear();
         }
     };
-    let in_time =
-        tokio::time::timeout(deadline, async { tokio::join!(send, receive, keep_tail(stderr, &mut complaints)) })
-            .await
-            .is_ok();
+    let in_time = tokio::time::timeout(deadline, async {
+        tokio::join!(send, receive, keep_tail(stderr, &mut complaints))
+    })
+    .await
+    .is_ok();
     tasks.into_values().for_each(finish);
     if in_time {
         let _ = tokio::time::timeout(Duration::from_secs(1), srun.0.wait()).await;
     }
-    match last_line(&String::from_utf8_lossy(&complaints)).trim_start_matches("srun: ").trim_start_matches("error: ") {
+    match last_line(&String::from_utf8_lossy(&complaints))
+        .trim_start_matches("srun: ")
+        .trim_start_matches("error: ")
+    {
         _ if !in_time => Failure::silence("srun", deadline),
         "" => Failure::new(Cause::Lost, "srun: the output was cut short"),
         line if line.contains("permission denied") || line.contains("Access") => {

@@ -68,10 +68,19 @@ impl Login {
     /// Everything after `ssh` and our own options. A name is never an option, nor code for a `ProxyCommand`'s shell.
     pub fn arguments(&self, destination: &Destination) -> Result<Vec<String>, Failure> {
         if !is_host_name(&destination.host) {
-            return Err(Failure::new(Cause::Other, format!("ssh: {:?} is not a host name", destination.host)));
+            return Err(Failure::new(
+                Cause::Other,
+                format!("ssh: {:?} is not a host name", destination.host),
+            ));
         }
-        let config = self.config.iter().flat_map(|path| ["-F".into(), path.display().to_string()]);
-        let user = self.user.iter().flat_map(|user| ["-l".into(), user.clone()]);
+        let config = self
+            .config
+            .iter()
+            .flat_map(|path| ["-F".into(), path.display().to_string()]);
+        let user = self
+            .user
+            .iter()
+            .flat_map(|user| ["-l".into(), user.clone()]);
         Ok(config
             .chain(user)
             .chain(destination.arguments.iter().cloned())
@@ -81,7 +90,12 @@ impl Login {
 
     /// The jump host or proxy command that the user's config gives this host.
     pub async fn proxy_of(&self, reaper: &Reaper, host: &str) -> Option<String> {
-        let arguments = self.arguments(&Destination { host: host.into(), arguments: Vec::new() }).ok()?;
+        let arguments = self
+            .arguments(&Destination {
+                host: host.into(),
+                arguments: Vec::new(),
+            })
+            .ok()?;
         let output = reaper
             .command("ssh")
             .arg("-G")
@@ -92,7 +106,10 @@ impl Login {
             .await
             .ok()?;
         let config = String::from_utf8_lossy(&output.stdout);
-        config.lines().find(|line| line.starts_with("proxyjump ") || line.starts_with("proxycommand ")).map(Into::into)
+        config
+            .lines()
+            .find(|line| line.starts_with("proxyjump ") || line.starts_with("proxycommand "))
+            .map(Into::into)
     }
 }
 
@@ -111,22 +128,33 @@ impl Master {
         explain: fn(&str) -> Option<Failure>,
     ) -> Result<Self, Failure> {
         static SOCKETS: AtomicU64 = AtomicU64::new(0);
-        let socket = reaper.folder().join(SOCKETS.fetch_add(1, Ordering::Relaxed).to_string());
+        let socket = reaper
+            .folder()
+            .join(SOCKETS.fetch_add(1, Ordering::Relaxed).to_string());
         let mut command = reaper.command("ssh");
         command
             .args(["-M", "-N", "-T", "-S"])
             .arg(&socket)
             .args(MASTER_OPTIONS.iter().flat_map(|option| ["-o", option]));
         // A jump host's ssh does not inherit BatchMode, and would prompt over our screen.
-        command.env("SSH_ASKPASS_REQUIRE", "force").env("SSH_ASKPASS", "false");
-        let spawned = command.args(login.arguments(destination)?).stdin(Stdio::null()).stdout(Stdio::null()).spawn();
+        command
+            .env("SSH_ASKPASS_REQUIRE", "force")
+            .env("SSH_ASKPASS", "false");
+        let spawned = command
+            .args(login.arguments(destination)?)
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .spawn();
         let mut process = WithChildren(Supervised(spawned.map_err(|error| {
             Failure::new(Cause::Forbidden, format!("ssh: cannot be started: {error}"))
                 .remedy("install OpenSSH's client, or pass --via exec")
         })?));
         let client = &mut process.0.0;
 
-        let mut stderr = client.stderr.take().ok_or_else(|| Failure::new(Cause::Other, "ssh: it has no pipes"))?;
+        let mut stderr = client
+            .stderr
+            .take()
+            .ok_or_else(|| Failure::new(Cause::Other, "ssh: it has no pipes"))?;
         let mut complaints = Vec::new();
         let logged_in = async {
             let started = tokio::time::Instant::now();
@@ -150,24 +178,60 @@ impl Master {
             return Err(explain(&complaints).unwrap_or_else(|| classify(&complaints)));
         }
         tokio::spawn(async move { tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await });
-        Ok(Self { session: Arc::new(openssh::Session::resume_mux(socket.into(), None)), _process: process })
+        Ok(Self {
+            session: Arc::new(openssh::Session::resume_mux(socket.into(), None)),
+            _process: process,
+        })
     }
 
     pub async fn start_shell(&self, sudo: bool) -> Result<Shell, Failure> {
-        let mut command = self.session.clone().arc_raw_command(super::shell::words(sudo).join(" "));
-        command.stdin(openssh::Stdio::piped()).stdout(openssh::Stdio::piped()).stderr(openssh::Stdio::piped());
-        let mut child = command.spawn().await.map_err(|_| Failure::new(Cause::Lost, "ssh: the connection was lost"))?;
-        Shell::new("ssh", child.stdin().take(), child.stdout().take(), child.stderr().take(), child)
+        let mut command = self
+            .session
+            .clone()
+            .arc_raw_command(super::shell::words(sudo).join(" "));
+        command
+            .stdin(openssh::Stdio::piped())
+            .stdout(openssh::Stdio::piped())
+            .stderr(openssh::Stdio::piped());
+        let mut child = command
+            .spawn()
+            .await
+            .map_err(|_| Failure::new(Cause::Lost, "ssh: the connection was lost"))?;
+        Shell::new(
+            "ssh",
+            child.stdin().take(),
+            child.stdout().take(),
+            child.stderr().take(),
+            child,
+        )
     }
 }
 
 fn classify(stderr: &str) -> Failure {
-    let Some((text, cause, what, remedy)) = COMPLAINTS.iter().find(|(text, ..)| stderr.contains(text)) else {
-        return Failure::new(Cause::Other, format!("ssh: {}", last_line(stderr).trim_start_matches("ssh: ")));
+    let Some((text, cause, what, remedy)) =
+        COMPLAINTS.iter().find(|(text, ..)| stderr.contains(text))
+    else {
+        return Failure::new(
+            Cause::Other,
+            format!("ssh: {}", last_line(stderr).trim_start_matches("ssh: ")),
+        );
     };
-    let own_words = || stderr.lines().find(|line| line.contains(text)).unwrap_or_default().trim();
-    let failure = Failure::new(*cause, format!("ssh: {}", if what.is_empty() { own_words() } else { what }));
-    if remedy.is_empty() { failure } else { failure.remedy(*remedy) }
+    let own_words = || {
+        stderr
+            .lines()
+            .find(|line| line.contains(text))
+            .unwrap_or_default()
+            .trim()
+    };
+    let failure = Failure::new(
+        *cause,
+        format!("ssh: {}", if what.is_empty() { own_words() } else { what }),
+    );
+    if remedy.is_empty() {
+        failure
+    } else {
+        failure.remedy(*remedy)
+    }
 }
 
 #[cfg(test)]
@@ -176,13 +240,18 @@ mod tests {
 
     #[test]
     fn the_cause_is_found_behind_a_proxy_s_generic_last_words() {
-        let closed =
-            "\nkex_exchange_identification: Connection closed by remote host\nConnection closed by UNKNOWN port 65535";
+        let closed = "\nkex_exchange_identification: Connection closed by remote host\nConnection closed by UNKNOWN port 65535";
         assert_eq!(
-            classify(&format!("channel 0: open failed: connect failed: No route to host{closed}")).cause,
+            classify(&format!(
+                "channel 0: open failed: connect failed: No route to host{closed}"
+            ))
+            .cause,
             Cause::Unreachable
         );
-        assert_eq!(classify(&format!("me@jump: Permission denied (publickey).{closed}")).cause, Cause::Refused);
+        assert_eq!(
+            classify(&format!("me@jump: Permission denied (publickey).{closed}")).cause,
+            Cause::Refused
+        );
         assert_eq!(classify(closed).cause, Cause::Busy);
     }
 

@@ -23,8 +23,10 @@ const HEADERS: &[(Scope, &str, &str)] = &[
 ];
 
 /// Where there is room for only some that agree, these come first.
-const FAVOURITES: &[&str] =
-    &["DRIVER", "CHIPS", "NCCL", "LIBTPU", "JAX", "OS", "PLUGIN", "ENV", "GPUS", "CUDA", "RDMA", "TORCH"];
+const FAVOURITES: &[&str] = &[
+    "DRIVER", "CHIPS", "NCCL", "LIBTPU", "JAX", "OS", "PLUGIN", "ENV", "GPUS", "CUDA", "RDMA",
+    "TORCH",
+];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Column {
@@ -66,8 +68,15 @@ pub struct Side<'a> {
 }
 
 pub fn sides(node: &Node, scope: Scope) -> impl Iterator<Item = Side<'_>> {
-    let workloads = node.workloads.iter().filter(move |_| scope == Scope::Workload).map(Side::of_workload);
-    (scope == Scope::Host).then(|| Side::of_host(node)).into_iter().chain(workloads)
+    let workloads = node
+        .workloads
+        .iter()
+        .filter(move |_| scope == Scope::Workload)
+        .map(Side::of_workload);
+    (scope == Scope::Host)
+        .then(|| Side::of_host(node))
+        .into_iter()
+        .chain(workloads)
 }
 
 /// The column that shows a fact.
@@ -83,23 +92,43 @@ pub fn column_key(key: &str) -> &str {
 pub fn choose(nodes: &[&Node]) -> Vec<Column> {
     let mut worst: BTreeMap<(Scope, &str), Cell> = BTreeMap::new();
     for scope in [Scope::Host, Scope::Workload] {
-        for (key, cell) in nodes.iter().flat_map(|node| sides(node, scope)).flat_map(|side| side.verdicts) {
-            if *cell >= Cell::Warning || (*cell == Cell::Info && catalog::compare(scope, key) != Compare::Never) {
-                worst.entry((scope, column_key(key))).and_modify(|worst| *worst = (*cell).max(*worst)).or_insert(*cell);
+        for (key, cell) in nodes
+            .iter()
+            .flat_map(|node| sides(node, scope))
+            .flat_map(|side| side.verdicts)
+        {
+            if *cell >= Cell::Warning
+                || (*cell == Cell::Info && catalog::compare(scope, key) != Compare::Never)
+            {
+                worst
+                    .entry((scope, column_key(key)))
+                    .and_modify(|worst| *worst = (*cell).max(*worst))
+                    .or_insert(*cell);
             }
         }
     }
     let has_value = |scope, key: &str| {
-        let key = if key == SETTINGS { "collected.env" } else { key };
+        let key = if key == SETTINGS {
+            "collected.env"
+        } else {
+            key
+        };
         nodes
             .iter()
             .flat_map(|node| sides(node, scope))
-            .any(|side| matches!(side.facts.get(key), Fact::Present { .. } | Fact::Unknown { last: Some(_), .. }))
+            .any(|side| {
+                matches!(
+                    side.facts.get(key),
+                    Fact::Present { .. } | Fact::Unknown { last: Some(_), .. }
+                )
+            })
     };
-    let is_unread = nodes.iter().all(|node| node.read_at.is_none()) && !has_value(Scope::Host, "driver.version");
+    let is_unread = nodes.iter().all(|node| node.read_at.is_none())
+        && !has_value(Scope::Host, "driver.version");
     let is_worth_showing = |scope, key: &str, header: &str| match header {
         _ if is_unread => {
-            matches!(header, "OS" | "DRIVER" | "NCCL") || key.starts_with("tpu.") && has_value(scope, key)
+            matches!(header, "OS" | "DRIVER" | "NCCL")
+                || key.starts_with("tpu.") && has_value(scope, key)
         }
         // They only repeat a neighbour, unless they differ.
         "NVML" | "SMI" | "MEMLOCK" | "SHM" => false,
@@ -107,9 +136,9 @@ pub fn choose(nodes: &[&Node]) -> Vec<Column> {
         "H.NCCL" | "H.PLUGIN" => !has_value(Scope::Workload, key) && has_value(scope, key),
         _ => has_value(scope, key),
     };
-    let usual = HEADERS
-        .iter()
-        .filter(|(scope, key, header)| worst.contains_key(&(*scope, *key)) || is_worth_showing(*scope, key, header));
+    let usual = HEADERS.iter().filter(|(scope, key, header)| {
+        worst.contains_key(&(*scope, *key)) || is_worth_showing(*scope, key, header)
+    });
     let mut columns: Vec<Column> = usual
         .map(|(scope, key, header)| Column {
             scope: *scope,
@@ -118,14 +147,18 @@ pub fn choose(nodes: &[&Node]) -> Vec<Column> {
             worst: worst.get(&(*scope, *key)).copied(),
         })
         .collect();
-    for ((scope, key), cell) in worst
-        .into_iter()
-        .filter(|((scope, key), _)| !HEADERS.iter().any(|(own, own_key, _)| (own, own_key) == (scope, key)))
-    {
+    for ((scope, key), cell) in worst.into_iter().filter(|((scope, key), _)| {
+        !HEADERS
+            .iter()
+            .any(|(own, own_key, _)| (own, own_key) == (scope, key))
+    }) {
         columns.push(Column {
             scope,
             key: key.into(),
-            header: key.trim_start_matches("python.").trim_end_matches(".version").to_uppercase(),
+            header: key
+                .trim_start_matches("python.")
+                .trim_end_matches(".version")
+                .to_uppercase(),
             worst: Some(cell),
         });
     }
@@ -135,9 +168,18 @@ pub fn choose(nodes: &[&Node]) -> Vec<Column> {
 /// The indexes of the columns, the most telling first.
 pub fn by_priority(columns: &[Column]) -> Vec<usize> {
     let mut order: Vec<usize> = (0..columns.len()).collect();
-    let favourite =
-        |column: &Column| FAVOURITES.iter().position(|header| *header == column.header).unwrap_or(FAVOURITES.len());
-    order.sort_by_key(|index| (std::cmp::Reverse(columns[*index].worst), favourite(&columns[*index])));
+    let favourite = |column: &Column| {
+        FAVOURITES
+            .iter()
+            .position(|header| *header == column.header)
+            .unwrap_or(FAVOURITES.len())
+    };
+    order.sort_by_key(|index| {
+        (
+            std::cmp::Reverse(columns[*index].worst),
+            favourite(&columns[*index]),
+        )
+    });
     order
 }
 
@@ -153,42 +195,86 @@ pub fn display(key: &str, value: &str) -> String {
 
 impl<'a> Side<'a> {
     pub fn of_host(node: &'a Node) -> Self {
-        Self { facts: &node.facts, verdicts: &node.verdicts, expected: &node.expected }
+        Self {
+            facts: &node.facts,
+            verdicts: &node.verdicts,
+            expected: &node.expected,
+        }
     }
 
     pub fn of_workload(workload: &'a Workload) -> Self {
-        Self { facts: &workload.facts, verdicts: &workload.verdicts, expected: &workload.expected }
+        Self {
+            facts: &workload.facts,
+            verdicts: &workload.verdicts,
+            expected: &workload.expected,
+        }
     }
 
     pub fn entry(&self, key: &str, is_reading: bool) -> Entry {
         let fact = self.facts.get(key);
         let (text, mark) = match fact {
-            Fact::Present { value, predicted, .. } => {
-                (format!("{}{}", if *predicted { "~" } else { "" }, display(key, value)), Mark::Fine)
-            }
+            Fact::Present {
+                value, predicted, ..
+            } => (
+                format!(
+                    "{}{}",
+                    if *predicted { "~" } else { "" },
+                    display(key, value)
+                ),
+                Mark::Fine,
+            ),
             Fact::Absent { .. } => ("none".into(), Mark::Absent),
-            Fact::Unknown { last: Some(last), .. } => (display(key, &last.value), Mark::Stale),
+            Fact::Unknown {
+                last: Some(last), ..
+            } => (display(key, &last.value), Mark::Stale),
             Fact::Unknown { .. } if is_reading => (String::new(), Mark::Reading),
             Fact::Unknown { .. } => ("unknown".into(), Mark::Unknown),
         };
-        let also = (key == "nccl.plugin_abi").then(|| self.verdicts.get("nccl.plugin_abis")).flatten();
-        Entry { text, mark: self.verdicts.get(key).max(also).map_or(mark, |cell| mark_of(*cell).unwrap_or(mark)) }
+        let also = (key == "nccl.plugin_abi")
+            .then(|| self.verdicts.get("nccl.plugin_abis"))
+            .flatten();
+        Entry {
+            text,
+            mark: self
+                .verdicts
+                .get(key)
+                .max(also)
+                .map_or(mark, |cell| mark_of(*cell).unwrap_or(mark)),
+        }
     }
 
     fn settings(&self, is_reading: bool) -> Entry {
-        let judged = self.verdicts.iter().filter_map(|(key, cell)| Some((key.strip_prefix("env.")?, *cell)));
-        let (missing, differing): (Vec<_>, Vec<_>) = judged.partition(|(_, cell)| *cell == Cell::Missing);
-        let mark = differing.iter().filter_map(|(_, cell)| mark_of(*cell)).max();
+        let judged = self
+            .verdicts
+            .iter()
+            .filter_map(|(key, cell)| Some((key.strip_prefix("env.")?, *cell)));
+        let (missing, differing): (Vec<_>, Vec<_>) =
+            judged.partition(|(_, cell)| *cell == Cell::Missing);
+        let mark = differing
+            .iter()
+            .filter_map(|(_, cell)| mark_of(*cell))
+            .max();
         match (&differing[..], mark) {
-            ([(name, _)], Some(mark)) => {
-                Entry { text: text::printable(name.trim_start_matches("NCCL_")).into_owned(), mark }
-            }
-            (_, Some(mark)) => Entry { text: format!("{} differ", differing.len()), mark },
-            _ if missing.is_empty() && self.facts.get("collected.env").is_known() => {
-                Entry { text: "ok".into(), mark: Mark::Fine }
-            }
-            _ if is_reading => Entry { text: String::new(), mark: Mark::Reading },
-            _ => Entry { text: "unknown".into(), mark: Mark::Unknown },
+            ([(name, _)], Some(mark)) => Entry {
+                text: text::printable(name.trim_start_matches("NCCL_")).into_owned(),
+                mark,
+            },
+            (_, Some(mark)) => Entry {
+                text: format!("{} differ", differing.len()),
+                mark,
+            },
+            _ if missing.is_empty() && self.facts.get("collected.env").is_known() => Entry {
+                text: "ok".into(),
+                mark: Mark::Fine,
+            },
+            _ if is_reading => Entry {
+                text: String::new(),
+                mark: Mark::Reading,
+            },
+            _ => Entry {
+                text: "unknown".into(),
+                mark: Mark::Unknown,
+            },
         }
     }
 }
@@ -206,27 +292,56 @@ impl Column {
     /// With several workloads, the cell shows those that are worst off.
     pub fn entry(&self, node: &Node) -> Entry {
         let entry = |side: Side| {
-            if self.key == SETTINGS { side.settings(node.reading) } else { side.entry(&self.key, node.reading) }
+            if self.key == SETTINGS {
+                side.settings(node.reading)
+            } else {
+                side.entry(&self.key, node.reading)
+            }
         };
         let mut entries: Vec<Entry> = sides(node, self.scope).map(entry).collect();
         if entries.len() < 2 {
-            return entries.pop().unwrap_or_else(|| Entry { text: "-".into(), mark: Mark::NotApplicable });
+            return entries.pop().unwrap_or_else(|| Entry {
+                text: "-".into(),
+                mark: Mark::NotApplicable,
+            });
         }
-        let mark = entries.iter().map(|entry| entry.mark).max().unwrap_or_default();
-        let texts: BTreeSet<&str> =
-            entries.iter().filter(|entry| entry.mark == mark).map(|entry| entry.text.as_str()).collect();
-        Entry { text: Vec::from_iter(texts).join(","), mark }
+        let mark = entries
+            .iter()
+            .map(|entry| entry.mark)
+            .max()
+            .unwrap_or_default();
+        let texts: BTreeSet<&str> = entries
+            .iter()
+            .filter(|entry| entry.mark == mark)
+            .map(|entry| entry.text.as_str())
+            .collect();
+        Entry {
+            text: Vec::from_iter(texts).join(","),
+            mark,
+        }
     }
 
     /// What the golden asks of the first node that it asks anything of.
     pub fn expected(&self, nodes: &[&Node]) -> String {
-        let mut all = nodes.iter().flat_map(|node| sides(node, self.scope)).map(|side| side.expected);
+        let mut all = nodes
+            .iter()
+            .flat_map(|node| sides(node, self.scope))
+            .map(|side| side.expected);
         if self.key == SETTINGS {
             let count = all
-                .map(|expected| expected.keys().filter(|key| key.starts_with("env.")).count())
+                .map(|expected| {
+                    expected
+                        .keys()
+                        .filter(|key| key.starts_with("env."))
+                        .count()
+                })
                 .find(|count| *count > 0);
-            return count.map(|count| format!("{count} set")).unwrap_or_default();
+            return count
+                .map(|count| format!("{count} set"))
+                .unwrap_or_default();
         }
-        all.find_map(|expected| expected.get(&self.key)).map(|text| display(&self.key, text)).unwrap_or_default()
+        all.find_map(|expected| expected.get(&self.key))
+            .map(|text| display(&self.key, text))
+            .unwrap_or_default()
     }
 }

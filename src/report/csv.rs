@@ -27,29 +27,53 @@ pub fn render(report: &Report) -> String {
     for finding in report.findings.iter().rev() {
         let fact = finding.fact.as_deref().unwrap_or_default();
         for group in &finding.groups {
-            let subjects = group
-                .workloads
-                .iter()
-                .map(|id| ("", id.as_str()))
-                .chain(group.nodes.iter().filter(|_| group.workloads.is_empty()).map(|node| (node.as_str(), "")));
+            let subjects = group.workloads.iter().map(|id| ("", id.as_str())).chain(
+                group
+                    .nodes
+                    .iter()
+                    .filter(|_| group.workloads.is_empty())
+                    .map(|node| (node.as_str(), "")),
+            );
             about.extend(subjects.map(|(node, workload)| ((node, workload, fact), finding)));
         }
     }
     let mut rows = vec![HEADER.map(String::from)];
     for node in &report.nodes {
-        let host = (String::new(), None, &node.facts, &node.verdicts, &node.expected);
-        let workloads = node
-            .workloads
-            .iter()
-            .map(|workload| (workload.id(), Some(workload), &workload.facts, &workload.verdicts, &workload.expected));
+        let host = (
+            String::new(),
+            None,
+            &node.facts,
+            &node.verdicts,
+            &node.expected,
+        );
+        let workloads = node.workloads.iter().map(|workload| {
+            (
+                workload.id(),
+                Some(workload),
+                &workload.facts,
+                &workload.verdicts,
+                &workload.expected,
+            )
+        });
         for (id, workload, facts, verdicts, expected) in std::iter::once(host).chain(workloads) {
-            let rank = workload.and_then(|workload| workload.rank).map(|rank| rank.to_string()).unwrap_or_default();
-            let unlisted =
-                verdicts.keys().map(String::as_str).filter(|key| !facts.lists(key)).map(|key| (key, facts.get(key)));
+            let rank = workload
+                .and_then(|workload| workload.rank)
+                .map(|rank| rank.to_string())
+                .unwrap_or_default();
+            let unlisted = verdicts
+                .keys()
+                .map(String::as_str)
+                .filter(|key| !facts.lists(key))
+                .map(|key| (key, facts.get(key)));
             for (key, fact) in facts.iter().chain(unlisted) {
                 let verdict = verdicts.get(key);
-                let finding = verdict
-                    .and_then(|_| about.get(&(if workload.is_some() { "" } else { &node.name }, id.as_str(), key)));
+                let finding = verdict.and_then(|_| {
+                    about.get(&(
+                        if workload.is_some() { "" } else { &node.name },
+                        id.as_str(),
+                        key,
+                    ))
+                });
                 let state = match fact {
                     Fact::Present { .. } => "present",
                     Fact::Absent { .. } => "absent",
@@ -60,14 +84,21 @@ pub fn render(report: &Report) -> String {
                     node.machine_type.as_deref().unwrap_or_default(),
                     node.status.name(),
                     &id,
-                    workload.and_then(|workload| workload.job.as_deref()).unwrap_or_default(),
+                    workload
+                        .and_then(|workload| workload.job.as_deref())
+                        .unwrap_or_default(),
                     &rank,
                     key,
                     state,
                     fact.value().unwrap_or_default(),
-                    expected.get(key).or_else(|| finding?.expected.as_ref()).map_or("", String::as_str),
+                    expected
+                        .get(key)
+                        .or_else(|| finding?.expected.as_ref())
+                        .map_or("", String::as_str),
                     verdict.copied().map_or("", Cell::name),
-                    &finding.map(|finding| finding.checks.join(" ")).unwrap_or_default(),
+                    &finding
+                        .map(|finding| finding.checks.join(" "))
+                        .unwrap_or_default(),
                     finding.map_or("", |finding| &finding.message),
                     fact.origin(),
                 ];
@@ -76,17 +107,47 @@ pub fn render(report: &Report) -> String {
         }
     }
     // These belong to no node.
-    for finding in report.findings.iter().filter(|finding| finding.nodes.is_empty()) {
-        let (job, checks) = (finding.job.as_deref().unwrap_or_default(), finding.checks.join(" "));
+    for finding in report
+        .findings
+        .iter()
+        .filter(|finding| finding.nodes.is_empty())
+    {
+        let (job, checks) = (
+            finding.job.as_deref().unwrap_or_default(),
+            finding.checks.join(" "),
+        );
         rows.push(
-            ["", "", "", "", job, "", "", "", "", "", finding.severity.name(), &checks, &finding.message, ""]
-                .map(String::from),
+            [
+                "",
+                "",
+                "",
+                "",
+                job,
+                "",
+                "",
+                "",
+                "",
+                "",
+                finding.severity.name(),
+                &checks,
+                &finding.message,
+                "",
+            ]
+            .map(String::from),
         );
     }
     for gap in &report.gaps {
-        rows.push(["", "", "unknown", "", "", "", "", "", "", "", "", "", gap, ""].map(String::from));
+        rows.push(
+            [
+                "", "", "unknown", "", "", "", "", "", "", "", "", "", gap, "",
+            ]
+            .map(String::from),
+        );
     }
-    write(rows.iter().map(|row| row.iter().map(|cell| spreadsheet(cell))))
+    write(
+        rows.iter()
+            .map(|row| row.iter().map(|cell| spreadsheet(cell))),
+    )
 }
 
 pub fn write(rows: impl Iterator<Item = impl Iterator<Item = String>>) -> String {
@@ -95,5 +156,9 @@ pub fn write(rows: impl Iterator<Item = impl Iterator<Item = String>>) -> String
         // Writing to memory cannot fail.
         let _ = writer.write_record(row);
     }
-    writer.into_inner().ok().and_then(|bytes| String::from_utf8(bytes).ok()).unwrap_or_default()
+    writer
+        .into_inner()
+        .ok()
+        .and_then(|bytes| String::from_utf8(bytes).ok())
+        .unwrap_or_default()
 }

@@ -7,8 +7,10 @@ pub fn markdown(text: &str) -> String {
     let text: Vec<char> = printable(text).chars().collect();
     let mut safe = String::with_capacity(text.len());
     for (index, &c) in text.iter().enumerate() {
-        let (before, after) =
-            (index.checked_sub(1).map_or(' ', |before| text[before]), text.get(index + 1).copied().unwrap_or(' '));
+        let (before, after) = (
+            index.checked_sub(1).map_or(' ', |before| text[before]),
+            text.get(index + 1).copied().unwrap_or(' '),
+        );
         match c {
             '<' if !after.is_ascii_digit() && !matches!(after, ' ' | '=') => safe.push_str("&lt;"),
             '&' if after.is_ascii_alphabetic() || after == '#' => safe.push_str("&amp;"),
@@ -36,7 +38,11 @@ pub fn code(text: &str) -> String {
 /// A spreadsheet would run a cell that starts like a formula.
 pub fn spreadsheet(text: &str) -> String {
     let text = printable(text);
-    if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text.into_owned() }
+    if text.trim_start().starts_with(['=', '+', '-', '@']) {
+        format!("'{text}")
+    } else {
+        text.into_owned()
+    }
 }
 
 #[cfg(test)]
@@ -48,8 +54,14 @@ mod tests {
 
     #[test]
     fn markup_becomes_text_and_names_stay_as_they_are() {
-        assert_eq!(markdown("a|b <img> [x](y) ![z] _i_"), "a\\|b &lt;img> [x]\\(y) !\\[z] \\_i\\_");
-        assert_eq!(markdown("mega-[0-1] NCCL_PROTO >=570 <571"), "mega-[0-1] NCCL_PROTO >=570 <571");
+        assert_eq!(
+            markdown("a|b <img> [x](y) ![z] _i_"),
+            "a\\|b &lt;img> [x]\\(y) !\\[z] \\_i\\_"
+        );
+        assert_eq!(
+            markdown("mega-[0-1] NCCL_PROTO >=570 <571"),
+            "mega-[0-1] NCCL_PROTO >=570 <571"
+        );
     }
 
     proptest! {

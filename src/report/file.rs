@@ -20,7 +20,10 @@ impl OutFile {
         let format = Format::of_file(&path)
             .ok_or("its extension names no format; end it in .md, .json, .csv or .xml (JUnit)")?;
         if !folder_of(&path).is_dir() {
-            return Err(format!("the folder {} does not exist; create it first", folder_of(&path).display()));
+            return Err(format!(
+                "the folder {} does not exist; create it first",
+                folder_of(&path).display()
+            ));
         }
         Ok(Self { path, format })
     }
@@ -38,7 +41,9 @@ impl OutFile {
 }
 
 fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    path.parent()
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
 }
 
 fn replace(path: &Path, text: &str) -> io::Result<()> {
@@ -48,9 +53,14 @@ fn replace(path: &Path, text: &str) -> io::Result<()> {
     if earlier.as_ref().is_some_and(|earlier| !earlier.is_file()) {
         return fs::write(path, text);
     }
-    let permissions = earlier.map_or_else(|| Permissions::from_mode(0o666), |earlier| earlier.permissions());
-    let mut file =
-        tempfile::Builder::new().prefix(".goldiff-").permissions(permissions).tempfile_in(folder_of(&path))?;
+    let permissions = earlier.map_or_else(
+        || Permissions::from_mode(0o666),
+        |earlier| earlier.permissions(),
+    );
+    let mut file = tempfile::Builder::new()
+        .prefix(".goldiff-")
+        .permissions(permissions)
+        .tempfile_in(folder_of(&path))?;
     file.as_file_mut().write_all(text.as_bytes())?;
     file.as_file().sync_all()?;
     file.persist(path).map(drop).map_err(|error| error.error)

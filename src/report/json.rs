@@ -45,10 +45,21 @@ pub fn read(origin: &str, json: &str) -> Result<Snapshot, String> {
     // A newer format explains a failure better than the first field that does not fit.
     let schema = match &parsed {
         Ok(snapshot) => Some(snapshot.schema.clone()),
-        Err(_) => serde_json::from_str::<Header>(json).ok().map(|header| header.schema.unwrap_or_default()),
+        Err(_) => serde_json::from_str::<Header>(json)
+            .ok()
+            .map(|header| header.schema.unwrap_or_default()),
     };
-    let line = || json.lines().position(|line| line.contains("\"schema\"")).unwrap_or(0) + 1;
-    match schema.map(|schema| schema.as_u64().or_else(|| schema.as_str()?.trim().parse().ok())) {
+    let line = || {
+        json.lines()
+            .position(|line| line.contains("\"schema\""))
+            .unwrap_or(0)
+            + 1
+    };
+    match schema.map(|schema| {
+        schema
+            .as_u64()
+            .or_else(|| schema.as_str()?.trim().parse().ok())
+    }) {
         Some(Some(newer)) if newer > SCHEMA.into() => {
             return Err(format!(
                 "{origin}:{}: schema {newer} is newer than this goldiff, which reads schema {SCHEMA}; upgrade goldiff",
@@ -68,14 +79,23 @@ pub fn read(origin: &str, json: &str) -> Result<Snapshot, String> {
         let cause = cause.split(" at line ").next().unwrap_or_default();
         let remedy = match error.classify() {
             serde_json::error::Category::Eof => "it was cut short, so save it again",
-            _ if cause == "trailing characters" => "it holds several reports, so keep one, as `tail -n 1` does",
+            _ if cause == "trailing characters" => {
+                "it holds several reports, so keep one, as `tail -n 1` does"
+            }
             _ => "pass a report that --json printed",
         };
-        format!("{origin}:{}: {}; {remedy}", error.line(), cause.chars().take(200).collect::<String>())
+        format!(
+            "{origin}:{}: {}; {remedy}",
+            error.line(),
+            cause.chars().take(200).collect::<String>()
+        )
     })?;
     let mut names = std::collections::HashSet::new();
     match snapshot.nodes.iter().find(|node| !names.insert(&node.name)) {
-        Some(twice) => Err(format!("{origin}: it lists node {:?} twice; keep one of them", twice.name)),
+        Some(twice) => Err(format!(
+            "{origin}: it lists node {:?} twice; keep one of them",
+            twice.name
+        )),
         None => Ok(snapshot),
     }
 }

@@ -13,18 +13,36 @@ pub fn render(report: &Report) -> String {
     let mut parts = vec![verdict(report)];
     if !report.findings.is_empty() {
         parts.push("## Findings".into());
-        parts.extend(report.findings.iter().enumerate().map(|(index, found)| finding(index + 1, found)));
+        parts.extend(
+            report
+                .findings
+                .iter()
+                .enumerate()
+                .map(|(index, found)| finding(index + 1, found)),
+        );
     }
-    parts.extend(table::tables(report).iter().map(|table| machine_type(report, table)));
+    parts.extend(
+        table::tables(report)
+            .iter()
+            .map(|table| machine_type(report, table)),
+    );
     parts.extend(jobs(report));
-    let gaps = report.gaps.iter().chain(&report.degraded).map(|text| format!("- {}", plain(text)));
+    let gaps = report
+        .gaps
+        .iter()
+        .chain(&report.degraded)
+        .map(|text| format!("- {}", plain(text)));
     let unchecked = report.unchecked.iter().map(|unchecked| {
         let nodes = if unchecked.nodes.is_empty() {
             String::new()
         } else {
             format!(" on {}", plain(&nodeset::fold(&unchecked.nodes)))
         };
-        format!("- {}{nodes}: {}", plain(&unchecked.check), plain(&unchecked.reason))
+        format!(
+            "- {}{nodes}: {}",
+            plain(&unchecked.check),
+            plain(&unchecked.reason)
+        )
     });
     let lines: Vec<String> = gaps.chain(unchecked).collect();
     if !lines.is_empty() {
@@ -35,12 +53,21 @@ pub fn render(report: &Report) -> String {
 
 pub fn grid(header: Vec<String>, rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let mut table = comfy_table::Table::new();
-    table.load_style(comfy_table::presets::ASCII_MARKDOWN).set_header(header).add_rows(rows);
+    table
+        .load_style(comfy_table::presets::ASCII_MARKDOWN)
+        .set_header(header)
+        .add_rows(rows);
     table.to_string()
 }
 
 fn verdict(report: &Report) -> String {
-    let of = |severity| report.findings.iter().filter(|finding| finding.severity == severity).count();
+    let of = |severity| {
+        report
+            .findings
+            .iter()
+            .filter(|finding| finding.severity == severity)
+            .count()
+    };
     let headline = match report.status {
         Status::Drift => format!(
             "drift ({}, {})",
@@ -55,13 +82,22 @@ fn verdict(report: &Report) -> String {
         .map(|(status, count)| format!("{count} {}", status.name()))
         .collect::<Vec<_>>()
         .join(", ");
-    let read = report.nodes.iter().filter(|node| node.has_answered()).count();
+    let read = report
+        .nodes
+        .iter()
+        .filter(|node| node.has_answered())
+        .count();
     let mut by_source: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
     for used in &report.goldens {
-        by_source.entry(&used.source).or_default().push(&used.machine_type);
+        by_source
+            .entry(&used.source)
+            .or_default()
+            .push(&used.machine_type);
     }
-    let goldens: Vec<String> =
-        by_source.into_iter().map(|(source, types)| format!("{source} for {}", types.join(", "))).collect();
+    let goldens: Vec<String> = by_source
+        .into_iter()
+        .map(|(source, types)| format!("{source} for {}", types.join(", ")))
+        .collect();
     let cluster = &report.cluster;
     let others = if cluster.also_found.is_empty() {
         String::new()
@@ -70,12 +106,29 @@ fn verdict(report: &Report) -> String {
     };
     let lines = [
         format!("- Time: {}", report.generated_at.strftime("%F %T UTC")),
-        format!("- Cluster: {}", plain(&format!("{} ({}{others})", cluster.name, cluster.orchestrator))),
-        format!("- Goldens: {}", if goldens.is_empty() { "none".into() } else { plain(&goldens.join("; ")) }),
+        format!(
+            "- Cluster: {}",
+            plain(&format!(
+                "{} ({}{others})",
+                cluster.name, cluster.orchestrator
+            ))
+        ),
+        format!(
+            "- Goldens: {}",
+            if goldens.is_empty() {
+                "none".into()
+            } else {
+                plain(&goldens.join("; "))
+            }
+        ),
         format!(
             "- Coverage: {read} of {} read{}",
             text::count(report.nodes.len(), "node"),
-            if tally.is_empty() { tally } else { format!("; {tally}") }
+            if tally.is_empty() {
+                tally
+            } else {
+                format!("; {tally}")
+            }
         ),
         format!("- Run again: {}", code(&report.command)),
     ];
@@ -88,9 +141,18 @@ fn verdict(report: &Report) -> String {
 }
 
 fn finding(number: usize, finding: &Finding) -> String {
-    let job = finding.job.iter().cloned().chain(super::ranks(finding)).collect::<Vec<_>>().join(" ");
-    let place =
-        [nodeset::fold(&finding.nodes), job].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", ");
+    let job = finding
+        .job
+        .iter()
+        .cloned()
+        .chain(super::ranks(finding))
+        .collect::<Vec<_>>()
+        .join(" ");
+    let place = [nodeset::fold(&finding.nodes), job]
+        .into_iter()
+        .filter(|part| !part.is_empty())
+        .collect::<Vec<_>>()
+        .join(", ");
     let found = finding
         .groups
         .iter()
@@ -98,8 +160,13 @@ fn finding(number: usize, finding: &Finding) -> String {
         .map(|group| group.value.as_deref().unwrap_or("absent"))
         .collect::<Vec<_>>()
         .join(", ");
-    let checks =
-        finding.fact.iter().map(String::as_str).chain(finding.checks.iter().copied()).collect::<Vec<_>>().join(", ");
+    let checks = finding
+        .fact
+        .iter()
+        .map(String::as_str)
+        .chain(finding.checks.iter().copied())
+        .collect::<Vec<_>>()
+        .join(", ");
     let (step, manifest) = finding.fix.split_once('\n').unwrap_or((&finding.fix, ""));
     let details = [
         (!found.is_empty()).then(|| {
@@ -113,7 +180,10 @@ fn finding(number: usize, finding: &Finding) -> String {
                     .unwrap_or_default()
             )
         }),
-        finding.why.as_ref().map(|why| format!("Why: {}", plain(why))),
+        finding
+            .why
+            .as_ref()
+            .map(|why| format!("Why: {}", plain(why))),
         (finding.job.is_none() && !finding.jobs.is_empty())
             .then(|| format!("Jobs hit: {}", plain(&finding.jobs.join(", ")))),
         Some(format!("Verify: {}", code(&finding.verify))),
@@ -127,12 +197,21 @@ fn finding(number: usize, finding: &Finding) -> String {
         plain(&finding.message),
         plain(&checks)
     )];
-    lines.extend(details.into_iter().flatten().map(|detail| format!("{indent}- {detail}")));
+    lines.extend(
+        details
+            .into_iter()
+            .flatten()
+            .map(|detail| format!("{indent}- {detail}")),
+    );
     if !manifest.is_empty() {
         let fence = fence(manifest, 3);
         let block = [format!("{fence}yaml")]
             .into_iter()
-            .chain(manifest.lines().map(|line| text::printable(line).into_owned()))
+            .chain(
+                manifest
+                    .lines()
+                    .map(|line| text::printable(line).into_owned()),
+            )
             .chain([fence]);
         lines.extend(block.map(|line| format!("{indent}  {line}")));
     }
@@ -141,13 +220,26 @@ fn finding(number: usize, finding: &Finding) -> String {
 
 fn machine_type(report: &Report, table: &Table) -> String {
     let order = columns::by_priority(&table.columns);
-    let differing = table.columns.iter().filter(|column| column.worst.is_some()).count();
+    let differing = table
+        .columns
+        .iter()
+        .filter(|column| column.worst.is_some())
+        .count();
     // Beside the nodes and their status. The workload gives way to facts that differ, and the last column takes any overflow.
     let room = MAX_COLUMNS - 2;
     let has_workload = differing < room && table.rows.iter().any(|row| row.look.workload != "-");
-    let (shown, rest) = order.split_at(order.len().min(room - usize::from(has_workload || differing > room)));
-    let (mut shown, rest): (Vec<usize>, Vec<usize>) =
-        (shown.to_vec(), rest.iter().copied().filter(|index| table.columns[*index].worst.is_some()).collect());
+    let (shown, rest) = order.split_at(
+        order
+            .len()
+            .min(room - usize::from(has_workload || differing > room)),
+    );
+    let (mut shown, rest): (Vec<usize>, Vec<usize>) = (
+        shown.to_vec(),
+        rest.iter()
+            .copied()
+            .filter(|index| table.columns[*index].worst.is_some())
+            .collect(),
+    );
     shown.sort_unstable();
 
     let line = |nodes: String,
@@ -165,11 +257,25 @@ fn machine_type(report: &Report, table: &Table) -> String {
             .collect()
     };
     let name = |index: usize| table.columns[index].header.replace("H.", "HOST ");
-    let header =
-        line("NODES".into(), "STATUS".into(), "WORKLOAD".into(), &|index| plain(&name(index)), "ALSO DIFFERS".into());
-    let golden = table.golden.as_ref().filter(|_| shown.iter().any(|index| !table.expected[*index].is_empty()));
+    let header = line(
+        "NODES".into(),
+        "STATUS".into(),
+        "WORKLOAD".into(),
+        &|index| plain(&name(index)),
+        "ALSO DIFFERS".into(),
+    );
+    let golden = table
+        .golden
+        .as_ref()
+        .filter(|_| shown.iter().any(|index| !table.expected[*index].is_empty()));
     let golden = golden.map(|_| {
-        line("golden".into(), String::new(), String::new(), &|index| plain(&table.expected[index]), String::new())
+        line(
+            "golden".into(),
+            String::new(),
+            String::new(),
+            &|index| plain(&table.expected[index]),
+            String::new(),
+        )
     });
     let rows = table.rows.iter().map(|row| {
         let cells = &row.look.cells;
@@ -180,7 +286,12 @@ fn machine_type(report: &Report, table: &Table) -> String {
         };
         let others = rest
             .iter()
-            .filter(|index| matches!(cells[**index].mark, Mark::Info | Mark::Warning | Mark::Error))
+            .filter(|index| {
+                matches!(
+                    cells[**index].mark,
+                    Mark::Info | Mark::Warning | Mark::Error
+                )
+            })
             .map(|index| format!("{} {}", plain(&name(*index)), cell(*index)));
         let nodes = nodeset::fold(row.nodes.iter().map(|index| &report.nodes[*index].name));
         line(
@@ -208,13 +319,29 @@ fn jobs(report: &Report) -> Option<String> {
             .filter(|bootstrap| bootstrap.jax)
             .and_then(|bootstrap| bootstrap.coordinator.as_ref());
         // The scheduler's whole message is in the job's finding.
-        let reason = job
-            .reason
-            .as_ref()
-            .map(|reason| if job.unschedulable.is_some() { "unschedulable".into() } else { reason.clone() });
-        let note = reason.or(coordinator.map(|address| format!("JAX coordinator {address}"))).unwrap_or_default();
-        [&job.id, &job.name, &job.kind, job.state.name(), &counts, &note].map(plain).to_vec()
+        let reason = job.reason.as_ref().map(|reason| {
+            if job.unschedulable.is_some() {
+                "unschedulable".into()
+            } else {
+                reason.clone()
+            }
+        });
+        let note = reason
+            .or(coordinator.map(|address| format!("JAX coordinator {address}")))
+            .unwrap_or_default();
+        [
+            &job.id,
+            &job.name,
+            &job.kind,
+            job.state.name(),
+            &counts,
+            &note,
+        ]
+        .map(plain)
+        .to_vec()
     });
-    let header = ["JOB", "NAME", "KIND", "STATE", "MEMBERS", "NOTE"].map(String::from).to_vec();
+    let header = ["JOB", "NAME", "KIND", "STATE", "MEMBERS", "NOTE"]
+        .map(String::from)
+        .to_vec();
     (!report.jobs.is_empty()).then(|| format!("## Jobs\n\n{}", grid(header, rows)))
 }

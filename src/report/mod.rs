@@ -49,29 +49,51 @@ impl Format {
 
 /// The statuses that any node has, best first, with how many have each.
 pub fn tally(report: &Report) -> Vec<(Status, usize)> {
-    let order = [Status::Ok, Status::Drift, Status::Unknown, Status::Unjudged, Status::Skipped];
-    order.into_iter().map(|status| (status, report.count(status))).filter(|(_, count)| *count > 0).collect()
+    let order = [
+        Status::Ok,
+        Status::Drift,
+        Status::Unknown,
+        Status::Unjudged,
+        Status::Skipped,
+    ];
+    order
+        .into_iter()
+        .map(|status| (status, report.count(status)))
+        .filter(|(_, count)| *count > 0)
+        .collect()
 }
 
 /// `3 running, 1 failed`
 pub fn by_state(counts: &BTreeMap<JobState, usize>) -> String {
-    counts.iter().map(|(state, count)| format!("{count} {}", state.name())).collect::<Vec<_>>().join(", ")
+    counts
+        .iter()
+        .map(|(state, count)| format!("{count} {}", state.name()))
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 /// `rank 1`, or `ranks 0-3`.
 pub fn ranks(finding: &Finding) -> Option<String> {
     let folded = nodeset::ranges(&finding.ranks);
-    let noun = if finding.ranks.len() == 1 { "rank" } else { "ranks" };
+    let noun = if finding.ranks.len() == 1 {
+        "rank"
+    } else {
+        "ranks"
+    };
     (!folded.is_empty()).then(|| format!("{noun} {folded}"))
 }
 
 /// A plain table for a terminal, without borders.
 pub fn plain_table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let mut table = comfy_table::Table::new();
-    table.load_style(comfy_table::presets::NOTHING).set_header(header);
-    table.add_rows(
-        rows.into_iter().map(|row| row.iter().map(|cell| text::printable(cell).into_owned()).collect::<Vec<_>>()),
-    );
+    table
+        .load_style(comfy_table::presets::NOTHING)
+        .set_header(header);
+    table.add_rows(rows.into_iter().map(|row| {
+        row.iter()
+            .map(|cell| text::printable(cell).into_owned())
+            .collect::<Vec<_>>()
+    }));
     for column in table.column_iter_mut() {
         column.set_padding((0, 2));
     }

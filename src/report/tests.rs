@@ -4,8 +4,12 @@ use crate::testing::{fleet, recording};
 const HOSTILE: &str = "=1+1|\x1b[2J\n<script>\u{9b}]]>\u{202e}";
 
 fn lab() -> Report {
-    let mut report =
-        recording().judged_with(include_str!("../../assets/demo/golden.toml").split_once("8g\"\n").unwrap().1);
+    let mut report = recording().judged_with(
+        include_str!("../../assets/demo/golden.toml")
+            .split_once("8g\"\n")
+            .unwrap()
+            .1,
+    );
     report.goldens[0].source = "golden.toml".into();
     report
 }
@@ -22,16 +26,25 @@ fn markdown_has_the_verdict_then_findings_then_folded_tables_then_what_was_not_c
         "## Not checked",
         "facts on mega-4: ssh",
     ];
-    let places = parts.map(|part| text.find(part).unwrap_or_else(|| panic!("no {part} in {text}")));
+    let places = parts.map(|part| {
+        text.find(part)
+            .unwrap_or_else(|| panic!("no {part} in {text}"))
+    });
     assert!(places.is_sorted());
-    assert!(text.lines().filter(|line| line.starts_with('|')).all(|row| row.matches('|').count() <= 9));
+    assert!(
+        text.lines()
+            .filter(|line| line.starts_with('|'))
+            .all(|row| row.matches('|').count() <= 9)
+    );
 }
 
 #[test]
 fn junit_fails_nodes_that_drift_and_errs_on_those_that_are_unknown() {
     let text = Format::Junit.render(&lab());
     assert!(
-        text.contains(r#"tests="8""#) && text.contains(r#"failures="5""#) && text.contains(r#"errors="1""#),
+        text.contains(r#"tests="8""#)
+            && text.contains(r#"failures="5""#)
+            && text.contains(r#"errors="1""#),
         "{text}"
     );
 }
@@ -39,16 +52,25 @@ fn junit_fails_nodes_that_drift_and_errs_on_those_that_are_unknown() {
 #[test]
 fn csv_has_a_row_for_each_fact_with_its_verdict() {
     let text = Format::Csv.render(&lab());
-    let rows: Vec<::csv::StringRecord> =
-        ::csv::Reader::from_reader(text.as_bytes()).into_records().map(Result::unwrap).collect();
-    let row = rows.iter().find(|row| &row[0] == "mega-3" && !row[3].is_empty() && &row[6] == "nccl.version").unwrap();
-    assert_eq!([&row[8], &row[9], &row[10], &row[11]], ["2.21.5", "2.26.2", "error", "golden peers"]);
+    let rows: Vec<::csv::StringRecord> = ::csv::Reader::from_reader(text.as_bytes())
+        .into_records()
+        .map(Result::unwrap)
+        .collect();
+    let row = rows
+        .iter()
+        .find(|row| &row[0] == "mega-3" && !row[3].is_empty() && &row[6] == "nccl.version")
+        .unwrap();
+    assert_eq!(
+        [&row[8], &row[9], &row[10], &row[11]],
+        ["2.21.5", "2.26.2", "error", "golden peers"]
+    );
 }
 
 #[test]
 fn hostile_text_stays_text_in_every_format() {
-    let mut fleet =
-        fleet(3).rank(0, &[("env.NCCL_PROTO", HOSTILE), ("nccl.version", HOSTILE)]).host(0, &[("os.build", HOSTILE)]);
+    let mut fleet = fleet(3)
+        .rank(0, &[("env.NCCL_PROTO", HOSTILE), ("nccl.version", HOSTILE)])
+        .host(0, &[("os.build", HOSTILE)]);
     fleet.nodes[0].name = HOSTILE.into();
     let report = fleet.judged();
     let formats = [Format::Markdown, Format::Json, Format::Csv, Format::Junit];
@@ -57,32 +79,56 @@ fn hostile_text_stays_text_in_every_format() {
         .into_iter()
         .chain(formats.map(|format| configcheck::render(&report, format, true)))
     {
-        assert!(!text.contains(|c| c != '\n' && text::is_unprintable(c)) && !text.contains("\n<script"), "{text}");
+        assert!(
+            !text.contains(|c| c != '\n' && text::is_unprintable(c)) && !text.contains("\n<script"),
+            "{text}"
+        );
     }
-    let outside_code: String = Format::Markdown.render(&report).split('`').step_by(2).collect();
-    assert!(!outside_code.contains("<script") && !Format::Junit.render(&report).contains("<script"));
+    let outside_code: String = Format::Markdown
+        .render(&report)
+        .split('`')
+        .step_by(2)
+        .collect();
+    assert!(
+        !outside_code.contains("<script") && !Format::Junit.render(&report).contains("<script")
+    );
     let csv = Format::Csv.render(&report);
     assert!(
         ::csv::Reader::from_reader(csv.as_bytes())
             .into_records()
             .all(|row| row.unwrap().iter().all(|cell| !cell.starts_with('=')))
     );
-    assert_eq!(json::read("", &Format::Json.render(&report)).unwrap().nodes[0].name, HOSTILE);
+    assert_eq!(
+        json::read("", &Format::Json.render(&report)).unwrap().nodes[0].name,
+        HOSTILE
+    );
 }
 
 #[test]
 fn a_bad_report_is_refused_with_its_line_cause_and_remedy() {
     for (text, message) in [
-        ("{\n\"schema\": 2, \"nodes\": {}}", "r.json:2: schema 2 is newer"),
+        (
+            "{\n\"schema\": 2, \"nodes\": {}}",
+            "r.json:2: schema 2 is newer",
+        ),
         ("{\"nodes\": []}", "no goldiff report"),
-        ("{\"schema\": 1,\n\"nodes\": [", "r.json:2: EOF while parsing a list; it was cut short"),
+        (
+            "{\"schema\": 1,\n\"nodes\": [",
+            "r.json:2: EOF while parsing a list; it was cut short",
+        ),
         ("{\"schema\": 1, \"nodes\": []}\n{}", "tail -n 1"),
-        (r#"{"schema": 1, "nodes": [{"name": "a"}, {"name": "a"}]}"#, "twice"),
+        (
+            r#"{"schema": 1, "nodes": [{"name": "a"}, {"name": "a"}]}"#,
+            "twice",
+        ),
         (
             r#"{"schema": 1, "nodes": [{"name": "a", "facts": {"os.id": {"state": "presnt"}}}]}"#,
             "expected one of `present`",
         ),
-        (&format!("{{\"schema\": {}", "[".repeat(100_000)), "recursion limit"),
+        (
+            &format!("{{\"schema\": {}", "[".repeat(100_000)),
+            "recursion limit",
+        ),
     ] {
         let error = json::read("r.json", text).unwrap_err();
         assert!(error.contains(message), "{error}");
@@ -92,14 +138,25 @@ fn a_bad_report_is_refused_with_its_line_cause_and_remedy() {
 
 #[test]
 fn configcheck_prints_the_original_s_cells() {
-    let goldens = crate::testing::load(&[("q.json", include_str!("../../tests/lab/qualified_versions.json"))]).unwrap();
+    let goldens = crate::testing::load(&[(
+        "q.json",
+        include_str!("../../tests/lab/qualified_versions.json"),
+    )])
+    .unwrap();
     let mut snapshot = recording().of_type("test-8g");
     snapshot.nodes.truncate(4);
     let report = snapshot.judged_by(&crate::testing::criteria(goldens));
-    let table: serde_json::Value = serde_json::from_str(&configcheck::render(&report, Format::Json, true)).unwrap();
+    let table: serde_json::Value =
+        serde_json::from_str(&configcheck::render(&report, Format::Json, true)).unwrap();
     assert_eq!(table["cudaVersion"]["0"], "12.8 (No Diff!)");
     assert_eq!(table["cudaVersion"]["2"], "(Current) 12.4 -> (Golden) 12.8");
-    assert_eq!(table["ncclPluginVersion"]["3"], "(Current) ncclNetPlugin_v10 -> (Golden) ncclNetPlugin_v8");
+    assert_eq!(
+        table["ncclPluginVersion"]["3"],
+        "(Current) ncclNetPlugin_v10 -> (Golden) ncclNetPlugin_v8"
+    );
     assert_eq!(table["ncclVersion"]["3"], "Error Fetching Dependency");
-    assert_eq!(table["ncclConfigs"]["3"], "NCCL_PROTO: Simple -> Simple,LL128");
+    assert_eq!(
+        table["ncclConfigs"]["3"],
+        "NCCL_PROTO: Simple -> Simple,LL128"
+    );
 }

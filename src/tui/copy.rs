@@ -18,14 +18,32 @@ pub struct Choices {
 pub fn choices(state: &State) -> Option<Choices> {
     let board = state.board.as_ref()?;
     let report = &board.report;
-    let named =
-        |names: &mut dyn Iterator<Item = &String>| names.filter_map(|name| report.node(name)).collect::<Vec<&Node>>();
+    let named = |names: &mut dyn Iterator<Item = &String>| {
+        names
+            .filter_map(|name| report.node(name))
+            .collect::<Vec<&Node>>()
+    };
     let topic = state.topic()?;
     let (nodes, finding): (Vec<&Node>, Option<&Finding>) = match &topic {
-        Topic::Finding(id) => (named(&mut state.finding(id)?.nodes.iter()), state.finding(id)),
+        Topic::Finding(id) => (
+            named(&mut state.finding(id)?.nodes.iter()),
+            state.finding(id),
+        ),
         Topic::Job(id) => {
-            let nodes = named(&mut state.job(id)?.members.iter().filter_map(|member| member.node.as_ref()));
-            (nodes, report.findings.iter().find(|finding| finding.job.as_ref() == Some(id)))
+            let nodes = named(
+                &mut state
+                    .job(id)?
+                    .members
+                    .iter()
+                    .filter_map(|member| member.node.as_ref()),
+            );
+            (
+                nodes,
+                report
+                    .findings
+                    .iter()
+                    .find(|finding| finding.job.as_ref() == Some(id)),
+            )
         }
         Topic::Node(name) | Topic::Diff(name, _) => {
             let nodes = match state
@@ -35,7 +53,11 @@ pub fn choices(state: &State) -> Option<Choices> {
                 .filter(|_| state.pages.is_empty() && state.tab == Tab::Fleet)
             {
                 Some(_) if !state.marked.is_empty() => named(&mut state.marked.iter()),
-                Some(row) => row.nodes.iter().map(|index| &report.nodes[*index]).collect(),
+                Some(row) => row
+                    .nodes
+                    .iter()
+                    .map(|index| &report.nodes[*index])
+                    .collect(),
                 None => vec![report.node(name)?],
             };
             (nodes, board.findings_on(name).next())
@@ -52,29 +74,68 @@ pub fn choices(state: &State) -> Option<Choices> {
             .collect()
     };
     let (in_kubernetes, in_slurm) = (run_by("kubernetes"), run_by("slurm"));
-    let cordon = shell_line(report.cluster.kubectl(&[&["cordon"], &in_kubernetes[..]].concat()));
+    let cordon = shell_line(
+        report
+            .cluster
+            .kubectl(&[&["cordon"], &in_kubernetes[..]].concat()),
+    );
     let reason = format!("goldiff: {}", finding.map_or("drift", Finding::subject));
     let drain = format!(
         "scontrol update NodeName={} State=DRAIN Reason={}",
         shell_word(&nodeset::fold(&in_slurm)),
         shell_word(&reason)
     );
-    let lines = |text: &str| text.split('\n').map(printable).collect::<Vec<_>>().join("\n");
+    let lines = |text: &str| {
+        text.split('\n')
+            .map(printable)
+            .collect::<Vec<_>>()
+            .join("\n")
+    };
     let set = nodeset::fold(nodes.iter().map(|node| &node.name));
     let is_plain = nodes.iter().all(|node| nodeset::is_host_name(&node.name));
     let items = [
-        (!nodes.is_empty()).then(|| ("nodes", if is_plain { set.clone() } else { shell_word(&set) })),
+        (!nodes.is_empty()).then(|| {
+            (
+                "nodes",
+                if is_plain {
+                    set.clone()
+                } else {
+                    shell_word(&set)
+                },
+            )
+        }),
         (!in_kubernetes.is_empty()).then_some(("cordon", cordon)),
         (!in_slurm.is_empty()).then_some(("drain", drain)),
         finding.map(|finding| ("check", printable(&finding.verify).into_owned())),
         // A fix with a manifest has it from its second line on.
         finding.and_then(|finding| {
-            Some(("YAML", lines(finding.fix.split_once('\n').filter(|_| finding.nodes.is_empty())?.1)))
+            Some((
+                "YAML",
+                lines(
+                    finding
+                        .fix
+                        .split_once('\n')
+                        .filter(|_| finding.nodes.is_empty())?
+                        .1,
+                ),
+            ))
         }),
-        finding.map(|finding| ("text", printable(format!("{set} {}", finding.message).trim()).into_owned())),
+        finding.map(|finding| {
+            (
+                "text",
+                printable(format!("{set} {}", finding.message).trim()).into_owned(),
+            )
+        }),
     ];
-    let jobs: BTreeSet<&String> =
-        nodes.iter().flat_map(|node| &node.workloads).filter_map(|workload| workload.job.as_ref()).collect();
+    let jobs: BTreeSet<&String> = nodes
+        .iter()
+        .flat_map(|node| &node.workloads)
+        .filter_map(|workload| workload.job.as_ref())
+        .collect();
     let items: Vec<_> = items.into_iter().flatten().collect();
-    (!items.is_empty()).then(|| Choices { items, chosen: 0, jobs: jobs.into_iter().cloned().collect() })
+    (!items.is_empty()).then(|| Choices {
+        items,
+        chosen: 0,
+        jobs: jobs.into_iter().cloned().collect(),
+    })
 }

@@ -18,10 +18,22 @@ pub struct Filter(Vec<Term>);
 impl Filter {
     pub fn parse(query: &str) -> Self {
         let term = |word: &str| {
-            let (text, is_inverted) = word.strip_prefix('!').map_or((word, false), |rest| (rest, true));
-            let names =
-                text.contains(['[', ',']).then(|| nodeset::expand(text).ok()).flatten().into_iter().flatten().collect();
-            (!text.is_empty()).then(|| Term { text: text.into(), is_inverted, names, verdicts: HashMap::new() })
+            let (text, is_inverted) = word
+                .strip_prefix('!')
+                .map_or((word, false), |rest| (rest, true));
+            let names = text
+                .contains(['[', ','])
+                .then(|| nodeset::expand(text).ok())
+                .flatten()
+                .into_iter()
+                .flatten()
+                .collect();
+            (!text.is_empty()).then(|| Term {
+                text: text.into(),
+                is_inverted,
+                names,
+                verdicts: HashMap::new(),
+            })
         };
         Self(query.split_whitespace().filter_map(term).collect())
     }
@@ -32,13 +44,18 @@ impl Filter {
 
     pub fn admits<'a>(&self, texts: impl IntoIterator<Item = &'a str, IntoIter: Clone>) -> bool {
         let texts = texts.into_iter();
-        self.0.iter().all(|term| texts.clone().any(|text| term.is_in(text)) != term.is_inverted)
+        self.0
+            .iter()
+            .all(|term| texts.clone().any(|text| term.is_in(text)) != term.is_inverted)
     }
 
     pub fn admits_node(&mut self, node: &Node) -> bool {
         self.0.iter_mut().all(|term| {
-            let of_workloads =
-                node.workloads.iter().flat_map(|workload| [Some(&workload.name), workload.job.as_ref()]).flatten();
+            let of_workloads = node
+                .workloads
+                .iter()
+                .flat_map(|workload| [Some(&workload.name), workload.job.as_ref()])
+                .flatten();
             let mut names = [node.name.as_str(), node.type_name(), node.status.name()]
                 .into_iter()
                 .chain(of_workloads.map(String::as_str));
@@ -58,7 +75,10 @@ impl Term {
 
     /// A word matches a present fact's key or its value, and `key=value` both.
     fn is_among(&mut self, facts: &Facts) -> bool {
-        let (word, pair) = (&self.text, self.text.split_once('=').filter(|(key, _)| !key.is_empty()));
+        let (word, pair) = (
+            &self.text,
+            self.text.split_once('=').filter(|(key, _)| !key.is_empty()),
+        );
         *self.verdicts.entry(facts.identity()).or_insert_with(|| {
             // These list what is not in use.
             let mut in_use = facts.iter().filter(|(key, _)| {
@@ -79,7 +99,11 @@ impl Term {
 }
 
 fn contains(text: &str, part: &str) -> bool {
-    part.is_empty() || text.as_bytes().windows(part.len()).any(|window| window.eq_ignore_ascii_case(part.as_bytes()))
+    part.is_empty()
+        || text
+            .as_bytes()
+            .windows(part.len())
+            .any(|window| window.eq_ignore_ascii_case(part.as_bytes()))
 }
 
 #[cfg(test)]

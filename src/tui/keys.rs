@@ -45,8 +45,18 @@ pub struct Binding {
     pub help: &'static str,
 }
 
-const fn bind(action: Action, keys: &'static [&'static str], hint: &'static str, help: &'static str) -> Binding {
-    Binding { action, keys, hint, help }
+const fn bind(
+    action: Action,
+    keys: &'static [&'static str],
+    hint: &'static str,
+    help: &'static str,
+) -> Binding {
+    Binding {
+        action,
+        keys,
+        hint,
+        help,
+    }
 }
 
 /// Plain `r` drains a node in k9s, so it stays unbound.
@@ -99,7 +109,9 @@ pub fn bindings() -> impl Iterator<Item = &'static Binding> {
 
 pub fn action(key: KeyEvent) -> Option<Action> {
     let name = name(key)?;
-    bindings().find(|binding| binding.keys.contains(&name.as_str())).map(|binding| binding.action)
+    bindings()
+        .find(|binding| binding.keys.contains(&name.as_str()))
+        .map(|binding| binding.action)
 }
 
 pub const NAMED: &[(&str, KeyCode)] = &[
@@ -119,7 +131,14 @@ pub const NAMED: &[(&str, KeyCode)] = &[
 ];
 
 fn name(key: KeyEvent) -> Option<String> {
-    let named = NAMED.iter().find(|(_, code)| *code == key.code).map(|(name, _)| (*name).to_owned());
+    let named = NAMED
+        .iter()
+        .find(|(_, code)| *code == key.code)
+        .map(|(name, _)| (*name).to_owned());
     let name = named.or_else(|| Some(key.code.as_char()?.to_string()))?;
-    Some(if key.modifiers.contains(KeyModifiers::CONTROL) { format!("ctrl-{name}") } else { name })
+    Some(if key.modifiers.contains(KeyModifiers::CONTROL) {
+        format!("ctrl-{name}")
+    } else {
+        name
+    })
 }

@@ -49,15 +49,25 @@ pub async fn run(audit: Handle, options: Options) -> Result<Option<Arc<Report>>,
         Err(error) => Err(error),
     };
     let last = audit.finish().await;
-    outcome.map_err(|error| format!("cannot use the terminal: {error}; pass --once for a report instead"))?;
+    outcome.map_err(|error| {
+        format!("cannot use the terminal: {error}; pass --once for a report instead")
+    })?;
     last.fatal.map_or(Ok(last.report), Err)
 }
 
-async fn serve(mut screen: Screen, audit: &Handle, options: Options, signals: &mut Signals) -> std::io::Result<()> {
+async fn serve(
+    mut screen: Screen,
+    audit: &Handle,
+    options: Options,
+    signals: &mut Signals,
+) -> std::io::Result<()> {
     let (events, mut inbox) = mpsc::channel(1);
     let preparing = tokio::spawn(prepare(audit.updates.clone(), events.clone()));
     let mut state = State::new(options, terminal::speaks_unicode(), Timestamp::now());
-    let (mut input, mut clock) = (EventStream::new(), tokio::time::interval(Duration::from_secs(1)));
+    let (mut input, mut clock) = (
+        EventStream::new(),
+        tokio::time::interval(Duration::from_secs(1)),
+    );
     let mut on_screen = Vec::new();
     'serving: loop {
         if std::mem::take(&mut state.needs_drawing) {
@@ -78,7 +88,10 @@ async fn serve(mut screen: Screen, audit: &Handle, options: Options, signals: &m
             _ = clock.tick() => Event::Tick(Timestamp::now()),
         };
         // Freeing a large report takes longer than a frame, so its last holder is another thread.
-        let outgoing = state.board.clone().filter(|_| matches!(event, Event::Audit(..)));
+        let outgoing = state
+            .board
+            .clone()
+            .filter(|_| matches!(event, Event::Audit(..)));
         let effect = update(&mut state, event);
         if let Some(board) = outgoing {
             tokio::task::spawn_blocking(move || drop(board));
@@ -90,7 +103,8 @@ async fn serve(mut screen: Screen, audit: &Handle, options: Options, signals: &m
             Some(Effect::Copy(text)) => screen.copy(&text)?,
             Some(Effect::Save(report)) => tell(
                 &events,
-                tokio::task::spawn_blocking(move || save(&report)).map(|saved| Event::Said(saved.unwrap_or_default())),
+                tokio::task::spawn_blocking(move || save(&report))
+                    .map(|saved| Event::Said(saved.unwrap_or_default())),
             ),
             Some(Effect::FindSsh(node)) => {
                 let (answer, words) = oneshot::channel();
@@ -98,7 +112,9 @@ async fn serve(mut screen: Screen, audit: &Handle, options: Options, signals: &m
                 tell(
                     &events,
                     words.map(|words| {
-                        words.unwrap_or_else(|_| Err("the node has gone".into())).map_or_else(Event::Said, Event::Shell)
+                        words
+                            .unwrap_or_else(|_| Err("the node has gone".into()))
+                            .map_or_else(Event::Said, Event::Shell)
                     }),
                 );
             }
@@ -128,18 +144,24 @@ async fn prepare(mut updates: watch::Receiver<Update>, events: mpsc::Sender<Even
     let mut board: Option<Arc<Board>> = None;
     loop {
         let update = updates.borrow_and_update().clone();
-        if let Some(report) = update
-            .report
-            .clone()
-            .filter(|report| board.as_ref().is_none_or(|board| !Arc::ptr_eq(&board.report, report)))
-        {
+        if let Some(report) = update.report.clone().filter(|report| {
+            board
+                .as_ref()
+                .is_none_or(|board| !Arc::ptr_eq(&board.report, report))
+        }) {
             let earlier = board.take();
-            board =
-                tokio::task::spawn_blocking(move || Arc::new(Board::new(report, earlier.as_deref(), Timestamp::now())))
-                    .await
-                    .ok();
+            board = tokio::task::spawn_blocking(move || {
+                Arc::new(Board::new(report, earlier.as_deref(), Timestamp::now()))
+            })
+            .await
+            .ok();
         }
-        if events.send(Event::Audit(update, board.clone())).await.is_err() || updates.changed().await.is_err() {
+        if events
+            .send(Event::Audit(update, board.clone()))
+            .await
+            .is_err()
+            || updates.changed().await.is_err()
+        {
             return;
         }
     }
@@ -147,8 +169,11 @@ async fn prepare(mut updates: watch::Receiver<Update>, events: mpsc::Sender<Even
 
 fn save(report: &Report) -> String {
     let stem = format!("goldiff-{}", Timestamp::now().strftime("%Y%m%d-%H%M%S"));
-    let saved = ["md", "json"]
-        .into_iter()
-        .try_for_each(|extension| OutFile::new(format!("{stem}.{extension}").into())?.write(report));
-    saved.map_or_else(|error| error, |()| format!("saved {stem}.md and {stem}.json"))
+    let saved = ["md", "json"].into_iter().try_for_each(|extension| {
+        OutFile::new(format!("{stem}.{extension}").into())?.write(report)
+    });
+    saved.map_or_else(
+        |error| error,
+        |()| format!("saved {stem}.md and {stem}.json"),
+    )
 }

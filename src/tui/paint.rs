@@ -124,13 +124,22 @@ const ASCII: &[(&str, &str)] = &[
 /// Views draw in Unicode and colour. This takes a finished frame down to what the terminal has.
 pub fn adapt(buffer: &mut Buffer, has_color: bool, has_unicode: bool) {
     let mut covered = false;
-    for cell in buffer.content.iter_mut().filter(|_| !has_color || !has_unicode) {
+    for cell in buffer
+        .content
+        .iter_mut()
+        .filter(|_| !has_color || !has_unicode)
+    {
         if !has_color {
             cell.fg = Color::Reset;
         }
         if !has_unicode && (std::mem::take(&mut covered) || !cell.symbol().is_ascii()) {
             covered = cell.symbol().width() > 1;
-            cell.set_symbol(ASCII.iter().find(|(glyph, _)| *glyph == cell.symbol()).map_or("?", |(_, plain)| plain));
+            cell.set_symbol(
+                ASCII
+                    .iter()
+                    .find(|(glyph, _)| *glyph == cell.symbol())
+                    .map_or("?", |(_, plain)| plain),
+            );
         }
     }
 }

@@ -98,7 +98,10 @@ impl State {
             has_unicode,
             now,
             needs_drawing: true,
-            audit: Update { is_listing: true, ..Update::default() },
+            audit: Update {
+                is_listing: true,
+                ..Update::default()
+            },
             ..Self::default()
         }
     }
@@ -120,10 +123,27 @@ impl State {
     pub fn topic_at(&self, tab: Tab, index: usize) -> Option<Topic> {
         let board = self.board.as_ref()?;
         Some(match tab {
-            Tab::Fleet => Topic::Node(board.report.nodes[self.lists.fleet.get(index)?.nodes[0]].name.clone()),
-            Tab::Findings => Topic::Finding(board.report.findings[*self.lists.findings.get(index)?].id.clone()),
-            Tab::Jobs => Topic::Job(board.report.jobs[board.jobs[*self.lists.jobs.get(index)?].0].id.clone()),
-            Tab::Changes => Topic::Node(board.changes[*self.lists.changes.get(index)?].nodes.first()?.clone()),
+            Tab::Fleet => Topic::Node(
+                board.report.nodes[self.lists.fleet.get(index)?.nodes[0]]
+                    .name
+                    .clone(),
+            ),
+            Tab::Findings => Topic::Finding(
+                board.report.findings[*self.lists.findings.get(index)?]
+                    .id
+                    .clone(),
+            ),
+            Tab::Jobs => Topic::Job(
+                board.report.jobs[board.jobs[*self.lists.jobs.get(index)?].0]
+                    .id
+                    .clone(),
+            ),
+            Tab::Changes => Topic::Node(
+                board.changes[*self.lists.changes.get(index)?]
+                    .nodes
+                    .first()?
+                    .clone(),
+            ),
         })
     }
 
@@ -136,7 +156,12 @@ impl State {
     }
 
     pub fn finding(&self, id: &str) -> Option<&Finding> {
-        self.board.as_ref()?.report.findings.iter().find(|finding| finding.id == id)
+        self.board
+            .as_ref()?
+            .report
+            .findings
+            .iter()
+            .find(|finding| finding.id == id)
     }
 
     pub fn job(&self, id: &str) -> Option<&Job> {
@@ -150,7 +175,11 @@ impl State {
             Topic::Node(name) | Topic::Diff(name, _) => report.node(&name),
             Topic::Finding(id) => report.node(self.finding(&id)?.nodes.first()?),
             Topic::Job(id) => {
-                let nodes = self.job(&id)?.members.iter().filter_map(|member| report.node(member.node.as_ref()?));
+                let nodes = self
+                    .job(&id)?
+                    .members
+                    .iter()
+                    .filter_map(|member| report.node(member.node.as_ref()?));
                 nodes.rev().max_by_key(|node| {
                     node.workloads
                         .iter()
@@ -170,29 +199,44 @@ impl State {
             Topic::Finding(id) => self.finding(&id)?.job.clone(),
             _ => None,
         };
-        let of_job = node.workloads.iter().find(|workload| job.is_some() && workload.job == job);
-        of_job.or_else(|| worst_first(node).get(self.pages.last().map_or(0, |page| page.workload)).copied())
+        let of_job = node
+            .workloads
+            .iter()
+            .find(|workload| job.is_some() && workload.job == job);
+        of_job.or_else(|| {
+            worst_first(node)
+                .get(self.pages.last().map_or(0, |page| page.workload))
+                .copied()
+        })
     }
 
     /// Makes the rows anew, and keeps each selection on what it was on.
     pub fn relist(&mut self) {
-        let Some(board) = self.board.clone() else { return };
+        let Some(board) = self.board.clone() else {
+            return;
+        };
         self.lists = Lists::of(&board, &self.narrowing, self.now);
         for tab in TABS {
-            let found = self.cursors[tab as usize].anchor.as_ref().and_then(|anchor| match tab {
-                Tab::Fleet => self
-                    .lists
-                    .fleet
-                    .iter()
-                    .position(|row| row.nodes.iter().any(|index| board.report.nodes[*index].name == *anchor)),
-                Tab::Findings => {
-                    self.lists.findings.iter().position(|index| board.report.findings[*index].id == *anchor)
-                }
-                Tab::Jobs => {
-                    self.lists.jobs.iter().position(|index| board.report.jobs[board.jobs[*index].0].id == *anchor)
-                }
-                Tab::Changes => None,
-            });
+            let found =
+                self.cursors[tab as usize]
+                    .anchor
+                    .as_ref()
+                    .and_then(|anchor| match tab {
+                        Tab::Fleet => self.lists.fleet.iter().position(|row| {
+                            row.nodes
+                                .iter()
+                                .any(|index| board.report.nodes[*index].name == *anchor)
+                        }),
+                        Tab::Findings => self
+                            .lists
+                            .findings
+                            .iter()
+                            .position(|index| board.report.findings[*index].id == *anchor),
+                        Tab::Jobs => self.lists.jobs.iter().position(|index| {
+                            board.report.jobs[board.jobs[*index].0].id == *anchor
+                        }),
+                        Tab::Changes => None,
+                    });
             let last = self.length(tab).saturating_sub(1);
             let cursor = &mut self.cursors[tab as usize];
             cursor.index = found.unwrap_or(cursor.index).min(last);
@@ -201,10 +245,12 @@ impl State {
 
     pub fn select(&mut self, index: usize) {
         let index = index.min(self.length(self.tab).saturating_sub(1));
-        let anchor = self.topic_at(self.tab, index).and_then(|topic| match topic {
-            Topic::Node(id) | Topic::Finding(id) | Topic::Job(id) => Some(id),
-            _ => None,
-        });
+        let anchor = self
+            .topic_at(self.tab, index)
+            .and_then(|topic| match topic {
+                Topic::Node(id) | Topic::Finding(id) | Topic::Job(id) => Some(id),
+                _ => None,
+            });
         (self.cursor().index, self.cursor().anchor) = (index, anchor);
     }
 
@@ -212,7 +258,13 @@ impl State {
         // Coming back must find the row that was left, however the rows have moved.
         self.select(self.cursors[self.tab as usize].index);
         if self.pages.last().is_none_or(|page| page.topic != topic) {
-            self.pages.push(Page { topic, scroll: 0, filter: String::new(), workload: 0, sections: Vec::new() });
+            self.pages.push(Page {
+                topic,
+                scroll: 0,
+                filter: String::new(),
+                workload: 0,
+                sections: Vec::new(),
+            });
         }
     }
 
@@ -222,7 +274,9 @@ impl State {
 
     /// The filter of whatever is on top.
     pub fn filter(&mut self) -> &mut String {
-        self.pages.last_mut().map_or(&mut self.narrowing.filter, |page| &mut page.filter)
+        self.pages
+            .last_mut()
+            .map_or(&mut self.narrowing.filter, |page| &mut page.filter)
     }
 }
 

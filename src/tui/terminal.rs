@@ -4,7 +4,9 @@ use std::io::{self, BufWriter, Stdout};
 use std::mem::ManuallyDrop;
 
 use crossterm::clipboard::CopyToClipboard;
-use crossterm::event::{DisableBracketedPaste, DisableMouseCapture, EnableBracketedPaste, EnableMouseCapture};
+use crossterm::event::{
+    DisableBracketedPaste, DisableMouseCapture, EnableBracketedPaste, EnableMouseCapture,
+};
 use crossterm::terminal::{
     Clear, ClearType, EnterAlternateScreen, LeaveAlternateScreen, disable_raw_mode, enable_raw_mode,
 };
@@ -26,11 +28,23 @@ pub fn speaks_unicode() -> bool {
 
 fn enter() -> io::Result<()> {
     enable_raw_mode()?;
-    execute!(io::stdout(), EnterAlternateScreen, Clear(ClearType::All), EnableMouseCapture, EnableBracketedPaste)
+    execute!(
+        io::stdout(),
+        EnterAlternateScreen,
+        Clear(ClearType::All),
+        EnableMouseCapture,
+        EnableBracketedPaste
+    )
 }
 
 fn leave() {
-    let _ = execute!(io::stdout(), DisableBracketedPaste, DisableMouseCapture, LeaveAlternateScreen, cursor::Show);
+    let _ = execute!(
+        io::stdout(),
+        DisableBracketedPaste,
+        DisableMouseCapture,
+        LeaveAlternateScreen,
+        cursor::Show
+    );
     let _ = disable_raw_mode();
 }
 
@@ -45,10 +59,9 @@ impl Screen {
             std::process::exit(101);
         }));
         let screen = Self {
-            terminal: ManuallyDrop::new(Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(
-                64 << 10,
-                io::stdout(),
-            )))?),
+            terminal: ManuallyDrop::new(Terminal::new(CrosstermBackend::new(
+                BufWriter::with_capacity(64 << 10, io::stdout()),
+            ))?),
         };
         enter().map(|()| screen)
     }
@@ -59,20 +72,31 @@ impl Screen {
 
     /// Through OSC 52, which reaches the user's own clipboard across SSH.
     pub fn copy(&mut self, text: &str) -> io::Result<()> {
-        execute!(self.terminal.backend_mut(), CopyToClipboard::to_clipboard_from(text))
+        execute!(
+            self.terminal.backend_mut(),
+            CopyToClipboard::to_clipboard_from(text)
+        )
     }
 
     /// Lets a program have the terminal, and says how it ended.
     pub async fn lend(&mut self, words: &[String]) -> io::Result<String> {
-        let Some((program, arguments)) = words.split_first() else { return Ok(String::new()) };
+        let Some((program, arguments)) = words.split_first() else {
+            return Ok(String::new());
+        };
         leave();
-        let status = tokio::process::Command::new(program).args(arguments).kill_on_drop(true).status().await;
+        let status = tokio::process::Command::new(program)
+            .args(arguments)
+            .kill_on_drop(true)
+            .status()
+            .await;
         enter()?;
         // Forgets the last frame, so that the next is drawn whole.
         self.terminal.swap_buffers();
         Ok(match status {
             Ok(status) if status.success() => "back from the shell".into(),
-            Ok(status) => format!("{program} ended with {status}; what it printed is on the screen behind goldiff"),
+            Ok(status) => format!(
+                "{program} ended with {status}; what it printed is on the screen behind goldiff"
+            ),
             Err(error) => format!("cannot start {program}: {error}"),
         })
     }

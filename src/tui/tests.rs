@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use crossterm::event::{Event as Input, KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
+use crossterm::event::{
+    Event as Input, KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEvent, MouseEventKind,
+};
 use jiff::SignedDuration;
 use proptest::prelude::*;
 use ratatui::Terminal;
@@ -22,15 +24,30 @@ struct Screen {
 
 /// The recording, with one time and one set of names whenever it was made.
 fn lab() -> Snapshot {
-    let mut lab = crate::report::json::read("", include_str!("../../tests/format-1/report.json")).unwrap();
-    lab.nodes.iter_mut().for_each(|node| node.read_at = node.read_at.and(Some(lab.taken_at)));
+    let mut lab =
+        crate::report::json::read("", include_str!("../../tests/format-1/report.json")).unwrap();
+    lab.nodes
+        .iter_mut()
+        .for_each(|node| node.read_at = node.read_at.and(Some(lab.taken_at)));
     lab
 }
 
 impl Screen {
     fn new(width: u16, height: u16) -> Self {
-        let state = State::new(Options { has_color: true, is_replay: false }, true, lab().taken_at);
-        Self { state, terminal: Terminal::new(TestBackend::new(width, height)).unwrap(), copied: None, has_quit: false }
+        let state = State::new(
+            Options {
+                has_color: true,
+                is_replay: false,
+            },
+            true,
+            lab().taken_at,
+        );
+        Self {
+            state,
+            terminal: Terminal::new(TestBackend::new(width, height)).unwrap(),
+            copied: None,
+            has_quit: false,
+        }
     }
 
     fn of_lab(width: u16, height: u16) -> Self {
@@ -40,14 +57,23 @@ impl Screen {
     }
 
     fn show(&mut self, snapshot: Snapshot) {
-        let mut report = snapshot
-            .judged_by(&criteria(load(&[("golden.toml", include_str!("../../tests/format-1/golden.toml"))]).unwrap()));
+        let mut report = snapshot.judged_by(&criteria(
+            load(&[(
+                "golden.toml",
+                include_str!("../../tests/format-1/golden.toml"),
+            )])
+            .unwrap(),
+        ));
         report
             .goldens
             .iter_mut()
             .filter(|used| used.source != "shipped")
             .for_each(|used| used.source = "golden.toml".into());
-        let board = Board::new(Arc::new(report), self.state.board.as_deref(), self.state.now);
+        let board = Board::new(
+            Arc::new(report),
+            self.state.board.as_deref(),
+            self.state.now,
+        );
         self.send(Event::Audit(Update::default(), Some(Arc::new(board))));
     }
 
@@ -58,35 +84,58 @@ impl Screen {
             _ => {}
         }
         if std::mem::take(&mut self.state.needs_drawing) {
-            self.terminal.draw(|frame| views::draw(frame, &mut self.state)).unwrap();
+            self.terminal
+                .draw(|frame| views::draw(frame, &mut self.state))
+                .unwrap();
         }
     }
 
     /// Keys as the help page names them, with spaces between.
     fn press(&mut self, names: &str) -> String {
         for name in names.split_whitespace() {
-            let (name, modifiers) =
-                name.strip_prefix("ctrl-").map_or((name, KeyModifiers::NONE), |rest| (rest, KeyModifiers::CONTROL));
+            let (name, modifiers) = name
+                .strip_prefix("ctrl-")
+                .map_or((name, KeyModifiers::NONE), |rest| {
+                    (rest, KeyModifiers::CONTROL)
+                });
             let code = keys::NAMED
                 .iter()
                 .find(|(known, _)| *known == name)
-                .map_or_else(|| KeyCode::Char(name.chars().next().unwrap()), |(_, code)| *code);
+                .map_or_else(
+                    || KeyCode::Char(name.chars().next().unwrap()),
+                    |(_, code)| *code,
+                );
             self.send(Event::Input(Input::Key(KeyEvent::new(code, modifiers))));
         }
         let buffer = self.terminal.backend().buffer();
         let rows = buffer.content.chunks(usize::from(buffer.area.width).max(1));
-        rows.map(|row| row.iter().map(ratatui::buffer::Cell::symbol).collect::<String>().trim_end().to_owned())
-            .collect::<Vec<_>>()
-            .join("\n")
+        rows.map(|row| {
+            row.iter()
+                .map(ratatui::buffer::Cell::symbol)
+                .collect::<String>()
+                .trim_end()
+                .to_owned()
+        })
+        .collect::<Vec<_>>()
+        .join("\n")
     }
 
     fn mouse(&mut self, kind: MouseEventKind, column: u16, row: u16) {
-        self.send(Event::Input(Input::Mouse(MouseEvent { kind, column, row, modifiers: KeyModifiers::NONE })));
+        self.send(Event::Input(Input::Mouse(MouseEvent {
+            kind,
+            column,
+            row,
+            modifiers: KeyModifiers::NONE,
+        })));
     }
 
     /// The screen's words, without the line breaks that wrapping put between them.
     fn words_after(&mut self, keys: &str) -> String {
-        self.press(keys).split_whitespace().collect::<Vec<_>>().join(" ").replace("/ ", "/")
+        self.press(keys)
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ")
+            .replace("/ ", "/")
     }
 }
 
@@ -143,7 +192,10 @@ fn what_should_i_drain_and_whose_jobs_does_that_hit() {
     let mut screen = Screen::of_lab(80, 24);
     screen.press("2 c");
     assert_eq!(screen.copied.as_deref(), Some("mega-3"));
-    assert_shows(&screen.press("c"), &["Draining these nodes hits research/llama"]);
+    assert_shows(
+        &screen.press("c"),
+        &["Draining these nodes hits research/llama"],
+    );
     assert_eq!(screen.copied.as_deref(), Some("kubectl cordon mega-3"));
 }
 
@@ -151,7 +203,10 @@ fn what_should_i_drain_and_whose_jobs_does_that_hit() {
 fn why_is_this_job_pending_and_can_it_ever_fit() {
     assert_shows(
         &Screen::of_lab(80, 24).words_after("3 j j"),
-        &["can never fit: it asks for 16 GPUs; the largest node has 8", "Insufficient nvidia.com/gpu"],
+        &[
+            "can never fit: it asks for 16 GPUs; the largest node has 8",
+            "Insufficient nvidia.com/gpu",
+        ],
     );
 }
 
@@ -169,7 +224,10 @@ fn each_view_looks_as_it_did_at_both_sizes() {
         ("help", "?"),
         ("copy", "c"),
     ];
-    for ((name, keys), (width, height)) in views.into_iter().flat_map(|view| [(view, (80, 24)), (view, (200, 50))]) {
+    for ((name, keys), (width, height)) in views
+        .into_iter()
+        .flat_map(|view| [(view, (80, 24)), (view, (200, 50))])
+    {
         let mut screen = Screen::of_lab(width, height);
         if name == "changes" {
             screen.show(lab().host(1, &[("kernel.release", "6.6.1")]));
@@ -186,14 +244,20 @@ fn a_fact_that_differs_is_never_hidden_while_one_that_agrees_is_shown() {
         let screen = Screen::of_lab(width, 50).press("");
         let header = screen.lines().find(|line| line.contains("NODES")).unwrap();
         let shows = |name: &&str| header.split_whitespace().any(|word| word == *name);
-        let differing = ["OS", "DRIVER", "NCCL", "PLUGIN", "ENV", "H.NCCL", "H.PLUGIN"];
+        let differing = [
+            "OS", "DRIVER", "NCCL", "PLUGIN", "ENV", "H.NCCL", "H.PLUGIN",
+        ];
         assert!(
             differing.iter().all(shows)
-                || (!["WORKLOAD", "GPUS", "CUDA", "KERNEL"].iter().any(shows) && screen.contains("more ›")),
+                || (!["WORKLOAD", "GPUS", "CUDA", "KERNEL"].iter().any(shows)
+                    && screen.contains("more ›")),
             "{screen}"
         );
     }
-    assert_shows(&Screen::of_lab(50, 24).press("l l l l l l l"), &["H.PLUGIN", "‹"]);
+    assert_shows(
+        &Screen::of_lab(50, 24).press("l l l l l l l"),
+        &["H.PLUGIN", "‹"],
+    );
 }
 
 #[test]
@@ -208,13 +272,23 @@ fn the_filter_takes_nodes_jobs_facts_and_values_and_inverts() {
         let mut screen = Screen::of_lab(80, 24);
         screen.press(&format!("/ {typed} enter"));
         assert_eq!(
-            screen.state.lists.fleet.iter().map(|row| row.label.as_str()).collect::<Vec<_>>().join(" "),
+            screen
+                .state
+                .lists
+                .fleet
+                .iter()
+                .map(|row| row.label.as_str())
+                .collect::<Vec<_>>()
+                .join(" "),
             rows,
             "{typed}"
         );
         assert_shows(&screen.press("esc"), &["mega-[0-1]"]);
     }
-    assert_shows(&Screen::of_lab(80, 24).press("/ z z z"), &["Nothing here matches /zzz", "esc clears"]);
+    assert_shows(
+        &Screen::of_lab(80, 24).press("/ z z z"),
+        &["Nothing here matches /zzz", "esc clears"],
+    );
 }
 
 #[test]
@@ -241,15 +315,26 @@ fn rows_unfold_sort_and_narrow_to_faults() {
 fn a_change_shows_its_old_value_for_a_while_and_the_selection_stays_on_its_node() {
     let mut screen = Screen::of_lab(120, 40);
     screen.press("j");
-    screen.show(
-        lab().host(
-            1,
-            &[("os.build", "1.1"), ("driver.version", "535.1"), ("driver.library", "535.1"), ("gpu.count", "7")],
-        ),
-    );
+    screen.show(lab().host(
+        1,
+        &[
+            ("os.build", "1.1"),
+            ("driver.version", "535.1"),
+            ("driver.library", "535.1"),
+            ("gpu.count", "7"),
+        ],
+    ));
     assert_shows(&screen.press(""), &["570.124.06→535.1"]);
-    assert_eq!((screen.state.cursor().index, screen.state.node().unwrap().name.as_str()), (2, "mega-2"));
-    screen.send(Event::Tick(screen.state.now + SignedDuration::from_secs(31)));
+    assert_eq!(
+        (
+            screen.state.cursor().index,
+            screen.state.node().unwrap().name.as_str()
+        ),
+        (2, "mega-2")
+    );
+    screen.send(Event::Tick(
+        screen.state.now + SignedDuration::from_secs(31),
+    ));
     assert!(!screen.press("").contains('→'));
     assert_shows(&screen.press("4"), &["mega-1  driver 570.124.06 → 535.1"]);
 }
@@ -267,14 +352,21 @@ fn a_failed_re_read_keeps_the_old_value_with_its_age_and_counts_as_unknown() {
     screen.show(later);
     assert_shows(
         &screen.words_after(""),
-        &["1 ok 5 drift 2 unknown", "? mega-0 llama ?18613.164.38 ?570.124.06", "2m old"],
+        &[
+            "1 ok 5 drift 2 unknown",
+            "? mega-0 llama ?18613.164.38 ?570.124.06",
+            "2m old",
+        ],
     );
 }
 
 #[test]
 fn an_idle_screen_is_not_drawn_again() {
     let mut screen = Screen::of_lab(80, 24);
-    update(&mut screen.state, Event::Tick(lab().taken_at + SignedDuration::from_secs(1)));
+    update(
+        &mut screen.state,
+        Event::Tick(lab().taken_at + SignedDuration::from_secs(1)),
+    );
     assert!(!screen.state.needs_drawing);
 }
 
@@ -282,14 +374,26 @@ fn an_idle_screen_is_not_drawn_again() {
 fn waits_and_what_is_degraded_are_said() {
     let mut screen = Screen::new(80, 24);
     assert_shows(&screen.press("j"), &["Listing the cluster", "q quits"]);
-    screen.show(Snapshot { degraded: vec!["watch down (pods)".into()], ..lab() });
+    screen.show(Snapshot {
+        degraded: vec!["watch down (pods)".into()],
+        ..lab()
+    });
     assert_shows(&screen.press("3"), &["! watch down (pods)"]);
 }
 
 #[test]
 fn the_mouse_switches_views_selects_and_opens() {
-    let (mut screen, click) = (Screen::of_lab(80, 24), MouseEventKind::Down(MouseButton::Left));
-    let row = screen.press("").lines().position(|line| line.starts_with(" ✗ tpu-1 gemma")).unwrap().try_into().unwrap();
+    let (mut screen, click) = (
+        Screen::of_lab(80, 24),
+        MouseEventKind::Down(MouseButton::Left),
+    );
+    let row = screen
+        .press("")
+        .lines()
+        .position(|line| line.starts_with(" ✗ tpu-1 gemma"))
+        .unwrap()
+        .try_into()
+        .unwrap();
     screen.mouse(click, 5, row);
     screen.mouse(click, 5, row);
     assert_shows(&screen.press(""), &["─ tpu-1  ct5p-hightpu-4t"]);
@@ -311,18 +415,38 @@ fn without_unicode_or_colour_every_state_still_has_its_glyph() {
     let mut screen = Screen::new(80, 24);
     (screen.state.has_unicode, screen.state.options.has_color) = (false, false);
     screen.show(lab().host(2, &[("os.build", "日本")]));
-    assert_shows(&screen.press(""), &["x mega-3", "? mega-4", "+ mega-[0-1]", "x????"]);
-    assert!(["", "enter", "2 c", "3", "?"].iter().all(|keys| screen.press(keys).is_ascii()));
-    assert!(screen.terminal.backend().buffer().content.iter().all(|cell| cell.fg == Color::Reset));
+    assert_shows(
+        &screen.press(""),
+        &["x mega-3", "? mega-4", "+ mega-[0-1]", "x????"],
+    );
+    assert!(
+        ["", "enter", "2 c", "3", "?"]
+            .iter()
+            .all(|keys| screen.press(keys).is_ascii())
+    );
+    assert!(
+        screen
+            .terminal
+            .backend()
+            .buffer()
+            .content
+            .iter()
+            .all(|cell| cell.fg == Color::Reset)
+    );
 }
 
 fn odd_fleet() -> Snapshot {
     let hostile = "\x1b]52;c;x\x07\n日本語'$(x)".repeat(9);
-    let mut odd = fleet(40)
-        .host(1, &[("os.build", &hostile)])
-        .rank(2, &[("env.NCCL_PROTO", &hostile), ("nccl.version", &hostile)]);
-    (odd.nodes[1].name, odd.nodes[2].workloads[0].name, odd.jobs[0].name, odd.cluster.name) =
-        (hostile.clone(), hostile.clone(), hostile.clone(), hostile);
+    let mut odd = fleet(40).host(1, &[("os.build", &hostile)]).rank(
+        2,
+        &[("env.NCCL_PROTO", &hostile), ("nccl.version", &hostile)],
+    );
+    (
+        odd.nodes[1].name,
+        odd.nodes[2].workloads[0].name,
+        odd.jobs[0].name,
+        odd.cluster.name,
+    ) = (hostile.clone(), hostile.clone(), hostile.clone(), hostile);
     odd
 }
 
@@ -335,8 +459,11 @@ enum Step {
 }
 
 fn step() -> impl Strategy<Value = Step> {
-    let names: Vec<&str> =
-        keys::bindings().flat_map(|binding| binding.keys).copied().chain(["!", "日", "[", "backspace"]).collect();
+    let names: Vec<&str> = keys::bindings()
+        .flat_map(|binding| binding.keys)
+        .copied()
+        .chain(["!", "日", "[", "backspace"])
+        .collect();
     prop_oneof![
         12 => prop::sample::select(names).prop_map(Step::Key),
         2 => (0..130u16, 0..45u16).prop_map(|(width, height)| Step::Resize(width, height)),

@@ -43,7 +43,10 @@ fn tail(text: &str, room: usize) -> String {
     } else if room == 0 {
         String::new()
     } else {
-        format!("…{}", &text[text.len() - fitting(text.chars().rev(), room - 1)..])
+        format!(
+            "…{}",
+            &text[text.len() - fitting(text.chars().rev(), room - 1)..]
+        )
     }
 }
 
@@ -76,7 +79,10 @@ pub fn name(text: &str, room: usize) -> String {
         return text.into_owned();
     }
     let start = &text[..fitting(text.chars(), room / 3)];
-    format!("{start}{}", tail(&text[start.len()..], room.saturating_sub(start.width())))
+    format!(
+        "{start}{}",
+        tail(&text[start.len()..], room.saturating_sub(start.width()))
+    )
 }
 
 /// `value` with the part in which it differs from `other` underlined. That part is what stays when it is cut.
@@ -84,18 +90,32 @@ pub fn contrasted(value: &str, other: &str, room: usize, style: Style) -> Spans 
     let (value, other) = (printable(value), printable(other));
     let is_boundary = |c: char| !c.is_alphanumeric();
     let shared = |a: &mut dyn Iterator<Item = char>, b: &mut dyn Iterator<Item = char>| {
-        a.zip(b).take_while(|(a, b)| a == b).map(|(c, _)| c.len_utf8()).sum::<usize>()
+        a.zip(b)
+            .take_while(|(a, b)| a == b)
+            .map(|(c, _)| c.len_utf8())
+            .sum::<usize>()
     };
     // Whole words differ, not single digits.
-    let start = value[..shared(&mut value.chars(), &mut other.chars())].trim_end_matches(|c| !is_boundary(c)).len();
-    let same_end = shared(&mut value[start..].chars().rev(), &mut other[start..].chars().rev());
-    let end = value.len() - value[value.len() - same_end..].trim_start_matches(|c| !is_boundary(c)).len();
+    let start = value[..shared(&mut value.chars(), &mut other.chars())]
+        .trim_end_matches(|c| !is_boundary(c))
+        .len();
+    let same_end = shared(
+        &mut value[start..].chars().rev(),
+        &mut other[start..].chars().rev(),
+    );
+    let end = value.len()
+        - value[value.len() - same_end..]
+            .trim_start_matches(|c| !is_boundary(c))
+            .len();
     if value == other || other.is_empty() || start >= end || (start == 0 && end == value.len()) {
         return exactly(vec![Span::styled(name(&value, room), style)], room);
     }
     let (before, differing, after) = (&value[..start], &value[start..end], &value[end..]);
     let spare = room.saturating_sub(differing.width());
-    let for_before = before.width().min(spare - after.width().min(spare / 2)).max(usize::from(start > 0));
+    let for_before = before
+        .width()
+        .min(spare - after.width().min(spare / 2))
+        .max(usize::from(start > 0));
     let emphasis = style.add_modifier(Modifier::BOLD | Modifier::UNDERLINED);
     exactly(
         vec![
@@ -113,7 +133,8 @@ pub fn wrap(text: &str, room: usize) -> Vec<String> {
     for line in text.split('\n').map(printable) {
         let mut rest: &str = &line;
         loop {
-            let fits = fitting(rest.chars(), room).max(rest.chars().next().map_or(0, char::len_utf8));
+            let fits =
+                fitting(rest.chars(), room).max(rest.chars().next().map_or(0, char::len_utf8));
             if fits == rest.len() {
                 break lines.push(rest.to_owned());
             }
@@ -123,9 +144,18 @@ pub fn wrap(text: &str, room: usize) -> Vec<String> {
                 rest[..fits].rfind(' ').filter(|space| *space > 0)
             };
             // A path that is too long for any line breaks after a slash.
-            let is_worth_it =
-                |space: &usize| rest[space + 1..].split(' ').next().is_some_and(|word| word.width() <= room);
-            let slash = || rest[..fits].rfind('/').map(|slash| slash + 1).filter(|end| *end > fits / 2);
+            let is_worth_it = |space: &usize| {
+                rest[space + 1..]
+                    .split(' ')
+                    .next()
+                    .is_some_and(|word| word.width() <= room)
+            };
+            let slash = || {
+                rest[..fits]
+                    .rfind('/')
+                    .map(|slash| slash + 1)
+                    .filter(|end| *end > fits / 2)
+            };
             let end = space.filter(is_worth_it).or_else(slash).unwrap_or(fits);
             lines.push(rest[..end].to_owned());
             rest = rest[end..].strip_prefix(' ').unwrap_or(&rest[end..]);
@@ -135,22 +165,51 @@ pub fn wrap(text: &str, room: usize) -> Vec<String> {
 }
 
 /// `text` wrapped beside a label of fixed width.
-pub fn labelled(label: Spans, indent: usize, text: &str, style: Style, room: usize) -> Vec<Line<'static>> {
+pub fn labelled(
+    label: Spans,
+    indent: usize,
+    text: &str,
+    style: Style,
+    room: usize,
+) -> Vec<Line<'static>> {
     let mut label = Some(label);
     let line = |text: String| {
-        Line::from([exactly(label.take().unwrap_or_default(), indent), vec![Span::styled(text, style)]].concat())
+        Line::from(
+            [
+                exactly(label.take().unwrap_or_default(), indent),
+                vec![Span::styled(text, style)],
+            ]
+            .concat(),
+        )
     };
-    wrap(text, room.saturating_sub(indent + 1).max(1)).into_iter().map(line).collect()
+    wrap(text, room.saturating_sub(indent + 1).max(1))
+        .into_iter()
+        .map(line)
+        .collect()
 }
 
 /// `─ title  note ──────── right ─`
 pub fn rule(title: &str, note: &str, right: &str, room: usize) -> Line<'static> {
-    let right = if right.is_empty() { String::new() } else { format!(" {right} ─") };
+    let right = if right.is_empty() {
+        String::new()
+    } else {
+        format!(" {right} ─")
+    };
     let room_for_note = room.saturating_sub(width(title) + width(&right) + 6);
-    let note =
-        if note.is_empty() || room_for_note < 8 { " ".into() } else { format!("  {} ", name(note, room_for_note)) };
+    let note = if note.is_empty() || room_for_note < 8 {
+        " ".into()
+    } else {
+        format!("  {} ", name(note, room_for_note))
+    };
     let fill = "─".repeat(room.saturating_sub(2 + width(title) + width(&note) + width(&right)));
-    Line::from(exactly(vec![span("─ ", DIM), span(title, BOLD), span(note + &fill + &right, DIM)], room))
+    Line::from(exactly(
+        vec![
+            span("─ ", DIM),
+            span(title, BOLD),
+            span(note + &fill + &right, DIM),
+        ],
+        room,
+    ))
 }
 
 /// `4s`, `3m`, `2h`.
@@ -180,7 +239,8 @@ mod tests {
         );
         assert_eq!(Line::from(spans.clone()).to_string(), "…kages/old/lib/…");
         assert!(
-            spans.iter().any(|span| span.content == "old" && span.style.add_modifier.contains(Modifier::UNDERLINED))
+            spans.iter().any(|span| span.content == "old"
+                && span.style.add_modifier.contains(Modifier::UNDERLINED))
         );
     }
 

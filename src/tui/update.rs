@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use crossterm::event::{
-    Event as Input, KeyCode, KeyEvent, KeyEventKind, KeyModifiers, MouseButton, MouseEvent, MouseEventKind,
+    Event as Input, KeyCode, KeyEvent, KeyEventKind, KeyModifiers, MouseButton, MouseEvent,
+    MouseEventKind,
 };
 use jiff::{SignedDuration, Timestamp};
 
@@ -38,20 +39,34 @@ pub enum Effect {
 }
 
 pub fn update(state: &mut State, event: Event) -> Option<Effect> {
-    let is_noise =
-        matches!(&event, Event::Tick(_) | Event::Input(Input::Mouse(MouseEvent { kind: MouseEventKind::Moved, .. })));
+    let is_noise = matches!(
+        &event,
+        Event::Tick(_)
+            | Event::Input(Input::Mouse(MouseEvent {
+                kind: MouseEventKind::Moved,
+                ..
+            }))
+    );
     state.needs_drawing |= !is_noise;
     match event {
-        Event::Input(Input::Key(key)) if key.kind != KeyEventKind::Release => return on_key(state, key),
+        Event::Input(Input::Key(key)) if key.kind != KeyEventKind::Release => {
+            return on_key(state, key);
+        }
         Event::Input(Input::Mouse(mouse)) => return on_mouse(state, mouse),
         // Outside the filter, pasted text would be taken for keys.
         Event::Input(Input::Paste(text)) if state.is_typing => {
-            edit_filter(state, |filter| filter.extend(text.chars().filter(|c| !c.is_control())));
+            edit_filter(state, |filter| {
+                filter.extend(text.chars().filter(|c| !c.is_control()))
+            });
         }
         Event::Input(_) => {}
         Event::Audit(update, _) if update.fatal.is_some() => return Some(Effect::Quit),
         Event::Audit(update, board) => {
-            if let Some(notice) = update.notice.as_ref().filter(|_| state.audit.notice.is_none()) {
+            if let Some(notice) = update
+                .notice
+                .as_ref()
+                .filter(|_| state.audit.notice.is_none())
+            {
                 state.say(notice);
             }
             (state.audit, state.board) = (update, board);
@@ -68,29 +83,44 @@ pub fn update(state: &mut State, event: Event) -> Option<Effect> {
 fn on_tick(state: &mut State, now: Timestamp) {
     let (before, freshness) = (state.now, views::freshness(state));
     state.now = now;
-    let is_unmarked_now =
-        |at: Timestamp| before.duration_since(at) < MARKED_FOR && now.duration_since(at) >= MARKED_FOR;
-    if state.board.iter().flat_map(|board| &board.changes).any(|change| is_unmarked_now(change.at)) {
+    let is_unmarked_now = |at: Timestamp| {
+        before.duration_since(at) < MARKED_FOR && now.duration_since(at) >= MARKED_FOR
+    };
+    if state
+        .board
+        .iter()
+        .flat_map(|board| &board.changes)
+        .any(|change| is_unmarked_now(change.at))
+    {
         state.relist();
         state.needs_drawing = true;
     }
-    state.needs_drawing |= state.message.take_if(|(_, at)| now.duration_since(*at) > MESSAGE_SHOWN_FOR).is_some()
+    state.needs_drawing |= state
+        .message
+        .take_if(|(_, at)| now.duration_since(*at) > MESSAGE_SHOWN_FOR)
+        .is_some()
         || freshness != views::freshness(state);
 }
 
 fn on_key(state: &mut State, key: KeyEvent) -> Option<Effect> {
     // Lets a test see the terminal restored after a panic. Release builds do not have it.
     assert!(
-        !(cfg!(debug_assertions) && key.code == KeyCode::F(12) && std::env::var_os("GOLDIFF_PANIC_ON_F12").is_some()),
+        !(cfg!(debug_assertions)
+            && key.code == KeyCode::F(12)
+            && std::env::var_os("GOLDIFF_PANIC_ON_F12").is_some()),
         "asked to panic"
     );
     let action = keys::action(key);
     state.message = None;
     if state.is_typing && action != Some(Action::Quit) {
         match (key.code, key.modifiers.contains(KeyModifiers::CONTROL)) {
-            (KeyCode::Char('u' | 'w'), true) | (KeyCode::Esc, _) => edit_filter(state, String::clear),
+            (KeyCode::Char('u' | 'w'), true) | (KeyCode::Esc, _) => {
+                edit_filter(state, String::clear)
+            }
             (KeyCode::Backspace, _) | (KeyCode::Char('h'), true) => {
-                edit_filter(state, |filter| filter.truncate(filter.char_indices().last().map_or(0, |(last, _)| last)));
+                edit_filter(state, |filter| {
+                    filter.truncate(filter.char_indices().last().map_or(0, |(last, _)| last))
+                });
             }
             (KeyCode::Char(c), false) => edit_filter(state, |filter| filter.push(c)),
             (KeyCode::Up | KeyCode::Down, _) => return act(state, action?),
@@ -102,7 +132,9 @@ fn on_key(state: &mut State, key: KeyEvent) -> Option<Effect> {
     if let Some(mut choices) = state.copying.take() {
         let count = choices.items.len();
         match action {
-            Some(Action::Copy | Action::Down | Action::NextSection) => choices.chosen = (choices.chosen + 1) % count,
+            Some(Action::Copy | Action::Down | Action::NextSection) => {
+                choices.chosen = (choices.chosen + 1) % count
+            }
             Some(Action::Up) => choices.chosen = (choices.chosen + count - 1) % count,
             Some(Action::Open | Action::Back | Action::BackOrQuit) | None => return None,
             Some(other) => return act(state, other),
@@ -128,14 +160,20 @@ fn on_mouse(state: &mut State, mouse: MouseEvent) -> Option<Effect> {
         MouseEventKind::ScrollLeft => return act(state, Action::Left),
         MouseEventKind::ScrollRight => return act(state, Action::Right),
         MouseEventKind::Down(MouseButton::Left) if state.copying.take().is_none() => {
-            let (_, target) =
-                *state.clickable.iter().find(|(area, _)| area.contains((mouse.column, mouse.row).into()))?;
+            let (_, target) = *state
+                .clickable
+                .iter()
+                .find(|(area, _)| area.contains((mouse.column, mouse.row).into()))?;
             match target {
                 Clickable::Tab(tab) => return act(state, Action::Show(tab)),
-                Clickable::Row(index) if index == state.cursor().index => return act(state, Action::Open),
+                Clickable::Row(index) if index == state.cursor().index => {
+                    return act(state, Action::Open);
+                }
                 Clickable::Row(index) => state.select(index),
                 Clickable::Finding(index) => {
-                    state.open(Topic::Finding(state.board.as_ref()?.report.findings.get(index)?.id.clone()));
+                    state.open(Topic::Finding(
+                        state.board.as_ref()?.report.findings.get(index)?.id.clone(),
+                    ));
                 }
             }
         }
@@ -167,7 +205,9 @@ fn act(state: &mut State, action: Action) -> Option<Effect> {
         Action::NextSection => next_section(state),
         Action::Open => match state.pages.last().map(|page| &page.topic) {
             None => state.open(state.topic()?),
-            Some(Topic::Finding(_) | Topic::Job(_)) => state.open(Topic::Node(state.node()?.name.clone())),
+            Some(Topic::Finding(_) | Topic::Job(_)) => {
+                state.open(Topic::Node(state.node()?.name.clone()))
+            }
             Some(_) => {}
         },
         Action::Back => back(state),
@@ -175,16 +215,24 @@ fn act(state: &mut State, action: Action) -> Option<Effect> {
         Action::Quit => return Some(Effect::Quit),
         Action::Show(tab) => (state.tab, state.pages) = (tab, Vec::new()),
         Action::Help => {
-            if state.pages.pop_if(|page| page.topic == Topic::Help).is_none() {
+            if state
+                .pages
+                .pop_if(|page| page.topic == Topic::Help)
+                .is_none()
+            {
                 state.open(Topic::Help);
             }
         }
         Action::Filter => state.is_typing = true,
         Action::FaultsOnly | Action::Unfold | Action::Sort => narrow(state, action),
-        Action::AllColumns => (state.shows_all_columns, state.column) = (!state.shows_all_columns, 0),
+        Action::AllColumns => {
+            (state.shows_all_columns, state.column) = (!state.shows_all_columns, 0)
+        }
         Action::Mark => mark(state),
         Action::Diff => diff(state),
-        Action::Reread if state.options.is_replay => state.say("this is a recording: there is nothing to read again"),
+        Action::Reread if state.options.is_replay => {
+            state.say("this is a recording: there is nothing to read again")
+        }
         Action::Reread => return Some(Effect::Audit(Command::Reread)),
         Action::Pause => {
             state.audit.is_paused ^= true;
@@ -196,8 +244,11 @@ fn act(state: &mut State, action: Action) -> Option<Effect> {
         }
         Action::Save => return Some(Effect::Save(state.board.as_ref()?.report.clone())),
         Action::Shell | Action::ContainerShell => {
-            let wants_container = action == Action::ContainerShell || matches!(state.topic(), Some(Topic::Job(_)));
-            return shell(state, wants_container).map_err(|why| state.say(why)).ok();
+            let wants_container =
+                action == Action::ContainerShell || matches!(state.topic(), Some(Topic::Job(_)));
+            return shell(state, wants_container)
+                .map_err(|why| state.say(why))
+                .ok();
         }
     }
     None
@@ -207,14 +258,22 @@ fn back(state: &mut State) {
     if !state.filter().is_empty() {
         edit_filter(state, String::clear);
     } else if state.pages.pop().is_none() && std::mem::take(&mut state.marked).is_empty() {
-        (state.narrowing.faults_only, state.narrowing.sort, state.column) = (false, None, 0);
+        (
+            state.narrowing.faults_only,
+            state.narrowing.sort,
+            state.column,
+        ) = (false, None, 0);
         state.relist();
     }
 }
 
 fn sideways(state: &mut State, forwards: bool) {
     let step = |at: usize, count: usize| {
-        if forwards { (at + 1).min(count.saturating_sub(1)) } else { at.min(count).saturating_sub(1) }
+        if forwards {
+            (at + 1).min(count.saturating_sub(1))
+        } else {
+            at.min(count).saturating_sub(1)
+        }
     };
     let workloads = state.node().map_or(0, |node| node.workloads.len());
     match state.pages.last_mut() {
@@ -225,10 +284,26 @@ fn sideways(state: &mut State, forwards: bool) {
 
 fn next_section(state: &mut State) {
     if let Some(page) = state.pages.last_mut() {
-        page.scroll = page.sections.iter().copied().find(|start| *start > page.scroll).unwrap_or(0);
+        page.scroll = page
+            .sections
+            .iter()
+            .copied()
+            .find(|start| *start > page.scroll)
+            .unwrap_or(0);
     } else if state.tab == Tab::Fleet {
-        let table = state.lists.fleet.get(state.cursors[Tab::Fleet as usize].index).map(|row| row.table);
-        state.select(state.lists.fleet.iter().position(|row| Some(row.table) > table).unwrap_or(0));
+        let table = state
+            .lists
+            .fleet
+            .get(state.cursors[Tab::Fleet as usize].index)
+            .map(|row| row.table);
+        state.select(
+            state
+                .lists
+                .fleet
+                .iter()
+                .position(|row| Some(row.table) > table)
+                .unwrap_or(0),
+        );
     }
 }
 
@@ -237,9 +312,15 @@ fn narrow(state: &mut State, action: Action) {
         Action::FaultsOnly => state.narrowing.faults_only ^= true,
         Action::Unfold => state.narrowing.is_unfolded ^= true,
         _ => {
-            let header = state.headers.get(state.column).map_or(NODES, String::as_str).to_owned();
+            let header = state
+                .headers
+                .get(state.column)
+                .map_or(NODES, String::as_str)
+                .to_owned();
             state.narrowing.sort = match state.narrowing.sort.take() {
-                Some((current, is_reversed)) if current == header => (!is_reversed).then_some((header, true)),
+                Some((current, is_reversed)) if current == header => {
+                    (!is_reversed).then_some((header, true))
+                }
                 _ => Some((header, false)),
             };
         }
@@ -248,7 +329,9 @@ fn narrow(state: &mut State, action: Action) {
 }
 
 fn mark(state: &mut State) {
-    let Some(name) = state.node().map(|node| node.name.clone()) else { return };
+    let Some(name) = state.node().map(|node| node.name.clone()) else {
+        return;
+    };
     match state.marked.iter().position(|marked| *marked == name) {
         Some(index) => drop(state.marked.remove(index)),
         None => state.marked.push(name),
@@ -259,7 +342,9 @@ fn diff(state: &mut State) {
     let selected = state.node().map(|node| node.name.clone());
     let topic = match (&state.marked[..], selected) {
         ([.., first, second], _) => Topic::Diff(first.clone(), Some(second.clone())),
-        ([marked], Some(selected)) if *marked != selected => Topic::Diff(marked.clone(), Some(selected)),
+        ([marked], Some(selected)) if *marked != selected => {
+            Topic::Diff(marked.clone(), Some(selected))
+        }
         (_, Some(selected)) => Topic::Diff(selected, None),
         (_, None) => return state.say("select a node first, or mark two with space"),
     };
@@ -270,19 +355,23 @@ fn shell(state: &State, wants_container: bool) -> Result<Effect, &'static str> {
     if state.options.is_replay {
         return Err("this is a recording: there is no node to log in to");
     }
-    let (node, board) = state.node().zip(state.board.as_ref()).ok_or("select a node first")?;
+    let (node, board) = state
+        .node()
+        .zip(state.board.as_ref())
+        .ok_or("select a node first")?;
     let container = state.workload().and_then(|workload| {
-        Some((workload.namespace.as_deref()?, workload.name.as_str(), workload.container.as_deref()?))
+        Some((
+            workload.namespace.as_deref()?,
+            workload.name.as_str(),
+            workload.container.as_deref()?,
+        ))
     });
     Ok(match container.filter(|_| wants_container) {
         Some((namespace, pod, container)) => {
             let best_shell = "command -v bash >/dev/null && exec bash || exec sh";
-            Effect::Shell(
-                board
-                    .report
-                    .cluster
-                    .kubectl(&["exec", "-it", "-n", namespace, pod, "-c", container, "--", "sh", "-c", best_shell]),
-            )
+            Effect::Shell(board.report.cluster.kubectl(&[
+                "exec", "-it", "-n", namespace, pod, "-c", container, "--", "sh", "-c", best_shell,
+            ]))
         }
         None if node.orchestrator == "local" => {
             Effect::Shell(vec![std::env::var("SHELL").unwrap_or_else(|_| "sh".into())])

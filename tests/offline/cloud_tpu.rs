@@ -30,11 +30,22 @@ fn assert_fits(schemas: &Value, schema: &Value, value: &Value) {
     }
     match (text(&schema["type"]), value) {
         ("object", Value::Object(fields)) => fields.iter().for_each(|(key, field)| {
-            assert_fits(schemas, schema["properties"].get(key).unwrap_or(&schema["additionalProperties"]), field);
+            assert_fits(
+                schemas,
+                schema["properties"]
+                    .get(key)
+                    .unwrap_or(&schema["additionalProperties"]),
+                field,
+            );
         }),
-        ("array", Value::Array(items)) => items.iter().for_each(|item| assert_fits(schemas, &schema["items"], item)),
+        ("array", Value::Array(items)) => items
+            .iter()
+            .for_each(|item| assert_fits(schemas, &schema["items"], item)),
         ("string", Value::String(_)) => {
-            assert!(schema["enum"].is_null() || list(&schema["enum"]).any(|known| known == value), "{value}");
+            assert!(
+                schema["enum"].is_null() || list(&schema["enum"]).any(|known| known == value),
+                "{value}"
+            );
         }
         ("integer", Value::Number(_)) => {}
         _ => panic!("{value} does not fit {schema}"),
@@ -44,8 +55,10 @@ fn assert_fits(schemas: &Value, schema: &Value, value: &Value) {
 #[test]
 #[ignore = "needs Google's discovery document, which GOLDIFF_TPU_SCHEMA names"]
 fn the_server_s_replies_fit_the_api_s_own_schema() {
-    let document: Value =
-        serde_json::from_str(&std::fs::read_to_string(std::env::var("GOLDIFF_TPU_SCHEMA").unwrap()).unwrap()).unwrap();
+    let document: Value = serde_json::from_str(
+        &std::fs::read_to_string(std::env::var("GOLDIFF_TPU_SCHEMA").unwrap()).unwrap(),
+    )
+    .unwrap();
     let page = tpu_page(
         &[
             healthy(),
@@ -55,8 +68,16 @@ fn the_server_s_replies_fit_the_api_s_own_schema() {
         "next",
         &["z-b"],
     );
-    assert_fits(&document["schemas"], &json!({"$ref": "ListNodesResponse"}), &page);
-    assert_fits(&document["schemas"], &json!({"$ref": "GetGuestAttributesResponse"}), &guest_attributes(&["vm"]));
+    assert_fits(
+        &document["schemas"],
+        &json!({"$ref": "ListNodesResponse"}),
+        &page,
+    );
+    assert_fits(
+        &document["schemas"],
+        &json!({"$ref": "GetGuestAttributesResponse"}),
+        &guest_attributes(&["vm"]),
+    );
 }
 
 #[test]
@@ -65,22 +86,39 @@ fn status_follows_empty_pages_retries_and_shows_unreachable_zones_and_new_values
         0 => (429, json!({})),
         1 => (503, json!({})),
         _ if request.contains("pageToken=two") => (200, tpu_page(&[], "three", &["z-b"])),
-        _ if request.contains("pageToken=three") => {
-            (200, tpu_page(&[tpu("b", "PREEMPTED", "A_NEW_HEALTH", &[])], "", &[]))
-        }
+        _ if request.contains("pageToken=three") => (
+            200,
+            tpu_page(&[tpu("b", "PREEMPTED", "A_NEW_HEALTH", &[])], "", &[]),
+        ),
         _ => (200, tpu_page(&[healthy()], "two", &[])),
     });
     let status = at(&api, "tpu status --json").finish();
     let found: Value = serde_json::from_str(&status.stdout).unwrap();
     assert_eq!(
         (&found["tpus"][0]["endpoints"], &found["unreachable"]),
-        (&json!(["127.0.0.2:8470", "127.0.0.3:8470"]), &json!(["z-b"]))
+        (
+            &json!(["127.0.0.2:8470", "127.0.0.3:8470"]),
+            &json!(["z-b"])
+        )
     );
-    assert_eq!((&found["tpus"][0]["recoverable"], &found["tpus"][1]["recoverable"]), (&json!(true), &json!(false)));
-    assert_has(&api.requests()[0], &["GET /v2/projects/p/locations/-/nodes ", "Bearer token"]);
+    assert_eq!(
+        (
+            &found["tpus"][0]["recoverable"],
+            &found["tpus"][1]["recoverable"]
+        ),
+        (&json!(true), &json!(false))
+    );
+    assert_has(
+        &api.requests()[0],
+        &["GET /v2/projects/p/locations/-/nodes ", "Bearer token"],
+    );
     assert_has(
         &at(&api, "tpu status").finish().stdout,
-        &["A_NEW_HEALTH", "HBM_OUT_OF_MEMORY", "unreachable, so not listed: z-b"],
+        &[
+            "A_NEW_HEALTH",
+            "HBM_OUT_OF_MEMORY",
+            "unreachable, so not listed: z-b",
+        ],
     );
     assert!(!status.stdout.contains("never-shown"));
 }
@@ -89,11 +127,18 @@ fn status_follows_empty_pages_retries_and_shows_unreachable_zones_and_new_values
 fn a_disabled_api_is_told_from_a_missing_permission() {
     let refusing = |reason: &'static str| {
         serving(move |_, _| {
-            (403, json!({"error": {"message": "no", "details": [{"@type": "Help"}, {"reason": reason}]}}))
+            (
+                403,
+                json!({"error": {"message": "no", "details": [{"@type": "Help"}, {"reason": reason}]}}),
+            )
         })
     };
-    at(&refusing("SERVICE_DISABLED"), "tpu status").finish().assert_refused(&["gcloud services enable"]);
-    at(&refusing("IAM_PERMISSION_DENIED"), "tpu status").finish().assert_refused(&["roles/tpu.viewer"]);
+    at(&refusing("SERVICE_DISABLED"), "tpu status")
+        .finish()
+        .assert_refused(&["gcloud services enable"]);
+    at(&refusing("IAM_PERMISSION_DENIED"), "tpu status")
+        .finish()
+        .assert_refused(&["roles/tpu.viewer"]);
 }
 
 #[test]
@@ -108,18 +153,32 @@ fn the_name_project_and_zone_come_from_each_place_in_order() {
     )
     .unwrap();
     let metadata = serving(|request, _| {
-        (200, if request.contains("project-id") { "meta-p" } else { "projects/1/zones/meta-z" }.into())
+        (
+            200,
+            if request.contains("project-id") {
+                "meta-p"
+            } else {
+                "projects/1/zones/meta-z"
+            }
+            .into(),
+        )
     });
     let mut variables = vec![
         ("KUBE_GOOGLE_CLOUD_TPU_ENDPOINTS", "gke"),
         ("TPU_NAME", "named"),
-        ("TPU_CONFIG", r#"{"tpu_node_name": "configured", "project": "config-p", "zone": "config-z"}"#),
+        (
+            "TPU_CONFIG",
+            r#"{"tpu_node_name": "configured", "project": "config-p", "zone": "config-z"}"#,
+        ),
         ("CLOUDSDK_CONFIG", gcloud.path().to_str().unwrap()),
         ("GCE_METADATA_HOST", &metadata.address),
     ];
     for (flags, path) in [
         ("", "config-p/locations/config-z/nodes/gke"),
-        ("--project flag-p --zone flag-z", "flag-p/locations/flag-z/nodes/named"),
+        (
+            "--project flag-p --zone flag-z",
+            "flag-p/locations/flag-z/nodes/named",
+        ),
         ("", "config-p/locations/config-z/nodes/configured"),
         ("--tpu flag", "file-p/locations/file-z/nodes/flag"),
         ("--tpu flag", "meta-p/locations/meta-z/nodes/flag"),
@@ -132,7 +191,10 @@ fn the_name_project_and_zone_come_from_each_place_in_order() {
                 .code,
             0
         );
-        assert_has(api.requests().last().unwrap(), &[&format!("GET /v2/projects/{path} ")]);
+        assert_has(
+            api.requests().last().unwrap(),
+            &[&format!("GET /v2/projects/{path} ")],
+        );
         variables.remove(0);
     }
 }
@@ -159,13 +221,24 @@ fn credentials_come_from_google_s_defaults_and_then_from_gcloud_and_the_root_fro
         "#!/bin/sh\n[ \"$*\" = 'auth print-access-token' ] && echo from-gcloud\n",
     );
     for (name, value, token) in [
-        ("GOOGLE_APPLICATION_CREDENTIALS", folder.path().join("user.json").to_str().unwrap(), "Bearer default"),
+        (
+            "GOOGLE_APPLICATION_CREDENTIALS",
+            folder.path().join("user.json").to_str().unwrap(),
+            "Bearer default",
+        ),
         ("GCE_METADATA_HOST", &google.address, "Bearer default"),
-        ("GOOGLE_APPLICATION_CREDENTIALS", "/nowhere", "Bearer from-gcloud"),
+        (
+            "GOOGLE_APPLICATION_CREDENTIALS",
+            "/nowhere",
+            "Bearer from-gcloud",
+        ),
     ] {
         let mut status = goldiff("tpu status --project p");
         status
-            .env("TPU_API_DISCOVERY_URL", format!("{}{{api}}/{{apiVersion}}", google.url()))
+            .env(
+                "TPU_API_DISCOVERY_URL",
+                format!("{}{{api}}/{{apiVersion}}", google.url()),
+            )
             .env("PATH", folder.path())
             .env(name, value);
         assert_eq!(status.finish().stderr, "");
@@ -176,13 +249,21 @@ fn credentials_come_from_google_s_defaults_and_then_from_gcloud_and_the_root_fro
 #[test]
 fn wait_ends_when_healthy_on_time_out_and_at_once_in_a_final_state() {
     let wait = |api: &Server, seconds| {
-        at(api, &format!("tpu wait --tpu a --zone z --interval 0.05 --timeout {seconds}")).finish()
+        at(
+            api,
+            &format!("tpu wait --tpu a --zone z --interval 0.05 --timeout {seconds}"),
+        )
+        .finish()
     };
     assert_eq!(
         wait(
             &serving(|_, before| (
                 200,
-                if before < 2 { tpu("a", "CREATING", "HEALTH_UNSPECIFIED", &[]) } else { healthy() }
+                if before < 2 {
+                    tpu("a", "CREATING", "HEALTH_UNSPECIFIED", &[])
+                } else {
+                    healthy()
+                }
             )),
             60
         )
@@ -221,20 +302,45 @@ fn an_audit_flags_a_preempted_tpu_and_skips_one_that_is_being_created() {
 #[cfg_attr(not(target_os = "linux"), ignore = "needs the whole loopback range")]
 fn set_runtime_asks_first_and_reports_each_worker() {
     let api = serving(|_, _| (200, healthy()));
-    let workers = [("127.0.0.2:8475", 200), ("127.0.0.3:8475", 404)]
-        .map(|(address, status)| Server::start(address, move |_, _| (status, json!({"currentVersion": "2.11.0"}))));
-    at(&api, "tpu set-runtime 2.12.0 --tpu a --zone z").finish().assert_refused(&["--yes"]);
-    at(&api, "tpu set-runtime 2.12.0 --yes").finish().assert_refused(&["--tpu"]);
-    let mut asking = crate::support::terminal::Terminal::open("tpu set-runtime 2.12.0 --tpu grpc://127.0.0.2", &[]);
+    let workers = [("127.0.0.2:8475", 200), ("127.0.0.3:8475", 404)].map(|(address, status)| {
+        Server::start(address, move |_, _| {
+            (status, json!({"currentVersion": "2.11.0"}))
+        })
+    });
+    at(&api, "tpu set-runtime 2.12.0 --tpu a --zone z")
+        .finish()
+        .assert_refused(&["--yes"]);
+    at(&api, "tpu set-runtime 2.12.0 --yes")
+        .finish()
+        .assert_refused(&["--tpu"]);
+    let mut asking = crate::support::terminal::Terminal::open(
+        "tpu set-runtime 2.12.0 --tpu grpc://127.0.0.2",
+        &[],
+    );
     assert_eq!(asking.wait_for("[y/N]").press("\n").restored(), 2);
     assert!(workers[0].requests().is_empty());
 
-    let done = at(&api, "tpu set-runtime 2.12.0 --tpu a --zone z --restart if-needed --yes").finish();
+    let done = at(
+        &api,
+        "tpu set-runtime 2.12.0 --tpu a --zone z --restart if-needed --yes",
+    )
+    .finish();
     assert_eq!(done.code, 1);
-    assert_has(&done.stdout, &["127.0.0.2  set to 2.12.0", "127.0.0.3  failed: version 2.12.0 is not available"]);
-    assert_has(&workers[0].requests()[0], &["POST /requestversion/2.12.0?restartType=ifNeeded "]);
     assert_has(
-        &goldiff("tpu status --tpu grpc://127.0.0.2,grpc://127.0.0.3:9").finish().stdout,
+        &done.stdout,
+        &[
+            "127.0.0.2  set to 2.12.0",
+            "127.0.0.3  failed: version 2.12.0 is not available",
+        ],
+    );
+    assert_has(
+        &workers[0].requests()[0],
+        &["POST /requestversion/2.12.0?restartType=ifNeeded "],
+    );
+    assert_has(
+        &goldiff("tpu status --tpu grpc://127.0.0.2,grpc://127.0.0.3:9")
+            .finish()
+            .stdout,
         &["2.11.0", "127.0.0.2:8470", "127.0.0.3:9"],
     );
 }

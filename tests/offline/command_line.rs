@@ -25,18 +25,20 @@ fn each_exit_code_has_its_case() {
         ("--fail-on never", 0),
         ("--job queued", 1),
     ] {
-        assert_eq!(run(&format!("--demo {arguments}")).code, code, "{arguments}");
+        assert_eq!(
+            run(&format!("--demo {arguments}")).code,
+            code,
+            "{arguments}"
+        );
     }
 }
 
 #[test]
 fn no_cluster_at_all_gives_one_message_with_the_ways_forward() {
-    goldiff("--once").env("PATH", "/nowhere").finish().assert_refused(&[
-        "no cluster was found",
-        "--kubeconfig",
-        "--nodes",
-        "--demo",
-    ]);
+    goldiff("--once")
+        .env("PATH", "/nowhere")
+        .finish()
+        .assert_refused(&["no cluster was found", "--kubeconfig", "--nodes", "--demo"]);
 }
 
 #[test]
@@ -44,7 +46,10 @@ fn a_selection_that_matches_nothing_says_what_there_is() {
     run("--demo a3-mega").assert_refused(&["a3-megagpu-8g (5 nodes)", "ct5p-hightpu-4t (2 nodes)"]);
     run("--demo --job lama").assert_refused(&["research/llama"]);
     run("--demo -w nobody").assert_refused(&["mega-[0-4]"]);
-    assert_eq!(audit("--demo A3-MEGAGPU-8G -w mega-0").statuses(), "mega-0:ok");
+    assert_eq!(
+        audit("--demo A3-MEGAGPU-8G -w mega-0").statuses(),
+        "mega-0:ok"
+    );
     assert_eq!(audit("--demo -w mega-0,typo-1").0["exit_code"], 3);
 }
 
@@ -67,7 +72,10 @@ fn a_host_file_reads_the_same_however_it_was_saved() {
         .flat_map(u16::to_le_bytes)
         .collect();
     fs::write(&file, wide).unwrap();
-    assert_eq!(audit(&format!("--demo -w @{}", file.display())).statuses(), "mega-0:ok mega-1:ok");
+    assert_eq!(
+        audit(&format!("--demo -w @{}", file.display())).statuses(),
+        "mega-0:ok mega-1:ok"
+    );
 }
 
 #[test]
@@ -81,19 +89,37 @@ fn out_writes_each_format_and_from_replays_the_same_findings() {
         at("r.csv"),
         at("r.XML")
     ));
-    for (name, start) in [("r.md", "# goldiff: drift"), ("r.csv", "node,machine_type"), ("r.XML", "<?xml")] {
-        assert!(fs::read_to_string(at(name)).unwrap().starts_with(start), "{name}");
+    for (name, start) in [
+        ("r.md", "# goldiff: drift"),
+        ("r.csv", "node,machine_type"),
+        ("r.XML", "<?xml"),
+    ] {
+        assert!(
+            fs::read_to_string(at(name)).unwrap().starts_with(start),
+            "{name}"
+        );
     }
     assert_eq!(
-        audit(&format!("--from {} --golden assets/demo/golden.toml", at("r.json"))).0["findings"],
+        audit(&format!(
+            "--from {} --golden assets/demo/golden.toml",
+            at("r.json")
+        ))
+        .0["findings"],
         first.0["findings"]
     );
-    assert_has(&run(&format!("--from {}", at("r.json"))).stdout, &["pass --golden to use that again"]);
+    assert_has(
+        &run(&format!("--from {}", at("r.json"))).stdout,
+        &["pass --golden to use that again"],
+    );
 }
 
 #[test]
 fn a_closed_pipe_is_quiet() {
-    let mut child = goldiff("--demo --json").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut child = goldiff("--demo --json")
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     drop(child.stdout.take());
     let output = child.wait_with_output().unwrap();
     assert_eq!((output.status.code(), output.stderr.len()), (Some(1), 0));
@@ -108,7 +134,11 @@ fn a_flag_wins_over_a_variable_and_that_over_the_config_file() {
         "machine_type = 'a3-megagpu-8g'\nhost.gpu.vbios = { equals = '1', severity = 'warning' }",
     )
     .unwrap();
-    fs::write(&config, "golden = ['team.toml']\nfail-on = 'never'\nsudo = true\ntimeout = 5").unwrap();
+    fs::write(
+        &config,
+        "golden = ['team.toml']\nfail-on = 'never'\nsudo = true\ntimeout = 5",
+    )
+    .unwrap();
     let code = |flag: &str, variables: &[(&str, &str)]| {
         goldiff(&format!("--demo -w mega-0 {flag}"))
             .env("GOLDIFF_CONFIG", &config)
@@ -117,13 +147,26 @@ fn a_flag_wins_over_a_variable_and_that_over_the_config_file() {
             .code
     };
     let warning = [("GOLDIFF_FAIL_ON", "warning")];
-    assert_eq!([code("", &[]), code("", &warning), code("--fail-on error", &warning)], [0, 1, 0]);
+    assert_eq!(
+        [
+            code("", &[]),
+            code("", &warning),
+            code("--fail-on error", &warning)
+        ],
+        [0, 1, 0]
+    );
     for (text, message) in [
-        ("\nssh_usr = 'me'", "config.toml:2: \"ssh_usr\" is no setting; did you mean \"ssh_user\"?"),
+        (
+            "\nssh_usr = 'me'",
+            "config.toml:2: \"ssh_usr\" is no setting; did you mean \"ssh_user\"?",
+        ),
         ("via = 'pigeon'", "config.toml:1: that is no value for via"),
     ] {
         fs::write(&config, text).unwrap();
-        goldiff("--demo").env("GOLDIFF_CONFIG", &config).finish().assert_refused(&[message]);
+        goldiff("--demo")
+            .env("GOLDIFF_CONFIG", &config)
+            .finish()
+            .assert_refused(&[message]);
     }
 }
 
@@ -131,31 +174,48 @@ fn a_flag_wins_over_a_variable_and_that_over_the_config_file() {
 fn goldens_are_listed_shown_checked_and_captured() {
     assert_has(
         &run("golden list").stdout,
-        &["a3-megagpu-8g", "p5.48xlarge", "Standard_ND96isr_H100_v5", "tpu7x-standard-4t"],
+        &[
+            "a3-megagpu-8g",
+            "p5.48xlarge",
+            "Standard_ND96isr_H100_v5",
+            "tpu7x-standard-4t",
+        ],
     );
-    assert_has(&run("golden show A4X-highgpu-4g-nolssd").stdout, &["GB200", "source = "]);
+    assert_has(
+        &run("golden show A4X-highgpu-4g-nolssd").stdout,
+        &["GB200", "source = "],
+    );
     run("golden show a3-megagpu").assert_refused(&["did you mean \"a3-megagpu-8g\"?"]);
-    assert_eq!(run("golden check golden_configs tests/lab/qualified_versions.json").code, 0);
+    assert_eq!(
+        run("golden check golden_configs tests/lab/qualified_versions.json").code,
+        0
+    );
     run("golden check Cargo.toml").assert_refused(&["Cargo.toml:"]);
     assert_has(
         &run("golden capture mega-0 --demo").stdout,
-        &["\"driver.version\" = \"570.124.06\"", "NCCL_SOCKET_IFNAME = \"=eth0\""],
+        &[
+            "\"driver.version\" = \"570.124.06\"",
+            "NCCL_SOCKET_IFNAME = \"=eth0\"",
+        ],
     );
     run("golden capture mega-4 --demo").assert_refused(&["no route to host"]);
 }
 
 #[test]
 fn it_has_completions_and_a_man_page_and_works_as_a_kubectl_plugin() {
-    assert!(
-        ["bash", "zsh", "fish"]
-            .iter()
-            .all(|shell| run(&format!("completions {shell}")).stdout.contains("workload-container"))
-    );
+    assert!(["bash", "zsh", "fish"].iter().all(|shell| {
+        run(&format!("completions {shell}"))
+            .stdout
+            .contains("workload-container")
+    }));
     assert_has(&run("man").stdout, &[".TH goldiff 1", "Exit codes"]);
     let folder = tempfile::tempdir().unwrap();
     std::os::unix::fs::symlink(BINARY, folder.path().join("kubectl-goldiff")).unwrap();
     assert_has(
-        &Command::new(folder.path().join("kubectl-goldiff")).arg("--help").finish().stdout,
+        &Command::new(folder.path().join("kubectl-goldiff"))
+            .arg("--help")
+            .finish()
+            .stdout,
         &["Usage: kubectl goldiff"],
     );
 }
@@ -164,10 +224,24 @@ fn it_has_completions_and_a_man_page_and_works_as_a_kubectl_plugin() {
 fn input_past_the_limits_is_refused_within_a_cap_on_memory() {
     let folder = tempfile::tempdir().unwrap();
     let at = |name: &str| folder.path().join(name).display().to_string();
-    fs::File::create(at("huge.json")).unwrap().set_len(2 << 30).unwrap();
+    fs::File::create(at("huge.json"))
+        .unwrap()
+        .set_len(2 << 30)
+        .unwrap();
     fs::write(at("deep.toml"), format!("a = {}", "[".repeat(200_000))).unwrap();
-    fs::write(at("dotted.toml"), format!("host{} = 1", ".a".repeat(200_000))).unwrap();
-    fs::write(at("deep.json"), format!("{{\"schema\": 1, \"nodes\": [], \"x\": {}", "[".repeat(1_000_000))).unwrap();
+    fs::write(
+        at("dotted.toml"),
+        format!("host{} = 1", ".a".repeat(200_000)),
+    )
+    .unwrap();
+    fs::write(
+        at("deep.json"),
+        format!(
+            "{{\"schema\": 1, \"nodes\": [], \"x\": {}",
+            "[".repeat(1_000_000)
+        ),
+    )
+    .unwrap();
     for arguments in [
         format!("--from {}", at("huge.json")),
         format!("--from {}", at("deep.json")),
@@ -178,7 +252,10 @@ fn input_past_the_limits_is_refused_within_a_cap_on_memory() {
         "--demo -w 'a[1-60000]b[1-60000]'".into(),
     ] {
         let capped = Command::new("sh")
-            .args(["-c", &format!("ulimit -d 262144; exec {BINARY} {arguments}")])
+            .args([
+                "-c",
+                &format!("ulimit -d 262144; exec {BINARY} {arguments}"),
+            ])
             .env_clear()
             .envs(environment())
             .finish();
@@ -190,7 +267,10 @@ fn against(server: &str, arguments: &str) -> crate::support::Run {
     let folder = tempfile::tempdir().unwrap();
     let config = json!({"current-context": "c", "contexts": [{"name": "c", "context": {"cluster": "c"}}], "clusters": [{"name": "c", "cluster": {"server": server}}]});
     fs::write(folder.path().join("config"), config.to_string()).unwrap();
-    run(&format!("--json --via exec --kubeconfig {}/config {arguments}", folder.path().display()))
+    run(&format!(
+        "--json --via exec --kubeconfig {}/config {arguments}",
+        folder.path().display()
+    ))
 }
 
 /// A stand-in, since a real API server cannot be told when to shed load.
@@ -203,17 +283,30 @@ fn an_api_server_that_answers_429_is_asked_again_page_by_page() {
         _ if request.contains("/nodes?") && request.contains("continue=next") => {
             (200, json!({"metadata": {}, "items": [node("b")]}))
         }
-        _ if request.contains("/nodes?") => (200, json!({"metadata": {"continue": "next"}, "items": [node("a")]})),
+        _ if request.contains("/nodes?") => (
+            200,
+            json!({"metadata": {"continue": "next"}, "items": [node("a")]}),
+        ),
         _ => (200, json!({"metadata": {}, "items": []})),
     });
-    assert_eq!(against(&server.url(), "").report().statuses(), "a:unknown b:unknown");
+    assert_eq!(
+        against(&server.url(), "").report().statuses(),
+        "a:unknown b:unknown"
+    );
 }
 
 #[test]
 fn an_api_server_that_is_gone_silent_or_shedding_load_gives_one_message() {
     against("http://127.0.0.1:1", "").assert_refused(&["cannot reach the API server", "--demo"]);
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    against(&format!("http://{}", silent.local_addr().unwrap()), "--timeout 1")
-        .assert_refused(&["did not answer in 1 s"]);
-    against(&Server::start("127.0.0.1:0", |_, _| (429, "busy".into())).url(), "--timeout 1").assert_refused(&["429"]);
+    against(
+        &format!("http://{}", silent.local_addr().unwrap()),
+        "--timeout 1",
+    )
+    .assert_refused(&["did not answer in 1 s"]);
+    against(
+        &Server::start("127.0.0.1:0", |_, _| (429, "busy".into())).url(),
+        "--timeout 1",
+    )
+    .assert_refused(&["429"]);
 }

@@ -22,7 +22,9 @@ fn assert_kept(old: &Value, new: &Value, path: &str) {
                 assert_kept(item, &new[index], &format!("{path}/{index}"));
             }
         }
-        Value::String(_) if WORDING.iter().any(|part| path.contains(part)) => assert!(new.is_string(), "{path}"),
+        Value::String(_) if WORDING.iter().any(|part| path.contains(part)) => {
+            assert!(new.is_string(), "{path}")
+        }
         _ => assert_eq!(old, new, "{path}"),
     }
 }
@@ -30,7 +32,10 @@ fn assert_kept(old: &Value, new: &Value, path: &str) {
 fn assert_gives(stored: &str, arguments: &str) {
     let mut stored: Value = serde_json::from_str(stored).unwrap();
     // These two name the files of the run.
-    stored.as_object_mut().unwrap().retain(|field, _| field != "command" && field != "goldens");
+    stored
+        .as_object_mut()
+        .unwrap()
+        .retain(|field, _| field != "command" && field != "goldens");
     assert_kept(&stored, &audit(arguments).0, "");
 }
 
@@ -48,5 +53,8 @@ fn the_first_release_s_demo_gives_what_it_gave() {
         include_str!("../format-1/demo.json"),
         "--from tests/format-1/demo.json --golden tests/format-1/demo-golden.toml",
     );
-    assert_gives(include_str!("../format-1/demo-against-shipped.json"), "--from tests/format-1/demo.json");
+    assert_gives(
+        include_str!("../format-1/demo-against-shipped.json"),
+        "--from tests/format-1/demo.json",
+    );
 }

@@ -17,23 +17,37 @@ fn generated_pages_and_schemas_are_current() {
         ("golden-schema", "assets/golden.schema.json"),
     ] {
         let path = format!("{PROJECT}/{file}");
-        let (stored, fresh) = (fs::read_to_string(&path).unwrap(), run(&format!("reference {page}")).stdout);
+        let (stored, fresh) = (
+            fs::read_to_string(&path).unwrap(),
+            run(&format!("reference {page}")).stdout,
+        );
         let around = stored.split_once(START).zip(stored.split_once(END));
-        let wanted =
-            around.map_or(fresh.clone(), |((before, _), (_, after))| format!("{before}{START}{fresh}{END}{after}"));
+        let wanted = around.map_or(fresh.clone(), |((before, _), (_, after))| {
+            format!("{before}{START}{fresh}{END}{after}")
+        });
         if std::env::var_os("UPDATE_DOCS").is_some() {
             fs::write(path, wanted).unwrap();
         } else {
-            assert!(stored == wanted, "{file} is out of date; run UPDATE_DOCS=1 cargo test");
+            assert!(
+                stored == wanted,
+                "{file} is out of date; run UPDATE_DOCS=1 cargo test"
+            );
         }
     }
 }
 
 #[test]
 fn every_flag_that_the_docs_name_exists_and_every_golden_in_them_loads() {
-    let helps = ["", "configcheck", "golden capture", "tpu status", "tpu wait", "tpu set-runtime"]
-        .map(|command| run(&format!("{command} --help")).stdout)
-        .concat();
+    let helps = [
+        "",
+        "configcheck",
+        "golden capture",
+        "tpu status",
+        "tpu wait",
+        "tpu set-runtime",
+    ]
+    .map(|command| run(&format!("{command} --help")).stdout)
+    .concat();
     let pages = fs::read_dir(format!("{PROJECT}/docs"))
         .unwrap()
         .map(|entry| entry.unwrap().path())
@@ -56,7 +70,10 @@ fn every_flag_that_the_docs_name_exists_and_every_golden_in_them_loads() {
             .filter(|toml| toml.contains("machine_type"))
         {
             fs::write(folder.path().join("example.toml"), golden).unwrap();
-            assert_eq!(run(&format!("golden check {}", folder.path().display())).stderr, "");
+            assert_eq!(
+                run(&format!("golden check {}", folder.path().display())).stderr,
+                ""
+            );
         }
     }
 }

@@ -20,15 +20,30 @@ fn library(path: &Path, marks: &str) {
     std::fs::create_dir_all(path.parent().unwrap()).unwrap();
     let source = path.with_extension("c");
     std::fs::write(&source, format!("const char marks[] = \"{marks}\";")).unwrap();
-    assert!(Command::new("cc").args(["-shared", "-fPIC", "-o"]).arg(path).arg(source).status().unwrap().success());
+    assert!(
+        Command::new("cc")
+            .args(["-shared", "-fPIC", "-o"])
+            .arg(path)
+            .arg(source)
+            .status()
+            .unwrap()
+            .success()
+    );
 }
 
 fn start(library: &Path, variables: &[(&str, &str)]) -> Process {
     let process = Process(
-        Command::new("sleep").arg("600").env("LD_PRELOAD", library).envs(variables.iter().copied()).spawn().unwrap(),
+        Command::new("sleep")
+            .arg("600")
+            .env("LD_PRELOAD", library)
+            .envs(variables.iter().copied())
+            .spawn()
+            .unwrap(),
     );
     wait_until("the library to load", || {
-        std::fs::read_to_string(format!("/proc/{}/maps", process.0.id())).unwrap().contains("libnccl")
+        std::fs::read_to_string(format!("/proc/{}/maps", process.0.id()))
+            .unwrap()
+            .contains("libnccl")
     });
     process
 }
@@ -46,8 +61,14 @@ fn read(process: &Process, arguments: &str) -> (Value, Run) {
 fn a_library_s_version_comes_from_the_mapped_bytes_and_not_from_its_name_or_its_wheel() {
     let folder = tempfile::tempdir().unwrap();
     let site = folder.path().join("a venv/lib/python3.12/site-packages");
-    let (nccl, other) = (site.join("nvidia/nccl/lib/libnccl.so.2.99.9"), folder.path().join("other"));
-    library(&nccl, "NCCL version mismatch\\0NCCL version 2.27.5+cuda12.9");
+    let (nccl, other) = (
+        site.join("nvidia/nccl/lib/libnccl.so.2.99.9"),
+        folder.path().join("other"),
+    );
+    library(
+        &nccl,
+        "NCCL version mismatch\\0NCCL version 2.27.5+cuda12.9",
+    );
     library(&other.join("libnccl.so.2"), "NCCL version 2.19.3+cuda12.3");
     library(
         &other.join("libnccl-net-ofi.so"),
@@ -55,7 +76,11 @@ fn a_library_s_version_comes_from_the_mapped_bytes_and_not_from_its_name_or_its_
     );
     std::fs::create_dir(site.join("nvidia_nccl_cu12-2.30.4.dist-info")).unwrap();
     let conf = folder.path().join("nccl.conf");
-    std::fs::write(&conf, "# tuned\nNCCL_ALGO=Ring\nNCCL_PROTO=LL\nexport NCCL_IB_TC=1\nNCCL_NET_PLUGIN=ofi").unwrap();
+    std::fs::write(
+        &conf,
+        "# tuned\nNCCL_ALGO=Ring\nNCCL_PROTO=LL\nexport NCCL_IB_TC=1\nNCCL_NET_PLUGIN=ofi",
+    )
+    .unwrap();
     // LD_PRELOAD splits at spaces, so the link stands in for the path.
     std::os::unix::fs::symlink(&nccl, folder.path().join("link")).unwrap();
     let variables = [
@@ -77,40 +102,84 @@ fn a_library_s_version_comes_from_the_mapped_bytes_and_not_from_its_name_or_its_
     ];
     assert_eq!(
         keys.map(|key| fact(&workload, key)),
-        ["2.27.5", "2.30.4", "9,10", "1.16.3", "Ring", "Simple", "(absent)"]
+        [
+            "2.27.5", "2.30.4", "9,10", "1.16.3", "Ring", "Simple", "(absent)"
+        ]
     );
     assert!(fact(&workload, "nccl.shadowed").starts_with("2.19.3 at "));
 
     std::fs::remove_file(&nccl).unwrap();
-    assert_eq!(fact(&read(&process, "").0, "libraries.replaced"), nccl.to_str().unwrap());
+    assert_eq!(
+        fact(&read(&process, "").0, "libraries.replaced"),
+        nccl.to_str().unwrap()
+    );
 }
 
 #[test]
 fn secrets_stay_on_the_node_even_where_a_golden_names_them() {
     let folder = tempfile::tempdir().unwrap();
-    let (nccl, golden) = (folder.path().join("libnccl.so.2"), folder.path().join("golden.toml"));
+    let (nccl, golden) = (
+        folder.path().join("libnccl.so.2"),
+        folder.path().join("golden.toml"),
+    );
     library(&nccl, "NCCL version 2.27.5");
-    std::fs::write(&golden, "machine_type = '*'\nenv.HF_TOKEN.present = true\nenv.MY_FLAG = 'on'").unwrap();
+    std::fs::write(
+        &golden,
+        "machine_type = '*'\nenv.HF_TOKEN.present = true\nenv.MY_FLAG = 'on'",
+    )
+    .unwrap();
     let variables = [
         ("HF_TOKEN", "hush1\nNCCL_LEAK=hush2"),
         ("NCCL_API_key", "hush3"),
-        ("TORCH_HUB", "https://me:hush4@example.org/x?signature=hush5"),
+        (
+            "TORCH_HUB",
+            "https://me:hush4@example.org/x?signature=hush5",
+        ),
         ("UNRELATED", "hush6"),
         ("MY_FLAG", "on"),
         ("NCCL_TWO_LINES", "a\nb"),
     ];
-    let (workload, run) = read(&start(&nccl, &variables), &format!("--golden {}", golden.display()));
+    let (workload, run) = read(
+        &start(&nccl, &variables),
+        &format!("--golden {}", golden.display()),
+    );
     assert!(!run.stdout.contains("hush") && !run.stderr.contains("hush"));
-    let keys = ["env.HF_TOKEN", "env.TORCH_HUB", "env.MY_FLAG", "env.NCCL_TWO_LINES"];
-    assert_eq!(keys.map(|key| fact(&workload, key)), ["(unknown)", "https://***@example.org/x?***", "on", "a\nb"]);
+    let keys = [
+        "env.HF_TOKEN",
+        "env.TORCH_HUB",
+        "env.MY_FLAG",
+        "env.NCCL_TWO_LINES",
+    ];
+    assert_eq!(
+        keys.map(|key| fact(&workload, key)),
+        ["(unknown)", "https://***@example.org/x?***", "on", "a\nb"]
+    );
 }
 
 #[test]
 fn a_fifo_where_a_conf_file_should_be_is_never_opened() {
     let folder = tempfile::tempdir().unwrap();
-    let (nccl, fifo) = (folder.path().join("libnccl.so.2"), folder.path().join("nccl.conf"));
+    let (nccl, fifo) = (
+        folder.path().join("libnccl.so.2"),
+        folder.path().join("nccl.conf"),
+    );
     library(&nccl, "NCCL version 2.27.5");
-    assert!(Command::new("mkfifo").arg(&fifo).status().unwrap().success());
-    let (workload, _) = read(&start(&nccl, &[("NCCL_CONF_FILE", fifo.to_str().unwrap())]), "");
-    assert_eq!([fact(&workload, "nccl.version"), fact(&workload, "collected.env")], ["2.27.5", "(unknown)"]);
+    assert!(
+        Command::new("mkfifo")
+            .arg(&fifo)
+            .status()
+            .unwrap()
+            .success()
+    );
+    let (workload, _) = read(
+        &start(&nccl, &[("NCCL_CONF_FILE", fifo.to_str().unwrap())]),
+        "",
+    );
+    assert_eq!(
+        [
+            fact(&workload, "nccl.version"),
+            fact(&workload, "collected.env")
+        ],
+        ["2.27.5", "(unknown)"]
+    );
 }

@@ -31,7 +31,10 @@ fn ctrl_c_sigterm_and_sighup_restore_the_terminal() {
 }
 
 #[test]
-#[cfg_attr(not(debug_assertions), ignore = "only a debug build can be asked to panic")]
+#[cfg_attr(
+    not(debug_assertions),
+    ignore = "only a debug build can be asked to panic"
+)]
 fn a_panic_restores_the_terminal_and_shows_its_message() {
     let mut terminal = demo(&[("GOLDIFF_PANIC_ON_F12", "1")]);
     assert_eq!(terminal.press("\x1b[24~").restored(), 101);
@@ -40,10 +43,25 @@ fn a_panic_restores_the_terminal_and_shows_its_message() {
 
 #[test]
 fn a_shell_gets_the_terminal_and_gives_it_back() {
-    let mut terminal = Terminal::open("--orchestrator local", &[("SHELL", "sh"), ("PS1", "ready> ")]);
-    terminal.wait_for("NODES").press("s").wait_for("ready> ").press("echo $((6 * 7))x\n").wait_for("42x");
-    terminal.press("sh -c 'echo $((5 * 5))y; exec sleep 100'\n").wait_for("25y").press("\x03").wait_for("^C\nready> ");
-    terminal.press("exit 0\n").wait_for("back from the shell").wait_for("1 Fleet");
+    let mut terminal = Terminal::open(
+        "--orchestrator local",
+        &[("SHELL", "sh"), ("PS1", "ready> ")],
+    );
+    terminal
+        .wait_for("NODES")
+        .press("s")
+        .wait_for("ready> ")
+        .press("echo $((6 * 7))x\n")
+        .wait_for("42x");
+    terminal
+        .press("sh -c 'echo $((5 * 5))y; exec sleep 100'\n")
+        .wait_for("25y")
+        .press("\x03")
+        .wait_for("^C\nready> ");
+    terminal
+        .press("exit 0\n")
+        .wait_for("back from the shell")
+        .wait_for("1 Fleet");
     assert_eq!(terminal.press("q").restored(), 0);
 }
 
@@ -66,7 +84,10 @@ fn a_saved_golden_is_judged_at_once_and_a_broken_edit_keeps_the_last_good_one() 
     };
     save("'18613.164.38'");
     let mut terminal = Terminal::open(
-        &format!("--from tests/format-1/report.json -w mega-[0-1] --golden {}", folder.path().display()),
+        &format!(
+            "--from tests/format-1/report.json -w mega-[0-1] --golden {}",
+            folder.path().display()
+        ),
         &[],
     );
     terminal.wait_for("2 ok");
@@ -81,14 +102,23 @@ fn a_saved_golden_is_judged_at_once_and_a_broken_edit_keeps_the_last_good_one() 
 fn a_plugin_that_hangs_delays_no_key_and_writes_nothing_over_the_screen() {
     let folder = tempfile::tempdir().unwrap();
     let started = folder.path().join("started");
-    let script = format!("echo please log in >&2; touch {0}; while [ -e {0} ]; do sleep 0.1; done", started.display());
+    let script = format!(
+        "echo please log in >&2; touch {0}; while [ -e {0} ]; do sleep 0.1; done",
+        started.display()
+    );
     let plugin = serde_json::json!({"apiVersion": "client.authentication.k8s.io/v1beta1", "command": "sh", "args": ["-c", script]});
     let config = serde_json::json!({"current-context": "c", "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
         "clusters": [{"name": "c", "cluster": {"server": "http://127.0.0.1:1"}}], "users": [{"name": "u", "user": {"exec": plugin}}]});
     std::fs::write(folder.path().join("config"), config.to_string()).unwrap();
-    let mut terminal = Terminal::open(&format!("--kubeconfig {}/config", folder.path().display()), &[]);
+    let mut terminal = Terminal::open(
+        &format!("--kubeconfig {}/config", folder.path().display()),
+        &[],
+    );
     wait_until("the plugin to start", || started.exists());
-    terminal.wait_for("Listing the cluster").press("?").wait_for("the Fleet view");
+    terminal
+        .wait_for("Listing the cluster")
+        .press("?")
+        .wait_for("the Fleet view");
     assert_eq!(terminal.press("qq").restored(), 0);
     assert!(!terminal.bytes().contains("please log in"));
 }

@@ -17,17 +17,39 @@ pub struct Server {
 
 impl Server {
     /// `answer` gets the request's head and how many came before it. A string is sent as it is, anything else as JSON.
-    pub fn start(address: &str, answer: impl Fn(&str, usize) -> (u16, Value) + Send + 'static) -> Self {
+    pub fn start(
+        address: &str,
+        answer: impl Fn(&str, usize) -> (u16, Value) + Send + 'static,
+    ) -> Self {
         let listener = TcpListener::bind(address).unwrap();
-        let (requests, is_over) = (Arc::new(Mutex::new(Vec::new())), Arc::new(AtomicBool::new(false)));
-        let (address, log, stop) = (listener.local_addr().unwrap().to_string(), requests.clone(), is_over.clone());
+        let (requests, is_over) = (
+            Arc::new(Mutex::new(Vec::new())),
+            Arc::new(AtomicBool::new(false)),
+        );
+        let (address, log, stop) = (
+            listener.local_addr().unwrap().to_string(),
+            requests.clone(),
+            is_over.clone(),
+        );
         let thread = std::thread::spawn(move || {
-            for stream in listener.incoming().flatten().take_while(|_| !stop.load(Ordering::SeqCst)) {
+            for stream in listener
+                .incoming()
+                .flatten()
+                .take_while(|_| !stop.load(Ordering::SeqCst))
+            {
                 let mut reader = BufReader::new(&stream);
-                let head: Vec<String> =
-                    reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-                let length =
-                    head.iter().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
+                let head: Vec<String> = reader
+                    .by_ref()
+                    .lines()
+                    .map_while(Result::ok)
+                    .take_while(|line| !line.is_empty())
+                    .collect();
+                let length = head.iter().find_map(|line| {
+                    line.to_lowercase()
+                        .strip_prefix("content-length: ")?
+                        .parse()
+                        .ok()
+                });
                 let _ = reader.read_exact(&mut vec![0; length.unwrap_or(0)]);
                 let (head, before) = (head.join("\n"), log.lock().unwrap().len());
                 let (status, body) = answer(&head, before);
@@ -40,7 +62,12 @@ impl Server {
                 );
             }
         });
-        Self { address, requests, is_over, thread: Some(thread) }
+        Self {
+            address,
+            requests,
+            is_over,
+            thread: Some(thread),
+        }
     }
 
     pub fn url(&self) -> String {
@@ -62,8 +89,10 @@ impl Drop for Server {
 
 /// A `Node` of the Cloud TPU API, with every field that goldiff reads.
 pub fn tpu(name: &str, state: &str, health: &str, workers: &[&str]) -> Value {
-    let endpoints: Vec<Value> =
-        workers.iter().map(|address| json!({"ipAddress": address, "port": 8470, "accessConfig": {}})).collect();
+    let endpoints: Vec<Value> = workers
+        .iter()
+        .map(|address| json!({"ipAddress": address, "port": 8470, "accessConfig": {}}))
+        .collect();
     json!({
         "name": format!("projects/p/locations/z-a/nodes/{name}"), "id": "77", "state": state, "health": health, "healthDescription": "",
         "acceleratorType": "v5p-16", "runtimeVersion": "v2-alpha-tpuv5", "networkEndpoints": endpoints, "networkConfigs": [{}],

@@ -20,14 +20,22 @@ pub const PATIENCE: Duration = Duration::from_mins(1);
 pub fn write_program(path: &Path, text: &str) {
     // A child writes it: a descriptor of ours could be open in another test's fork when the program starts.
     assert!(
-        Command::new("sh").args(["-c", "printf %s \"$1\" >\"$0\""]).arg(path).arg(text).status().unwrap().success()
+        Command::new("sh")
+            .args(["-c", "printf %s \"$1\" >\"$0\""])
+            .arg(path)
+            .arg(text)
+            .status()
+            .unwrap()
+            .success()
     );
     std::fs::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap();
 }
 
 /// A home with nothing in it but a `gcloud` that fails, so that no test can reach the real one.
 static HOME: LazyLock<PathBuf> = LazyLock::new(|| {
-    let home = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap().keep();
+    let home = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))
+        .unwrap()
+        .keep();
     write_program(&home.join("gcloud"), "#!/bin/sh\nexit 1\n");
     home
 });
@@ -42,9 +50,14 @@ pub fn environment() -> Vec<(String, String)> {
         ("LANG", "C.UTF-8"),
         ("TERM", "xterm-256color"),
     ];
-    let of_lab = std::env::vars()
-        .filter(|(name, _)| std::env::var_os("LAB").is_some() && matches!(name.as_str(), "KUBECONFIG" | "SLURM_CONF"));
-    fixed.into_iter().map(|(name, value)| (name.into(), value.into())).chain(of_lab).collect()
+    let of_lab = std::env::vars().filter(|(name, _)| {
+        std::env::var_os("LAB").is_some() && matches!(name.as_str(), "KUBECONFIG" | "SLURM_CONF")
+    });
+    fixed
+        .into_iter()
+        .map(|(name, value)| (name.into(), value.into()))
+        .chain(of_lab)
+        .collect()
 }
 
 /// `arguments` is split as a shell would.
@@ -74,7 +87,11 @@ impl Finish for Command {
     fn finish(&mut self) -> Run {
         let output = self.output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Run { code: output.status.code().unwrap_or(-1), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Run {
+            code: output.status.code().unwrap_or(-1),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 }
 
@@ -98,7 +115,11 @@ impl Run {
     /// Exit code 2, nothing on stdout, and one message.
     #[track_caller]
     pub fn assert_refused(&self, parts: &[&str]) {
-        assert_eq!((self.code, self.stdout.as_str(), self.stderr.lines().count()), (2, "", 1), "{self:?}");
+        assert_eq!(
+            (self.code, self.stdout.as_str(), self.stderr.lines().count()),
+            (2, "", 1),
+            "{self:?}"
+        );
         assert_has(&self.stderr, parts);
     }
 }
@@ -132,15 +153,19 @@ pub fn text(value: &Value) -> &str {
 /// A fact's value, or its state in brackets.
 pub fn fact(holder: &Value, key: &str) -> String {
     let fact = &holder["facts"][key];
-    fact["value"].as_str().map_or_else(|| format!("({})", text(&fact["state"])), Into::into)
+    fact["value"]
+        .as_str()
+        .map_or_else(|| format!("({})", text(&fact["state"])), Into::into)
 }
 
 impl Report {
     /// Every report that any test sees must fit the published schema.
     pub fn parse(json: &str) -> Option<Self> {
         static SCHEMA: LazyLock<jsonschema::Validator> = LazyLock::new(|| {
-            jsonschema::validator_for(&serde_json::from_str(include_str!("../../assets/report.schema.json")).unwrap())
-                .unwrap()
+            jsonschema::validator_for(
+                &serde_json::from_str(include_str!("../../assets/report.schema.json")).unwrap(),
+            )
+            .unwrap()
         });
         let report = serde_json::from_str(json).ok()?;
         SCHEMA.validate(&report).unwrap();
@@ -149,7 +174,9 @@ impl Report {
 
     #[track_caller]
     pub fn node(&self, name: &str) -> &Value {
-        list(&self.0["nodes"]).find(|node| node["name"] == name).unwrap_or_else(|| panic!("no node {name}"))
+        list(&self.0["nodes"])
+            .find(|node| node["name"] == name)
+            .unwrap_or_else(|| panic!("no node {name}"))
     }
 
     pub fn workload(&self, node: &str) -> &Value {
@@ -158,7 +185,9 @@ impl Report {
 
     /// Null if there is none.
     pub fn job(&self, id: &str) -> &Value {
-        list(&self.0["jobs"]).find(|job| job["id"] == id).unwrap_or(&Value::Null)
+        list(&self.0["jobs"])
+            .find(|job| job["id"] == id)
+            .unwrap_or(&Value::Null)
     }
 
     /// `name:status` for each node.
@@ -178,9 +207,14 @@ impl Report {
 
     /// The rules and facts of the warnings and errors that blame a node, sorted.
     pub fn blames(&self, node: &str) -> String {
-        let own = list(&self.0["findings"])
-            .filter(|finding| finding["severity"] != "info" && list(&finding["nodes"]).any(|name| name == node));
-        Vec::from_iter(own.map(Self::subject).collect::<std::collections::BTreeSet<_>>()).join(" ")
+        let own = list(&self.0["findings"]).filter(|finding| {
+            finding["severity"] != "info" && list(&finding["nodes"]).any(|name| name == node)
+        });
+        Vec::from_iter(
+            own.map(Self::subject)
+                .collect::<std::collections::BTreeSet<_>>(),
+        )
+        .join(" ")
     }
 
     pub fn findings<'a>(&'a self, subject: &'a str) -> impl Iterator<Item = &'a Value> {
@@ -189,6 +223,10 @@ impl Report {
 
     /// Everything that the report says of why a node is not whole.
     pub fn trouble(&self, node: &str) -> String {
-        format!("{} {}", self.node(node)["errors"], self.node(node)["incomplete"])
+        format!(
+            "{} {}",
+            self.node(node)["errors"],
+            self.node(node)["incomplete"]
+        )
     }
 }

@@ -18,7 +18,13 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn open(arguments: &str, variables: &[(&str, &str)]) -> Self {
-        let pair = native_pty_system().openpty(PtySize { rows: 24, cols: 80, ..PtySize::default() }).unwrap();
+        let pair = native_pty_system()
+            .openpty(PtySize {
+                rows: 24,
+                cols: 80,
+                ..PtySize::default()
+            })
+            .unwrap();
         let mut command = CommandBuilder::new(BINARY);
         command.args(shlex::split(arguments).unwrap());
         command.env_clear();
@@ -31,8 +37,10 @@ impl Terminal {
         }
         let modes_before = format!("{:?}", pair.master.get_termios());
         let child = pair.slave.spawn_command(command).unwrap();
-        let seen =
-            Arc::new(Mutex::new((vt100::Parser::new(24.try_into().unwrap(), 80.try_into().unwrap(), 0), Vec::new())));
+        let seen = Arc::new(Mutex::new((
+            vt100::Parser::new(24.try_into().unwrap(), 80.try_into().unwrap(), 0),
+            Vec::new(),
+        )));
         let (mut reader, shared) = (pair.master.try_clone_reader().unwrap(), seen.clone());
         std::thread::spawn(move || {
             let mut chunk = [0; 4096];
@@ -42,7 +50,13 @@ impl Terminal {
                 seen.1.extend(&chunk[..length]);
             }
         });
-        Self { keys: pair.master.take_writer().unwrap(), pty: pair.master, child, seen, modes_before }
+        Self {
+            keys: pair.master.take_writer().unwrap(),
+            pty: pair.master,
+            child,
+            seen,
+            modes_before,
+        }
     }
 
     pub fn press(&mut self, keys: &str) -> &mut Self {
@@ -62,15 +76,30 @@ impl Terminal {
     pub fn wait_for(&mut self, text: &str) -> &mut Self {
         let started = std::time::Instant::now();
         while !self.screen().contains(text) {
-            assert!(started.elapsed() < PATIENCE, "no {text:?} in:\n{}", self.screen());
+            assert!(
+                started.elapsed() < PATIENCE,
+                "no {text:?} in:\n{}",
+                self.screen()
+            );
             std::thread::sleep(std::time::Duration::from_millis(5));
         }
         self
     }
 
     pub fn resize(&mut self, cols: u16, rows: u16) -> &mut Self {
-        self.seen.lock().unwrap().0.screen_mut().set_size(rows.try_into().unwrap(), cols.try_into().unwrap());
-        self.pty.resize(PtySize { rows, cols, ..PtySize::default() }).unwrap();
+        self.seen
+            .lock()
+            .unwrap()
+            .0
+            .screen_mut()
+            .set_size(rows.try_into().unwrap(), cols.try_into().unwrap());
+        self.pty
+            .resize(PtySize {
+                rows,
+                cols,
+                ..PtySize::default()
+            })
+            .unwrap();
         self
     }
 

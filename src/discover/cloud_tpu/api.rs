@@ -42,14 +42,30 @@ struct Page {
 }
 
 impl Api {
-    pub async fn open(http: reqwest::Client, project: Project, timeout: Duration) -> Result<Self, String> {
-        let root = match (gcloud_setting("api_endpoint_overrides", "tpu"), variable("TPU_API_DISCOVERY_URL")) {
+    pub async fn open(
+        http: reqwest::Client,
+        project: Project,
+        timeout: Duration,
+    ) -> Result<Self, String> {
+        let root = match (
+            gcloud_setting("api_endpoint_overrides", "tpu"),
+            variable("TPU_API_DISCOVERY_URL"),
+        ) {
             (Some(root), _) => root,
             (None, Some(url)) => discover_root(&http, &url).await?,
             (None, None) => ROOT.into(),
         };
-        let root = root.trim_end_matches('/').trim_end_matches("/v2").to_owned();
-        Ok(Self { http, root, project, timeout, headers: Mutex::new(credentials::fetch(timeout).await?) })
+        let root = root
+            .trim_end_matches('/')
+            .trim_end_matches("/v2")
+            .to_owned();
+        Ok(Self {
+            http,
+            root,
+            project,
+            timeout,
+            headers: Mutex::new(credentials::fetch(timeout).await?),
+        })
     }
 
     pub fn project(&self) -> &str {
@@ -62,7 +78,10 @@ impl Api {
 
     pub async fn list(&self) -> Result<Listed, String> {
         let Project { name, zone, tpu } = &self.project;
-        let nodes = format!("projects/{name}/locations/{}/nodes", zone.as_deref().unwrap_or("-"));
+        let nodes = format!(
+            "projects/{name}/locations/{}/nodes",
+            zone.as_deref().unwrap_or("-")
+        );
         if let Some(tpu) = tpu.as_ref().filter(|_| zone.is_some()) {
             return Ok(Listed {
                 tpus: vec![self.call(&format!("{nodes}/{tpu}"), "", None).await?],
@@ -73,20 +92,23 @@ impl Api {
         // A page may be empty and still not be the last.
         for _ in 0..MAX_PAGES {
             let page: Page = self.call(&nodes, &token, None).await?;
-            listed.tpus.extend(
-                page.nodes.into_iter().filter(|found| tpu.as_ref().is_none_or(|wanted| found.short_name() == wanted)),
+            listed.tpus.extend(page.nodes.into_iter().filter(|found| {
+                tpu.as_ref()
+                    .is_none_or(|wanted| found.short_name() == wanted)
+            }));
+            listed.unreachable.extend(
+                page.unreachable
+                    .iter()
+                    .filter_map(|path| path.rsplit('/').next().map(Into::into)),
             );
-            listed
-                .unreachable
-                .extend(page.unreachable.iter().filter_map(|path| path.rsplit('/').next().map(Into::into)));
             token = page.next_page_token;
             if token.is_empty() {
                 listed.unreachable.sort();
                 listed.unreachable.dedup();
                 return match tpu.as_ref().filter(|_| listed.tpus.is_empty()) {
-                    Some(tpu) => {
-                        Err(format!("TPU {tpu} was not found in project {name}; check --tpu, --project and --zone"))
-                    }
+                    Some(tpu) => Err(format!(
+                        "TPU {tpu} was not found in project {name}; check --tpu, --project and --zone"
+                    )),
                     None => Ok(listed),
                 };
             }
@@ -96,11 +118,22 @@ impl Api {
 
     /// The VM behind each worker. Empty where guest attributes are turned off.
     pub async fn instances(&self, tpu: &Tpu) -> Vec<Option<CloudInstance>> {
-        let answer: Value =
-            self.call(&format!("{}:getGuestAttributes", tpu.name), "", Some(json!({}))).await.unwrap_or_default();
+        let answer: Value = self
+            .call(
+                &format!("{}:getGuestAttributes", tpu.name),
+                "",
+                Some(json!({})),
+            )
+            .await
+            .unwrap_or_default();
         let instance = |(worker, attributes): (usize, &Value)| {
             let items = attributes["queryValue"]["items"].as_array()?;
-            let item = |key: &str| items.iter().find(|item| item["key"] == key).and_then(|item| item["value"].as_str());
+            let item = |key: &str| {
+                items
+                    .iter()
+                    .find(|item| item["key"] == key)
+                    .and_then(|item| item["value"].as_str())
+            };
             let suffix = item("ssh-ed25519")
                 .and_then(|key| key.get(key.len().checked_sub(6)?..))
                 .map(|end| format!("-{end}"))
@@ -114,7 +147,13 @@ impl Api {
                 os_login: tpu.os_login(),
             })
         };
-        answer["guestAttributes"].as_array().into_iter().flatten().enumerate().map(instance).collect()
+        answer["guestAttributes"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .enumerate()
+            .map(instance)
+            .collect()
     }
 
     async fn call<T: serde::de::DeserializeOwned>(
@@ -123,24 +162,36 @@ impl Api {
         page_token: &str,
         body: Option<Value>,
     ) -> Result<T, String> {
-        let (url, deadline) = (format!("{}/v2/{path}", self.root), Instant::now() + self.timeout);
+        let (url, deadline) = (
+            format!("{}/v2/{path}", self.root),
+            Instant::now() + self.timeout,
+        );
         let (mut failures, mut has_refreshed) = (0, false);
         loop {
-            let mut request = body.as_ref().map_or_else(|| self.http.get(&url), |body| self.http.post(&url).json(body));
+            let mut request = body.as_ref().map_or_else(
+                || self.http.get(&url),
+                |body| self.http.post(&url).json(body),
+            );
             if !page_token.is_empty() {
                 request = request.query(&[("pageToken", page_token)]);
             }
             let headers = self.headers.lock().await.clone();
             let response = request.headers(headers).send().await.map_err(|error| {
-                format!("cannot reach the Cloud TPU API at {}: {}; check the network", self.root, root_cause(&error))
+                format!(
+                    "cannot reach the Cloud TPU API at {}: {}; check the network",
+                    self.root,
+                    root_cause(&error)
+                )
             })?;
             let (status, pause) = (response.status().as_u16(), back_off(failures));
             match status {
                 200 => {
-                    return response
-                        .json()
-                        .await
-                        .map_err(|error| format!("the Cloud TPU API's answer cannot be read: {}", root_cause(&error)));
+                    return response.json().await.map_err(|error| {
+                        format!(
+                            "the Cloud TPU API's answer cannot be read: {}",
+                            root_cause(&error)
+                        )
+                    });
                 }
                 401 if !has_refreshed => {
                     has_refreshed = true;
@@ -150,14 +201,23 @@ impl Api {
                     failures += 1;
                     tokio::time::sleep(pause).await;
                 }
-                _ => return Err(self.explain(status, path, &response.json().await.unwrap_or_default())),
+                _ => {
+                    return Err(self.explain(
+                        status,
+                        path,
+                        &response.json().await.unwrap_or_default(),
+                    ));
+                }
             }
         }
     }
 
     /// A disabled API and a missing permission are both 403.
     fn explain(&self, status: u16, path: &str, body: &Value) -> String {
-        let (project, message) = (self.project(), body["error"]["message"].as_str().unwrap_or("no message"));
+        let (project, message) = (
+            self.project(),
+            body["error"]["message"].as_str().unwrap_or("no message"),
+        );
         let is_disabled = body["error"]["details"]
             .as_array()
             .into_iter()
@@ -179,13 +239,29 @@ impl Api {
 
 async fn discover_root(http: &reqwest::Client, url: &str) -> Result<String, String> {
     let url = url.replace("{api}", "tpu").replace("{apiVersion}", "v2");
-    let document = async { http.get(&url).send().await?.error_for_status()?.json::<Value>().await }.await;
+    let document = async {
+        http.get(&url)
+            .send()
+            .await?
+            .error_for_status()?
+            .json::<Value>()
+            .await
+    }
+    .await;
     let document = document.map_err(|error| {
-        format!("cannot read the document at TPU_API_DISCOVERY_URL: {}; check the variable", root_cause(&error))
+        format!(
+            "cannot read the document at TPU_API_DISCOVERY_URL: {}; check the variable",
+            root_cause(&error)
+        )
     })?;
-    let root = document["rootUrl"]
-        .as_str()
-        .map(|root| format!("{root}{}", document["servicePath"].as_str().unwrap_or_default()));
+    let root = document["rootUrl"].as_str().map(|root| {
+        format!(
+            "{root}{}",
+            document["servicePath"].as_str().unwrap_or_default()
+        )
+    });
     root.or(document["baseUrl"].as_str().map(Into::into))
-        .ok_or_else(|| "the document at TPU_API_DISCOVERY_URL has no rootUrl; check the variable".into())
+        .ok_or_else(|| {
+            "the document at TPU_API_DISCOVERY_URL has no rootUrl; check the variable".into()
+        })
 }

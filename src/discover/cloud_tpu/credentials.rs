@@ -11,7 +11,8 @@ use super::metadata;
 use crate::discover::{root_cause, variable};
 
 const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
-const REMEDY: &str = "run `gcloud auth login`, or set CLOUDSDK_AUTH_ACCESS_TOKEN or GOOGLE_APPLICATION_CREDENTIALS";
+const REMEDY: &str =
+    "run `gcloud auth login`, or set CLOUDSDK_AUTH_ACCESS_TOKEN or GOOGLE_APPLICATION_CREDENTIALS";
 
 /// The headers that authorize a request.
 pub async fn fetch(deadline: Duration) -> Result<HeaderMap, String> {
@@ -25,9 +26,14 @@ pub async fn fetch(deadline: Duration) -> Result<HeaderMap, String> {
         Err(_) => "application default credentials did not answer".into(),
     };
     let mut gcloud = tokio::process::Command::new("gcloud");
-    gcloud.args(["auth", "print-access-token"]).stdin(Stdio::null()).kill_on_drop(true);
+    gcloud
+        .args(["auth", "print-access-token"])
+        .stdin(Stdio::null())
+        .kill_on_drop(true);
     match timeout(deadline, gcloud.output()).await {
-        Ok(Ok(output)) if output.status.success() => bearer(&String::from_utf8_lossy(&output.stdout)),
+        Ok(Ok(output)) if output.status.success() => {
+            bearer(&String::from_utf8_lossy(&output.stdout))
+        }
         _ => Err(format!("{failure}; {REMEDY}")),
     }
 }
@@ -35,12 +41,16 @@ pub async fn fetch(deadline: Duration) -> Result<HeaderMap, String> {
 /// Left to itself, Google's crate would try the metadata server from any machine.
 async fn application_default() -> Option<Result<HeaderMap, String>> {
     let has_file = variable("GOOGLE_APPLICATION_CREDENTIALS").is_some()
-        || std::env::home_dir()
-            .is_some_and(|home| home.join(".config/gcloud/application_default_credentials.json").is_file());
+        || std::env::home_dir().is_some_and(|home| {
+            home.join(".config/gcloud/application_default_credentials.json")
+                .is_file()
+        });
     let built = if has_file {
         google::Builder::default().with_scopes([SCOPE]).build()
     } else {
-        google::mds::Builder::default().with_endpoint(metadata::root()?).build()
+        google::mds::Builder::default()
+            .with_endpoint(metadata::root()?)
+            .build()
     };
     Some(match built {
         Err(error) => Err(root_cause(&error)),

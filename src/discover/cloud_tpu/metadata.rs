@@ -8,7 +8,8 @@ use crate::discover::variable;
 const OVERRIDES: [&str; 3] = ["GCE_METADATA_HOST", "GCE_METADATA_ROOT", "GCE_METADATA_IP"];
 
 pub fn is_on_google() -> bool {
-    std::fs::read_to_string("/sys/class/dmi/id/product_name").is_ok_and(|name| name.starts_with("Google"))
+    std::fs::read_to_string("/sys/class/dmi/id/product_name")
+        .is_ok_and(|name| name.starts_with("Google"))
 }
 
 pub fn root() -> Option<String> {
@@ -21,7 +22,11 @@ pub fn root() -> Option<String> {
 
 pub async fn get(path: &str) -> Option<String> {
     let url = format!("{}/computeMetadata/v1/{path}", root()?);
-    let http = reqwest::Client::builder().no_proxy().timeout(Duration::from_secs(3)).build().ok()?;
+    let http = reqwest::Client::builder()
+        .no_proxy()
+        .timeout(Duration::from_secs(3))
+        .build()
+        .ok()?;
     let text = http
         .get(url)
         .header("Metadata-Flavor", "Google")

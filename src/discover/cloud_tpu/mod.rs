@@ -39,7 +39,9 @@ impl Tpus {
             .map_err(|error| format!("cannot set up HTTPS: {}", super::root_cause(&error)))?;
         Ok(match scope::resolve(options).await? {
             Scope::Endpoints(endpoints) => Self::Endpoints(endpoints),
-            Scope::Project(project) => Self::InApi(Box::new(Api::open(http, project, options.timeout).await?)),
+            Scope::Project(project) => {
+                Self::InApi(Box::new(Api::open(http, project, options.timeout).await?))
+            }
         })
     }
 }
@@ -54,7 +56,10 @@ impl Source for CloudTpu {
     }
 
     fn presence(&self, options: &Options) -> Presence {
-        match scope::NAMING_VARIABLES.into_iter().find(|name| super::variable(name).is_some()) {
+        match scope::NAMING_VARIABLES
+            .into_iter()
+            .find(|name| super::variable(name).is_some())
+        {
             _ if options.tpu.is_some() => Presence::Asked("--tpu".into()),
             Some(name) => Presence::Found(format!("{name} is set")),
             None => Presence::Missing("no TPU named in the environment".into()),
@@ -70,16 +75,24 @@ impl Source for CloudTpu {
             let instances = Mutex::default();
             match Tpus::find(options).await? {
                 Tpus::InApi(api) => {
-                    poll(options, inventory, || from_api(&api, options.wants_tunnels.then_some(&instances))).await
+                    poll(options, inventory, || {
+                        from_api(&api, options.wants_tunnels.then_some(&instances))
+                    })
+                    .await
                 }
-                Tpus::Endpoints(endpoints) => poll(options, inventory, || from_endpoints(&endpoints, options)).await,
+                Tpus::Endpoints(endpoints) => {
+                    poll(options, inventory, || from_endpoints(&endpoints, options)).await
+                }
             }
         })
     }
 }
 
 /// `instances` remembers, by TPU id, the VMs behind the workers, which only a tunnel needs.
-async fn from_api(api: &Api, instances: Option<&Mutex<InstancesByTpu>>) -> Result<Inventory, String> {
+async fn from_api(
+    api: &Api,
+    instances: Option<&Mutex<InstancesByTpu>>,
+) -> Result<Inventory, String> {
     let Listed { tpus, unreachable } = api.list().await?;
     if tpus.is_empty() && unreachable.is_empty() {
         return Err(format!(
@@ -90,32 +103,57 @@ async fn from_api(api: &Api, instances: Option<&Mutex<InstancesByTpu>>) -> Resul
     let mut known = HashMap::new();
     if let Some(instances) = instances {
         let mut instances = instances.lock().await;
-        let new = tpus.iter().filter(|tpu| tpu.state == "READY" && !instances.contains_key(&tpu.id));
-        let found = join_all(new.map(|tpu| async move { (tpu.id.clone(), api.instances(tpu).await) })).await;
+        let new = tpus
+            .iter()
+            .filter(|tpu| tpu.state == "READY" && !instances.contains_key(&tpu.id));
+        let found =
+            join_all(new.map(|tpu| async move { (tpu.id.clone(), api.instances(tpu).await) }))
+                .await;
         instances.extend(found);
         known.clone_from(&instances);
     }
     let is_inside = metadata::is_on_google();
     let targets = tpus.iter().flat_map(|tpu| {
-        let has_twin = tpus.iter().filter(|other| other.short_name() == tpu.short_name()).count() > 1;
-        tpu.targets(has_twin, is_inside, known.get(&tpu.id).map_or(&[], Vec::as_slice))
+        let has_twin = tpus
+            .iter()
+            .filter(|other| other.short_name() == tpu.short_name())
+            .count()
+            > 1;
+        tpu.targets(
+            has_twin,
+            is_inside,
+            known.get(&tpu.id).map_or(&[], Vec::as_slice),
+        )
     });
     Ok(Inventory {
-        cluster: Cluster { name: api.project().into(), ..Cluster::default() },
+        cluster: Cluster {
+            name: api.project().into(),
+            ..Cluster::default()
+        },
         listing: Listing::Done,
         targets: targets.map(Arc::new).collect(),
         gaps: unreachable
             .iter()
-            .map(|zone| format!("the Cloud TPU API could not reach {zone}, so its TPUs are not listed"))
+            .map(|zone| {
+                format!("the Cloud TPU API could not reach {zone}, so its TPUs are not listed")
+            })
             .collect(),
         ..Inventory::default()
     })
 }
 
-async fn from_endpoints(endpoints: &[(String, u16)], options: &Options) -> Result<Inventory, String> {
+async fn from_endpoints(
+    endpoints: &[(String, u16)],
+    options: &Options,
+) -> Result<Inventory, String> {
     let names: Vec<String> = endpoints.iter().map(|(host, _)| host.clone()).collect();
     let mut inventory = hosts::of_names("grpc endpoints", "tpu", &names);
-    let versions = join_all(names.iter().map(|host| runtime::version(host, options.timeout))).await;
+    let versions = join_all(
+        names
+            .iter()
+            .map(|host| runtime::version(host, options.timeout)),
+    )
+    .await;
     for (target, version) in inventory.targets.iter_mut().zip(versions) {
         let target: &mut Target = Arc::make_mut(target);
         target.node.facts.set("tpu.runtime", version);

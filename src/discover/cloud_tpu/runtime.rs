@@ -10,23 +10,44 @@ fn url(host: &str) -> String {
 }
 
 fn client(timeout: Duration) -> reqwest::Result<reqwest::Client> {
-    reqwest::Client::builder().no_proxy().timeout(timeout).redirect(reqwest::redirect::Policy::none()).build()
+    reqwest::Client::builder()
+        .no_proxy()
+        .timeout(timeout)
+        .redirect(reqwest::redirect::Policy::none())
+        .build()
 }
 
 pub async fn version(host: &str, timeout: Duration) -> Fact {
-    let answer =
-        async { client(timeout)?.get(url(host)).send().await?.error_for_status()?.json::<serde_json::Value>().await }
-            .await;
-    match answer.as_ref().map(|answer| answer["currentVersion"].as_str()) {
+    let answer = async {
+        client(timeout)?
+            .get(url(host))
+            .send()
+            .await?
+            .error_for_status()?
+            .json::<serde_json::Value>()
+            .await
+    }
+    .await;
+    match answer
+        .as_ref()
+        .map(|answer| answer["currentVersion"].as_str())
+    {
         Ok(Some(version)) => Fact::present(version, url(host)),
         Ok(None) => Fact::unknown("port 8475 did not state a version"),
-        Err(error) if error.status().is_some() => Fact::unknown("port 8475 does not know the version"),
+        Err(error) if error.status().is_some() => {
+            Fact::unknown("port 8475 does not know the version")
+        }
         Err(error) => Fact::unknown(format!("port 8475: {}", root_cause(error))),
     }
 }
 
 /// Changes the runtime, and so restarts it. `restart` is `always` or `ifNeeded`.
-pub async fn switch(host: &str, version: &str, restart: &str, timeout: Duration) -> Result<(), String> {
+pub async fn switch(
+    host: &str,
+    version: &str,
+    restart: &str,
+    timeout: Duration,
+) -> Result<(), String> {
     let sent = async {
         client(timeout)?
             .post(format!("{}/{version}?restartType={restart}", url(host)))
@@ -36,7 +57,12 @@ pub async fn switch(host: &str, version: &str, restart: &str, timeout: Duration)
     }
     .await;
     match sent
-        .map_err(|error| format!("{}; only the older TPU Node architecture serves port 8475", root_cause(&error)))?
+        .map_err(|error| {
+            format!(
+                "{}; only the older TPU Node architecture serves port 8475",
+                root_cause(&error)
+            )
+        })?
         .status()
     {
         status if status.is_success() => Ok(()),

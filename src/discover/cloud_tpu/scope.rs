@@ -7,7 +7,8 @@ use serde::Deserialize;
 use super::metadata;
 use crate::discover::{Options, variable};
 
-pub const NAMING_VARIABLES: [&str; 3] = ["KUBE_GOOGLE_CLOUD_TPU_ENDPOINTS", "TPU_NAME", "TPU_CONFIG"];
+pub const NAMING_VARIABLES: [&str; 3] =
+    ["KUBE_GOOGLE_CLOUD_TPU_ENDPOINTS", "TPU_NAME", "TPU_CONFIG"];
 const GRPC_PORT: u16 = 8470;
 
 pub enum Scope {
@@ -32,7 +33,9 @@ struct TpuConfig {
 }
 
 pub async fn resolve(options: &Options) -> Result<Scope, String> {
-    let config = variable("TPU_CONFIG").map(|json| serde_json::from_str::<TpuConfig>(&json)).transpose();
+    let config = variable("TPU_CONFIG")
+        .map(|json| serde_json::from_str::<TpuConfig>(&json))
+        .transpose();
     let config = config.map_err(|error| format!("TPU_CONFIG is not valid: {error}; it should be {{\"tpu_node_name\": ..., \"project\": ..., \"zone\": ...}}"))?.unwrap_or_default();
     let tpu = options
         .tpu
@@ -41,25 +44,45 @@ pub async fn resolve(options: &Options) -> Result<Scope, String> {
         .or_else(|| variable(NAMING_VARIABLES[1]))
         .or(config.tpu_node_name);
     if let Some(list) = tpu.as_deref().filter(|name| name.starts_with("grpc://")) {
-        return list.split(',').map(endpoint).collect::<Result<_, _>>().map(Scope::Endpoints);
+        return list
+            .split(',')
+            .map(endpoint)
+            .collect::<Result<_, _>>()
+            .map(Scope::Endpoints);
     }
-    if let Some(["projects", project, "locations", zone, "nodes", tpu]) =
-        tpu.as_deref().map(|name| name.split('/').collect::<Vec<_>>()).as_deref()
+    if let Some(["projects", project, "locations", zone, "nodes", tpu]) = tpu
+        .as_deref()
+        .map(|name| name.split('/').collect::<Vec<_>>())
+        .as_deref()
     {
-        return checked(Project { name: (*project).into(), zone: Some((*zone).into()), tpu: Some((*tpu).into()) });
+        return checked(Project {
+            name: (*project).into(),
+            zone: Some((*zone).into()),
+            tpu: Some((*tpu).into()),
+        });
     }
 
-    let name = match options.project.clone().or(config.project).or_else(|| gcloud_setting("core", "project")) {
+    let name = match options
+        .project
+        .clone()
+        .or(config.project)
+        .or_else(|| gcloud_setting("core", "project"))
+    {
         Some(name) => name,
-        None => metadata::get("project/project-id")
-            .await
-            .ok_or("no Google Cloud project is set; pass --project, or run `gcloud config set project`")?,
+        None => metadata::get("project/project-id").await.ok_or(
+            "no Google Cloud project is set; pass --project, or run `gcloud config set project`",
+        )?,
     };
     // A default zone tells where a named TPU is. It does not narrow a listing of the whole project.
-    let mut zone =
-        options.zone.clone().or(config.zone).or_else(|| tpu.as_ref().and_then(|_| gcloud_setting("compute", "zone")));
+    let mut zone = options
+        .zone
+        .clone()
+        .or(config.zone)
+        .or_else(|| tpu.as_ref().and_then(|_| gcloud_setting("compute", "zone")));
     if zone.is_none() && tpu.is_some() {
-        zone = metadata::get("instance/zone").await.and_then(|path| path.rsplit('/').next().map(Into::into));
+        zone = metadata::get("instance/zone")
+            .await
+            .and_then(|path| path.rsplit('/').next().map(Into::into));
     }
     checked(Project { name, zone, tpu })
 }
@@ -68,25 +91,42 @@ pub async fn resolve(options: &Options) -> Result<Scope, String> {
 fn checked(project: Project) -> Result<Scope, String> {
     let is_odd = |part: &&String| {
         !part.starts_with(|c: char| c.is_ascii_alphanumeric())
-            || !part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:".contains(c))
+            || !part
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-_.:".contains(c))
     };
-    if let Some(odd) =
-        [Some(&project.name), project.zone.as_ref(), project.tpu.as_ref()].into_iter().flatten().find(is_odd)
+    if let Some(odd) = [
+        Some(&project.name),
+        project.zone.as_ref(),
+        project.tpu.as_ref(),
+    ]
+    .into_iter()
+    .flatten()
+    .find(is_odd)
     {
-        return Err(format!("{odd:?} is no project, zone or TPU name; check --project, --zone and --tpu"));
+        return Err(format!(
+            "{odd:?} is no project, zone or TPU name; check --project, --zone and --tpu"
+        ));
     }
     Ok(Scope::Project(project))
 }
 
 fn endpoint(text: &str) -> Result<(String, u16), String> {
     let address = text.trim().trim_start_matches("grpc://");
-    let (host, port) =
-        address.split_once(':').map_or((address, Some(GRPC_PORT)), |(host, port)| (host, port.parse().ok()));
+    let (host, port) = address
+        .split_once(':')
+        .map_or((address, Some(GRPC_PORT)), |(host, port)| {
+            (host, port.parse().ok())
+        });
     let is_host = host.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && host.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+        && host
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
     port.filter(|_| is_host)
         .map(|port| (host.into(), port))
-        .ok_or_else(|| format!("{text:?} is no TPU endpoint; write grpc://HOST or grpc://HOST:PORT"))
+        .ok_or_else(|| {
+            format!("{text:?} is no TPU endpoint; write grpc://HOST or grpc://HOST:PORT")
+        })
 }
 
 /// As gcloud would find it, without the second that starting gcloud takes.
@@ -97,9 +137,12 @@ pub fn gcloud_setting(section: &str, name: &str) -> Option<String> {
     let folder = variable("CLOUDSDK_CONFIG")
         .map(PathBuf::from)
         .or_else(|| Some(std::env::home_dir()?.join(".config/gcloud")))?;
-    let active =
-        variable("CLOUDSDK_ACTIVE_CONFIG_NAME").or_else(|| std::fs::read_to_string(folder.join("active_config")).ok());
-    let file = folder.join(format!("configurations/config_{}", active.as_deref().unwrap_or("default").trim()));
+    let active = variable("CLOUDSDK_ACTIVE_CONFIG_NAME")
+        .or_else(|| std::fs::read_to_string(folder.join("active_config")).ok());
+    let file = folder.join(format!(
+        "configurations/config_{}",
+        active.as_deref().unwrap_or("default").trim()
+    ));
     let text = crate::input::read_text(&file, 1 << 20).ok()?;
     let lines = text
         .lines()

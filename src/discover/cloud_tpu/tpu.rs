@@ -6,7 +6,9 @@ use serde::Deserialize;
 use crate::model::{self, Access, CloudInstance, Fact, Facts, Node, Target};
 
 /// Not there on purpose, or not yet.
-const ASLEEP: &[&str] = &["CREATING", "STARTING", "STOPPED", "STOPPING", "DELETING", "HIDING", "HIDDEN", "UNHIDING"];
+const ASLEEP: &[&str] = &[
+    "CREATING", "STARTING", "STOPPED", "STOPPING", "DELETING", "HIDING", "HIDDEN", "UNHIDING",
+];
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -74,12 +76,17 @@ impl Tpu {
     }
 
     pub fn os_login(&self) -> Option<bool> {
-        self.metadata.os_login.as_ref().map(|value| value.eq_ignore_ascii_case("true"))
+        self.metadata
+            .os_login
+            .as_ref()
+            .map(|value| value.eq_ignore_ascii_case("true"))
     }
 
     /// With several networks, each worker has one endpoint in each.
     pub fn workers(&self) -> impl Iterator<Item = &Endpoint> {
-        self.network_endpoints.iter().step_by(self.network_configs.len().max(1))
+        self.network_endpoints
+            .iter()
+            .step_by(self.network_configs.len().max(1))
     }
 
     pub fn is_healthy(&self) -> bool {
@@ -87,9 +94,13 @@ impl Tpu {
     }
 
     pub fn is_recoverable(&self, now: Timestamp) -> bool {
-        let is_recent =
-            |kind| self.latest(kind, None).is_some_and(|at| now.duration_since(at) <= model::tpu::OOM_WINDOW);
-        !model::tpu::is_final(&self.state) && !is_recent("OUT_OF_MEMORY") && !is_recent("HBM_OUT_OF_MEMORY")
+        let is_recent = |kind| {
+            self.latest(kind, None)
+                .is_some_and(|at| now.duration_since(at) <= model::tpu::OOM_WINDOW)
+        };
+        !model::tpu::is_final(&self.state)
+            && !is_recent("OUT_OF_MEMORY")
+            && !is_recent("HBM_OUT_OF_MEMORY")
     }
 
     /// A symptom that names no worker of ours is every worker's.
@@ -104,14 +115,27 @@ impl Tpu {
                 .filter(|index| *index < self.workers().count())
         };
         let own = self.symptoms.iter().filter(|symptom| {
-            symptom.kind == kind && worker.zip(named(symptom)).is_none_or(|(worker, named)| worker == named)
+            symptom.kind == kind
+                && worker
+                    .zip(named(symptom))
+                    .is_none_or(|(worker, named)| worker == named)
         });
-        own.filter_map(|symptom| symptom.create_time.parse().ok()).max()
+        own.filter_map(|symptom| symptom.create_time.parse().ok())
+            .max()
     }
 
     /// `has_twin`: another zone has a TPU of this name. `is_inside`: we run on Google's network.
-    pub fn targets(&self, has_twin: bool, is_inside: bool, instances: &[Option<CloudInstance>]) -> Vec<Target> {
-        let slice = if has_twin { format!("{}.{}", self.zone(), self.short_name()) } else { self.short_name().into() };
+    pub fn targets(
+        &self,
+        has_twin: bool,
+        is_inside: bool,
+        instances: &[Option<CloudInstance>],
+    ) -> Vec<Target> {
+        let slice = if has_twin {
+            format!("{}.{}", self.zone(), self.short_name())
+        } else {
+            self.short_name().into()
+        };
         let mut endpoints: Vec<Option<&Endpoint>> = self.workers().map(Some).collect();
         endpoints.resize(endpoints.len().max(1), None);
         let target = |(worker, endpoint): (usize, Option<&Endpoint>)| {
@@ -124,10 +148,13 @@ impl Tpu {
             Target {
                 node: Node {
                     name: format!("{slice}-{worker}"),
-                    machine_type: Some(self.accelerator_type.clone()).filter(|name| !name.is_empty()),
+                    machine_type: Some(self.accelerator_type.clone())
+                        .filter(|name| !name.is_empty()),
                     pool: Some(slice.clone()),
                     orchestrator: "tpu".into(),
-                    skipped: ASLEEP.contains(&self.state.as_str()).then(|| format!("the TPU is {}", self.state)),
+                    skipped: ASLEEP
+                        .contains(&self.state.as_str())
+                        .then(|| format!("the TPU is {}", self.state)),
                     facts: self.facts(worker),
                     ..Node::default()
                 },
@@ -151,15 +178,24 @@ impl Tpu {
                 Fact::present(value, &self.name)
             }
         };
-        let maintenance = self
-            .upcoming_maintenance
-            .as_ref()
-            .map(|due| format!("{} {}", due.maintenance_status, due.window_start_time).trim().to_owned());
-        let out_of_memory = |kind| Fact::found(self.latest(kind, Some(worker)).map(|at| at.to_string()), &self.name);
+        let maintenance = self.upcoming_maintenance.as_ref().map(|due| {
+            format!("{} {}", due.maintenance_status, due.window_start_time)
+                .trim()
+                .to_owned()
+        });
+        let out_of_memory = |kind| {
+            Fact::found(
+                self.latest(kind, Some(worker)).map(|at| at.to_string()),
+                &self.name,
+            )
+        };
         Facts::from_iter([
             ("tpu.state", told(&self.state)),
             // The API often states none, which is no fault: the rule lists it as not checked.
-            ("tpu.health", Fact::found(told(&self.health).value(), &self.name)),
+            (
+                "tpu.health",
+                Fact::found(told(&self.health).value(), &self.name),
+            ),
             ("tpu.type", told(&self.accelerator_type)),
             ("tpu.runtime", told(&self.runtime_version)),
             ("tpu.maintenance", Fact::found(maintenance, &self.name)),

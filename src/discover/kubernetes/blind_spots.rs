@@ -16,14 +16,24 @@ pub fn describe(
     sight: Sight,
     inventory: &mut Inventory,
 ) {
-    let mut notes: BTreeSet<String> =
-        kinds_failure.iter().map(|refusal| format!("jobs were not listed: {}", refusal.text())).collect();
-    let names = scopes.iter().flatten().map(String::as_str).collect::<Vec<_>>().join(", ");
+    let mut notes: BTreeSet<String> = kinds_failure
+        .iter()
+        .map(|refusal| format!("jobs were not listed: {}", refusal.text()))
+        .collect();
+    let names = scopes
+        .iter()
+        .flatten()
+        .map(String::as_str)
+        .collect::<Vec<_>>()
+        .join(", ");
     let uses_claims = store.uses_claims();
 
     let mut down: Vec<(&str, &String)> = Vec::new();
     for (feed, shelf) in &store.shelves {
-        let (plural, is_vital) = (feed.resource.plural(), matches!(feed.resource, Resource::Nodes | Resource::Pods));
+        let (plural, is_vital) = (
+            feed.resource.plural(),
+            matches!(feed.resource, Resource::Nodes | Resource::Pods),
+        );
         let is_superseded = feed.resource.is_namespaced() && !scopes.contains(&feed.namespace);
         match (&shelf.refusal, &feed.resource) {
                 (None | Some(Refusal::NotFound), _) | (_, Resource::Services) => {}
@@ -44,19 +54,32 @@ pub fn describe(
             }
         down.extend(shelf.down.as_ref().map(|why| (plural, why)));
         if shelf.down.is_some() && is_vital {
-            inventory.gaps.push(format!("the watch on {plural} is down, so their list may be old"));
+            inventory.gaps.push(format!(
+                "the watch on {plural} is down, so their list may be old"
+            ));
         }
-        for ((namespace, name), _) in
-            shelf.objects.iter().filter(|(_, object)| matches!(object, Object::Undecodable(_)))
+        for ((namespace, name), _) in shelf
+            .objects
+            .iter()
+            .filter(|(_, object)| matches!(object, Object::Undecodable(_)))
         {
-            let note =
-                format!("{plural} {} could not be decoded", format!("{namespace}/{name}").trim_start_matches('/'));
-            if feed.resource == Resource::Nodes { inventory.gaps.push(note) } else { notes.extend([note]) }
+            let note = format!(
+                "{plural} {} could not be decoded",
+                format!("{namespace}/{name}").trim_start_matches('/')
+            );
+            if feed.resource == Resource::Nodes {
+                inventory.gaps.push(note)
+            } else {
+                notes.extend([note])
+            }
         }
     }
     if let Some((_, why)) = down.first() {
         let plurals: BTreeSet<&str> = down.iter().map(|(plural, _)| *plural).collect();
-        inventory.degraded.push(format!("watch down ({}): {why}", Vec::from_iter(plurals).join(", ")));
+        inventory.degraded.push(format!(
+            "watch down ({}): {why}",
+            Vec::from_iter(plurals).join(", ")
+        ));
     }
     inventory.gaps.dedup();
     inventory.unchecked = notes.into_iter().map(Unchecked::in_discovery).collect();

@@ -45,9 +45,16 @@ pub fn kubeconfigs(options: &Options) -> Vec<PathBuf> {
         return vec![path.clone()];
     }
     let named = variable("KUBECONFIG").map(|paths| std::env::split_paths(&paths).collect());
-    let paths: Vec<PathBuf> =
-        named.unwrap_or_else(|| std::env::home_dir().map(|home| home.join(".kube/config")).into_iter().collect());
-    paths.into_iter().filter(|path| path.metadata().is_ok_and(|metadata| metadata.len() > 0)).collect()
+    let paths: Vec<PathBuf> = named.unwrap_or_else(|| {
+        std::env::home_dir()
+            .map(|home| home.join(".kube/config"))
+            .into_iter()
+            .collect()
+    });
+    paths
+        .into_iter()
+        .filter(|path| path.metadata().is_ok_and(|metadata| metadata.len() > 0))
+        .collect()
 }
 
 pub async fn connect(options: &Options) -> Result<(Api, Cluster), String> {
@@ -60,9 +67,17 @@ pub async fn connect(options: &Options) -> Result<(Api, Cluster), String> {
         }
         plugin.command.clone().unwrap_or_default()
     });
-    let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
+    let server = config
+        .cluster_url
+        .to_string()
+        .trim_end_matches('/')
+        .to_owned();
     // An auth plugin runs here, and blocks.
-    let built = timeout(options.timeout, tokio::task::spawn_blocking(|| Client::try_from(config))).await;
+    let built = timeout(
+        options.timeout,
+        tokio::task::spawn_blocking(|| Client::try_from(config)),
+    )
+    .await;
     let client = match (built, plugin) {
         (Ok(Ok(Ok(client))), _) => client,
         (Ok(Ok(Err(error))), Some(plugin)) => {
@@ -85,10 +100,30 @@ pub async fn connect(options: &Options) -> Result<(Api, Cluster), String> {
             ));
         }
     };
-    let kubeconfig = options.kubeconfig.iter().map(|path| format!("--kubeconfig={}", path.display()));
-    let kubectl_flags =
-        kubeconfig.chain(options.context.iter().map(|context| format!("--context={context}"))).collect();
-    Ok((Api { client, server, timeout: options.timeout }, Cluster { name, kubectl_flags, ..Cluster::default() }))
+    let kubeconfig = options
+        .kubeconfig
+        .iter()
+        .map(|path| format!("--kubeconfig={}", path.display()));
+    let kubectl_flags = kubeconfig
+        .chain(
+            options
+                .context
+                .iter()
+                .map(|context| format!("--context={context}")),
+        )
+        .collect();
+    Ok((
+        Api {
+            client,
+            server,
+            timeout: options.timeout,
+        },
+        Cluster {
+            name,
+            kubectl_flags,
+            ..Cluster::default()
+        },
+    ))
 }
 
 /// A plugin's failure, without its command line and its output, which may hold credentials.
@@ -96,7 +131,11 @@ fn brief(error: &kube::Error) -> String {
     match error {
         kube::Error::Auth(kube::client::AuthError::AuthExecRun { out, .. }) => {
             let said = text::last_line(&String::from_utf8_lossy(&out.stderr));
-            if said.is_empty() { out.status.to_string() } else { said }
+            if said.is_empty() {
+                out.status.to_string()
+            } else {
+                said
+            }
         }
         other => root_cause(other),
     }
@@ -120,10 +159,16 @@ async fn load(options: &Options) -> Result<(Config, String), String> {
                 root_cause(&error).lines().next().unwrap_or_default()
             )
         };
-        merged = Kubeconfig::read_from(file).and_then(|next| merged.merge(next)).map_err(unreadable)?;
+        merged = Kubeconfig::read_from(file)
+            .and_then(|next| merged.merge(next))
+            .map_err(unreadable)?;
     }
     let contexts = || merged.contexts.iter().map(|context| context.name.as_str());
-    let Some(context) = options.context.clone().or(merged.current_context.clone()).filter(|name| !name.is_empty())
+    let Some(context) = options
+        .context
+        .clone()
+        .or(merged.current_context.clone())
+        .filter(|name| !name.is_empty())
     else {
         return Err(format!(
             "the kubeconfig {} has no current context; pass --context, or try --demo",
@@ -131,40 +176,60 @@ async fn load(options: &Options) -> Result<(Config, String), String> {
         ));
     };
     if !contexts().any(|name| name == context) {
-        let hint =
-            text::nearest(&context, contexts()).map_or("it has none".into(), |name| format!("did you mean {name:?}?"));
+        let hint = text::nearest(&context, contexts()).map_or("it has none".into(), |name| {
+            format!("did you mean {name:?}?")
+        });
         return Err(format!("the kubeconfig has no context {context:?}; {hint}"));
     }
-    let chosen = KubeConfigOptions { context: Some(context.clone()), ..KubeConfigOptions::default() };
+    let chosen = KubeConfigOptions {
+        context: Some(context.clone()),
+        ..KubeConfigOptions::default()
+    };
     let config = Config::from_custom_kubeconfig(merged, &chosen).await;
     Ok((
         config.map_err(|error| {
-            format!("context {context:?} cannot be used: {error}; check it with `kubectl get nodes`")
+            format!(
+                "context {context:?} cannot be used: {error}; check it with `kubectl get nodes`"
+            )
         })?,
         context,
     ))
 }
 
 impl Api {
-    pub fn request(path: &str, body: Option<&serde_json::Value>) -> Result<http::Request<Vec<u8>>, Refusal> {
+    pub fn request(
+        path: &str,
+        body: Option<&serde_json::Value>,
+    ) -> Result<http::Request<Vec<u8>>, Refusal> {
         let request = match body {
-            Some(body) => {
-                http::Request::post(path).header("Content-Type", "application/json").body(body.to_string().into_bytes())
-            }
+            Some(body) => http::Request::post(path)
+                .header("Content-Type", "application/json")
+                .body(body.to_string().into_bytes()),
             None => http::Request::get(path).body(Vec::new()),
         };
-        request.map_err(|_| Refusal::Failed(format!("{path} is no valid request; check --namespace")))
+        request
+            .map_err(|_| Refusal::Failed(format!("{path} is no valid request; check --namespace")))
     }
 
     /// A GET, or with a body a POST. A server that sheds load is asked again until the deadline.
-    pub async fn text(&self, path: &str, body: Option<&serde_json::Value>) -> Result<String, Refusal> {
+    pub async fn text(
+        &self,
+        path: &str,
+        body: Option<&serde_json::Value>,
+    ) -> Result<String, Refusal> {
         let (deadline, mut failures) = (Instant::now() + self.timeout, 0);
         loop {
             let pause = back_off(failures);
-            match timeout_at(deadline, self.client.request_text(Self::request(path, body)?)).await {
+            match timeout_at(
+                deadline,
+                self.client.request_text(Self::request(path, body)?),
+            )
+            .await
+            {
                 Ok(Ok(text)) => return Ok(text),
                 Ok(Err(kube::Error::Api(status)))
-                    if matches!(status.code, 429 | 502..=504) && Instant::now() + 2 * pause < deadline =>
+                    if matches!(status.code, 429 | 502..=504)
+                        && Instant::now() + 2 * pause < deadline =>
                 {
                     failures += 1;
                     tokio::time::sleep(pause).await;
@@ -175,7 +240,11 @@ impl Api {
         }
     }
 
-    pub async fn json<T: DeserializeOwned>(&self, path: &str, body: Option<&serde_json::Value>) -> Result<T, Refusal> {
+    pub async fn json<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        body: Option<&serde_json::Value>,
+    ) -> Result<T, Refusal> {
         serde_json::from_str(&self.text(path, body).await?).map_err(|_| self.not_kubernetes())
     }
 

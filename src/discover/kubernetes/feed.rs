@@ -121,13 +121,23 @@ impl Resource {
     pub fn trim(&self, json: &str, workload_container: Option<&str>) -> Option<Object> {
         let value = || serde_json::from_str::<Value>(json);
         let trimmed = match self {
-            Self::Nodes => serde_json::from_str(json).map(|node| Some(Object::Node(NodeInfo::of(node)))),
-            Self::Pods if !POD_MARKS.iter().copied().chain(workload_container).any(|mark| json.contains(mark)) => {
+            Self::Nodes => {
+                serde_json::from_str(json).map(|node| Some(Object::Node(NodeInfo::of(node))))
+            }
+            Self::Pods
+                if !POD_MARKS
+                    .iter()
+                    .copied()
+                    .chain(workload_container)
+                    .any(|mark| json.contains(mark)) =>
+            {
                 Ok(None)
             }
-            Self::Pods => serde_json::from_str(json)
-                .map(|pod| PodInfo::of(pod, workload_container).map(|pod| Object::Pod(Box::new(pod)))),
-            Self::Services => serde_json::from_str(json).map(|service| Some(Object::Service(ServiceInfo::of(service)))),
+            Self::Pods => serde_json::from_str(json).map(|pod| {
+                PodInfo::of(pod, workload_container).map(|pod| Object::Pod(Box::new(pod)))
+            }),
+            Self::Services => serde_json::from_str(json)
+                .map(|service| Some(Object::Service(ServiceInfo::of(service)))),
             Self::Claims(_) => value().map(|claim| Some(Object::Claim(allocated(&claim)))),
             Self::Slices(_) => value().map(|slice| {
                 slice["spec"]["nodeName"]
@@ -140,9 +150,9 @@ impl Resource {
             }
         };
         trimmed.unwrap_or_else(|_| {
-            Some(Object::Undecodable(
-                value().ok().and_then(|object| object["spec"]["nodeName"].as_str().map(Into::into)),
-            ))
+            Some(Object::Undecodable(value().ok().and_then(|object| {
+                object["spec"]["nodeName"].as_str().map(Into::into)
+            })))
         })
     }
 }
@@ -151,10 +161,16 @@ impl Feed {
     pub fn path(&self) -> String {
         let api = match &self.resource {
             Resource::Nodes | Resource::Pods | Resource::Services => "/api/v1".into(),
-            Resource::Claims(version) | Resource::Slices(version) => format!("/apis/resource.k8s.io/{version}"),
+            Resource::Claims(version) | Resource::Slices(version) => {
+                format!("/apis/resource.k8s.io/{version}")
+            }
             Resource::Owners { group, version, .. } => format!("/apis/{group}/{version}"),
         };
-        let scope = self.namespace.as_ref().map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
+        let scope = self
+            .namespace
+            .as_ref()
+            .map(|namespace| format!("/namespaces/{namespace}"))
+            .unwrap_or_default();
         format!("{api}{scope}/{}", self.resource.plural())
     }
 }
@@ -163,7 +179,9 @@ impl ServiceInfo {
     fn of(service: core::Service) -> Self {
         let spec = service.spec.unwrap_or_default();
         let by_annotation = service.metadata.annotations.is_some_and(|notes| {
-            notes.get("service.alpha.kubernetes.io/tolerate-unready-endpoints").is_some_and(|value| value == "true")
+            notes
+                .get("service.alpha.kubernetes.io/tolerate-unready-endpoints")
+                .is_some_and(|value| value == "true")
         });
         Self {
             is_headless: spec.cluster_ip.as_deref() == Some("None"),
@@ -174,10 +192,17 @@ impl ServiceInfo {
 }
 
 fn is_accelerator(holder: &Value) -> bool {
-    holder["driver"].as_str().is_some_and(|driver| DRA_DRIVERS.contains(&driver))
+    holder["driver"]
+        .as_str()
+        .is_some_and(|driver| DRA_DRIVERS.contains(&driver))
 }
 
 fn allocated(claim: &Value) -> u64 {
-    let results = claim["status"]["allocation"]["devices"]["results"].as_array().into_iter().flatten();
-    results.filter(|result| is_accelerator(result) && result["adminAccess"] != true).count() as u64
+    let results = claim["status"]["allocation"]["devices"]["results"]
+        .as_array()
+        .into_iter()
+        .flatten();
+    results
+        .filter(|result| is_accelerator(result) && result["adminAccess"] != true)
+        .count() as u64
 }

@@ -16,10 +16,13 @@ impl Family<'_> {
         let own = said.map_or(JobState::Unknown, |standing| standing.state);
         let from_owner = (own, said.and_then(|standing| standing.reason.clone()));
         let from_pod = |pod: &Pod| {
-            pod.info
-                .reason
-                .as_ref()
-                .map(|reason| if top.kind == "Pod" { reason.clone() } else { format!("{}: {reason}", pod.name) })
+            pod.info.reason.as_ref().map(|reason| {
+                if top.kind == "Pod" {
+                    reason.clone()
+                } else {
+                    format!("{}: {reason}", pod.name)
+                }
+            })
         };
         let first = |state: JobState| {
             self.pods
@@ -27,26 +30,37 @@ impl Family<'_> {
                 .filter(|pod| pod.info.state == state)
                 .max_by_key(|pod| (pod.info.is_restarting, pod.info.reason.is_some()))
         };
-        let running = self.active().filter(|pod| pod.info.state == JobState::Running).count();
-        let is_whole =
-            running > 0 && running + self.count(JobState::Finished) >= self.asked() && running == self.active().count();
+        let running = self
+            .active()
+            .filter(|pod| pod.info.state == JobState::Running)
+            .count();
+        let is_whole = running > 0
+            && running + self.count(JobState::Finished) >= self.asked()
+            && running == self.active().count();
         let preempted = self.pods.iter().find(|pod| {
             pod.info.state == JobState::Preempted
-                && (!is_whole || pod.gone_for.map_or(pod.info.is_terminating, |age| age < SHOWN_AT_LEAST))
+                && (!is_whole
+                    || pod
+                        .gone_for
+                        .map_or(pod.info.is_terminating, |age| age < SHOWN_AT_LEAST))
         });
         let is_deleted = match self.top {
             Some((_, is_deleted)) => is_deleted,
             None => {
                 top.kind == "Pod"
-                    && self
-                        .pods
-                        .iter()
-                        .all(|pod| (pod.gone_for.is_some() || pod.info.is_terminating) && !has_ended(pod.info.state))
+                    && self.pods.iter().all(|pod| {
+                        (pod.gone_for.is_some() || pod.info.is_terminating)
+                            && !has_ended(pod.info.state)
+                    })
             }
         };
 
         match (own, preempted) {
-            (JobState::Finished | JobState::Suspended, _) if !is_deleted || own == JobState::Finished => from_owner,
+            (JobState::Finished | JobState::Suspended, _)
+                if !is_deleted || own == JobState::Finished =>
+            {
+                from_owner
+            }
             (_, Some(pod))
                 if (top.kind == "Pod" || !is_deleted)
                     && (own != JobState::Failed || self.count(JobState::Failed) == 0) =>
@@ -69,9 +83,12 @@ impl Family<'_> {
                 }
                 _ if said.is_some_and(|standing| standing.is_restarting) => from_owner,
                 _ if running > 0 => (JobState::Running, None),
-                _ if own != JobState::Unknown => {
-                    (own, from_owner.1.or_else(|| first(JobState::Failed).and_then(from_pod)))
-                }
+                _ if own != JobState::Unknown => (
+                    own,
+                    from_owner
+                        .1
+                        .or_else(|| first(JobState::Failed).and_then(from_pod)),
+                ),
                 // Only a bare pod's end is its job's: any other owner may start another.
                 _ => self
                     .pods

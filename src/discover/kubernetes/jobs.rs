@@ -22,11 +22,22 @@ const INDEXES: &[&str] = &[
     "volcano.sh/task-index",
     "apps.kubernetes.io/pod-index",
 ];
-const ROLES: &[&str] =
-    &["jobset.sigs.k8s.io/replicatedjob-name", KUBEFLOW_ROLE, "ray.io/group", "volcano.sh/task-spec"];
-const ATTEMPTS: &[&str] =
-    &["jobset.sigs.k8s.io/restart-attempt", "leaderworkerset.sigs.k8s.io/template-revision-hash", "pod-template-hash"];
-const SLICES: &[&str] = &["leaderworkerset.sigs.k8s.io/group-index", "jobset.sigs.k8s.io/job-index", "replicaIndex"];
+const ROLES: &[&str] = &[
+    "jobset.sigs.k8s.io/replicatedjob-name",
+    KUBEFLOW_ROLE,
+    "ray.io/group",
+    "volcano.sh/task-spec",
+];
+const ATTEMPTS: &[&str] = &[
+    "jobset.sigs.k8s.io/restart-attempt",
+    "leaderworkerset.sigs.k8s.io/template-revision-hash",
+    "pod-template-hash",
+];
+const SLICES: &[&str] = &[
+    "leaderworkerset.sigs.k8s.io/group-index",
+    "jobset.sigs.k8s.io/job-index",
+    "replicaIndex",
+];
 pub struct Pod<'a> {
     pub name: &'a String,
     pub info: &'a PodInfo,
@@ -54,28 +65,54 @@ pub struct Roster {
 }
 
 /// `has_accelerator` tells of a node; `nodes_are_whole` whether every node of the cluster is listed.
-pub fn assemble(store: &Store, has_accelerator: impl Fn(&str) -> bool, nodes_are_whole: bool) -> Roster {
+pub fn assemble(
+    store: &Store,
+    has_accelerator: impl Fn(&str) -> bool,
+    nodes_are_whole: bool,
+) -> Roster {
     let lineage = Lineage::of(store);
     let mut families: BTreeMap<(&str, Reference), Family> = BTreeMap::new();
 
     let gone = store.gone.iter().filter_map(|((_, key), gone)| {
-        if let Object::Pod(pod) = &gone.object { Some((key, &**pod, Some(gone.at.elapsed()))) } else { None }
+        if let Object::Pod(pod) = &gone.object {
+            Some((key, &**pod, Some(gone.at.elapsed())))
+        } else {
+            None
+        }
     });
-    for ((namespace, name), info, gone_for) in store.pods().map(|(key, pod)| (key, pod, None)).chain(gone) {
+    for ((namespace, name), info, gone_for) in
+        store.pods().map(|(key, pod)| (key, pod, None)).chain(gone)
+    {
         // `--workload-container` may name a container that pods on CPU nodes have too.
         let counts = |container: &&_| {
             store.devices(namespace, container) > 0
                 || !info.asks.is_empty()
                 || info.node.as_deref().is_some_and(&has_accelerator)
         };
-        if store.holders(namespace, info).any(|container| counts(&container)) {
+        if store
+            .holders(namespace, info)
+            .any(|container| counts(&container))
+        {
             let top = lineage.top_of(namespace, first_owner(name, info));
-            families.entry((namespace, top)).or_default().pods.push(Pod { name, info, gone_for });
+            families
+                .entry((namespace, top))
+                .or_default()
+                .pods
+                .push(Pod {
+                    name,
+                    info,
+                    gone_for,
+                });
         }
     }
-    for ((namespace, reference), (owner, is_deleted)) in lineage.owners.iter().filter(|((_, reference), (owner, _))| {
-        owner.size > 0 && kinds::find(&reference.group, &reference.kind).is_some()
-    }) {
+    for ((namespace, reference), (owner, is_deleted)) in
+        lineage
+            .owners
+            .iter()
+            .filter(|((_, reference), (owner, _))| {
+                owner.size > 0 && kinds::find(&reference.group, &reference.kind).is_some()
+            })
+    {
         let top = lineage.top_of(namespace, reference.clone());
         if top == *reference || !is_deleted {
             let family = families.entry((namespace, top)).or_default();
@@ -87,16 +124,25 @@ pub fn assemble(store: &Store, has_accelerator: impl Fn(&str) -> bool, nodes_are
     for ((namespace, top), mut family) in families {
         family.top = lineage.owner(namespace, &top);
         if family.top.is_none() && !top.group.is_empty() {
-            assembled.unseen_kinds.insert((top.group.clone(), top.kind.clone()));
+            assembled
+                .unseen_kinds
+                .insert((top.group.clone(), top.kind.clone()));
         }
-        family.pods.sort_by(|a, b| nodeset::natural_order(a.name, b.name));
+        family
+            .pods
+            .sort_by(|a, b| nodeset::natural_order(a.name, b.name));
         let mut job = family.job(&lineage, namespace, &top, nodes_are_whole);
         if !ids.insert(job.id.clone()) {
             job.id = format!("{}~{}", job.id, top.kind.to_lowercase());
         }
         for pod in &family.pods {
-            let place = Workload { job: Some(job.id.clone()), ..family.place(&lineage, namespace, &top, pod) };
-            assembled.places.insert((namespace.into(), pod.name.clone()), (place, job.size));
+            let place = Workload {
+                job: Some(job.id.clone()),
+                ..family.place(&lineage, namespace, &top, pod)
+            };
+            assembled
+                .places
+                .insert((namespace.into(), pod.name.clone()), (place, job.size));
         }
         assembled.jobs.push(job);
     }
@@ -105,13 +151,17 @@ pub fn assemble(store: &Store, has_accelerator: impl Fn(&str) -> bool, nodes_are
 
 impl<'a> Family<'a> {
     pub fn active(&self) -> impl Iterator<Item = &Pod<'a>> {
-        self.pods
-            .iter()
-            .filter(|pod| pod.gone_for.is_none() && matches!(pod.info.state, JobState::Starting | JobState::Running))
+        self.pods.iter().filter(|pod| {
+            pod.gone_for.is_none()
+                && matches!(pod.info.state, JobState::Starting | JobState::Running)
+        })
     }
 
     pub fn count(&self, state: JobState) -> usize {
-        self.pods.iter().filter(|pod| pod.info.state == state).count()
+        self.pods
+            .iter()
+            .filter(|pod| pod.info.state == state)
+            .count()
     }
 
     pub fn asked(&self) -> usize {
@@ -119,9 +169,19 @@ impl<'a> Family<'a> {
         usize::try_from(own.max(self.asked_below)).unwrap_or(usize::MAX)
     }
 
-    fn job(&self, lineage: &Lineage<'a>, namespace: &'a str, top: &Reference, nodes_are_whole: bool) -> Job {
-        let nodes: BTreeSet<&String> = self.active().filter_map(|pod| pod.info.node.as_ref()).collect();
-        let is_placed = self.active().all(|pod| pod.info.node.is_some()) && self.active().count() >= self.asked();
+    fn job(
+        &self,
+        lineage: &Lineage<'a>,
+        namespace: &'a str,
+        top: &Reference,
+        nodes_are_whole: bool,
+    ) -> Job {
+        let nodes: BTreeSet<&String> = self
+            .active()
+            .filter_map(|pod| pod.info.node.as_ref())
+            .collect();
+        let is_placed = self.active().all(|pod| pod.info.node.is_some())
+            && self.active().count() >= self.asked();
         let size = match top.kind.as_str() {
             _ if top.runs_replicas() => 1,
             "LeaderWorkerSet" if self.asked() > 0 => self.asked(),
@@ -130,14 +190,23 @@ impl<'a> Family<'a> {
         };
         let (state, reason) = self.state(top);
         let mut counts = BTreeMap::new();
-        for pod in self.pods.iter().filter(|pod| pod.gone_for.is_none() || state == JobState::Preempted) {
+        for pod in self
+            .pods
+            .iter()
+            .filter(|pod| pod.gone_for.is_none() || state == JobState::Preempted)
+        {
             *counts.entry(pod.info.state).or_default() += 1;
         }
         let is_retrying = self.count(JobState::Failed) > 0 && state != JobState::Running;
         let waiting = self
             .active()
             .find(|pod| pod.info.unschedulable.is_some())
-            .filter(|_| matches!(state, JobState::Starting | JobState::Running | JobState::Preempted));
+            .filter(|_| {
+                matches!(
+                    state,
+                    JobState::Starting | JobState::Running | JobState::Preempted
+                )
+            });
         Job {
             id: format!("{namespace}/{}", top.name),
             name: top.name.clone(),
@@ -149,16 +218,26 @@ impl<'a> Family<'a> {
             size,
             restarting: is_retrying
                 || self.active().any(|pod| pod.info.is_restarting)
-                || self.top.is_some_and(|(owner, _)| owner.standing.is_restarting),
+                || self
+                    .top
+                    .is_some_and(|(owner, _)| owner.standing.is_restarting),
             members: self
                 .pods
                 .iter()
                 .filter(|pod| pod.gone_for.is_none() || state == JobState::Preempted)
                 .map(|pod| self.member(lineage, namespace, pod))
                 .collect(),
-            unschedulable: waiting.map(|pod| unschedulable(lineage.store, pod.info, nodes_are_whole)),
+            unschedulable: waiting
+                .map(|pod| unschedulable(lineage.store, pod.info, nodes_are_whole)),
             launch: (size > 1)
-                .then(|| launch::of(lineage, namespace, self, self.top.map(|(owner, _)| (top, owner))))
+                .then(|| {
+                    launch::of(
+                        lineage,
+                        namespace,
+                        self,
+                        self.top.map(|(owner, _)| (top, owner)),
+                    )
+                })
                 .flatten(),
             bootstrap: None,
         }
@@ -166,43 +245,82 @@ impl<'a> Family<'a> {
 
     fn member(&self, lineage: &Lineage<'a>, namespace: &'a str, pod: &Pod) -> Member {
         let mut facts = Facts::default();
-        if let Some(container) = pod
-            .info
-            .candidates
-            .iter()
-            .find(|container| container.running.is_none() && pod.info.state != JobState::Finished)
+        if let Some(container) =
+            pod.info.candidates.iter().find(|container| {
+                container.running.is_none() && pod.info.state != JobState::Finished
+            })
         {
             facts = container.variables.clone();
             facts.fill_from(&container.images);
         }
-        let (name, node, reason) = (pod.name.clone(), pod.info.node.clone(), pod.info.reason.clone());
-        Member { name, node, rank: self.rank(lineage, namespace, pod.info), state: pod.info.state, reason, facts }
+        let (name, node, reason) = (
+            pod.name.clone(),
+            pod.info.node.clone(),
+            pod.info.reason.clone(),
+        );
+        Member {
+            name,
+            node,
+            rank: self.rank(lineage, namespace, pod.info),
+            state: pod.info.state,
+            reason,
+            facts,
+        }
     }
 
     fn rank(&self, lineage: &Lineage<'a>, namespace: &'a str, pod: &PodInfo) -> Option<u32> {
         let index: u32 = first_of(&pod.labels, INDEXES)?.parse().ok()?;
-        let role = |pod: &PodInfo| pod.labels.get(KUBEFLOW_ROLE).map(|role| role.to_lowercase());
+        let role = |pod: &PodInfo| {
+            pod.labels
+                .get(KUBEFLOW_ROLE)
+                .map(|role| role.to_lowercase())
+        };
         if role(pod).as_deref() == Some("worker") {
             // Pods are in order of name, so a master comes first.
             return index.checked_add(
-                self.pods.first().is_some_and(|first| role(first.info).as_deref() == Some("master")).into(),
+                self.pods
+                    .first()
+                    .is_some_and(|first| role(first.info).as_deref() == Some("master"))
+                    .into(),
             );
         }
-        let job_index = pod.labels.get("jobset.sigs.k8s.io/job-index").and_then(|index| index.parse::<u32>().ok());
-        let each =
-            pod.controller.as_ref().and_then(|job| Some(lineage.owner(namespace, job)?.0.batch.as_ref()?.parallelism));
-        job_index.zip(each).map_or(Some(index), |(job_index, each)| job_index.checked_mul(each)?.checked_add(index))
+        let job_index = pod
+            .labels
+            .get("jobset.sigs.k8s.io/job-index")
+            .and_then(|index| index.parse::<u32>().ok());
+        let each = pod
+            .controller
+            .as_ref()
+            .and_then(|job| Some(lineage.owner(namespace, job)?.0.batch.as_ref()?.parallelism));
+        job_index
+            .zip(each)
+            .map_or(Some(index), |(job_index, each)| {
+                job_index.checked_mul(each)?.checked_add(index)
+            })
     }
 
-    fn place(&self, lineage: &Lineage<'a>, namespace: &'a str, top: &Reference, pod: &Pod) -> Workload {
+    fn place(
+        &self,
+        lineage: &Lineage<'a>,
+        namespace: &'a str,
+        top: &Reference,
+        pod: &Pod,
+    ) -> Workload {
         let labels = &pod.info.labels;
-        let in_group = labels.get(LWS_INDEX).map(|index| if index == "0" { "leader" } else { "worker" });
-        let revision = labels.get("controller-revision-hash").filter(|_| top.runs_replicas());
+        let in_group = labels
+            .get(LWS_INDEX)
+            .map(|index| if index == "0" { "leader" } else { "worker" });
+        let revision = labels
+            .get("controller-revision-hash")
+            .filter(|_| top.runs_replicas());
         Workload {
             rank: self.rank(lineage, namespace, pod.info),
-            role: first_of(labels, ROLES).map(|role| role.to_lowercase()).or(in_group.map(Into::into)),
+            role: first_of(labels, ROLES)
+                .map(|role| role.to_lowercase())
+                .or(in_group.map(Into::into)),
             // A master and its workers are ranks of one world, whatever else sets them apart.
-            communicator: matches!(top.kind.as_str(), "PyTorchJob" | "LeaderWorkerSet").then(|| "ranks".into()),
+            communicator: matches!(top.kind.as_str(), "PyTorchJob" | "LeaderWorkerSet")
+                .then(|| "ranks".into()),
             attempt: if pod.info.is_terminating {
                 Some(format!("ending {}", pod.name))
             } else {
@@ -215,13 +333,27 @@ impl<'a> Family<'a> {
 }
 
 fn unschedulable(store: &Store, pod: &PodInfo, nodes_are_whole: bool) -> Unschedulable {
-    let capacity = pod.asks.iter().filter(|_| nodes_are_whole).map(|(resource, asked)| {
-        let selected = store
-            .nodes()
-            .filter(|(_, node)| pod.node_selector.iter().all(|(key, value)| node.labels.get(key) == Some(value)));
-        let largest = selected.filter_map(|(_, node)| node.allocatable.get(resource)).max().copied().unwrap_or(0);
-        Capacity { resource: resource.clone(), asked: *asked, largest }
-    });
+    let capacity = pod
+        .asks
+        .iter()
+        .filter(|_| nodes_are_whole)
+        .map(|(resource, asked)| {
+            let selected = store.nodes().filter(|(_, node)| {
+                pod.node_selector
+                    .iter()
+                    .all(|(key, value)| node.labels.get(key) == Some(value))
+            });
+            let largest = selected
+                .filter_map(|(_, node)| node.allocatable.get(resource))
+                .max()
+                .copied()
+                .unwrap_or(0);
+            Capacity {
+                resource: resource.clone(),
+                asked: *asked,
+                largest,
+            }
+        });
     Unschedulable {
         message: pod.unschedulable.clone().unwrap_or_default(),
         capacity: capacity.max_by_key(|capacity| capacity.asked > capacity.largest),

@@ -83,7 +83,9 @@ pub struct Standing {
 }
 
 pub fn find(group: &str, kind: &str) -> Option<&'static Kind> {
-    KINDS.iter().find(|known| known.group == group && known.kind == kind)
+    KINDS
+        .iter()
+        .find(|known| known.group == group && known.kind == kind)
 }
 
 pub fn standing(group: &str, kind: &str, object: &Value) -> Standing {
@@ -95,20 +97,44 @@ pub fn standing(group: &str, kind: &str, object: &Value) -> Standing {
         .filter(|condition| condition["status"] == "True")
         .collect();
     let meaning = |meanings: Meanings, word: &Value| {
-        meanings.iter().copied().find(|(known, _)| word.as_str().is_some_and(|word| word.eq_ignore_ascii_case(known)))
+        meanings.iter().copied().find(|(known, _)| {
+            word.as_str()
+                .is_some_and(|word| word.eq_ignore_ascii_case(known))
+        })
     };
-    let details = status.get("state").filter(|state| state.is_object()).unwrap_or(status);
+    let details = status
+        .get("state")
+        .filter(|state| state.is_object())
+        .unwrap_or(status);
     let row = find(group, kind);
     let found = if let Some(row) = row {
-        let by_phase = row.phases.iter().find_map(|(field, meanings)| meaning(meanings, status.pointer(field)?));
-        let condition = |word: &str| true_conditions.iter().copied().find(|condition| condition["type"] == word);
-        let by_condition = || row.conditions.iter().find_map(|(word, state)| Some(((*word, *state), condition(word)?)));
-        by_phase.map(|phase| (phase, condition(phase.0).unwrap_or(details))).or_else(by_condition)
+        let by_phase = row
+            .phases
+            .iter()
+            .find_map(|(field, meanings)| meaning(meanings, status.pointer(field)?));
+        let condition = |word: &str| {
+            true_conditions
+                .iter()
+                .copied()
+                .find(|condition| condition["type"] == word)
+        };
+        let by_condition = || {
+            row.conditions
+                .iter()
+                .find_map(|(word, state)| Some(((*word, *state), condition(word)?)))
+        };
+        by_phase
+            .map(|phase| (phase, condition(phase.0).unwrap_or(details)))
+            .or_else(by_condition)
     } else {
         true_conditions.sort_by_key(|condition| condition["lastTransitionTime"].as_str());
-        let by_phase = [&status["phase"], &status["state"], &status["state"]["phase"]]
-            .into_iter()
-            .find_map(|word| meaning(USUAL_WORDS, word));
+        let by_phase = [
+            &status["phase"],
+            &status["state"],
+            &status["state"]["phase"],
+        ]
+        .into_iter()
+        .find_map(|word| meaning(USUAL_WORDS, word));
         by_phase.map(|phase| (phase, details)).or_else(|| {
             true_conditions
                 .iter()
@@ -116,7 +142,8 @@ pub fn standing(group: &str, kind: &str, object: &Value) -> Standing {
                 .find_map(|condition| Some((meaning(USUAL_WORDS, &condition["type"])?, *condition)))
         })
     };
-    let is_suspended = object["spec"]["suspend"] == true || object["spec"]["runPolicy"]["suspend"] == true;
+    let is_suspended =
+        object["spec"]["suspend"] == true || object["spec"]["runPolicy"]["suspend"] == true;
     match found {
         Some(((word, state), details))
             if !is_suspended || matches!(state, Finished | Failed | Suspended | Stopping) =>
@@ -126,15 +153,32 @@ pub fn standing(group: &str, kind: &str, object: &Value) -> Standing {
                 .filter_map(|field| details[field].as_str())
                 .filter(|text| !text.is_empty())
                 .collect();
-            let reason =
-                (!matches!(state, Running)).then(|| if told.is_empty() { word.into() } else { told.join(": ") });
-            Standing { state, reason, is_restarting: word.starts_with("Restarting") || word == "Retrying" }
+            let reason = (!matches!(state, Running)).then(|| {
+                if told.is_empty() {
+                    word.into()
+                } else {
+                    told.join(": ")
+                }
+            });
+            Standing {
+                state,
+                reason,
+                is_restarting: word.starts_with("Restarting") || word == "Retrying",
+            }
         }
-        _ if is_suspended => {
-            Standing { state: Suspended, reason: Some("its spec suspends it".into()), is_restarting: false }
-        }
+        _ if is_suspended => Standing {
+            state: Suspended,
+            reason: Some("its spec suspends it".into()),
+            is_restarting: false,
+        },
         _ => Standing {
-            state: row.map_or(JobState::Unknown, |row| if is_ready(row, status) { Running } else { Starting }),
+            state: row.map_or(JobState::Unknown, |row| {
+                if is_ready(row, status) {
+                    Running
+                } else {
+                    Starting
+                }
+            }),
             ..Standing::default()
         },
     }
@@ -142,6 +186,12 @@ pub fn standing(group: &str, kind: &str, object: &Value) -> Standing {
 
 fn is_ready(row: &Kind, status: &Value) -> bool {
     let counts = row.ready_in.and_then(|field| status.pointer(field));
-    let counts = counts.map_or(&[][..], |counts| counts.as_array().map_or(std::slice::from_ref(counts), Vec::as_slice));
-    counts.iter().any(|count| count.get("ready").unwrap_or(&count["active"]).as_u64() > Some(0))
+    let counts = counts.map_or(&[][..], |counts| {
+        counts
+            .as_array()
+            .map_or(std::slice::from_ref(counts), Vec::as_slice)
+    });
+    counts
+        .iter()
+        .any(|count| count.get("ready").unwrap_or(&count["active"]).as_u64() > Some(0))
 }

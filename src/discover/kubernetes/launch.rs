@@ -23,18 +23,29 @@ pub fn of<'a>(
     };
     let batch_job = controller.filter(|owner| owner.is_batch_job());
     let batch = batch_job.and_then(|job| lineage.owner(namespace, job)?.0.batch.as_ref());
-    let siblings = family.active().filter(|other| other.info.controller.as_ref() == controller).count();
+    let siblings = family
+        .active()
+        .filter(|other| other.info.controller.as_ref() == controller)
+        .count();
     let job_set = pod.labels.get(JOB_SET).cloned();
     let container = pod.candidates.first()?;
     Some(Launch {
         batch_job: batch_job.map(|job| job.name.clone()),
-        indexed: batch.map_or_else(|| pod.labels.contains_key(COMPLETION_INDEX), |batch| batch.is_indexed),
-        parallelism: batch.map_or_else(|| u32::try_from(siblings).unwrap_or(u32::MAX), |batch| batch.parallelism),
+        indexed: batch.map_or_else(
+            || pod.labels.contains_key(COMPLETION_INDEX),
+            |batch| batch.is_indexed,
+        ),
+        parallelism: batch.map_or_else(
+            || u32::try_from(siblings).unwrap_or(u32::MAX),
+            |batch| batch.parallelism,
+        ),
         completions: batch.and_then(|batch| batch.completions),
         service: job_set
             .as_ref()
             .or(pod.subdomain.as_ref())
-            .map_or(ServiceState::Missing, |name| service(store, namespace, name, &pod.labels)),
+            .map_or(ServiceState::Missing, |name| {
+                service(store, namespace, name, &pod.labels)
+            }),
         job_set,
         subdomain: pod.subdomain.clone(),
         permission: store
@@ -55,14 +66,24 @@ pub fn of<'a>(
     })
 }
 
-fn service(store: &Store, namespace: &str, name: &str, labels: &BTreeMap<String, String>) -> ServiceState {
+fn service(
+    store: &Store,
+    namespace: &str,
+    name: &str,
+    labels: &BTreeMap<String, String>,
+) -> ServiceState {
     match store.service(namespace, name) {
-        None if store.has_listed(|resource| *resource == Resource::Services, namespace) => ServiceState::Missing,
+        None if store.has_listed(|resource| *resource == Resource::Services, namespace) => {
+            ServiceState::Missing
+        }
         None => ServiceState::Unknown,
         Some(service) if !service.is_headless => ServiceState::NotHeadless,
         Some(service)
             if service.selector.is_empty()
-                || service.selector.iter().any(|(key, value)| labels.get(key) != Some(value)) =>
+                || service
+                    .selector
+                    .iter()
+                    .any(|(key, value)| labels.get(key) != Some(value)) =>
         {
             ServiceState::SelectsOtherPods
         }
@@ -78,9 +99,16 @@ fn shared_address(store: &Store, namespace: &str, family: &Family) -> Option<Str
         .filter(|((own, _), _)| own == namespace)
         .filter_map(|(_, pod): (_, &PodInfo)| pod.address.as_ref());
     let mut seen = HashSet::new();
-    let shared: HashSet<&String> = neighbours.filter(|address| !seen.insert(*address)).collect();
+    let shared: HashSet<&String> = neighbours
+        .filter(|address| !seen.insert(*address))
+        .collect();
     family
         .active()
-        .find(|pod| pod.info.address.as_ref().is_some_and(|address| shared.contains(address)))
+        .find(|pod| {
+            pod.info
+                .address
+                .as_ref()
+                .is_some_and(|address| shared.contains(address))
+        })
         .map(|pod| pod.name.clone())
 }

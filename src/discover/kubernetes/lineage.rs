@@ -18,8 +18,13 @@ impl<'a> Lineage<'a> {
     pub fn of(store: &'a Store) -> Self {
         let owners = store
             .owners()
-            .map(|(namespace, reference, owner, is_deleted)| ((namespace.as_str(), reference), (owner, is_deleted)));
-        Self { store, owners: owners.collect() }
+            .map(|(namespace, reference, owner, is_deleted)| {
+                ((namespace.as_str(), reference), (owner, is_deleted))
+            });
+        Self {
+            store,
+            owners: owners.collect(),
+        }
     }
 
     pub fn owner(&self, namespace: &'a str, reference: &Reference) -> Option<(&'a Owner, bool)> {
@@ -35,26 +40,42 @@ impl<'a> Lineage<'a> {
                 .clone()
                 .filter(|owner| owner.kind != "CronJob" && !owner.group.is_empty())
         };
-        std::iter::successors(Some(start.clone()), above).take(16).last().unwrap_or(start)
+        std::iter::successors(Some(start.clone()), above)
+            .take(16)
+            .last()
+            .unwrap_or(start)
     }
 }
 
 /// Labels skip the links of a chain that a user may not read.
 pub fn first_owner(name: &str, pod: &PodInfo) -> Reference {
     let labelled = |label: &str, group: &str, kind: &str| {
-        Some(Reference { group: group.into(), kind: kind.into(), name: pod.labels.get(label)?.clone() })
+        Some(Reference {
+            group: group.into(),
+            kind: kind.into(),
+            name: pod.labels.get(label)?.clone(),
+        })
     };
     let controller = pod.controller.clone().filter(|owner| owner.kind != "Node");
-    let deployment = controller.as_ref().filter(|owner| owner.kind == "ReplicaSet").and_then(|set| {
-        Some(Reference::new(
-            "apps/v1",
-            "Deployment",
-            set.name.strip_suffix(pod.labels.get("pod-template-hash")?)?.strip_suffix('-')?,
-        ))
-    });
-    (labelled("leaderworkerset.sigs.k8s.io/name", "leaderworkerset.x-k8s.io", "LeaderWorkerSet"))
-        .or_else(|| labelled(JOB_SET, "jobset.x-k8s.io", "JobSet"))
-        .or(deployment)
-        .or(controller)
-        .unwrap_or_else(|| Reference::new("v1", "Pod", name))
+    let deployment = controller
+        .as_ref()
+        .filter(|owner| owner.kind == "ReplicaSet")
+        .and_then(|set| {
+            Some(Reference::new(
+                "apps/v1",
+                "Deployment",
+                set.name
+                    .strip_suffix(pod.labels.get("pod-template-hash")?)?
+                    .strip_suffix('-')?,
+            ))
+        });
+    (labelled(
+        "leaderworkerset.sigs.k8s.io/name",
+        "leaderworkerset.x-k8s.io",
+        "LeaderWorkerSet",
+    ))
+    .or_else(|| labelled(JOB_SET, "jobset.x-k8s.io", "JobSet"))
+    .or(deployment)
+    .or(controller)
+    .unwrap_or_else(|| Reference::new("v1", "Pod", name))
 }

@@ -9,7 +9,10 @@ use serde::Deserialize;
 use super::resources::{accelerators, is_accelerator_resource};
 use crate::model::{CloudInstance, Fact, Facts, machine_type};
 
-pub const TYPE_LABELS: &[&str] = &["node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type"];
+pub const TYPE_LABELS: &[&str] = &[
+    "node.kubernetes.io/instance-type",
+    "beta.kubernetes.io/instance-type",
+];
 const POOL_LABELS: &[&str] = &[
     "cloud.google.com/gke-nodepool",
     "eks.amazonaws.com/nodegroup",
@@ -72,7 +75,10 @@ pub struct NodeInfo {
 
 impl NodeInfo {
     pub fn of(node: ListedNode) -> Self {
-        let (spec, status) = (node.spec.unwrap_or_default(), node.status.unwrap_or_default());
+        let (spec, status) = (
+            node.spec.unwrap_or_default(),
+            node.status.unwrap_or_default(),
+        );
         let labels = node.metadata.labels.unwrap_or_default();
         let is_ready = status
             .conditions
@@ -85,28 +91,44 @@ impl NodeInfo {
                 && !matches!(value.as_str(), "" | "0" | "false" | "none")
         });
         let has_accelerator = is_labelled
-            || status.capacity.iter().flatten().any(|(name, _)| is_accelerator_resource(name))
-            || first_of(&labels, TYPE_LABELS).is_some_and(|name| machine_type::has_accelerators(name));
+            || status
+                .capacity
+                .iter()
+                .flatten()
+                .any(|(name, _)| is_accelerator_resource(name))
+            || first_of(&labels, TYPE_LABELS)
+                .is_some_and(|name| machine_type::has_accelerators(name));
 
         let source = "the Node object";
         let is_shared = labels.iter().any(|(key, value)| {
             key.ends_with("gke-gpu-sharing-strategy")
                 || key.ends_with("gke-gpu-partition-size")
                 || (key == "nvidia.com/gpu.replicas" && value != "1")
-                || (key == "nvidia.com/gpu.product" && (value.contains("-MIG-") || value.ends_with("-SHARED")))
+                || (key == "nvidia.com/gpu.product"
+                    && (value.contains("-MIG-") || value.ends_with("-SHARED")))
         });
-        let whole = capacity.get("nvidia.com/gpu").or(capacity.get("amd.com/gpu")).filter(|_| !is_shared);
+        let whole = capacity
+            .get("nvidia.com/gpu")
+            .or(capacity.get("amd.com/gpu"))
+            .filter(|_| !is_shared);
         let mut facts = Facts::from_iter([
-            ("gpu.advertised", Fact::found(whole.map(u64::to_string), source)),
+            (
+                "gpu.advertised",
+                Fact::found(whole.map(u64::to_string), source),
+            ),
             ("node.ready", Fact::present(is_ready.to_string(), source)),
-            ("node.cordoned", Fact::present((spec.unschedulable == Some(true)).to_string(), source)),
+            (
+                "node.cordoned",
+                Fact::present((spec.unschedulable == Some(true)).to_string(), source),
+            ),
         ]);
         // What a silent node last said of itself may no longer be true.
         if let Some(info) = status.node_info.filter(|_| is_ready) {
             let stated = [("kernel.release", Some(info.kernel_version.as_str()))]
                 .into_iter()
                 .chain(operating_system(&info.os_image));
-            for (key, value) in stated.filter_map(|(key, value)| Some((key, value.filter(|value| !value.is_empty())?)))
+            for (key, value) in stated
+                .filter_map(|(key, value)| Some((key, value.filter(|value| !value.is_empty())?)))
             {
                 facts.set(key, Fact::present(value, source));
             }
@@ -116,8 +138,15 @@ impl NodeInfo {
         let address = ["InternalIP", "ExternalIP"]
             .into_iter()
             .find_map(|kind| addresses.iter().find(|address| address.type_ == kind));
-        let id = node.metadata.annotations.as_ref().and_then(|notes| notes.get("container.googleapis.com/instance_id"));
-        let instance = spec.provider_id.as_deref().and_then(|provider| compute_engine(provider, id));
+        let id = node
+            .metadata
+            .annotations
+            .as_ref()
+            .and_then(|notes| notes.get("container.googleapis.com/instance_id"));
+        let instance = spec
+            .provider_id
+            .as_deref()
+            .and_then(|provider| compute_engine(provider, id));
         let allocatable = accelerators(status.allocatable.as_ref().or(status.capacity.as_ref()));
         Self {
             has_accelerator,
@@ -145,7 +174,11 @@ pub fn first_of<'a>(labels: &'a BTreeMap<String, String>, keys: &[&str]) -> Opti
 
 /// Only where the image's name gives exactly what os-release would.
 fn operating_system(image: &str) -> [(&'static str, Option<&str>); 2] {
-    let after = |name: &str| image.strip_prefix(name).and_then(|rest| rest.split(' ').next());
+    let after = |name: &str| {
+        image
+            .strip_prefix(name)
+            .and_then(|rest| rest.split(' ').next())
+    };
     let (id, version) = if image.starts_with("Container-Optimized OS") {
         (Some("cos"), None)
     } else if let Some(version) = after("Ubuntu ") {
@@ -162,7 +195,11 @@ fn operating_system(image: &str) -> [(&'static str, Option<&str>); 2] {
 
 /// `gce://PROJECT/ZONE/INSTANCE`
 fn compute_engine(provider_id: &str, id: Option<&String>) -> Option<CloudInstance> {
-    let [project, zone, name] = provider_id.strip_prefix("gce://")?.split('/').collect::<Vec<_>>()[..] else {
+    let [project, zone, name] = provider_id
+        .strip_prefix("gce://")?
+        .split('/')
+        .collect::<Vec<_>>()[..]
+    else {
         return None;
     };
     let host_key_alias = id.map(|id| format!("compute.{id}"));

@@ -17,7 +17,10 @@ pub struct Reference {
 impl Reference {
     pub fn new(api_version: &str, kind: impl Into<String>, name: impl Into<String>) -> Self {
         Self {
-            group: api_version.rsplit_once('/').map_or("", |(group, _)| group).into(),
+            group: api_version
+                .rsplit_once('/')
+                .map_or("", |(group, _)| group)
+                .into(),
             kind: kind.into(),
             name: name.into(),
         }
@@ -56,12 +59,23 @@ pub struct Batch {
 impl Owner {
     pub fn of(group: &str, kind: &str, object: &Value) -> Self {
         let (metadata, spec) = (&object["metadata"], &object["spec"]);
-        let controller =
-            metadata["ownerReferences"].as_array().into_iter().flatten().find(|owner| owner["controller"] == true);
+        let controller = metadata["ownerReferences"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .find(|owner| owner["controller"] == true);
         let reference = |owner: &Value| {
-            Some(Reference::new(owner["apiVersion"].as_str()?, owner["kind"].as_str()?, owner["name"].as_str()?))
+            Some(Reference::new(
+                owner["apiVersion"].as_str()?,
+                owner["kind"].as_str()?,
+                owner["name"].as_str()?,
+            ))
         };
-        let number = |field: &str| spec[field].as_u64().and_then(|number| u32::try_from(number).ok());
+        let number = |field: &str| {
+            spec[field]
+                .as_u64()
+                .and_then(|number| u32::try_from(number).ok())
+        };
         // Each of its groups is a job's worth of ranks.
         let size = match spec["leaderWorkerTemplate"].as_object() {
             Some(group) if accelerator_pods(&spec["leaderWorkerTemplate"]) > 0 => {
@@ -90,20 +104,39 @@ impl Owner {
 /// Counts in any kind's spec: each pod template that asks for an accelerator, times the replicas on the way to it.
 fn accelerator_pods(spec: &Value) -> u64 {
     let asks = |resources: &Value| {
-        let amounts = ["limits", "requests"].into_iter().filter_map(|side| resources[side].as_object()).flatten();
+        let amounts = ["limits", "requests"]
+            .into_iter()
+            .filter_map(|side| resources[side].as_object())
+            .flatten();
         amounts
             .filter(|(name, _)| is_accelerator_resource(name))
-            .any(|(_, amount)| amount.as_u64().unwrap_or_else(|| quantity(amount.as_str().unwrap_or_default())) > 0)
+            .any(|(_, amount)| {
+                amount
+                    .as_u64()
+                    .unwrap_or_else(|| quantity(amount.as_str().unwrap_or_default()))
+                    > 0
+            })
     };
     match spec {
-        Value::Array(items) => items.iter().map(accelerator_pods).fold(0, u64::saturating_add),
+        Value::Array(items) => items
+            .iter()
+            .map(accelerator_pods)
+            .fold(0, u64::saturating_add),
         Value::Object(fields) => {
-            let mut containers =
-                ["containers", "initContainers"].into_iter().filter_map(|list| spec[list].as_array()).flatten();
-            let is_template =
-                containers.any(|container| asks(&container["resources"])) || asks(&spec["resourcesPerNode"]);
-            let below =
-                if is_template { 1 } else { fields.values().map(accelerator_pods).fold(0, u64::saturating_add) };
+            let mut containers = ["containers", "initContainers"]
+                .into_iter()
+                .filter_map(|list| spec[list].as_array())
+                .flatten();
+            let is_template = containers.any(|container| asks(&container["resources"]))
+                || asks(&spec["resourcesPerNode"]);
+            let below = if is_template {
+                1
+            } else {
+                fields
+                    .values()
+                    .map(accelerator_pods)
+                    .fold(0, u64::saturating_add)
+            };
             let at_once = spec["parallelism"]
                 .as_u64()
                 .map(|at_once| at_once.min(spec["completions"].as_u64().unwrap_or(at_once)));

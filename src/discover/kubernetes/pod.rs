@@ -14,7 +14,10 @@ const SPEC: &str = "the pod's spec";
 const LOOKOUTS: &[&str] = &["device-plugin", "dcgm", "nvidia-driver"];
 
 #[derive(Clone, Debug, Default, PartialEq)]
-#[expect(clippy::struct_excessive_bools, reason = "independent facts, not the states of one thing")]
+#[expect(
+    clippy::struct_excessive_bools,
+    reason = "independent facts, not the states of one thing"
+)]
 pub struct PodInfo {
     pub node: Option<String>,
     pub labels: BTreeMap<String, String>,
@@ -58,22 +61,46 @@ pub struct Candidate {
 
 /// The stack and tag of one of Google's images, if the image's own name has `part`.
 fn google_image(container: &core::Container, part: &str) -> Option<(&'static str, String)> {
-    let (path, name) = container.image.as_deref()?.split('@').next()?.rsplit_once('/')?;
-    let stack = ["tcpxo", "tcpx", "gib"].into_iter().find(|stack| path.ends_with(&format!("gpudirect-{stack}")))?;
-    name.contains(part).then(|| (stack, name.split_once(':').map_or("latest", |(_, tag)| tag).into()))
+    let (path, name) = container
+        .image
+        .as_deref()?
+        .split('@')
+        .next()?
+        .rsplit_once('/')?;
+    let stack = ["tcpxo", "tcpx", "gib"]
+        .into_iter()
+        .find(|stack| path.ends_with(&format!("gpudirect-{stack}")))?;
+    name.contains(part).then(|| {
+        (
+            stack,
+            name.split_once(':').map_or("latest", |(_, tag)| tag).into(),
+        )
+    })
 }
 
 fn is_datapath_sidecar(container: &core::Container) -> bool {
     matches!(container.name.as_str(), "tcpx-daemon" | "tcpxo-daemon")
-        || container.image.as_deref().is_some_and(|image| image.contains("tcpgpudmarxd"))
+        || container
+            .image
+            .as_deref()
+            .is_some_and(|image| image.contains("tcpgpudmarxd"))
 }
 
 fn is_lookout(container: &core::Container, pod_name: Option<&str>) -> bool {
     let is_ours = |text: &str| {
-        ["nvidia", "gpu", "tpu", "dcgm"].iter().any(|word| text.contains(word))
+        ["nvidia", "gpu", "tpu", "dcgm"]
+            .iter()
+            .any(|word| text.contains(word))
             && LOOKOUTS.iter().any(|word| text.contains(word))
     };
-    [Some(container.name.as_str()), container.image.as_deref(), pod_name].into_iter().flatten().any(is_ours)
+    [
+        Some(container.name.as_str()),
+        container.image.as_deref(),
+        pod_name,
+    ]
+    .into_iter()
+    .flatten()
+    .any(is_ours)
 }
 
 impl PodInfo {
@@ -83,12 +110,16 @@ impl PodInfo {
         let init = || spec.init_containers.iter().flatten();
         // A native sidecar is an init container that keeps running.
         let lasting = || {
-            spec.containers
-                .iter()
-                .chain(init().filter(|container| container.restart_policy.as_deref() == Some("Always")))
+            spec.containers.iter().chain(
+                init().filter(|container| container.restart_policy.as_deref() == Some("Always")),
+            )
         };
-        let statuses: Vec<&core::ContainerStatus> =
-            status.container_statuses.iter().chain(&status.init_container_statuses).flatten().collect();
+        let statuses: Vec<&core::ContainerStatus> = status
+            .container_statuses
+            .iter()
+            .chain(&status.init_container_statuses)
+            .flatten()
+            .collect();
         let status_of = |name: &str| statuses.iter().copied().find(|status| status.name == name);
 
         let named = lasting().find(|container| Some(container.name.as_str()) == workload_container);
@@ -99,14 +130,26 @@ impl PodInfo {
                 let asked: &mut u64 = asks.entry(resource).or_default();
                 *asked = asked.saturating_add(amount);
             }
-            let candidate = Candidate::of(container, &spec, &status, status_of(&container.name), named.is_some());
-            let holds = (candidate.devices > 0 || !candidate.claims.is_empty()) && !is_datapath_sidecar(container);
-            candidates.extend(named.map_or(holds, |named| named.name == container.name).then_some(candidate));
+            let candidate = Candidate::of(
+                container,
+                &spec,
+                &status,
+                status_of(&container.name),
+                named.is_some(),
+            );
+            let holds = (candidate.devices > 0 || !candidate.claims.is_empty())
+                && !is_datapath_sidecar(container);
+            candidates.extend(
+                named
+                    .map_or(holds, |named| named.name == container.name)
+                    .then_some(candidate),
+            );
         }
         let is_running = |container: &&core::Container| {
             status_of(&container.name).is_some_and(|status| running_id(status).is_some())
         };
-        let is_lookout = |container: &&core::Container| is_lookout(container, pod.metadata.name.as_deref());
+        let is_lookout =
+            |container: &&core::Container| is_lookout(container, pod.metadata.name.as_deref());
         let is_over = matches!(status.phase.as_deref(), Some("Succeeded" | "Failed"));
         let is_terminating = pod.metadata.deletion_timestamp.is_some();
         let mut info = Self {
@@ -118,29 +161,52 @@ impl PodInfo {
                 .chain(&spec.containers)
                 .find_map(|container| google_image(container, "nccl-plugin"))
                 .filter(|_| candidates.is_empty() && !is_over && !is_terminating),
-            lookout: lasting().filter(is_lookout).find(is_running).map(|container| container.name.clone()),
+            lookout: lasting()
+                .filter(is_lookout)
+                .find(is_running)
+                .map(|container| container.name.clone()),
             is_terminating,
             ..Self::default()
         };
         if candidates.is_empty() {
-            let is_of_interest = info.installer.is_some() || info.lookout.is_some() || info.is_on_host_network;
+            let is_of_interest =
+                info.installer.is_some() || info.lookout.is_some() || info.is_on_host_network;
             return is_of_interest.then_some(info);
         }
 
         let refused = pod_state::condition(&status, "PodScheduled").filter(|condition| {
             condition.status == "False"
-                && matches!(condition.reason.as_deref(), Some("Unschedulable" | "SchedulingGated"))
+                && matches!(
+                    condition.reason.as_deref(),
+                    Some("Unschedulable" | "SchedulingGated")
+                )
         });
         info.unschedulable = refused
             .filter(|_| !is_terminating && !is_over)
-            .map(|condition| condition.message.clone().or(condition.reason.clone()).unwrap_or_default());
-        let ours: Vec<&core::ContainerStatus> =
-            candidates.iter().filter_map(|candidate| status_of(&candidate.name)).collect();
+            .map(|condition| {
+                condition
+                    .message
+                    .clone()
+                    .or(condition.reason.clone())
+                    .unwrap_or_default()
+            });
+        let ours: Vec<&core::ContainerStatus> = candidates
+            .iter()
+            .filter_map(|candidate| status_of(&candidate.name))
+            .collect();
         info.is_restarting = ours.iter().any(|status| is_crashing(status));
-        let are_running = candidates.iter().all(|candidate| candidate.running.is_some());
+        let are_running = candidates
+            .iter()
+            .all(|candidate| candidate.running.is_some());
         let always_restarts = spec.restart_policy.as_deref() == Some("Always");
-        (info.state, info.reason) =
-            pod_state::of(&status, &ours, &statuses, are_running, is_terminating, always_restarts);
+        (info.state, info.reason) = pod_state::of(
+            &status,
+            &ours,
+            &statuses,
+            are_running,
+            is_terminating,
+            always_restarts,
+        );
         info.reason = info.reason.or(info.unschedulable.clone());
         info.sidecar = lasting().find_map(|container| google_image(container, "tcpgpudmarxd"));
         info.node_selector = required_labels(&spec);
@@ -156,15 +222,21 @@ impl PodInfo {
             .find(|owner| owner.controller == Some(true))
             .map(|owner| Reference::new(&owner.api_version, owner.kind, owner.name));
         info.labels = pod.metadata.labels.unwrap_or_default();
-        if let Some(index) = pod.metadata.annotations.and_then(|mut notes| notes.remove(super::jobs::COMPLETION_INDEX))
+        if let Some(index) = pod
+            .metadata
+            .annotations
+            .and_then(|mut notes| notes.remove(super::jobs::COMPLETION_INDEX))
         {
-            info.labels.insert(super::jobs::COMPLETION_INDEX.into(), index);
+            info.labels
+                .insert(super::jobs::COMPLETION_INDEX.into(), index);
         }
         Some(Self {
             candidates,
             asks,
             subdomain: spec.subdomain.filter(|name| !name.is_empty()),
-            service_account: spec.service_account_name.unwrap_or_else(|| "default".into()),
+            service_account: spec
+                .service_account_name
+                .unwrap_or_else(|| "default".into()),
             ..info
         })
     }
@@ -185,8 +257,14 @@ impl Candidate {
                 .flatten()
                 .find(|claim| claim.name == used.name)
                 .and_then(|claim| claim.resource_claim_name.clone());
-            let declared = spec.resource_claims.iter().flatten().find(|claim| claim.name == used.name)?;
-            generated.or(declared.resource_claim_name.clone()).or(declared.resource_claim_template_name.clone())
+            let declared = spec
+                .resource_claims
+                .iter()
+                .flatten()
+                .find(|claim| claim.name == used.name)?;
+            generated
+                .or(declared.resource_claim_name.clone())
+                .or(declared.resource_claim_template_name.clone())
         };
         let digest = status
             .map(|status| status.image_id.rsplit('@').next().unwrap_or_default())
@@ -202,13 +280,15 @@ impl Candidate {
             ),
         ]);
         let readable = container.env.iter().flatten().filter(|variable| {
-            environment::is_read_by_default(&variable.name) && !secrets::is_secret_name(&variable.name)
+            environment::is_read_by_default(&variable.name)
+                && !secrets::is_secret_name(&variable.name)
         });
         let variables: Facts = readable
             .filter_map(|variable| {
                 Some((
                     format!("env.{}", variable.name),
-                    Fact::present(secrets::masked(variable.value.as_ref()?), SPEC).predicted_if(true),
+                    Fact::present(secrets::masked(variable.value.as_ref()?), SPEC)
+                        .predicted_if(true),
                 ))
             })
             .collect();
@@ -218,12 +298,16 @@ impl Candidate {
             .chain(container.command.iter().flatten())
             .chain(container.args.iter().flatten())
             .chain([&container.name]);
-        let is_jax = |word: &str| word.eq_ignore_ascii_case("jax") || word.eq_ignore_ascii_case("maxtext");
-        let names_jax = words.any(|text| text.split(|c: char| !c.is_ascii_alphabetic()).any(is_jax))
+        let is_jax =
+            |word: &str| word.eq_ignore_ascii_case("jax") || word.eq_ignore_ascii_case("maxtext");
+        let names_jax = words
+            .any(|text| text.split(|c: char| !c.is_ascii_alphabetic()).any(is_jax))
             || variables.family("env.JAX_").next().is_some();
         Self {
             name: container.name.clone(),
-            devices: held_by(container).into_values().fold(0, u64::saturating_add),
+            devices: held_by(container)
+                .into_values()
+                .fold(0, u64::saturating_add),
             claims: container
                 .resources
                 .iter()
@@ -231,9 +315,12 @@ impl Candidate {
                 .filter_map(claim_name)
                 .collect(),
             is_named,
-            running: status
-                .and_then(running_id)
-                .filter(|_| matches!(pod.phase.as_deref(), Some("Running" | "Pending" | "Unknown"))),
+            running: status.and_then(running_id).filter(|_| {
+                matches!(
+                    pod.phase.as_deref(),
+                    Some("Running" | "Pending" | "Unknown")
+                )
+            }),
             names_jax,
             images,
             variables,
@@ -245,10 +332,19 @@ impl Candidate {
 fn required_labels(spec: &core::PodSpec) -> BTreeMap<String, String> {
     let mut labels = spec.node_selector.clone().unwrap_or_default();
     let required = spec.affinity.as_ref().and_then(|affinity| {
-        affinity.node_affinity.as_ref()?.required_during_scheduling_ignored_during_execution.as_ref()
+        affinity
+            .node_affinity
+            .as_ref()?
+            .required_during_scheduling_ignored_during_execution
+            .as_ref()
     });
     if let Some([term]) = required.map(|required| required.node_selector_terms.as_slice()) {
-        for rule in term.match_expressions.iter().flatten().filter(|rule| rule.operator == "In") {
+        for rule in term
+            .match_expressions
+            .iter()
+            .flatten()
+            .filter(|rule| rule.operator == "In")
+        {
             if let Some([value]) = rule.values.as_deref() {
                 labels.insert(rule.key.clone(), value.clone());
             }

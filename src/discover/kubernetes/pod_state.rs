@@ -14,31 +14,50 @@ pub fn of(
     always_restarts: bool,
 ) -> (JobState, Option<String>) {
     match condition(pod, "DisruptionTarget").filter(|condition| condition.status == "True") {
-        _ if pod.phase.as_deref() == Some("Succeeded") && !is_terminating => (JobState::Finished, None),
-        Some(disruption) => (JobState::Preempted, joined(disruption.reason.as_deref(), disruption.message.as_deref())),
+        _ if pod.phase.as_deref() == Some("Succeeded") && !is_terminating => {
+            (JobState::Finished, None)
+        }
+        Some(disruption) => (
+            JobState::Preempted,
+            joined(disruption.reason.as_deref(), disruption.message.as_deref()),
+        ),
         None => match progress(pod, ours, all, are_running) {
             (state, _) if is_terminating && state != JobState::Finished => {
                 (JobState::Stopping, Some("being deleted".into()))
             }
-            (JobState::Finished, _) if always_restarts && !is_terminating => {
-                (JobState::Starting, Some("restarting after it exited with code 0".into()))
-            }
+            (JobState::Finished, _) if always_restarts && !is_terminating => (
+                JobState::Starting,
+                Some("restarting after it exited with code 0".into()),
+            ),
             standing => standing,
         },
     }
 }
 
 pub fn condition<'a>(pod: &'a core::PodStatus, kind: &str) -> Option<&'a core::PodCondition> {
-    pod.conditions.iter().flatten().find(|condition| condition.type_ == kind)
+    pod.conditions
+        .iter()
+        .flatten()
+        .find(|condition| condition.type_ == kind)
 }
 
 pub fn running_id(status: &core::ContainerStatus) -> Option<String> {
     status.state.as_ref()?.running.as_ref()?;
-    Some(status.container_id.as_deref().and_then(|id| id.rsplit('/').next()).unwrap_or(&status.name).into())
+    Some(
+        status
+            .container_id
+            .as_deref()
+            .and_then(|id| id.rsplit('/').next())
+            .unwrap_or(&status.name)
+            .into(),
+    )
 }
 
 fn last_exit(status: &core::ContainerStatus) -> Option<&core::ContainerStateTerminated> {
-    [&status.state, &status.last_state].into_iter().flatten().find_map(|state| state.terminated.as_ref())
+    [&status.state, &status.last_state]
+        .into_iter()
+        .flatten()
+        .find_map(|state| state.terminated.as_ref())
 }
 
 /// It has failed, and does not run now. A restart long ago is no longer trouble.
@@ -48,16 +67,25 @@ pub fn is_crashing(status: &core::ContainerStatus) -> bool {
         .as_ref()
         .and_then(|state| state.running.as_ref()?.started_at.as_ref())
         .is_some_and(|started| jiff::Timestamp::now().duration_since(started.0).as_secs() < 60);
-    last_exit(status).is_some_and(|exit| exit.exit_code != 0) && (running_id(status).is_none() || just_restarted)
+    last_exit(status).is_some_and(|exit| exit.exit_code != 0)
+        && (running_id(status).is_none() || just_restarted)
 }
 
 fn exit_reason(status: &core::ContainerStatus) -> Option<String> {
     let exit = last_exit(status)?;
-    Some(format!("{} (exit code {})", exit.reason.as_deref().unwrap_or("Error"), exit.exit_code))
+    Some(format!(
+        "{} (exit code {})",
+        exit.reason.as_deref().unwrap_or("Error"),
+        exit.exit_code
+    ))
 }
 
 fn joined(reason: Option<&str>, message: Option<&str>) -> Option<String> {
-    let parts: Vec<&str> = [reason, message].into_iter().flatten().filter(|part| !part.is_empty()).collect();
+    let parts: Vec<&str> = [reason, message]
+        .into_iter()
+        .flatten()
+        .filter(|part| !part.is_empty())
+        .collect();
     (!parts.is_empty()).then(|| parts.join(": "))
 }
 
@@ -68,14 +96,23 @@ fn progress(
     are_running: bool,
 ) -> (JobState, Option<String>) {
     let failed = |statuses: &[&core::ContainerStatus]| {
-        statuses.iter().find(|status| is_crashing(status)).and_then(|status| exit_reason(status))
+        statuses
+            .iter()
+            .find(|status| is_crashing(status))
+            .and_then(|status| exit_reason(status))
     };
-    let has_ended =
-        |status: &&core::ContainerStatus| status.state.as_ref().is_some_and(|state| state.terminated.is_some());
-    let waiting = ours
-        .iter()
-        .chain(all)
-        .filter_map(|status| Some((status, status.state.as_ref()?.waiting.as_ref()?.reason.as_deref()?)));
+    let has_ended = |status: &&core::ContainerStatus| {
+        status
+            .state
+            .as_ref()
+            .is_some_and(|state| state.terminated.is_some())
+    };
+    let waiting = ours.iter().chain(all).filter_map(|status| {
+        Some((
+            status,
+            status.state.as_ref()?.waiting.as_ref()?.reason.as_deref()?,
+        ))
+    });
     // An init container's trouble says more than the others' "PodInitializing".
     let waiting = waiting.min_by_key(|(_, reason)| *reason == "PodInitializing");
     match (pod.phase.as_deref(), waiting) {
@@ -86,23 +123,35 @@ fn progress(
                 Some("Evicted" | "Preempting" | "Shutdown" | "NodeShutdown" | "Terminated")
             ) =>
         {
-            (JobState::Preempted, joined(pod.reason.as_deref(), pod.message.as_deref()))
+            (
+                JobState::Preempted,
+                joined(pod.reason.as_deref(), pod.message.as_deref()),
+            )
         }
         (Some("Failed"), _) => (
             JobState::Failed,
-            joined(pod.reason.as_deref(), pod.message.as_deref()).or_else(|| failed(ours)).or_else(|| failed(all)),
+            joined(pod.reason.as_deref(), pod.message.as_deref())
+                .or_else(|| failed(ours))
+                .or_else(|| failed(all)),
         ),
-        (Some("Unknown"), _) => (JobState::Unknown, joined(pod.reason.as_deref(), pod.message.as_deref())),
+        (Some("Unknown"), _) => (
+            JobState::Unknown,
+            joined(pod.reason.as_deref(), pod.message.as_deref()),
+        ),
         _ if are_running => (JobState::Running, None),
         (_, Some((status, reason))) => (
             JobState::Starting,
-            Some(exit_reason(status).map_or(reason.into(), |exit| format!("{reason}; last exit: {exit}"))),
+            Some(
+                exit_reason(status)
+                    .map_or(reason.into(), |exit| format!("{reason}; last exit: {exit}")),
+            ),
         ),
         // A sidecar can keep the pod running after its work has ended.
         _ if ours.iter().any(has_ended) => match failed(ours) {
-            Some(exit) if ours.iter().any(|status| status.restart_count > 0) => {
-                (JobState::Starting, Some(format!("restarting; last exit: {exit}")))
-            }
+            Some(exit) if ours.iter().any(|status| status.restart_count > 0) => (
+                JobState::Starting,
+                Some(format!("restarting; last exit: {exit}")),
+            ),
             Some(exit) => (JobState::Failed, Some(exit)),
             None if ours.iter().all(has_ended) => (JobState::Finished, None),
             None => (JobState::Running, None),

@@ -13,24 +13,46 @@ use crate::model::Permission;
 pub const DRA_GROUP: &str = "resource.k8s.io";
 
 /// The feeds for those of these groups and kinds that are installed.
-pub async fn resolve(api: &Api, wanted: &BTreeSet<(String, String)>) -> Result<Vec<Resource>, Refusal> {
+pub async fn resolve(
+    api: &Api,
+    wanted: &BTreeSet<(String, String)>,
+) -> Result<Vec<Resource>, Refusal> {
     let groups: APIGroupList = api.json("/apis", None).await?;
-    let of_interest = groups.groups.iter().filter(|group| wanted.iter().any(|(name, _)| *name == group.name));
+    let of_interest = groups
+        .groups
+        .iter()
+        .filter(|group| wanted.iter().any(|(name, _)| *name == group.name));
     // In the server's order of preference. A group that is broken costs only itself.
-    let versions = of_interest.flat_map(|group| group.versions.iter().map(move |version| (&group.name, version)));
+    let versions = of_interest.flat_map(|group| {
+        group
+            .versions
+            .iter()
+            .map(move |version| (&group.name, version))
+    });
     let listed = join_all(versions.map(|(group, version)| async move {
-        (group, &version.version, api.json::<APIResourceList>(&format!("/apis/{}", version.group_version), None).await)
+        (
+            group,
+            &version.version,
+            api.json::<APIResourceList>(&format!("/apis/{}", version.group_version), None)
+                .await,
+        )
     }));
     let (mut found, mut resolved) = (Vec::new(), BTreeSet::new());
     for (group, version, resources) in listed.await {
-        for resource in
-            resources.into_iter().flat_map(|list| list.resources).filter(|resource| !resource.name.contains('/'))
+        for resource in resources
+            .into_iter()
+            .flat_map(|list| list.resources)
+            .filter(|resource| !resource.name.contains('/'))
         {
             let key = (group.clone(), resource.kind.clone());
             if wanted.contains(&key) && resolved.insert(key) {
                 found.extend(match resource.kind.as_str() {
-                    "ResourceClaim" if group == DRA_GROUP => Some(Resource::Claims(version.clone())),
-                    "ResourceSlice" if group == DRA_GROUP => Some(Resource::Slices(version.clone())),
+                    "ResourceClaim" if group == DRA_GROUP => {
+                        Some(Resource::Claims(version.clone()))
+                    }
+                    "ResourceSlice" if group == DRA_GROUP => {
+                        Some(Resource::Slices(version.clone()))
+                    }
                     _ => resource.namespaced.then(|| Resource::Owners {
                         group: group.clone(),
                         version: version.clone(),
@@ -53,11 +75,23 @@ pub async fn permission(api: &Api, namespace: &str, account: &str) -> Permission
             "groups": ["system:serviceaccounts", format!("system:serviceaccounts:{namespace}"), "system:authenticated"],
             "resourceAttributes": {"namespace": namespace, "verb": verb, "group": group, "resource": resource}});
         let ask = async |kind: &str, scope: String| {
-            let review = json!({"apiVersion": "authorization.k8s.io/v1", "kind": kind, "spec": spec});
-            api.json::<Value>(&format!("/apis/authorization.k8s.io/v1/{scope}{}s", kind.to_lowercase()), Some(&review))
-                .await
+            let review =
+                json!({"apiVersion": "authorization.k8s.io/v1", "kind": kind, "spec": spec});
+            api.json::<Value>(
+                &format!(
+                    "/apis/authorization.k8s.io/v1/{scope}{}s",
+                    kind.to_lowercase()
+                ),
+                Some(&review),
+            )
+            .await
         };
-        let answer = match ask("LocalSubjectAccessReview", format!("namespaces/{namespace}/")).await {
+        let answer = match ask(
+            "LocalSubjectAccessReview",
+            format!("namespaces/{namespace}/"),
+        )
+        .await
+        {
             Err(Refusal::Forbidden(_)) => ask("SubjectAccessReview", String::new()).await,
             answer => answer,
         };
@@ -67,17 +101,40 @@ pub async fn permission(api: &Api, namespace: &str, account: &str) -> Permission
             Err(_) => return Permission::Unknown,
         }
     }
-    if lacking.is_empty() { Permission::Granted } else { Permission::Lacks(lacking) }
+    if lacking.is_empty() {
+        Permission::Granted
+    } else {
+        Permission::Lacks(lacking)
+    }
 }
 
 /// The namespaces whose pods the user may list, for one who may not list them all at once.
 pub async fn readable_namespaces(api: &Api) -> Vec<String> {
     use futures::StreamExt;
-    let listed = api.json::<Value>("/api/v1/namespaces", None).await.unwrap_or_default();
-    let names = listed["items"].as_array().into_iter().flatten().filter_map(|item| item["metadata"]["name"].as_str());
-    let candidates: BTreeSet<String> = names.chain([api.client.default_namespace()]).map(Into::into).collect();
+    let listed = api
+        .json::<Value>("/api/v1/namespaces", None)
+        .await
+        .unwrap_or_default();
+    let names = listed["items"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|item| item["metadata"]["name"].as_str());
+    let candidates: BTreeSet<String> = names
+        .chain([api.client.default_namespace()])
+        .map(Into::into)
+        .collect();
     let tries = futures::stream::iter(candidates).map(|name| async move {
-        api.text(&format!("/api/v1/namespaces/{name}/pods?limit=1"), None).await.is_ok().then_some(name)
+        api.text(&format!("/api/v1/namespaces/{name}/pods?limit=1"), None)
+            .await
+            .is_ok()
+            .then_some(name)
     });
-    tries.buffered(16).collect::<Vec<_>>().await.into_iter().flatten().collect()
+    tries
+        .buffered(16)
+        .collect::<Vec<_>>()
+        .await
+        .into_iter()
+        .flatten()
+        .collect()
 }

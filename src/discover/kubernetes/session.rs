@@ -20,7 +20,10 @@ use crate::model::{Cluster, Inventory, Listing, Permission};
 const RECHECK: Duration = Duration::from_secs(10);
 const TICK: Duration = Duration::from_secs(1);
 
-#[expect(clippy::large_enum_variant, reason = "nearly every message is the large one")]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "nearly every message is the large one"
+)]
 pub enum Message {
     Feed(Feed, Event),
     Kinds(Result<Vec<Resource>, Refusal>),
@@ -54,7 +57,10 @@ pub async fn run(options: &Options, inventory: &watch::Sender<Inventory>) -> Res
     let _ = options.client.set(api.client.clone());
     let (messages, mut inbox) = mpsc::unbounded_channel();
     let in_table = kinds::KINDS.iter().map(|kind| (kind.group, kind.kind));
-    let of_claims = [(rights::DRA_GROUP, "ResourceClaim"), (rights::DRA_GROUP, "ResourceSlice")];
+    let of_claims = [
+        (rights::DRA_GROUP, "ResourceClaim"),
+        (rights::DRA_GROUP, "ResourceSlice"),
+    ];
     let mut session = Session {
         options,
         api,
@@ -64,7 +70,10 @@ pub async fn run(options: &Options, inventory: &watch::Sender<Inventory>) -> Res
         messages,
         scopes: vec![options.namespace.clone()],
         resources: [Resource::Nodes, Resource::Pods, Resource::Services].into(),
-        kinds: in_table.chain(of_claims).map(|(group, kind)| (group.into(), kind.into())).collect(),
+        kinds: in_table
+            .chain(of_claims)
+            .map(|(group, kind)| (group.into(), kind.into()))
+            .collect(),
         accounts: HashSet::new(),
         open: 0,
         is_finding_namespaces: false,
@@ -110,13 +119,24 @@ impl Session<'_> {
     /// Starts every feed that is wanted and not yet followed.
     fn follow(&mut self) {
         for resource in &self.resources {
-            for namespace in if resource.is_namespaced() { &self.scopes[..] } else { &[None] } {
-                let feed = Feed { resource: resource.clone(), namespace: namespace.clone() };
+            for namespace in if resource.is_namespaced() {
+                &self.scopes[..]
+            } else {
+                &[None]
+            } {
+                let feed = Feed {
+                    resource: resource.clone(),
+                    namespace: namespace.clone(),
+                };
                 if self.store.shelves.contains_key(&feed) {
                     continue;
                 }
                 self.store.shelves.insert(feed.clone(), Shelf::default());
-                let selector = self.options.selector.clone().filter(|_| *resource == Resource::Nodes);
+                let selector = self
+                    .options
+                    .selector
+                    .clone()
+                    .filter(|_| *resource == Resource::Nodes);
                 let watch = Watch {
                     api: self.api.clone(),
                     feed,
@@ -130,33 +150,54 @@ impl Session<'_> {
         }
     }
 
-    fn ask<F: Future<Output = Message> + Send + 'static>(&mut self, question: impl FnOnce(Api) -> F) {
+    fn ask<F: Future<Output = Message> + Send + 'static>(
+        &mut self,
+        question: impl FnOnce(Api) -> F,
+    ) {
         let (answer, messages) = (question(self.api.clone()), self.messages.clone());
         self.open += 1;
-        self.tasks.spawn(async move { drop(messages.send(answer.await)) });
+        self.tasks
+            .spawn(async move { drop(messages.send(answer.await)) });
     }
 
     fn ask_for_kinds(&mut self) {
         let is_followed = |(group, kind): &(String, String)| {
             self.resources.iter().any(|resource| match resource {
-                Resource::Owners { group: own, kind: own_kind, .. } => (own, own_kind) == (group, kind),
+                Resource::Owners {
+                    group: own,
+                    kind: own_kind,
+                    ..
+                } => (own, own_kind) == (group, kind),
                 Resource::Claims(_) => group == rights::DRA_GROUP,
                 _ => false,
             })
         };
-        let wanted: BTreeSet<_> = self.kinds.iter().filter(|kind| !is_followed(kind)).cloned().collect();
+        let wanted: BTreeSet<_> = self
+            .kinds
+            .iter()
+            .filter(|kind| !is_followed(kind))
+            .cloned()
+            .collect();
         self.ask(|api| async move { Message::Kinds(rights::resolve(&api, &wanted).await) });
     }
 
     fn recheck(&mut self) {
         while self.tasks.try_join_next().is_some() {}
-        self.store.gone.retain(|_, gone| gone.at.elapsed() < REMEMBERED);
+        self.store
+            .gone
+            .retain(|_, gone| gone.at.elapsed() < REMEMBERED);
         if self.open == 0 {
             self.ask_for_kinds();
             // Only a lack is worth asking about again: someone may be applying the fix.
-            let lacking =
-                self.store.permissions.iter().filter(|(_, permission)| matches!(permission, Permission::Lacks(_)));
-            for account in lacking.map(|(account, _)| account.clone()).collect::<Vec<_>>() {
+            let lacking = self
+                .store
+                .permissions
+                .iter()
+                .filter(|(_, permission)| matches!(permission, Permission::Lacks(_)));
+            for account in lacking
+                .map(|(account, _)| account.clone())
+                .collect::<Vec<_>>()
+            {
                 self.ask_about(account);
             }
         }
@@ -180,7 +221,8 @@ impl Session<'_> {
                 }
                 let has_changed = self.store.apply(&feed, event);
                 if feed.resource == Resource::Nodes {
-                    self.nodes_settled.send_replace(self.store.shelves.get(&feed).is_some_and(Shelf::is_settled));
+                    self.nodes_settled
+                        .send_replace(self.store.shelves.get(&feed).is_some_and(Shelf::is_settled));
                 }
                 return Ok(has_changed);
             }
@@ -189,15 +231,17 @@ impl Session<'_> {
                 self.resources.extend(resources);
             }
             Message::Kinds(Err(refusal)) => {
-                self.kinds_failure =
-                    Some(refusal).filter(|_| self.listing != Listing::Done).or(self.kinds_failure.take());
+                self.kinds_failure = Some(refusal)
+                    .filter(|_| self.listing != Listing::Done)
+                    .or(self.kinds_failure.take());
             }
             Message::Namespaces(names) => {
                 self.is_finding_namespaces = false;
                 self.scopes = names.into_iter().map(Some).collect();
             }
             Message::Permission(account, permission) => {
-                has_changed |= self.store.permissions.insert(account, permission.clone()) != Some(permission);
+                has_changed |=
+                    self.store.permissions.insert(account, permission.clone()) != Some(permission);
             }
         }
         self.follow();
@@ -206,21 +250,29 @@ impl Session<'_> {
 
     fn on_refusal(&mut self, feed: &Feed, refusal: &Refusal) -> Result<(), String> {
         match (&feed.resource, refusal) {
-            (Resource::Nodes, Refusal::Forbidden(message)) if self.options.selector.is_some() => Err(format!(
-                "cannot apply --selector: {} lacks \"list nodes\"; drop it, or apply assets/rbac/reader.yaml",
-                user(message)
-            )),
-            (Resource::Pods, Refusal::Forbidden(message)) if self.options.namespace.is_some() => Err(format!(
-                "cannot list pods in {}: {} lacks \"list pods\" there; check --namespace, or apply assets/rbac/namespace.yaml",
-                feed.namespace.as_deref().unwrap_or_default(),
-                user(message)
-            )),
+            (Resource::Nodes, Refusal::Forbidden(message)) if self.options.selector.is_some() => {
+                Err(format!(
+                    "cannot apply --selector: {} lacks \"list nodes\"; drop it, or apply assets/rbac/reader.yaml",
+                    user(message)
+                ))
+            }
+            (Resource::Pods, Refusal::Forbidden(message)) if self.options.namespace.is_some() => {
+                Err(format!(
+                    "cannot list pods in {}: {} lacks \"list pods\" there; check --namespace, or apply assets/rbac/namespace.yaml",
+                    feed.namespace.as_deref().unwrap_or_default(),
+                    user(message)
+                ))
+            }
             (Resource::Pods, Refusal::Forbidden(_)) if feed.namespace.is_none() => {
                 self.is_finding_namespaces = true;
-                self.ask(|api| async move { Message::Namespaces(rights::readable_namespaces(&api).await) });
+                self.ask(|api| async move {
+                    Message::Namespaces(rights::readable_namespaces(&api).await)
+                });
                 Ok(())
             }
-            (Resource::Nodes | Resource::Pods, Refusal::NotFound) => Err(self.api.not_kubernetes().text().into()),
+            (Resource::Nodes | Resource::Pods, Refusal::NotFound) => {
+                Err(self.api.not_kubernetes().text().into())
+            }
             (Resource::Nodes | Resource::Pods, Refusal::Failed(_) | Refusal::Expired)
                 if self.store.nodes().next().is_none() && feed.resource == Resource::Nodes =>
             {
@@ -231,20 +283,31 @@ impl Session<'_> {
     }
 
     fn inventory(&mut self) -> Result<Inventory, String> {
-        let settled =
-            |wanted: fn(&Resource) -> bool| self.store.shelves_of(wanted).all(|(_, shelf)| shelf.is_settled());
-        let refusal_of = |resource: Resource| {
-            self.store.shelves_of(move |own| *own == resource).find_map(|(_, shelf)| shelf.refusal.as_ref())
+        let settled = |wanted: fn(&Resource) -> bool| {
+            self.store
+                .shelves_of(wanted)
+                .all(|(_, shelf)| shelf.is_settled())
         };
-        let pods = || self.store.shelves_of(|resource| *resource == Resource::Pods);
-        let are_listed =
-            settled(|resource| matches!(resource, Resource::Nodes | Resource::Pods)) && !self.is_finding_namespaces;
+        let refusal_of = |resource: Resource| {
+            self.store
+                .shelves_of(move |own| *own == resource)
+                .find_map(|(_, shelf)| shelf.refusal.as_ref())
+        };
+        let pods = || {
+            self.store
+                .shelves_of(|resource| *resource == Resource::Pods)
+        };
+        let are_listed = settled(|resource| matches!(resource, Resource::Nodes | Resource::Pods))
+            && !self.is_finding_namespaces;
         let sight = Sight {
             nodes: !matches!(refusal_of(Resource::Nodes), Some(Refusal::Forbidden(_))),
             any_pods: !are_listed || pods().any(|(_, shelf)| shelf.is_listed),
-            all_pods: pods().any(|(feed, shelf)| feed.namespace.is_none() && shelf.refusal.is_none()),
+            all_pods: pods()
+                .any(|(feed, shelf)| feed.namespace.is_none() && shelf.refusal.is_none()),
         };
-        if let Some(Refusal::Forbidden(message)) = refusal_of(Resource::Nodes).filter(|_| !sight.any_pods) {
+        if let Some(Refusal::Forbidden(message)) =
+            refusal_of(Resource::Nodes).filter(|_| !sight.any_pods)
+        {
             let failure = refusal_of(Resource::Pods)
                 .filter(|refusal| matches!(refusal, Refusal::Failed(_)))
                 .map(|refusal| refusal.text().into());
@@ -258,8 +321,18 @@ impl Session<'_> {
             sight.nodes && self.options.selector.is_none(),
         );
         let targets = targets::assemble(&self.store, &jobs, &wanted, sight);
-        let mut inventory = Inventory { cluster: self.cluster.clone(), targets, ..Inventory::default() };
-        blind_spots::describe(&self.store, &self.scopes, self.kinds_failure.as_ref(), sight, &mut inventory);
+        let mut inventory = Inventory {
+            cluster: self.cluster.clone(),
+            targets,
+            ..Inventory::default()
+        };
+        blind_spots::describe(
+            &self.store,
+            &self.scopes,
+            self.kinds_failure.as_ref(),
+            sight,
+            &mut inventory,
+        );
 
         let all_settled = settled(|_| true);
 
@@ -284,7 +357,11 @@ impl Session<'_> {
             _ => Listing::Started,
         };
         self.listing = reached.max(self.listing.clone());
-        Ok(Inventory { listing: self.listing.clone(), jobs: jobs.jobs, ..inventory })
+        Ok(Inventory {
+            listing: self.listing.clone(),
+            jobs: jobs.jobs,
+            ..inventory
+        })
     }
 }
 

@@ -50,21 +50,35 @@ impl Store {
         let stock = self.shelves.entry(feed.clone()).or_default();
         let mut removed = Vec::new();
         match event {
-            Event::Page { objects, is_last, .. } if !stock.is_listed => {
+            Event::Page {
+                objects, is_last, ..
+            } if !stock.is_listed => {
                 stock.is_listed = is_last;
                 let has_changed = is_last || !objects.is_empty();
                 stock.objects.extend(objects);
                 return has_changed;
             }
-            Event::Page { objects, is_first, is_last } => {
-                let mut incoming = stock.incoming.take().filter(|_| !is_first).unwrap_or_default();
+            Event::Page {
+                objects,
+                is_first,
+                is_last,
+            } => {
+                let mut incoming = stock
+                    .incoming
+                    .take()
+                    .filter(|_| !is_first)
+                    .unwrap_or_default();
                 incoming.extend(objects);
                 if !is_last {
                     stock.incoming = Some(incoming);
                     return false;
                 }
                 let earlier = std::mem::replace(&mut stock.objects, incoming);
-                removed.extend(earlier.into_iter().filter(|(key, _)| !stock.objects.contains_key(key)));
+                removed.extend(
+                    earlier
+                        .into_iter()
+                        .filter(|(key, _)| !stock.objects.contains_key(key)),
+                );
             }
             Event::Changed(key, None) => return stock.objects.remove(&key).is_some(),
             Event::Changed(key, Some(object)) => {
@@ -72,9 +86,12 @@ impl Store {
                 return stock.objects.insert(key, object.clone()) != Some(object);
             }
             Event::Deleted(key, last) => {
-                let Some(known) = stock.objects.remove(&key) else { return false };
+                let Some(known) = stock.objects.remove(&key) else {
+                    return false;
+                };
                 // Its last state is what deleting it did to it, unless that tells of a preemption.
-                let is_preempted = matches!(&last, Some(Object::Pod(pod)) if pod.state == JobState::Preempted);
+                let is_preempted =
+                    matches!(&last, Some(Object::Pod(pod)) if pod.state == JobState::Preempted);
                 removed.push((key, last.filter(|_| is_preempted).unwrap_or(known)));
             }
             Event::Refused(refusal) => stock.refusal = Some(refusal),
@@ -85,54 +102,97 @@ impl Store {
             let is_news = match &object {
                 Object::Pod(pod) => {
                     pod.state == JobState::Preempted
-                        || (pod.controller.is_none() && !pod.candidates.is_empty() && !has_ended(pod.state))
+                        || (pod.controller.is_none()
+                            && !pod.candidates.is_empty()
+                            && !has_ended(pod.state))
                 }
                 Object::Owner(owner) => !has_ended(owner.standing.state),
                 _ => false,
             };
             if is_news {
-                self.gone.insert((feed.resource.clone(), key), Gone { object, at: Instant::now() });
+                self.gone.insert(
+                    (feed.resource.clone(), key),
+                    Gone {
+                        object,
+                        at: Instant::now(),
+                    },
+                );
             }
         }
         true
     }
 
-    pub fn shelves_of(&self, wanted: impl Fn(&Resource) -> bool) -> impl Iterator<Item = (&Feed, &Shelf)> {
-        self.shelves.iter().filter(move |(feed, _)| wanted(&feed.resource))
+    pub fn shelves_of(
+        &self,
+        wanted: impl Fn(&Resource) -> bool,
+    ) -> impl Iterator<Item = (&Feed, &Shelf)> {
+        self.shelves
+            .iter()
+            .filter(move |(feed, _)| wanted(&feed.resource))
     }
 
     fn objects(&self, wanted: impl Fn(&Resource) -> bool) -> impl Iterator<Item = (&Key, &Object)> {
-        self.shelves_of(wanted).flat_map(|(_, shelf)| &shelf.objects)
+        self.shelves_of(wanted)
+            .flat_map(|(_, shelf)| &shelf.objects)
     }
 
-    fn get(&self, wanted: impl Fn(&Resource) -> bool, namespace: &str, name: &str) -> Option<&Object> {
+    fn get(
+        &self,
+        wanted: impl Fn(&Resource) -> bool,
+        namespace: &str,
+        name: &str,
+    ) -> Option<&Object> {
         let key = (namespace.to_owned(), name.to_owned());
-        self.shelves_of(wanted).find_map(|(_, shelf)| shelf.objects.get(&key))
+        self.shelves_of(wanted)
+            .find_map(|(_, shelf)| shelf.objects.get(&key))
     }
 
     /// Whether this namespace's objects of a kind are known.
     pub fn has_listed(&self, wanted: impl Fn(&Resource) -> bool, namespace: &str) -> bool {
-        self.shelves_of(wanted)
-            .any(|(feed, shelf)| shelf.is_listed && feed.namespace.as_ref().is_none_or(|own| own == namespace))
+        self.shelves_of(wanted).any(|(feed, shelf)| {
+            shelf.is_listed && feed.namespace.as_ref().is_none_or(|own| own == namespace)
+        })
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = (&String, &NodeInfo)> {
         let nodes = self.objects(|resource| *resource == Resource::Nodes);
-        nodes.filter_map(|((_, name), object)| if let Object::Node(node) = object { Some((name, node)) } else { None })
+        nodes.filter_map(|((_, name), object)| {
+            if let Object::Node(node) = object {
+                Some((name, node))
+            } else {
+                None
+            }
+        })
     }
 
     pub fn pods(&self) -> impl Iterator<Item = (&Key, &PodInfo)> {
         let pods = self.objects(|resource| *resource == Resource::Pods);
-        pods.filter_map(|(key, object)| if let Object::Pod(pod) = object { Some((key, &**pod)) } else { None })
+        pods.filter_map(|(key, object)| {
+            if let Object::Pod(pod) = object {
+                Some((key, &**pod))
+            } else {
+                None
+            }
+        })
     }
 
     pub fn uses_claims(&self) -> bool {
-        self.pods().any(|(_, pod)| pod.candidates.iter().any(|container| !container.claims.is_empty()))
+        self.pods().any(|(_, pod)| {
+            pod.candidates
+                .iter()
+                .any(|container| !container.claims.is_empty())
+        })
     }
 
     pub fn nodes_with_claimable_devices(&self) -> impl Iterator<Item = &String> {
         let slices = self.objects(|resource| matches!(resource, Resource::Slices(_)));
-        slices.filter_map(|(_, object)| if let Object::Slice(node) = object { Some(node) } else { None })
+        slices.filter_map(|(_, object)| {
+            if let Object::Slice(node) = object {
+                Some(node)
+            } else {
+                None
+            }
+        })
     }
 
     /// Every owner, with whether it has been deleted.
@@ -144,20 +204,32 @@ impl Store {
                 .map(move |(key, object)| (&feed.resource, key, object, false))
                 .take_while(|(resource, ..)| matches!(resource, Resource::Owners { .. }))
         });
-        let gone = self.gone.iter().map(|((resource, key), gone)| (resource, key, &gone.object, true));
-        gone.chain(present).filter_map(|(resource, (namespace, name), object, is_gone)| match (resource, object) {
-            (Resource::Owners { group, kind, .. }, Object::Owner(owner)) => Some((
-                namespace,
-                Reference { group: group.clone(), kind: kind.clone(), name: name.clone() },
-                &**owner,
-                is_gone || owner.is_terminating,
-            )),
-            _ => None,
-        })
+        let gone = self
+            .gone
+            .iter()
+            .map(|((resource, key), gone)| (resource, key, &gone.object, true));
+        gone.chain(present)
+            .filter_map(
+                |(resource, (namespace, name), object, is_gone)| match (resource, object) {
+                    (Resource::Owners { group, kind, .. }, Object::Owner(owner)) => Some((
+                        namespace,
+                        Reference {
+                            group: group.clone(),
+                            kind: kind.clone(),
+                            name: name.clone(),
+                        },
+                        &**owner,
+                        is_gone || owner.is_terminating,
+                    )),
+                    _ => None,
+                },
+            )
     }
 
     pub fn service(&self, namespace: &str, name: &str) -> Option<&ServiceInfo> {
-        if let Object::Service(service) = self.get(|resource| *resource == Resource::Services, namespace, name)? {
+        if let Object::Service(service) =
+            self.get(|resource| *resource == Resource::Services, namespace, name)?
+        {
             Some(service)
         } else {
             None
@@ -166,17 +238,30 @@ impl Store {
 
     /// How many accelerators a container holds. A claim that cannot be read counts if its name says what it is for.
     pub fn devices(&self, namespace: &str, container: &Candidate) -> u64 {
-        let of_claim =
-            |name: &String| match self.get(|resource| matches!(resource, Resource::Claims(_)), namespace, name) {
-                Some(Object::Claim(devices)) if *devices > 0 || container.running.is_some() => *devices,
-                _ => u64::from(name.contains("gpu") || name.contains("tpu")),
-            };
-        container.claims.iter().map(of_claim).fold(container.devices, u64::saturating_add)
+        let of_claim = |name: &String| match self.get(
+            |resource| matches!(resource, Resource::Claims(_)),
+            namespace,
+            name,
+        ) {
+            Some(Object::Claim(devices)) if *devices > 0 || container.running.is_some() => *devices,
+            _ => u64::from(name.contains("gpu") || name.contains("tpu")),
+        };
+        container
+            .claims
+            .iter()
+            .map(of_claim)
+            .fold(container.devices, u64::saturating_add)
     }
 
     /// The containers that are the pod's workloads.
-    pub fn holders<'a>(&'a self, namespace: &'a str, pod: &'a PodInfo) -> impl Iterator<Item = &'a Candidate> {
-        pod.candidates.iter().filter(move |container| container.is_named || self.devices(namespace, container) > 0)
+    pub fn holders<'a>(
+        &'a self,
+        namespace: &'a str,
+        pod: &'a PodInfo,
+    ) -> impl Iterator<Item = &'a Candidate> {
+        pod.candidates
+            .iter()
+            .filter(move |container| container.is_named || self.devices(namespace, container) > 0)
     }
 }
 

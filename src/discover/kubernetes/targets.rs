@@ -20,21 +20,41 @@ pub struct Sight {
 
 /// The names of the nodes that have an accelerator by label, capacity or DRA, or that run a pod which holds one.
 pub fn accelerator_nodes(store: &Store) -> HashSet<&str> {
-    let labelled = store.nodes().filter(|(_, node)| node.has_accelerator).map(|(name, _)| name);
+    let labelled = store
+        .nodes()
+        .filter(|(_, node)| node.has_accelerator)
+        .map(|(name, _)| name);
     let holds = |((namespace, _), pod): &(&Key, &PodInfo)| {
         !super::store::has_ended(pod.state)
-            && (!pod.asks.is_empty() || pod.candidates.iter().any(|container| store.devices(namespace, container) > 0))
+            && (!pod.asks.is_empty()
+                || pod
+                    .candidates
+                    .iter()
+                    .any(|container| store.devices(namespace, container) > 0))
     };
-    let in_use = store.pods().filter(holds).filter_map(|(_, pod)| pod.node.as_ref());
-    labelled.chain(store.nodes_with_claimable_devices()).chain(in_use).map(String::as_str).collect()
+    let in_use = store
+        .pods()
+        .filter(holds)
+        .filter_map(|(_, pod)| pod.node.as_ref());
+    labelled
+        .chain(store.nodes_with_claimable_devices())
+        .chain(in_use)
+        .map(String::as_str)
+        .collect()
 }
 
-pub fn assemble(store: &Store, jobs: &Roster, wanted: &HashSet<&str>, sight: Sight) -> Vec<Arc<Target>> {
+pub fn assemble(
+    store: &Store,
+    jobs: &Roster,
+    wanted: &HashSet<&str>,
+    sight: Sight,
+) -> Vec<Arc<Target>> {
     let mut pods_on: BTreeMap<&str, Vec<(&Key, &PodInfo)>> = BTreeMap::new();
     for (key, pod) in store.pods() {
         // A user who may not list nodes learns of them from the pods.
         if let Some(node) = pod.node.as_deref().filter(|node| {
-            wanted.contains(node) || (!sight.nodes && pod.candidates.iter().any(|container| container.is_named))
+            wanted.contains(node)
+                || (!sight.nodes && pod.candidates.iter().any(|container| container.is_named))
         }) {
             pods_on.entry(node).or_default().push((key, pod));
         }
@@ -48,18 +68,30 @@ pub fn assemble(store: &Store, jobs: &Roster, wanted: &HashSet<&str>, sight: Sig
     } else {
         pods_on.keys().map(|name| (*name, None)).collect()
     };
-    let undecodable = store.shelves_of(|resource| *resource == Resource::Pods).flat_map(|(_, shelf)| &shelf.objects);
+    let undecodable = store
+        .shelves_of(|resource| *resource == Resource::Pods)
+        .flat_map(|(_, shelf)| &shelf.objects);
     let undecodable: BTreeMap<&str, &Key> = undecodable
-        .filter_map(
-            |(key, object)| {
-                if let Object::Undecodable(Some(node)) = object { Some((node.as_str(), key)) } else { None }
-            },
-        )
+        .filter_map(|(key, object)| {
+            if let Object::Undecodable(Some(node)) = object {
+                Some((node.as_str(), key))
+            } else {
+                None
+            }
+        })
         .collect();
     let targets = nodes.into_iter().map(|(name, info)| {
-        let mut target = target(store, jobs, name, info, pods_on.get(name).map_or(&[], Vec::as_slice), sight);
-        target.node.workloads_unknown =
-            undecodable.get(name).map(|(namespace, pod)| format!("pod {namespace}/{pod} could not be decoded"));
+        let mut target = target(
+            store,
+            jobs,
+            name,
+            info,
+            pods_on.get(name).map_or(&[], Vec::as_slice),
+            sight,
+        );
+        target.node.workloads_unknown = undecodable
+            .get(name)
+            .map(|(namespace, pod)| format!("pod {namespace}/{pod} could not be decoded"));
         target
     });
     targets.map(Arc::new).collect()
@@ -79,13 +111,24 @@ fn target(
         &mut facts,
         "installer",
         installer,
-        if sight.all_pods { "the pods on this node" } else { "the namespaces that were listed" },
+        if sight.all_pods {
+            "the pods on this node"
+        } else {
+            "the namespaces that were listed"
+        },
     );
     let (mut workloads, mut containers) = (Vec::new(), Vec::new());
     for (key @ (namespace, pod_name), pod) in pods {
         let holders: Vec<_> = store.holders(namespace, pod).collect();
-        for (container, id) in holders.iter().filter_map(|container| Some((container, container.running.as_ref()?))) {
-            let (mut workload, size) = jobs.places.get(*key).cloned().unwrap_or((Workload::default(), 1));
+        for (container, id) in holders
+            .iter()
+            .filter_map(|container| Some((container, container.running.as_ref()?)))
+        {
+            let (mut workload, size) = jobs
+                .places
+                .get(*key)
+                .cloned()
+                .unwrap_or((Workload::default(), 1));
             // Two workloads of one pod do different work.
             if holders.len() > 1 {
                 for part in [&mut workload.role, &mut workload.communicator] {
@@ -94,9 +137,23 @@ fn target(
                 workload.role.get_or_insert_with(|| container.name.clone());
             }
             let mut facts = container.images.clone();
-            facts.set("job.nodes", Fact::present(size.to_string(), "the job's spec and pods"));
-            facts.set("devices.held", Fact::present(store.devices(namespace, container).to_string(), "the pod's spec"));
-            set_release(&mut facts, "sidecar", pod.sidecar.as_ref(), "the pod's spec");
+            facts.set(
+                "job.nodes",
+                Fact::present(size.to_string(), "the job's spec and pods"),
+            );
+            facts.set(
+                "devices.held",
+                Fact::present(
+                    store.devices(namespace, container).to_string(),
+                    "the pod's spec",
+                ),
+            );
+            set_release(
+                &mut facts,
+                "sidecar",
+                pod.sidecar.as_ref(),
+                "the pod's spec",
+            );
             workloads.push(Workload {
                 namespace: Some(namespace.clone()),
                 name: pod_name.clone(),
@@ -121,7 +178,10 @@ fn target(
         })
     });
     let machine_type = info.map_or_else(
-        || pods.iter().find_map(|(_, pod)| first_of(&pod.node_selector, TYPE_LABELS)),
+        || {
+            pods.iter()
+                .find_map(|(_, pod)| first_of(&pod.node_selector, TYPE_LABELS))
+        },
         NodeInfo::machine_type,
     );
     Target {
@@ -135,18 +195,37 @@ fn target(
             ..Node::default()
         },
         access: Access {
-            address: info
-                .map_or_else(|| pods.iter().find_map(|(_, pod)| pod.host_address.clone()), |info| info.address.clone()),
+            address: info.map_or_else(
+                || pods.iter().find_map(|(_, pod)| pod.host_address.clone()),
+                |info| info.address.clone(),
+            ),
             instance: info.and_then(|info| info.instance.clone()),
-            workloads: if sight.any_pods { WorkloadSource::Containers(containers) } else { WorkloadSource::Processes },
+            workloads: if sight.any_pods {
+                WorkloadSource::Containers(containers)
+            } else {
+                WorkloadSource::Processes
+            },
             lookout,
-            warning: info.filter(|info| !info.is_ready).map(|_| "node is NotReady".into()),
+            warning: info
+                .filter(|info| !info.is_ready)
+                .map(|_| "node is NotReady".into()),
             ..Access::default()
         },
     }
 }
 
-fn set_release(facts: &mut Facts, family: &str, release: Option<&(&'static str, String)>, source: &str) {
-    facts.set(format!("{family}.stack"), Fact::found(release.map(|(stack, _)| *stack), source));
-    facts.set(format!("{family}.version"), Fact::found(release.map(|(_, tag)| tag), source));
+fn set_release(
+    facts: &mut Facts,
+    family: &str,
+    release: Option<&(&'static str, String)>,
+    source: &str,
+) {
+    facts.set(
+        format!("{family}.stack"),
+        Fact::found(release.map(|(stack, _)| *stack), source),
+    );
+    facts.set(
+        format!("{family}.version"),
+        Fact::found(release.map(|(_, tag)| tag), source),
+    );
 }

@@ -16,45 +16,81 @@ fn feed(object: &Value) -> Feed {
         "Pod" => Resource::Pods,
         "ResourceClaim" => Resource::Claims("v1".into()),
         _ => Resource::Owners {
-            group: object["apiVersion"].as_str().unwrap().split('/').next().unwrap().into(),
+            group: object["apiVersion"]
+                .as_str()
+                .unwrap()
+                .split('/')
+                .next()
+                .unwrap()
+                .into(),
             version: "v1".into(),
             kind: kind.into(),
             plural: kind.into(),
         },
     };
-    Feed { resource, namespace: None }
+    Feed {
+        resource,
+        namespace: None,
+    }
 }
 
 fn store(objects: &[Value]) -> Store {
     let mut store = Store::default();
     for object in objects {
         let (feed, text) = (feed(object), object.to_string());
-        store.apply(&feed, Event::Changed(Head::of(&text).key(), feed.resource.trim(&text, Some("named"))));
+        store.apply(
+            &feed,
+            Event::Changed(
+                Head::of(&text).key(),
+                feed.resource.trim(&text, Some("named")),
+            ),
+        );
     }
     store
 }
 
 fn delete(store: &mut Store, object: &Value) {
-    store.apply(&feed(object), Event::Deleted(Head::of(&object.to_string()).key(), None));
+    store.apply(
+        &feed(object),
+        Event::Deleted(Head::of(&object.to_string()).key(), None),
+    );
 }
 
 fn inventory(store: &Store) -> (Vec<Target>, Vec<Job>) {
     let wanted = targets::accelerator_nodes(store);
     let jobs = jobs::assemble(store, |node| wanted.contains(node), true);
-    let targets = targets::assemble(store, &jobs, &wanted, Sight { nodes: true, any_pods: true, all_pods: true });
-    (targets.iter().map(|target| (**target).clone()).collect(), jobs.jobs)
+    let targets = targets::assemble(
+        store,
+        &jobs,
+        &wanted,
+        Sight {
+            nodes: true,
+            any_pods: true,
+            all_pods: true,
+        },
+    );
+    (
+        targets.iter().map(|target| (**target).clone()).collect(),
+        jobs.jobs,
+    )
 }
 
 fn merged(mut base: Value, patch: &Value) -> Value {
     for (key, value) in patch.as_object().unwrap() {
-        base[key] =
-            if base[key].is_object() && value.is_object() { merged(base[key].take(), value) } else { value.clone() };
+        base[key] = if base[key].is_object() && value.is_object() {
+            merged(base[key].take(), value)
+        } else {
+            value.clone()
+        };
     }
     base
 }
 
 fn node(name: &str, patch: &Value) -> Value {
-    merged(json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}}), patch)
+    merged(
+        json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}}),
+        patch,
+    )
 }
 
 fn holding(name: &str, side: &str, resource: &str) -> Value {
@@ -75,8 +111,7 @@ fn pod(name: &str, patch: &Value) -> Value {
 }
 
 fn job(patch: &Value) -> Value {
-    let spec =
-        json!({"parallelism": 2, "template": {"spec": {"containers": [holding("main", "limits", "nvidia.com/gpu")]}}});
+    let spec = json!({"parallelism": 2, "template": {"spec": {"containers": [holding("main", "limits", "nvidia.com/gpu")]}}});
     merged(
         json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "train", "namespace": "ns"}, "spec": spec}),
         patch,
@@ -84,22 +119,37 @@ fn job(patch: &Value) -> Value {
 }
 
 fn standing(store: &Store) -> (JobState, String) {
-    let [job] = &inventory(store).1[..] else { panic!("not one job") };
+    let [job] = &inventory(store).1[..] else {
+        panic!("not one job")
+    };
     (job.state, job.reason.clone().unwrap_or_default())
 }
 
 #[test]
 fn nodes_are_found_by_label_capacity_or_type_and_cpu_nodes_are_not() {
-    let typed = |name: &str| json!({"metadata": {"labels": {"node.kubernetes.io/instance-type": name}}});
+    let typed =
+        |name: &str| json!({"metadata": {"labels": {"node.kubernetes.io/instance-type": name}}});
     let (targets, _) = inventory(&store(&[
-        node("by-capacity", &json!({"status": {"capacity": {"amd.com/gpu": "8"}}})),
-        node("by-label", &json!({"metadata": {"labels": {"cloud.google.com/gke-tpu-accelerator": "tpu7x"}}})),
+        node(
+            "by-capacity",
+            &json!({"status": {"capacity": {"amd.com/gpu": "8"}}}),
+        ),
+        node(
+            "by-label",
+            &json!({"metadata": {"labels": {"cloud.google.com/gke-tpu-accelerator": "tpu7x"}}}),
+        ),
         node("by-type", &typed("p5.48xlarge")),
         node("cpu", &typed("e2-standard-4")),
-        node("nic-only", &json!({"status": {"capacity": {"vpc.amazonaws.com/efa": "1"}}})),
+        node(
+            "nic-only",
+            &json!({"status": {"capacity": {"vpc.amazonaws.com/efa": "1"}}}),
+        ),
     ]));
     assert_eq!(
-        targets.iter().map(|target| &target.node.name).collect::<Vec<_>>(),
+        targets
+            .iter()
+            .map(|target| &target.node.name)
+            .collect::<Vec<_>>(),
         ["by-capacity", "by-label", "by-type"]
     );
 }
@@ -108,7 +158,18 @@ fn nodes_are_found_by_label_capacity_or_type_and_cpu_nodes_are_not() {
 fn every_container_that_holds_a_device_is_a_workload_and_no_sidecar_or_monitor_is() {
     let claiming = |name: &str| json!({"name": name, "resources": {"claims": [{"name": name}]}});
     let claim = |name: &str, driver: &str, admin: bool| json!({"kind": "ResourceClaim", "metadata": {"name": name, "namespace": "ns"}, "status": {"allocation": {"devices": {"results": [{"driver": driver, "adminAccess": admin}]}}}});
-    let names = ["logs", "mig", "shared", "amd", "dra", "monitor", "nic", "tcpxo-daemon", "native", "init"];
+    let names = [
+        "logs",
+        "mig",
+        "shared",
+        "amd",
+        "dra",
+        "monitor",
+        "nic",
+        "tcpxo-daemon",
+        "native",
+        "init",
+    ];
     let spec = json!({
         "containers": [{"name": "logs"}, holding("mig", "limits", "nvidia.com/mig-1g.5gb"), holding("shared", "requests", "nvidia.com/gpu.shared"),
             holding("amd", "limits", "amd.com/cpx_nps4"), claiming("dra"), claiming("monitor"), claiming("nic"), holding("tcpxo-daemon", "limits", "nvidia.com/gpu")],
@@ -123,9 +184,15 @@ fn every_container_that_holds_a_device_is_a_workload_and_no_sidecar_or_monitor_i
         claim("monitor", "gpu.nvidia.com", true),
         claim("nic", "dra.net", false),
     ];
-    let (targets, _) = inventory(&store(&[&[node("gpu", &json!({})), pod][..], &claims].concat()));
-    let containers: Vec<&str> =
-        targets[0].access.containers().iter().map(|container| container.name.as_str()).collect();
+    let (targets, _) = inventory(&store(
+        &[&[node("gpu", &json!({})), pod][..], &claims].concat(),
+    ));
+    let containers: Vec<&str> = targets[0]
+        .access
+        .containers()
+        .iter()
+        .map(|container| container.name.as_str())
+        .collect();
     assert_eq!(containers, ["mig", "shared", "amd", "dra", "native"]);
 }
 
@@ -133,20 +200,46 @@ fn every_container_that_holds_a_device_is_a_workload_and_no_sidecar_or_monitor_i
 fn a_named_container_overrides_only_where_a_pod_has_it() {
     let both = json!({"spec": {"containers": [holding("main", "limits", "nvidia.com/gpu"), {"name": "named"}]},
         "status": {"containerStatuses": (["main", "named"].map(|name| status(name, &json!({"running": {}}))))}});
-    let (targets, _) = inventory(&store(&[node("gpu", &json!({})), pod("a", &both), pod("b", &json!({}))]));
+    let (targets, _) = inventory(&store(&[
+        node("gpu", &json!({})),
+        pod("a", &both),
+        pod("b", &json!({})),
+    ]));
     assert_eq!(
-        targets[0].access.containers().iter().map(|container| container.name.as_str()).collect::<Vec<_>>(),
+        targets[0]
+            .access
+            .containers()
+            .iter()
+            .map(|container| container.name.as_str())
+            .collect::<Vec<_>>(),
         ["named", "main"]
     );
 }
 
 #[test]
 fn a_pod_that_does_not_decode_costs_only_its_own_node() {
-    let broken = pod("bad", &json!({"spec": {"nodeName": "other", "priority": "high"}}));
+    let broken = pod(
+        "bad",
+        &json!({"spec": {"nodeName": "other", "priority": "high"}}),
+    );
     let gpus = json!({"status": {"capacity": {"nvidia.com/gpu": "8"}}});
-    let (targets, _) = inventory(&store(&[node("gpu", &gpus), node("other", &gpus), broken, pod("good", &json!({}))]));
-    assert_eq!((targets[0].node.workloads.len(), targets[0].node.workloads_unknown.is_some()), (1, false));
-    assert_eq!(targets[1].node.workloads_unknown.as_deref(), Some("pod ns/bad could not be decoded"));
+    let (targets, _) = inventory(&store(&[
+        node("gpu", &gpus),
+        node("other", &gpus),
+        broken,
+        pod("good", &json!({})),
+    ]));
+    assert_eq!(
+        (
+            targets[0].node.workloads.len(),
+            targets[0].node.workloads_unknown.is_some()
+        ),
+        (1, false)
+    );
+    assert_eq!(
+        targets[1].node.workloads_unknown.as_deref(),
+        Some("pod ns/bad could not be decoded")
+    );
 }
 
 #[test]
@@ -154,7 +247,13 @@ fn one_finished_or_retried_pod_of_many_does_not_end_a_job() {
     let ended = |name, phase: &str| pod(name, &json!({"status": {"phase": phase}}));
     let counts = json!({"status": {"active": 1, "succeeded": 1, "failed": 1}});
     assert_eq!(
-        standing(&store(&[job(&counts), ended("a", "Succeeded"), ended("b", "Failed"), pod("c", &json!({}))])).0,
+        standing(&store(&[
+            job(&counts),
+            ended("a", "Succeeded"),
+            ended("b", "Failed"),
+            pod("c", &json!({}))
+        ]))
+        .0,
         JobState::Running
     );
 }
@@ -164,14 +263,24 @@ fn a_job_is_starting_with_no_pod_while_it_pulls_and_while_it_crashes() {
     assert_eq!(standing(&store(&[job(&json!({}))])).0, JobState::Starting);
     let waiting = |reason: &str| status("main", &json!({"waiting": {"reason": reason}}));
     let with = |status: Value| {
-        store(&[job(&json!({})), pod("a", &json!({})), pod("b", &json!({"status": {"containerStatuses": [status]}}))])
+        store(&[
+            job(&json!({})),
+            pod("a", &json!({})),
+            pod("b", &json!({"status": {"containerStatuses": [status]}})),
+        ])
     };
-    assert_eq!(standing(&with(waiting("ContainerCreating"))), (JobState::Starting, "b: ContainerCreating".into()));
+    assert_eq!(
+        standing(&with(waiting("ContainerCreating"))),
+        (JobState::Starting, "b: ContainerCreating".into())
+    );
     let crashing = with(merged(
         waiting("CrashLoopBackOff"),
         &json!({"lastState": {"terminated": {"reason": "OOMKilled", "exitCode": 137}}}),
     ));
-    assert_eq!(standing(&crashing).1, "b: CrashLoopBackOff; last exit: OOMKilled (exit code 137)");
+    assert_eq!(
+        standing(&crashing).1,
+        "b: CrashLoopBackOff; last exit: OOMKilled (exit code 137)"
+    );
     let job = inventory(&crashing).1.remove(0);
     assert!(job.restarting && job.members[1].facts.value("image") == Some("trainer"));
 }
@@ -191,10 +300,21 @@ fn every_disruption_is_a_preemption_even_after_its_pod_has_gone() {
                 &json!({"status": {"conditions": [{"type": "DisruptionTarget", "status": truth, "reason": reason}]}}),
             )
         };
-        assert_eq!(standing(&store(&[job(&json!({})), pod("a", &json!({})), disrupted("False")])).0, JobState::Running);
+        assert_eq!(
+            standing(&store(&[
+                job(&json!({})),
+                pod("a", &json!({})),
+                disrupted("False")
+            ]))
+            .0,
+            JobState::Running
+        );
         let mut store = store(&[job(&json!({})), pod("a", &json!({})), disrupted("True")]);
         delete(&mut store, &disrupted("True"));
-        assert_eq!(standing(&store), (JobState::Preempted, format!("b: {reason}")));
+        assert_eq!(
+            standing(&store),
+            (JobState::Preempted, format!("b: {reason}"))
+        );
     }
 }
 
@@ -202,8 +322,13 @@ fn every_disruption_is_a_preemption_even_after_its_pod_has_gone() {
 fn a_job_that_is_deleted_before_it_finished_has_failed_and_one_that_had_finished_just_goes() {
     let mut running = store(&[job(&json!({})), pod("a", &json!({}))]);
     delete(&mut running, &job(&json!({})));
-    assert_eq!(standing(&running), (JobState::Failed, "deleted before it finished".into()));
-    let mut finished = store(&[job(&json!({"status": {"conditions": [{"type": "Complete", "status": "True"}]}}))]);
+    assert_eq!(
+        standing(&running),
+        (JobState::Failed, "deleted before it finished".into())
+    );
+    let mut finished = store(&[job(
+        &json!({"status": {"conditions": [{"type": "Complete", "status": "True"}]}}),
+    )]);
     delete(&mut finished, &job(&json!({})));
     assert!(inventory(&finished).1.is_empty());
 }
@@ -216,20 +341,31 @@ fn a_pod_belongs_to_its_topmost_owner_but_not_to_a_cron_job() {
         &owned_by("trainer.kubeflow.org/v1alpha1", "TrainJob"),
     );
     let kinds = |objects: &[Value]| {
-        inventory(&store(objects)).1.iter().map(|job| format!("{} {}", job.kind, job.id)).collect::<Vec<_>>()
+        inventory(&store(objects))
+            .1
+            .iter()
+            .map(|job| format!("{} {}", job.kind, job.id))
+            .collect::<Vec<_>>()
     };
     assert_eq!(
-        kinds(&[set, job(&owned_by("jobset.x-k8s.io/v1alpha2", "JobSet")), pod("a", &json!({}))]),
+        kinds(&[
+            set,
+            job(&owned_by("jobset.x-k8s.io/v1alpha2", "JobSet")),
+            pod("a", &json!({}))
+        ]),
         ["TrainJob ns/top"]
     );
-    assert_eq!(kinds(&[job(&owned_by("batch/v1", "CronJob")), pod("a", &json!({}))]), ["Job ns/train"]);
+    assert_eq!(
+        kinds(&[job(&owned_by("batch/v1", "CronJob")), pod("a", &json!({}))]),
+        ["Job ns/train"]
+    );
 }
 
 #[test]
 fn an_unknown_kind_falls_back_on_its_phase_or_its_newest_true_condition() {
-    let state = |status: Value| kinds::standing("example.org", "Run", &json!({"status": status})).state;
-    let condition =
-        |kind: &str, truth: &str, at: &str| json!({"type": kind, "status": truth, "lastTransitionTime": at});
+    let state =
+        |status: Value| kinds::standing("example.org", "Run", &json!({"status": status})).state;
+    let condition = |kind: &str, truth: &str, at: &str| json!({"type": kind, "status": truth, "lastTransitionTime": at});
     assert_eq!(state(json!({"phase": "Succeeded"})), JobState::Finished);
     assert_eq!(
         state(
@@ -245,15 +381,32 @@ fn a_later_list_drops_what_was_deleted_in_the_gap() {
     let mut store = store(&[job(&json!({})), pod("a", &json!({}))]);
     let pods = feed(&pod("a", &json!({})));
     store.shelves.get_mut(&pods).unwrap().is_listed = true;
-    store.apply(&pods, Event::Page { objects: Vec::new(), is_first: true, is_last: false });
+    store.apply(
+        &pods,
+        Event::Page {
+            objects: Vec::new(),
+            is_first: true,
+            is_last: false,
+        },
+    );
     assert_eq!(store.pods().count(), 1);
-    store.apply(&pods, Event::Page { objects: Vec::new(), is_first: false, is_last: true });
+    store.apply(
+        &pods,
+        Event::Page {
+            objects: Vec::new(),
+            is_first: false,
+            is_last: true,
+        },
+    );
     assert_eq!(store.pods().count(), 0);
 }
 
 #[test]
 fn a_container_that_exits_with_0_has_finished_only_if_it_is_not_started_again() {
-    for (policy, state) in [("Never", JobState::Finished), ("Always", JobState::Starting)] {
+    for (policy, state) in [
+        ("Never", JobState::Finished),
+        ("Always", JobState::Starting),
+    ] {
         let ended = status("main", &json!({"terminated": {"exitCode": 0}}));
         let patch = json!({"metadata": {"ownerReferences": []}, "spec": {"restartPolicy": policy}, "status": {"containerStatuses": [ended]}});
         assert_eq!(standing(&store(&[pod("bare", &patch)])).0, state);

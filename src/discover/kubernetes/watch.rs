@@ -81,7 +81,11 @@ impl Watch {
                 Err(Refusal::Expired) => version = None,
                 Err(Refusal::NotFound) => {
                     // Its CRD has been removed.
-                    self.send(Event::Page { objects: Vec::new(), is_first: true, is_last: true });
+                    self.send(Event::Page {
+                        objects: Vec::new(),
+                        is_first: true,
+                        is_last: true,
+                    });
                     self.send(Event::Up);
                     (version, pause) = (None, RELIST / 3);
                 }
@@ -90,8 +94,12 @@ impl Watch {
                     if matches!(refusal, Refusal::Forbidden(_)) && failures > 4 {
                         (version, pause) = (None, RELIST);
                     }
-                    let lack =
-                        || format!("you lack \"watch {}\"; apply assets/rbac/reader.yaml", self.feed.resource.plural());
+                    let lack = || {
+                        format!(
+                            "you lack \"watch {}\"; apply assets/rbac/reader.yaml",
+                            self.feed.resource.plural()
+                        )
+                    };
                     self.send(Event::Down(if matches!(refusal, Refusal::Forbidden(_)) {
                         lack()
                     } else {
@@ -105,36 +113,61 @@ impl Watch {
     }
 
     fn send(&self, event: Event) {
-        let _ = self.events.send(super::session::Message::Feed(self.feed.clone(), event));
+        let _ = self
+            .events
+            .send(super::session::Message::Feed(self.feed.clone(), event));
     }
 
     fn path(&self, query: &str) -> String {
-        let selector =
-            self.selector.as_ref().map(|selector| format!("&labelSelector={}", escaped(selector))).unwrap_or_default();
+        let selector = self
+            .selector
+            .as_ref()
+            .map(|selector| format!("&labelSelector={}", escaped(selector)))
+            .unwrap_or_default();
         format!("{}?{query}{selector}", self.feed.path())
     }
 
     fn trim(&self, json: &RawValue) -> Option<Object> {
-        self.feed.resource.trim(json.get(), self.workload_container.as_deref())
+        self.feed
+            .resource
+            .trim(json.get(), self.workload_container.as_deref())
     }
 
     /// Returns the list's resource version.
     async fn list(&self) -> Result<String, Refusal> {
         let mut token = String::new();
         loop {
-            let text = self.api.text(&self.path(&format!("limit={PAGE}&continue={}", escaped(&token))), None).await?;
+            let text = self
+                .api
+                .text(
+                    &self.path(&format!("limit={PAGE}&continue={}", escaped(&token))),
+                    None,
+                )
+                .await?;
             let list: List = serde_json::from_str(&text).map_err(|_| self.api.not_kubernetes())?;
             let items = list.items.iter().flatten();
-            let objects =
-                items.filter_map(|item| self.trim(item).map(|object| (Head::of(item.get()).key(), object))).collect();
+            let objects = items
+                .filter_map(|item| {
+                    self.trim(item)
+                        .map(|object| (Head::of(item.get()).key(), object))
+                })
+                .collect();
             let is_last = list.metadata.next_page.is_empty();
-            self.send(Event::Page { objects, is_first: token.is_empty(), is_last });
+            self.send(Event::Page {
+                objects,
+                is_first: token.is_empty(),
+                is_last,
+            });
             if is_last {
                 return Ok(list.metadata.resource_version);
             }
             token = list.metadata.next_page;
             if self.feed.resource != Resource::Nodes {
-                let _ = self.nodes_settled.clone().wait_for(|settled| *settled).await;
+                let _ = self
+                    .nodes_settled
+                    .clone()
+                    .wait_for(|settled| *settled)
+                    .await;
             }
         }
     }
@@ -145,9 +178,17 @@ impl Watch {
             "watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&resourceVersion={}",
             escaped(version)
         ));
-        let opened = timeout(self.api.timeout, self.api.client.request_stream(Api::request(&path, None)?)).await;
-        let mut lines =
-            std::pin::pin!(opened.map_err(|_| self.api.silence())?.map_err(|error| self.api.refusal(&error))?.lines());
+        let opened = timeout(
+            self.api.timeout,
+            self.api.client.request_stream(Api::request(&path, None)?),
+        )
+        .await;
+        let mut lines = std::pin::pin!(
+            opened
+                .map_err(|_| self.api.silence())?
+                .map_err(|error| self.api.refusal(&error))?
+                .lines()
+        );
         *failures = 0;
         self.send(Event::Up);
         let lost = || Refusal::Failed("the connection to the API server was lost".into());
@@ -159,13 +200,19 @@ impl Watch {
             let change: Change = serde_json::from_str(&line).map_err(|_| lost())?;
             let head = Head::of(change.object.get());
             if change.kind == "ERROR" {
-                return Err(if head.code == 410 || head.code == 504 { Refusal::Expired } else { lost() });
+                return Err(if head.code == 410 || head.code == 504 {
+                    Refusal::Expired
+                } else {
+                    lost()
+                });
             }
             if !head.metadata.resource_version.is_empty() {
                 version.clone_from(&head.metadata.resource_version);
             }
             match change.kind {
-                "ADDED" | "MODIFIED" => self.send(Event::Changed(head.key(), self.trim(change.object))),
+                "ADDED" | "MODIFIED" => {
+                    self.send(Event::Changed(head.key(), self.trim(change.object)))
+                }
                 "DELETED" => self.send(Event::Deleted(head.key(), self.trim(change.object))),
                 _ => {}
             }

@@ -4,7 +4,9 @@ use std::collections::HashMap;
 
 use super::gpus_in;
 use super::nodes::Row;
-use crate::model::JobState::{self, Failed, Finished, Preempted, Running, Starting, Stopping, Suspended};
+use crate::model::JobState::{
+    self, Failed, Finished, Preempted, Running, Starting, Stopping, Suspended,
+};
 use crate::model::{Capacity, Job, Member, Unschedulable, nodeset};
 
 /// The name comes last, since it may hold a `|`.
@@ -27,8 +29,14 @@ const STATES: &[(&str, JobState)] = &[
 ];
 
 /// Reasons that say there is no room, not that the job waits its turn or for another job.
-const NO_ROOM: &[&str] =
-    &["Resources", "ReqNodeNotAvail", "PartitionConfig", "PartitionNodeLimit", "BadConstraints", "Nodes required"];
+const NO_ROOM: &[&str] = &[
+    "Resources",
+    "ReqNodeNotAvail",
+    "PartitionConfig",
+    "PartitionNodeLimit",
+    "BadConstraints",
+    "Nodes required",
+];
 
 #[derive(Default)]
 pub struct Queue {
@@ -39,48 +47,87 @@ pub struct Queue {
 
 impl Queue {
     pub fn parse(squeue: &str, nodes: &[Row], partition: Option<&str>, me: Option<&str>) -> Self {
-        let by_name: HashMap<&str, &Row> = nodes.iter().map(|row| (row.name.as_str(), row)).collect();
+        let by_name: HashMap<&str, &Row> =
+            nodes.iter().map(|row| (row.name.as_str(), row)).collect();
         let mut queue = Self::default();
         for line in squeue.lines() {
             let fields: Vec<&str> = line.splitn(12, '|').map(str::trim).collect();
-            let [number, user, word, set, size, partitions, allocated, per_node, per_job, per_task, reason, name] =
-                fields[..]
+            let [
+                number,
+                user,
+                word,
+                set,
+                size,
+                partitions,
+                allocated,
+                per_node,
+                per_job,
+                per_task,
+                reason,
+                name,
+            ] = fields[..]
             else {
                 continue;
             };
             // A job's name may hold a newline, and so imitate a row.
             if number.parse::<u64>().is_err()
-                || queue.jobs.last().is_some_and(|job| job.id == format!("slurm:{number}"))
+                || queue
+                    .jobs
+                    .last()
+                    .is_some_and(|job| job.id == format!("slurm:{number}"))
             {
                 continue;
             }
-            let mut state =
-                STATES.iter().find(|(known, _)| word.starts_with(known)).map_or(JobState::Unknown, |(_, state)| *state);
+            let mut state = STATES
+                .iter()
+                .find(|(known, _)| word.starts_with(known))
+                .map_or(JobState::Unknown, |(_, state)| *state);
             if state == Starting && reason.starts_with("JobHeld") {
                 state = Suspended;
             }
             let hosts = nodeset::expand(set).unwrap_or_default();
-            let ours: Vec<&String> = hosts.iter().filter(|host| by_name.contains_key(host.as_str())).collect();
-            let has_gpus = [allocated, per_node, per_job, per_task].into_iter().any(|list| gpus_in(list) > 0);
+            let ours: Vec<&String> = hosts
+                .iter()
+                .filter(|host| by_name.contains_key(host.as_str()))
+                .collect();
+            let has_gpus = [allocated, per_node, per_job, per_task]
+                .into_iter()
+                .any(|list| gpus_in(list) > 0);
             for host in ours.iter().filter(|_| state == Running) {
-                queue.running.entry((*host).clone()).or_default().push((number.into(), has_gpus, Some(user) == me));
+                queue.running.entry((*host).clone()).or_default().push((
+                    number.into(),
+                    has_gpus,
+                    Some(user) == me,
+                ));
             }
-            let is_in_scope = partition
-                .is_none_or(|wanted| wanted.split(',').any(|wanted| partitions.split(',').any(|own| own == wanted)));
+            let is_in_scope = partition.is_none_or(|wanted| {
+                wanted
+                    .split(',')
+                    .any(|wanted| partitions.split(',').any(|own| own == wanted))
+            });
             // An exclusive job has its nodes' GPUs without asking for them.
             if !(has_gpus && is_in_scope || state == Running && !ours.is_empty()) {
                 continue;
             }
             let reason = Some(reason).filter(|reason| !matches!(*reason, "" | "None"));
-            let waiting =
-                reason.filter(|reason| state == Starting && NO_ROOM.iter().any(|start| reason.starts_with(start)));
-            let largest = || nodes.iter().filter(|row| row.is_in(partitions)).map(|row| row.gpus).max();
+            let waiting = reason.filter(|reason| {
+                state == Starting && NO_ROOM.iter().any(|start| reason.starts_with(start))
+            });
+            let largest = || {
+                nodes
+                    .iter()
+                    .filter(|row| row.is_in(partitions))
+                    .map(|row| row.gpus)
+                    .max()
+            };
             let capacity = || {
-                largest().filter(|_| gpus_in(per_node) > 0).map(|largest| Capacity {
-                    resource: "gpu".into(),
-                    asked: gpus_in(per_node),
-                    largest,
-                })
+                largest()
+                    .filter(|_| gpus_in(per_node) > 0)
+                    .map(|largest| Capacity {
+                        resource: "gpu".into(),
+                        asked: gpus_in(per_node),
+                        largest,
+                    })
             };
             let member = |(index, host): (usize, &String)| Member {
                 name: host.clone(),
@@ -94,11 +141,23 @@ impl Queue {
                 name: name.into(),
                 kind: "Slurm".into(),
                 state,
-                reason: reason.map(Into::into).or_else(|| (state == Failed || state == Preempted).then(|| word.into())),
-                counts: (!hosts.is_empty()).then_some((state, hosts.len())).into_iter().collect(),
-                size: size.split('-').next().and_then(|size| size.parse().ok()).unwrap_or(hosts.len()),
+                reason: reason
+                    .map(Into::into)
+                    .or_else(|| (state == Failed || state == Preempted).then(|| word.into())),
+                counts: (!hosts.is_empty())
+                    .then_some((state, hosts.len()))
+                    .into_iter()
+                    .collect(),
+                size: size
+                    .split('-')
+                    .next()
+                    .and_then(|size| size.parse().ok())
+                    .unwrap_or(hosts.len()),
                 members: hosts.iter().enumerate().map(member).collect(),
-                unschedulable: waiting.map(|reason| Unschedulable { message: reason.into(), capacity: capacity() }),
+                unschedulable: waiting.map(|reason| Unschedulable {
+                    message: reason.into(),
+                    capacity: capacity(),
+                }),
                 ..Job::default()
             });
         }
@@ -108,8 +167,13 @@ impl Queue {
     /// The node's jobs, and the job whose allocation is best to join.
     pub fn on(&self, node: &str) -> (Vec<String>, Option<String>) {
         let running = self.running.get(node).map_or(&[][..], Vec::as_slice);
-        let holder = running.iter().max_by_key(|(_, has_gpus, is_mine)| (*is_mine, *has_gpus));
-        (running.iter().map(|(number, ..)| number.clone()).collect(), holder.map(|(number, ..)| number.clone()))
+        let holder = running
+            .iter()
+            .max_by_key(|(_, has_gpus, is_mine)| (*is_mine, *has_gpus));
+        (
+            running.iter().map(|(number, ..)| number.clone()).collect(),
+            holder.map(|(number, ..)| number.clone()),
+        )
     }
 }
 
@@ -130,15 +194,27 @@ mod tests {
 11|ada|RUNNING|c1|1|cpu|cpu=1|N/A|N/A|N/A|None|no-gpu
 ";
         let queue = Queue::parse(squeue, &nodes, None, None);
-        let states: Vec<_> =
-            queue.jobs.iter().map(|job| (job.name.as_str(), job.state, job.unschedulable.is_some())).collect();
+        let states: Vec<_> = queue
+            .jobs
+            .iter()
+            .map(|job| (job.name.as_str(), job.state, job.unschedulable.is_some()))
+            .collect();
         assert_eq!(
             states,
-            [("a|b", Running, false), ("big", Starting, true), ("later", Starting, false), ("spot", Preempted, false)]
+            [
+                ("a|b", Running, false),
+                ("big", Starting, true),
+                ("later", Starting, false),
+                ("spot", Preempted, false)
+            ]
         );
         assert_eq!(
             queue.jobs[1].unschedulable.as_ref().unwrap().capacity,
-            Some(Capacity { resource: "gpu".into(), asked: 16, largest: 8 })
+            Some(Capacity {
+                resource: "gpu".into(),
+                asked: 16,
+                largest: 8
+            })
         );
         assert_eq!(queue.on("g2"), (vec!["7".into()], Some("7".into())));
     }

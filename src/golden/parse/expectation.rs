@@ -7,7 +7,9 @@ use super::{Checked, Key, Value, list, only_keys, refuse, scalar, unknown};
 use crate::golden::{Expectation, Test};
 use crate::model::{Scope, Severity, Version, catalog};
 
-const TESTS: &[&str] = &["equals", "one_of", "min", "below", "matches", "present", "absent"];
+const TESTS: &[&str] = &[
+    "equals", "one_of", "min", "below", "matches", "present", "absent",
+];
 const NOTES: &[&str] = &["if_present", "severity", "why", "source"];
 
 pub struct Reader<'a> {
@@ -18,7 +20,12 @@ pub struct Reader<'a> {
 
 impl Reader<'_> {
     /// A dotted key without quotes arrives as nested tables, so this descends until it has a fact's whole name.
-    pub fn read_all(&self, table: &DeTable, prefix: &str, found: &mut Vec<Expectation>) -> Checked<()> {
+    pub fn read_all(
+        &self,
+        table: &DeTable,
+        prefix: &str,
+        found: &mut Vec<Expectation>,
+    ) -> Checked<()> {
         for (key, value) in table {
             let name = format!("{prefix}{}", key.get_ref().trim());
             match value.get_ref().as_table() {
@@ -26,8 +33,13 @@ impl Reader<'_> {
                     self.read_all(inner, &format!("{name}."), found)?;
                 }
                 _ => {
-                    let (scope, name) = self.resolve(&name).map_or_else(|| self.explain(key, &name), Ok)?;
-                    if found.iter().any(|earlier| earlier.scope == scope && earlier.key == name) {
+                    let (scope, name) = self
+                        .resolve(&name)
+                        .map_or_else(|| self.explain(key, &name), Ok)?;
+                    if found
+                        .iter()
+                        .any(|earlier| earlier.scope == scope && earlier.key == name)
+                    {
                         return refuse(key, format!("{name:?} is named twice; keep one of them"));
                     }
                     found.push(read(scope, name, value)?);
@@ -38,11 +50,18 @@ impl Reader<'_> {
     }
 
     fn is_test(&self, name: &str, value: &Value, inner: &DeTable) -> bool {
-        let names_a_test = inner.keys().any(|key| TESTS.contains(&key.get_ref().as_ref()));
-        let continues_a_key = inner
+        let names_a_test = inner
             .keys()
-            .any(|key| self.scopes.iter().any(|scope| catalog::spec(*scope, &format!("{name}.{key}")).is_some()));
-        let is_inline = self.text.get(value.span()).is_some_and(|written| written.starts_with('{'));
+            .any(|key| TESTS.contains(&key.get_ref().as_ref()));
+        let continues_a_key = inner.keys().any(|key| {
+            self.scopes
+                .iter()
+                .any(|scope| catalog::spec(*scope, &format!("{name}.{key}")).is_some())
+        });
+        let is_inline = self
+            .text
+            .get(value.span())
+            .is_some_and(|written| written.starts_with('{'));
         let may_have_dots = name.starts_with("sysctl.") || name.starts_with("python.");
         names_a_test
             || inner.is_empty()
@@ -50,26 +69,59 @@ impl Reader<'_> {
     }
 
     fn resolve(&self, name: &str) -> Option<(Scope, String)> {
-        self.scopes.iter().find_map(|scope| Some((*scope, catalog::canonical(*scope, name)?)))
+        self.scopes
+            .iter()
+            .find_map(|scope| Some((*scope, catalog::canonical(*scope, name)?)))
     }
 
     fn explain<T>(&self, key: &Key, name: &str) -> Checked<T> {
-        if let Some(scope) =
-            [Scope::Host, Scope::Workload].into_iter().find(|scope| catalog::canonical(*scope, name).is_some())
+        if let Some(scope) = [Scope::Host, Scope::Workload]
+            .into_iter()
+            .find(|scope| catalog::canonical(*scope, name).is_some())
         {
-            return refuse(key, format!("{name:?} is a fact of the {0}; move it under [{0}]", scope.name()));
+            return refuse(
+                key,
+                format!(
+                    "{name:?} is a fact of the {0}; move it under [{0}]",
+                    scope.name()
+                ),
+            );
         }
         if let Some(bare) = name.strip_prefix("env.env.") {
-            return refuse(key, format!("under [env] a variable has no prefix; write {bare}"));
+            return refuse(
+                key,
+                format!("under [env] a variable has no prefix; write {bare}"),
+            );
         }
-        if catalog::FAMILIES.iter().any(|family| name.starts_with(family.prefix)) {
-            return refuse(key, format!("{name:?} is not a well-formed name; use only letters, digits and _"));
+        if catalog::FAMILIES
+            .iter()
+            .any(|family| name.starts_with(family.prefix))
+        {
+            return refuse(
+                key,
+                format!("{name:?} is not a well-formed name; use only letters, digits and _"),
+            );
         }
         let member = name.split_once('.').map_or(name, |(_, member)| member);
-        let families = catalog::FAMILIES.iter().filter(|family| self.scopes.contains(&family.scope));
-        let in_families: Vec<String> = families.map(|family| format!("{}{member}", family.prefix)).collect();
-        let fixed = self.scopes.iter().flat_map(|scope| catalog::specs(*scope)).map(|spec| spec.key);
-        refuse(key, unknown("known fact", name, fixed.chain(in_families.iter().map(String::as_str))))
+        let families = catalog::FAMILIES
+            .iter()
+            .filter(|family| self.scopes.contains(&family.scope));
+        let in_families: Vec<String> = families
+            .map(|family| format!("{}{member}", family.prefix))
+            .collect();
+        let fixed = self
+            .scopes
+            .iter()
+            .flat_map(|scope| catalog::specs(*scope))
+            .map(|spec| spec.key);
+        refuse(
+            key,
+            unknown(
+                "known fact",
+                name,
+                fixed.chain(in_families.iter().map(String::as_str)),
+            ),
+        )
     }
 }
 
@@ -80,19 +132,37 @@ fn read(scope: Scope, key: String, value: &Value) -> Checked<Expectation> {
 }
 
 fn read_as_written(scope: Scope, key: String, value: &Value) -> Checked<Expectation> {
-    let mut expectation =
-        Expectation { scope, key, test: Test::default(), severity: Severity::Error, why: None, source: None };
+    let mut expectation = Expectation {
+        scope,
+        key,
+        test: Test::default(),
+        severity: Severity::Error,
+        why: None,
+        source: None,
+    };
     let Some(fields) = value.get_ref().as_table() else {
-        return Ok(Expectation { test: Test::equals(scalar(value)?), ..expectation });
+        return Ok(Expectation {
+            test: Test::equals(scalar(value)?),
+            ..expectation
+        });
     };
     only_keys(fields, "test", &[TESTS, NOTES].concat())?;
     expectation.test = read_test(value, fields)?;
     expectation.why = fields.get("why").map(scalar).transpose()?;
     expectation.source = fields.get("source").map(scalar).transpose()?;
     if let Some(severity) = fields.get("severity") {
-        let (typed, known) = (scalar(severity)?, [Severity::Error, Severity::Warning, Severity::Info]);
-        let Some(named) = known.into_iter().find(|known| known.name().eq_ignore_ascii_case(typed.trim())) else {
-            return refuse(severity, unknown("severity", &typed, known.map(Severity::name)));
+        let (typed, known) = (
+            scalar(severity)?,
+            [Severity::Error, Severity::Warning, Severity::Info],
+        );
+        let Some(named) = known
+            .into_iter()
+            .find(|known| known.name().eq_ignore_ascii_case(typed.trim()))
+        else {
+            return refuse(
+                severity,
+                unknown("severity", &typed, known.map(Severity::name)),
+            );
         };
         expectation.severity = named;
     }
@@ -102,11 +172,19 @@ fn read_as_written(scope: Scope, key: String, value: &Value) -> Checked<Expectat
 fn read_test(at: &Value, fields: &DeTable) -> Checked<Test> {
     let flag = |name| fields.get(name).map(flag).transpose();
     let bound = |name| fields.get(name).map(bound).transpose();
-    let given: Vec<&str> = TESTS.iter().copied().filter(|name| fields.contains_key(*name)).collect();
+    let given: Vec<&str> = TESTS
+        .iter()
+        .copied()
+        .filter(|name| fields.contains_key(*name))
+        .collect();
     let test = Test {
         one_of: match fields.get("equals") {
             Some(value) => vec![scalar(value)?],
-            None => fields.get("one_of").map(list).transpose()?.unwrap_or_default(),
+            None => fields
+                .get("one_of")
+                .map(list)
+                .transpose()?
+                .unwrap_or_default(),
         },
         min: bound("min")?,
         below: bound("below")?,
@@ -115,11 +193,18 @@ fn read_test(at: &Value, fields: &DeTable) -> Checked<Test> {
         if_present: flag("if_present")? == Some(true),
         ignores_case: false,
     };
-    let tests_a_value = given.iter().any(|name| !matches!(*name, "present" | "absent"));
+    let tests_a_value = given
+        .iter()
+        .any(|name| !matches!(*name, "present" | "absent"));
     let version = |bound: &Option<String>| bound.as_deref().and_then(Version::parse);
     if given.is_empty() {
-        refuse(at, format!("this tests nothing; add one of {}", TESTS.join(", ")))
-    } else if (test.absent && given.len() > 1) || (given.contains(&"equals") && given.contains(&"one_of")) {
+        refuse(
+            at,
+            format!("this tests nothing; add one of {}", TESTS.join(", ")),
+        )
+    } else if (test.absent && given.len() > 1)
+        || (given.contains(&"equals") && given.contains(&"one_of"))
+    {
         refuse(
             at,
             format!(
@@ -128,26 +213,44 @@ fn read_test(at: &Value, fields: &DeTable) -> Checked<Test> {
             ),
         )
     } else if test.if_present && !test.absent && (!tests_a_value || given.contains(&"present")) {
-        refuse(at, "with if_present, only a test of the value makes sense; remove present or if_present")
-    } else if version(&test.min).zip(version(&test.below)).is_some_and(|(min, below)| min >= below) {
-        refuse(at, "no value is both at least min and under below; raise below")
+        refuse(
+            at,
+            "with if_present, only a test of the value makes sense; remove present or if_present",
+        )
+    } else if version(&test.min)
+        .zip(version(&test.below))
+        .is_some_and(|(min, below)| min >= below)
+    {
+        refuse(
+            at,
+            "no value is both at least min and under below; raise below",
+        )
     } else {
         Ok(test)
     }
 }
 
 fn flag(value: &Value) -> Checked<bool> {
-    scalar(value)?.trim().to_lowercase().parse().or_else(|_| refuse(value, "this is a switch; write true or false"))
+    scalar(value)?
+        .trim()
+        .to_lowercase()
+        .parse()
+        .or_else(|_| refuse(value, "this is a switch; write true or false"))
 }
 
 fn bound(value: &Value) -> Checked<String> {
     let text = scalar(value)?.trim().to_owned();
     // Whatever follows the numbers is not compared, so "1GiB" or "1,000" would quietly mean 1.
-    let is_size = !text.contains('.') && text.trim_start_matches('v').contains(|c: char| !c.is_ascii_digit());
+    let is_size = !text.contains('.')
+        && text
+            .trim_start_matches('v')
+            .contains(|c: char| !c.is_ascii_digit());
     if Version::parse(&text).is_none() || is_size || text.contains([',', ' ']) {
         return refuse(
             value,
-            format!("{text:?} is not a plain number or version; write it as \"570.86.15\" or 1073741824"),
+            format!(
+                "{text:?} is not a plain number or version; write it as \"570.86.15\" or 1073741824"
+            ),
         );
     }
     Ok(text)
@@ -161,7 +264,11 @@ fn pattern(value: &Value) -> Checked<(String, regex::Regex)> {
         Ok(regex) => Ok((written, regex)),
         Err(error) => {
             let error = error.to_string();
-            let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+            let cause = error
+                .lines()
+                .last()
+                .unwrap_or_default()
+                .trim_start_matches("error: ");
             refuse(
                 value,
                 format!(

@@ -6,44 +6,86 @@ use crate::model::{Scope, catalog, nodeset};
 
 pub fn read(at: &Value, checks: &[&str]) -> Checked<Ignore> {
     let fields = table(at, "[[ignore]]")?;
-    only_keys(fields, "key of [[ignore]]", &["check", "fact", "nodes", "job", "until", "reason"])?;
+    only_keys(
+        fields,
+        "key of [[ignore]]",
+        &["check", "fact", "nodes", "job", "until", "reason"],
+    )?;
     let ignore = Ignore {
-        check: fields.get("check").map(|value| check(value, checks)).transpose()?,
+        check: fields
+            .get("check")
+            .map(|value| check(value, checks))
+            .transpose()?,
         fact: fields.get("fact").map(fact).transpose()?,
-        nodes: fields.get("nodes").map(nodes).transpose()?.map(FromIterator::from_iter),
+        nodes: fields
+            .get("nodes")
+            .map(nodes)
+            .transpose()?
+            .map(FromIterator::from_iter),
         job: fields.get("job").map(scalar).transpose()?,
         until: fields.get("until").map(date).transpose()?,
-        reason: fields.get("reason").map(scalar).transpose()?.unwrap_or_default(),
+        reason: fields
+            .get("reason")
+            .map(scalar)
+            .transpose()?
+            .unwrap_or_default(),
     };
     if ignore.check.is_none() && ignore.fact.is_none() {
-        return refuse(at, "this [[ignore]] names nothing; add check = \"memlock-low\" or fact = \"os.build\"");
+        return refuse(
+            at,
+            "this [[ignore]] names nothing; add check = \"memlock-low\" or fact = \"os.build\"",
+        );
     }
     if ignore.reason.trim().is_empty() {
-        return refuse(at, "this [[ignore]] has no reason, which the report shows; add reason = \"...\"");
+        return refuse(
+            at,
+            "this [[ignore]] has no reason, which the report shows; add reason = \"...\"",
+        );
     }
     Ok(ignore)
 }
 
 fn check(value: &Value, checks: &[&str]) -> Checked<String> {
     let id = scalar(value)?;
-    if checks.contains(&id.as_str()) { Ok(id) } else { refuse(value, unknown("check", &id, checks.iter().copied())) }
+    if checks.contains(&id.as_str()) {
+        Ok(id)
+    } else {
+        refuse(value, unknown("check", &id, checks.iter().copied()))
+    }
 }
 
 fn fact(value: &Value) -> Checked<String> {
     let (key, scopes) = (scalar(value)?, [Scope::Host, Scope::Workload]);
     let as_variable = format!("env.{key}");
-    let known = scopes.into_iter().flat_map(catalog::specs).map(|spec| spec.key).chain([as_variable.as_str()]);
-    let canonical = scopes.into_iter().find_map(|scope| catalog::canonical(scope, &key));
+    let known = scopes
+        .into_iter()
+        .flat_map(catalog::specs)
+        .map(|spec| spec.key)
+        .chain([as_variable.as_str()]);
+    let canonical = scopes
+        .into_iter()
+        .find_map(|scope| catalog::canonical(scope, &key));
     canonical.map_or_else(|| refuse(value, unknown("known fact", &key, known)), Ok)
 }
 
 fn nodes(value: &Value) -> Checked<Vec<String>> {
-    nodeset::expand(&list(value)?.join(",")).or_else(|error| refuse(value, format!("nodes is no node set: {error}")))
+    nodeset::expand(&list(value)?.join(","))
+        .or_else(|error| refuse(value, format!("nodes is no node set: {error}")))
 }
 
 fn date(value: &Value) -> Checked<jiff::civil::Date> {
     let text = scalar(value)?;
-    let day = text.split(['T', ' ']).next().filter(|day| day.len() == "2027-01-31".len());
-    day.and_then(|day| day.parse().ok())
-        .map_or_else(|| refuse(value, format!("{text:?} is no date; write it as 2027-01-31")), Ok)
+    let day = text
+        .split(['T', ' '])
+        .next()
+        .filter(|day| day.len() == "2027-01-31".len());
+    day.and_then(|day| day.parse().ok()).map_or_else(
+        || {
+            refuse(
+                value,
+                format!("{text:?} is no date; write it as 2027-01-31"),
+            )
+        },
+        Ok,
+    )
 }

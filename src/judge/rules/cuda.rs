@@ -28,15 +28,25 @@ pub const RULES: &[Rule] = &[
 fn too_new(exam: &mut Exam) -> Option<()> {
     let module = exam.peek_host("driver.version");
     module.version()?;
-    let users = [("cuda.runtime", "the CUDA runtime is"), ("nccl.cuda", "NCCL is built for CUDA")];
+    let users = [
+        ("cuda.runtime", "the CUDA runtime is"),
+        ("nccl.cuda", "NCCL is built for CUDA"),
+    ];
     let versions = users.map(|(key, words)| Some((exam.need(key)?.version()?, key, words)));
-    let (cuda, key, words) = versions.into_iter().flatten().max_by_key(|(version, ..)| version.major())?;
+    let (cuda, key, words) = versions
+        .into_iter()
+        .flatten()
+        .max_by_key(|(version, ..)| version.major())?;
     let Some(floor) = compatibility::cuda_floor(&cuda) else {
         only_if(cuda.major() > 11)?;
-        return exam.not_checked(format!("CUDA {} is not covered by the table of minimum drivers", cuda.major()));
+        return exam.not_checked(format!(
+            "CUDA {} is not covered by the table of minimum drivers",
+            cuda.major()
+        ));
     };
     only_if(
-        module.version() < Version::parse(floor) && exam.need("cuda.driver_library")?.version() < Version::parse(floor),
+        module.version() < Version::parse(floor)
+            && exam.need("cuda.driver_library")?.version() < Version::parse(floor),
     )?;
     let message = format!(
         "{words} {}, which needs driver {floor} or later; the node has {}",
@@ -54,7 +64,10 @@ fn compat_stale(exam: &mut Exam) -> Option<()> {
     module.version()?;
     let loaded = exam.need("cuda.driver_library")?;
     // The host's own libraries being old is the driver's mismatch, and is reported as that.
-    only_if(loaded.version()? < module.version()? && loaded.version() != exam.hint("driver.library").version())?;
+    only_if(
+        loaded.version()? < module.version()?
+            && loaded.version() != exam.hint("driver.library").version(),
+    )?;
     let message = format!(
         "libcuda {} from {} is older than the kernel module {}",
         loaded.value()?,
@@ -67,7 +80,10 @@ fn compat_stale(exam: &mut Exam) -> Option<()> {
         "Take the cuda/compat folder out of LD_LIBRARY_PATH and ld.so.conf, so that the host's libcuda loads.",
     );
     exam.report(
-        fault.on("cuda.driver_library").expected(format!(">={}", module.value()?)).explains(&["cuda.driver_library"]),
+        fault
+            .on("cuda.driver_library")
+            .expected(format!(">={}", module.value()?))
+            .explains(&["cuda.driver_library"]),
     )
 }
 

@@ -49,17 +49,28 @@ fn driver_missing(exam: &mut Exam) -> Option<()> {
     let fault = fault
         .on("driver.version")
         .verify(exam.command("lspci | grep -E \"NVIDIA|AMD\"; lsmod | grep -E \"nvidia|amdgpu\""));
-    exam.report(fault.explains(&["driver.version", "gpu.model", "gpu.vbios"]).absorbing_golden())
+    exam.report(
+        fault
+            .explains(&["driver.version", "gpu.model", "gpu.vbios"])
+            .absorbing_golden(),
+    )
 }
 
 fn says_mismatch(status: &Fact) -> bool {
-    status.value().is_some_and(|status| status.contains("version mismatch"))
+    status
+        .value()
+        .is_some_and(|status| status.contains("version mismatch"))
 }
 
 fn has_library_mismatch(host: &Facts) -> bool {
-    let (module, library) = (host.get("driver.version").version(), host.get("driver.library").version());
+    let (module, library) = (
+        host.get("driver.version").version(),
+        host.get("driver.library").version(),
+    );
     host.value("gpu.vendor") != Some("amd")
-        && (module.zip(library).is_some_and(|(module, library)| module != library)
+        && (module
+            .zip(library)
+            .is_some_and(|(module, library)| module != library)
             || says_mismatch(host.get("nvidia_smi.status")))
 }
 
@@ -69,10 +80,15 @@ fn library_mismatch(exam: &mut Exam) -> Option<()> {
     if !has_library_mismatch(&exam.node().facts) {
         return exam.need("driver.library").and(None);
     }
-    let library = exam.peek("driver.library").value().filter(|library| *library != module);
+    let library = exam
+        .peek("driver.library")
+        .value()
+        .filter(|library| *library != module);
     let message = format!(
         "driver libraries{} do not match the loaded module {module}",
-        library.map(|version| format!(" {version}")).unwrap_or_default()
+        library
+            .map(|version| format!(" {version}"))
+            .unwrap_or_default()
     );
     let fault = Fault::new(
         Error,
@@ -80,18 +96,34 @@ fn library_mismatch(exam: &mut Exam) -> Option<()> {
         "Drain the node and reboot it, so that the new module loads; or put the old libraries back.",
     );
     for workload in exam.ledger.workloads_on(exam.subject()) {
-        exam.ledger.explained.entry(workload).or_default().push("cuda.driver_library".into());
+        exam.ledger
+            .explained
+            .entry(workload)
+            .or_default()
+            .push("cuda.driver_library".into());
     }
-    exam.report(fault.on("driver.library").expected(module).explains(&["driver.library"]))
+    exam.report(
+        fault
+            .on("driver.library")
+            .expected(module)
+            .explains(&["driver.library"]),
+    )
 }
 
 fn smi_failed(exam: &mut Exam) -> Option<()> {
     let node = exam.node();
     only_if(node.facts.value("driver.version").is_some() && !has_library_mismatch(&node.facts))?;
-    let failure = |fact: &Fact| fact.value().filter(|status| *status != "ok").map(String::from);
+    let failure = |fact: &Fact| {
+        fact.value()
+            .filter(|status| *status != "ok")
+            .map(String::from)
+    };
     let (place, fix) = if exam.subject().scope() == Scope::Host {
         exam.need("nvidia_smi.status")?;
-        ("", "Drain the node, look for Xid errors in dmesg, and reboot or replace it.")
+        (
+            "",
+            "Drain the node, look for Xid errors in dmesg, and reboot or replace it.",
+        )
     } else {
         let on_host = exam.hint("nvidia_smi.status");
         only_if(failure(on_host).is_none())?;
@@ -126,22 +158,54 @@ fn fabric_manager_mismatch(exam: &mut Exam) -> Option<()> {
         format!("fabric manager {manager} does not match driver {driver}"),
         format!("Install fabric manager {driver}, and restart nvidia-fabricmanager."),
     );
-    exam.report(fault.on("fabric_manager.version").expected(driver).explains(&["fabric_manager.version"]))
+    exam.report(
+        fault
+            .on("fabric_manager.version")
+            .expected(driver)
+            .explains(&["fabric_manager.version"]),
+    )
 }
 
 fn gpu_count(exam: &mut Exam) -> Option<()> {
     let in_golden = |golden: &Golden| {
-        let always = golden.blocks().filter(|block| block.conditions.is_empty()).flat_map(|block| &block.expectations);
-        always.filter(|expectation| expectation.key == "gpu.count").last()?.test.only_value()?.parse::<u64>().ok()
+        let always = golden
+            .blocks()
+            .filter(|block| block.conditions.is_empty())
+            .flat_map(|block| &block.expectations);
+        always
+            .filter(|expectation| expectation.key == "gpu.count")
+            .last()?
+            .test
+            .only_value()?
+            .parse::<u64>()
+            .ok()
     };
-    let shipped = exam.node().machine_type.as_deref().and_then(golden::shipped_for);
-    let of_type = exam.ledger.golden(exam.subject()).and_then(in_golden).or_else(|| in_golden(shipped?));
+    let shipped = exam
+        .node()
+        .machine_type
+        .as_deref()
+        .and_then(golden::shipped_for);
+    let of_type = exam
+        .ledger
+        .golden(exam.subject())
+        .and_then(in_golden)
+        .or_else(|| in_golden(shipped?));
     let on_bus = exam.peek("gpu.on_bus").number();
     // Time-slicing and MIG advertise each GPU several times, not always with a label that says so.
-    let is_shared =
-        |told: &u64| of_type.or(on_bus).is_some_and(|whole| whole > 0 && *told > whole && told.is_multiple_of(whole));
-    let advertised = exam.peek("gpu.advertised").number().filter(|told| !is_shared(told));
-    let witnesses = [(of_type, "its type has"), (advertised, "the scheduler is told"), (on_bus, "the bus has")];
+    let is_shared = |told: &u64| {
+        of_type
+            .or(on_bus)
+            .is_some_and(|whole| whole > 0 && *told > whole && told.is_multiple_of(whole))
+    };
+    let advertised = exam
+        .peek("gpu.advertised")
+        .number()
+        .filter(|told| !is_shared(told));
+    let witnesses = [
+        (of_type, "its type has"),
+        (advertised, "the scheduler is told"),
+        (on_bus, "the bus has"),
+    ];
     let (wanted, witness) = witnesses
         .into_iter()
         .rev()
@@ -154,5 +218,11 @@ fn gpu_count(exam: &mut Exam) -> Option<()> {
         format!("it has {count} GPUs, and {witness} {wanted}"),
         "Drain the node, look for Xid 79 in dmesg, and power-cycle or replace it.",
     );
-    exam.report(fault.on("gpu.count").expected(wanted.to_string()).explains(&["gpu.count"]).absorbing_golden())
+    exam.report(
+        fault
+            .on("gpu.count")
+            .expected(wanted.to_string())
+            .explains(&["gpu.count"])
+            .absorbing_golden(),
+    )
 }

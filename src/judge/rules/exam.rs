@@ -42,36 +42,59 @@ impl Fault {
 
     /// The cell that shows it.
     pub fn on(self, fact: impl Into<String>) -> Self {
-        Self { fact: Some(fact.into()), ..self }
+        Self {
+            fact: Some(fact.into()),
+            ..self
+        }
     }
 
     /// What was found, where that is not the fact's own value.
     pub fn found(self, value: impl Into<String>) -> Self {
-        Self { value: Some(value.into()), ..self }
+        Self {
+            value: Some(value.into()),
+            ..self
+        }
     }
 
     pub fn expected(self, expected: impl Into<String>) -> Self {
-        Self { expected: Some(expected.into()), ..self }
+        Self {
+            expected: Some(expected.into()),
+            ..self
+        }
     }
 
     pub fn verify(self, command: String) -> Self {
-        Self { verify: Some(command), ..self }
+        Self {
+            verify: Some(command),
+            ..self
+        }
     }
 
     /// Facts whose odd values are only this fault's symptoms, and so are not compared with peers.
     pub fn explains(self, symptoms: &[&str]) -> Self {
-        Self { symptoms: symptoms.iter().map(|key| (*key).into()).collect(), ..self }
+        Self {
+            symptoms: symptoms.iter().map(|key| (*key).into()).collect(),
+            ..self
+        }
     }
 
     /// A golden that fails on the same fact says nothing new, and joins this finding.
     pub fn absorbing_golden(self) -> Self {
-        Self { absorbs_golden: true, ..self }
+        Self {
+            absorbs_golden: true,
+            ..self
+        }
     }
 }
 
 impl<'l, 'a> Exam<'l, 'a> {
     pub fn new(ledger: &'l mut Ledger<'a>, rule: &'static Rule) -> Self {
-        Self { ledger, rule, subject: None, job: None }
+        Self {
+            ledger,
+            rule,
+            subject: None,
+            job: None,
+        }
     }
 
     pub fn of(&mut self, subject: Subject) -> &mut Self {
@@ -86,7 +109,10 @@ impl<'l, 'a> Exam<'l, 'a> {
 
     /// Only job rules have none, and they ask for no fact before they name a rank.
     pub fn subject(&self) -> Subject {
-        self.subject.unwrap_or(Subject { node: 0, workload: None })
+        self.subject.unwrap_or(Subject {
+            node: 0,
+            workload: None,
+        })
     }
 
     pub fn node(&self) -> &'a Node {
@@ -153,9 +179,33 @@ impl<'l, 'a> Exam<'l, 'a> {
 
     #[expect(clippy::unnecessary_wraps, reason = "a rule ends with this call")]
     pub fn report(&mut self, fault: Fault) -> Option<()> {
-        let Fault { severity, message, fix, fact, value, expected, verify, symptoms, absorbs_golden } = fault;
-        let value = value.or_else(|| Some(self.ledger.fact(self.subject?, fact.as_deref()?).value()?.into()));
-        let testimony = Testimony::Rule { rule: self.rule, message, expected, fix, verify, with_golden: false };
+        let Fault {
+            severity,
+            message,
+            fix,
+            fact,
+            value,
+            expected,
+            verify,
+            symptoms,
+            absorbs_golden,
+        } = fault;
+        let value = value.or_else(|| {
+            Some(
+                self.ledger
+                    .fact(self.subject?, fact.as_deref()?)
+                    .value()?
+                    .into(),
+            )
+        });
+        let testimony = Testimony::Rule {
+            rule: self.rule,
+            message,
+            expected,
+            fix,
+            verify,
+            with_golden: false,
+        };
         let index = self.ledger.hits.len();
         let counts = self.ledger.hit(Hit {
             subject: self.subject,
@@ -168,9 +218,15 @@ impl<'l, 'a> Exam<'l, 'a> {
         });
         if let Some(subject) = self.subject {
             if counts && absorbs_golden {
-                self.ledger.absorbing.extend(fact.map(|key| ((subject, key), index)));
+                self.ledger
+                    .absorbing
+                    .extend(fact.map(|key| ((subject, key), index)));
             }
-            self.ledger.explained.entry(subject).or_default().extend(symptoms);
+            self.ledger
+                .explained
+                .entry(subject)
+                .or_default()
+                .extend(symptoms);
         }
         Some(())
     }

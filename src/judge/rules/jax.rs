@@ -4,9 +4,9 @@ use super::{Check, Exam, Fault, Rule, only_if};
 use crate::judge::ledger::Subject;
 use crate::model::{BootstrapMethod, Job, JobState, Launch, Permission, ServiceState, Severity};
 
-const UNLESS_GIVEN: &str =
-    "Unless the program passes its own arguments, jax.distributed.initialize() fails or waits until it times out.";
-const RECREATE: &str = "These fields cannot be changed in place, so set them in your manifest and create the job anew";
+const UNLESS_GIVEN: &str = "Unless the program passes its own arguments, jax.distributed.initialize() fails or waits until it times out.";
+const RECREATE: &str =
+    "These fields cannot be changed in place, so set them in your manifest and create the job anew";
 
 pub const RULES: &[Rule] = &[
     Rule {
@@ -36,8 +36,14 @@ pub const RULES: &[Rule] = &[
 ];
 
 fn on_kubernetes_path(job: &Job) -> Option<&Launch> {
-    only_if(job.bootstrap.as_ref().is_some_and(|bootstrap| bootstrap.jax && bootstrap.method == BootstrapMethod::K8s))?;
-    job.launch.as_ref().filter(|_| job.state != JobState::Finished)
+    only_if(
+        job.bootstrap
+            .as_ref()
+            .is_some_and(|bootstrap| bootstrap.jax && bootstrap.method == BootstrapMethod::K8s),
+    )?;
+    job.launch
+        .as_ref()
+        .filter(|_| job.state != JobState::Finished)
 }
 
 fn namespace(job: &Job) -> &str {
@@ -48,7 +54,18 @@ fn namespace(job: &Job) -> &str {
 fn report(exam: &mut Exam, job: &Job, message: String, fix: String, verify: &[&str]) -> Option<()> {
     let is_suspect = job.restarting || job.state == JobState::Failed || exam.is_focus(job);
     let verify = exam.kubectl(&[verify, &["-n", namespace(job)]].concat());
-    exam.report(Fault::new(if is_suspect { Severity::Warning } else { Severity::Info }, message, fix).verify(verify))
+    exam.report(
+        Fault::new(
+            if is_suspect {
+                Severity::Warning
+            } else {
+                Severity::Info
+            },
+            message,
+            fix,
+        )
+        .verify(verify),
+    )
 }
 
 /// The job's manifest, down to its `spec:`.
@@ -57,21 +74,39 @@ fn manifest(job: &Job, launch: &Launch) -> String {
         (Some(set), _) => ("jobset.x-k8s.io/v1alpha2", "JobSet", set),
         (None, name) => ("batch/v1", "Job", name.as_ref().unwrap_or(&job.name)),
     };
-    format!("apiVersion: {api}\nkind: {kind}\nmetadata:\n  name: {name}\n  namespace: {}\nspec:\n", namespace(job))
+    format!(
+        "apiVersion: {api}\nkind: {kind}\nmetadata:\n  name: {name}\n  namespace: {}\nspec:\n",
+        namespace(job)
+    )
 }
 
 /// The manifest with `fields` in the spec of its Job.
 fn with_job_spec(job: &Job, launch: &Launch, fields: &str) -> String {
-    let replicated = launch.job_set.as_ref().zip(launch.batch_job.as_ref()).map(|(set, name)| {
-        let name = name.strip_prefix(set.as_str()).unwrap_or(name).trim_start_matches('-');
-        format!(
-            "  replicatedJobs:\n  - name: {}\n    template:\n      spec:\n",
-            name.rsplit_once('-').map_or(name, |(name, _)| name)
-        )
-    });
+    let replicated = launch
+        .job_set
+        .as_ref()
+        .zip(launch.batch_job.as_ref())
+        .map(|(set, name)| {
+            let name = name
+                .strip_prefix(set.as_str())
+                .unwrap_or(name)
+                .trim_start_matches('-');
+            format!(
+                "  replicatedJobs:\n  - name: {}\n    template:\n      spec:\n",
+                name.rsplit_once('-').map_or(name, |(name, _)| name)
+            )
+        });
     let indent = " ".repeat(if replicated.is_some() { 8 } else { 2 });
-    let fields: Vec<String> = fields.lines().map(|line| format!("{indent}{line}")).collect();
-    format!("{}{}{}", manifest(job, launch), replicated.unwrap_or_default(), fields.join("\n"))
+    let fields: Vec<String> = fields
+        .lines()
+        .map(|line| format!("{indent}{line}"))
+        .collect();
+    format!(
+        "{}{}{}",
+        manifest(job, launch),
+        replicated.unwrap_or_default(),
+        fields.join("\n")
+    )
 }
 
 fn indexed_fields(ranks: impl std::fmt::Display) -> String {
@@ -81,13 +116,27 @@ fn indexed_fields(ranks: impl std::fmt::Display) -> String {
 fn owner(exam: &mut Exam, job: &Job, _: &[Subject]) -> Option<()> {
     let launch = on_kubernetes_path(job)?;
     let (message, fix) = if launch.batch_job.is_none() {
-        let fix =
-            format!("Run the pods from an Indexed Job:\n{}", with_job_spec(job, launch, &indexed_fields(job.size)));
-        (format!("JAX needs its pods controlled by a Job, and these belong to a {}", job.kind), fix)
-    } else {
-        let fix = format!("{RECREATE}:\n{}", with_job_spec(job, launch, "template:\n  spec:\n    hostNetwork: false"));
+        let fix = format!(
+            "Run the pods from an Indexed Job:\n{}",
+            with_job_spec(job, launch, &indexed_fields(job.size))
+        );
         (
-            format!("JAX finds its pod by IP, and {} shares its IP with another pod", launch.shared_address.as_ref()?),
+            format!(
+                "JAX needs its pods controlled by a Job, and these belong to a {}",
+                job.kind
+            ),
+            fix,
+        )
+    } else {
+        let fix = format!(
+            "{RECREATE}:\n{}",
+            with_job_spec(job, launch, "template:\n  spec:\n    hostNetwork: false")
+        );
+        (
+            format!(
+                "JAX finds its pod by IP, and {} shares its IP with another pod",
+                launch.shared_address.as_ref()?
+            ),
             fix,
         )
     };
@@ -105,31 +154,53 @@ fn not_indexed(exam: &mut Exam, job: &Job, _: &[Subject]) -> Option<()> {
         ),
         _ => return None,
     };
-    let fix = format!("{RECREATE}:\n{}", with_job_spec(job, launch, &indexed_fields(launch.parallelism)));
+    let fix = format!(
+        "{RECREATE}:\n{}",
+        with_job_spec(job, launch, &indexed_fields(launch.parallelism))
+    );
     report(
         exam,
         job,
         message,
         fix,
-        &["get", "job", name, "-o", "jsonpath={.spec.completionMode} {.spec.completions} {.spec.parallelism}"],
+        &[
+            "get",
+            "job",
+            name,
+            "-o",
+            "jsonpath={.spec.completionMode} {.spec.completions} {.spec.parallelism}",
+        ],
     )
 }
 
 fn headless_service(exam: &mut Exam, job: &Job, _: &[Subject]) -> Option<()> {
     let launch = on_kubernetes_path(job)?;
     let batch_job = launch.batch_job.as_ref()?;
-    let name = launch.job_set.as_ref().or(launch.subdomain.as_ref()).unwrap_or(batch_job);
+    let name = launch
+        .job_set
+        .as_ref()
+        .or(launch.subdomain.as_ref())
+        .unwrap_or(batch_job);
     let message = match launch.service {
-        _ if launch.subdomain.is_none() => "the pods have no subdomain, so the coordinator has no name".into(),
+        _ if launch.subdomain.is_none() => {
+            "the pods have no subdomain, so the coordinator has no name".into()
+        }
         _ if launch.subdomain.as_ref() != Some(name) => {
             format!("JAX looks for the coordinator under {name}, which is not the pods' subdomain")
         }
         ServiceState::Good => return None,
         ServiceState::Unknown => {
-            return exam.not_checked(format!("the Services of {} may not be listed", namespace(job)));
+            return exam.not_checked(format!(
+                "the Services of {} may not be listed",
+                namespace(job)
+            ));
         }
-        ServiceState::Missing => format!("there is no Service {name}, so the coordinator has no name"),
-        ServiceState::NotHeadless => format!("Service {name} is not headless, so the coordinator has no name"),
+        ServiceState::Missing => {
+            format!("there is no Service {name}, so the coordinator has no name")
+        }
+        ServiceState::NotHeadless => {
+            format!("Service {name} is not headless, so the coordinator has no name")
+        }
         ServiceState::SelectsOtherPods => format!("Service {name} does not select the job's pods"),
         ServiceState::HidesUnreadyPods => {
             format!("Service {name} hides pods that are not ready, the coordinator among them")
@@ -148,19 +219,33 @@ fn headless_service(exam: &mut Exam, job: &Job, _: &[Subject]) -> Option<()> {
         match (&launch.subdomain, launch.service) {
             (None, _) => format!(
                 "Apply this Service, and create the job anew with its subdomain:\n{service}\n---\n{}",
-                with_job_spec(job, launch, &format!("template:\n  spec:\n    subdomain: {name}"))
+                with_job_spec(
+                    job,
+                    launch,
+                    &format!("template:\n  spec:\n    subdomain: {name}")
+                )
             ),
             (_, ServiceState::NotHeadless) => format!("Delete the Service, and apply:\n{service}"),
             _ => format!("Apply:\n{service}"),
         }
     };
-    report(exam, job, message, fix, &["get", "service", name, "-o", "yaml"])
+    report(
+        exam,
+        job,
+        message,
+        fix,
+        &["get", "service", name, "-o", "yaml"],
+    )
 }
 
 fn rbac(exam: &mut Exam, job: &Job, _: &[Subject]) -> Option<()> {
     let launch = on_kubernetes_path(job)?;
     launch.batch_job.as_ref()?;
-    let (account, namespace, name) = (&launch.service_account, namespace(job), format!("{}-jax", job.name));
+    let (account, namespace, name) = (
+        &launch.service_account,
+        namespace(job),
+        format!("{}-jax", job.name),
+    );
     let user = format!("--as=system:serviceaccount:{namespace}:{account}");
     let (message, fix) = match &launch.permission {
         _ if !launch.mounts_token => {
@@ -191,5 +276,11 @@ fn rbac(exam: &mut Exam, job: &Job, _: &[Subject]) -> Option<()> {
             )
         }
     };
-    report(exam, job, message, fix, &["auth", "can-i", "list", "pods", &user])
+    report(
+        exam,
+        job,
+        message,
+        fix,
+        &["auth", "can-i", "list", "pods", &user],
+    )
 }

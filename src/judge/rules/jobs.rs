@@ -21,23 +21,37 @@ pub const RULES: &[Rule] = &[
 ];
 
 fn report(exam: &mut Exam, job: &Job, message: String, fix: &str) -> Option<()> {
-    let member = job.members.iter().find(|member| member.state != JobState::Running).map(|member| member.name.as_str());
+    let member = job
+        .members
+        .iter()
+        .find(|member| member.state != JobState::Running)
+        .map(|member| member.name.as_str());
     let verify = match (job.id.strip_prefix("slurm:"), job.namespace.as_deref()) {
         (Some(number), _) => format!("scontrol show job {}", shell_word(number)),
         (None, namespace) => {
-            let object =
-                member.map_or_else(|| format!("{}/{}", job.kind.to_lowercase(), job.name), |pod| format!("pod/{pod}"));
+            let object = member.map_or_else(
+                || format!("{}/{}", job.kind.to_lowercase(), job.name),
+                |pod| format!("pod/{pod}"),
+            );
             exam.kubectl(&["describe", "-n", namespace.unwrap_or("default"), &object])
         }
     };
-    let severity = if exam.is_focus(job) { Severity::Error } else { Severity::Info };
+    let severity = if exam.is_focus(job) {
+        Severity::Error
+    } else {
+        Severity::Info
+    };
     exam.report(Fault::new(severity, message, fix).verify(verify))
 }
 
 fn unschedulable(exam: &mut Exam, job: &Job, _: &[Subject]) -> Option<()> {
     let waiting = job.unschedulable.as_ref()?;
     let (verdict, fix) = match &waiting.capacity {
-        Some(Capacity { resource, asked, largest }) => {
+        Some(Capacity {
+            resource,
+            asked,
+            largest,
+        }) => {
             let devices = if resource.ends_with("/tpu") {
                 "TPU chips"
             } else if resource.ends_with("gpu") {
@@ -61,14 +75,25 @@ fn unschedulable(exam: &mut Exam, job: &Job, _: &[Subject]) -> Option<()> {
                 ),
             }
         }
-        None => ("is waiting".into(), "Read the scheduler's reason, and change what the job asks for."),
+        None => (
+            "is waiting".into(),
+            "Read the scheduler's reason, and change what the job asks for.",
+        ),
     };
-    report(exam, job, format!("{verdict}. The scheduler says: {}", waiting.message), fix)
+    report(
+        exam,
+        job,
+        format!("{verdict}. The scheduler says: {}", waiting.message),
+        fix,
+    )
 }
 
 fn preempted(exam: &mut Exam, job: &Job, _: &[Subject]) -> Option<()> {
     only_if(job.state == JobState::Preempted)?;
-    let message = format!("was preempted: {}", job.reason.as_deref().unwrap_or("no reason was given"));
+    let message = format!(
+        "was preempted: {}",
+        job.reason.as_deref().unwrap_or("no reason was given")
+    );
     report(
         exam,
         job,

@@ -27,29 +27,62 @@ pub const RULES: &[Rule] = &[
 ];
 
 fn uses_nccl(exam: &mut Exam) -> Option<()> {
-    only_if(exam.need("nccl.version")?.value().is_some() || exam.peek("rccl.version").value().is_some())
+    only_if(
+        exam.need("nccl.version")?.value().is_some() || exam.peek("rccl.version").value().is_some(),
+    )
 }
 
 fn memlock_low(exam: &mut Exam) -> Option<()> {
     uses_nccl(exam)?;
     only_if(
-        exam.need_host("rdma.ports_active")?.number()? > 0 && exam.peek("env.NCCL_IB_DISABLE").value() != Some("1"),
+        exam.need_host("rdma.ports_active")?.number()? > 0
+            && exam.peek("env.NCCL_IB_DISABLE").value() != Some("1"),
     )?;
     let limit = exam.need("limit.memlock")?.number()?;
-    only_if(limit <= if exam.spans_nodes() { LOW_MEMLOCK_ACROSS_NODES } else { LOW_MEMLOCK_ON_ONE_NODE })?;
+    only_if(
+        limit
+            <= if exam.spans_nodes() {
+                LOW_MEMLOCK_ACROSS_NODES
+            } else {
+                LOW_MEMLOCK_ON_ONE_NODE
+            },
+    )?;
     only_if(exam.need("cap.ipc_lock")?.value() != Some("true"))?;
     let fix = "Set memlock to unlimited where the job starts (LimitMEMLOCK of slurmd or containerd; limits.conf does not reach it), or add the IPC_LOCK capability.";
-    let fault =
-        Fault::new(Warning, format!("it may lock only {} of memory, on a node with RDMA", text::bytes(limit)), fix);
-    exam.report(fault.on("limit.memlock").expected("unlimited").explains(&["limit.memlock"]))
+    let fault = Fault::new(
+        Warning,
+        format!(
+            "it may lock only {} of memory, on a node with RDMA",
+            text::bytes(limit)
+        ),
+        fix,
+    );
+    exam.report(
+        fault
+            .on("limit.memlock")
+            .expected("unlimited")
+            .explains(&["limit.memlock"]),
+    )
 }
 
 fn shm_small(exam: &mut Exam) -> Option<()> {
     uses_nccl(exam)?;
-    only_if(exam.need("devices.held")?.number()? > 1 && exam.peek("env.NCCL_SHM_DISABLE").value() != Some("1"))?;
+    only_if(
+        exam.need("devices.held")?.number()? > 1
+            && exam.peek("env.NCCL_SHM_DISABLE").value() != Some("1"),
+    )?;
     let size = exam.need("shm.size")?.number()?;
     only_if(size <= DEFAULT_SHM)?;
     let fix = "Mount an emptyDir with medium: Memory at /dev/shm, or give Docker --shm-size=1g.";
-    let fault = Fault::new(Warning, format!("/dev/shm is only {}, for several GPUs", text::bytes(size)), fix);
-    exam.report(fault.on("shm.size").expected("1 GiB or more").explains(&["shm.size"]))
+    let fault = Fault::new(
+        Warning,
+        format!("/dev/shm is only {}, for several GPUs", text::bytes(size)),
+        fix,
+    );
+    exam.report(
+        fault
+            .on("shm.size")
+            .expected("1 GiB or more")
+            .explains(&["shm.size"]),
+    )
 }

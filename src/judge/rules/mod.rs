@@ -74,7 +74,12 @@ pub fn all() -> impl Iterator<Item = &'static Rule> {
 pub fn apply(ledger: &mut Ledger) {
     let (hosts, workloads): (Vec<Subject>, _) = (ledger.hosts().collect(), ledger.workloads());
     let mut groups = super::peers::host_groups(ledger);
-    groups.extend(hosts.iter().filter(|host| ledger.node(**host).machine_type.is_none()).map(|host| vec![*host]));
+    groups.extend(
+        hosts
+            .iter()
+            .filter(|host| ledger.node(**host).machine_type.is_none())
+            .map(|host| vec![*host]),
+    );
     let mut ranks: HashMap<&str, Vec<Subject>> = HashMap::new();
     for subject in &workloads {
         if let Some(job) = ledger.job_of(*subject) {
@@ -97,7 +102,11 @@ pub fn apply(ledger: &mut Ledger) {
             Check::Hosts(check) => groups.iter().for_each(|group| check(&mut exam, group)),
             Check::Job(check) => {
                 for job in jobs {
-                    check(exam.of_job(job), job, ranks.get(job.id.as_str()).map_or(&[], Vec::as_slice));
+                    check(
+                        exam.of_job(job),
+                        job,
+                        ranks.get(job.id.as_str()).map_or(&[], Vec::as_slice),
+                    );
                 }
             }
         }

@@ -5,8 +5,10 @@ use crate::model::Severity::{Error, Info, Warning};
 use crate::model::{Fact, compatibility, machine_type};
 
 /// Without a plugin these have only plain sockets between nodes.
-const TYPES_THAT_NEED_A_PLUGIN: &[(&str, &str)] =
-    &[("a3-highgpu-8g", "GPUDirect-TCPX"), ("a3-megagpu-8g", "GPUDirect-TCPXO")];
+const TYPES_THAT_NEED_A_PLUGIN: &[(&str, &str)] = &[
+    ("a3-highgpu-8g", "GPUDirect-TCPX"),
+    ("a3-megagpu-8g", "GPUDirect-TCPXO"),
+];
 
 pub const RULES: &[Rule] = &[
     Rule {
@@ -52,12 +54,29 @@ fn plugin_abi(exam: &mut Exam) -> Option<()> {
     exported.value()?;
     let accepted = exam.need("nccl.accepted_abis")?;
     if accepted.is_absent() {
-        return exam.not_checked(format!("NCCL {nccl} is not covered by the table of plugin ABIs"));
+        return exam.not_checked(format!(
+            "NCCL {nccl} is not covered by the table of plugin ABIs"
+        ));
     }
-    only_if(!exported.items().any(|abi| accepted.items().any(|other| other == abi)))?;
-    let message = format!("net plugin has ABI {}; NCCL {nccl} loads only {}", range(exported), range(accepted));
-    let fix = format!("Use the NCCL that came with {}, or a plugin that was built for this NCCL.", exported.origin());
-    exam.report(Fault::new(Error, message, fix).on("nccl.plugin_abis").expected(format!("one of {}", range(accepted))))
+    only_if(
+        !exported
+            .items()
+            .any(|abi| accepted.items().any(|other| other == abi)),
+    )?;
+    let message = format!(
+        "net plugin has ABI {}; NCCL {nccl} loads only {}",
+        range(exported),
+        range(accepted)
+    );
+    let fix = format!(
+        "Use the NCCL that came with {}, or a plugin that was built for this NCCL.",
+        exported.origin()
+    );
+    exam.report(
+        Fault::new(Error, message, fix)
+            .on("nccl.plugin_abis")
+            .expected(format!("one of {}", range(accepted))),
+    )
 }
 
 fn plugin_missing(exam: &mut Exam) -> Option<()> {
@@ -65,7 +84,10 @@ fn plugin_missing(exam: &mut Exam) -> Option<()> {
     exam.need("nccl.version")?.value()?;
     only_if(exam.need("nccl.plugin_abi")?.is_absent())?;
     let of_type = |(name, _): &&(&str, &str)| {
-        exam.node().machine_type.as_ref().is_some_and(|actual| machine_type::matches(name, actual))
+        exam.node()
+            .machine_type
+            .as_ref()
+            .is_some_and(|actual| machine_type::matches(name, actual))
     };
     let (network, fix) = if let Some((_, stack)) = TYPES_THAT_NEED_A_PLUGIN.iter().find(of_type) {
         (
@@ -74,20 +96,34 @@ fn plugin_missing(exam: &mut Exam) -> Option<()> {
         )
     } else {
         exam.need_host("efa.devices")?.value()?;
-        ("EFA", "Install aws-ofi-nccl and libfabric in the image, and put the plugin's folder on LD_LIBRARY_PATH.")
+        (
+            "EFA",
+            "Install aws-ofi-nccl and libfabric in the image, and put the plugin's folder on LD_LIBRARY_PATH.",
+        )
     };
-    let fault =
-        Fault::new(Warning, format!("no net plugin is within reach, so NCCL uses sockets instead of {network}"), fix);
+    let fault = Fault::new(
+        Warning,
+        format!("no net plugin is within reach, so NCCL uses sockets instead of {network}"),
+        fix,
+    );
     exam.report(fault.on("nccl.plugin_abi").expected("present"))
 }
 
 fn shadowed(exam: &mut Exam) -> Option<()> {
     let facts = exam.ledger.facts(exam.subject());
     let (loaded, others) = (facts.get("nccl.version"), facts.value("nccl.shadowed")?);
-    let message = format!("NCCL {} from {} shadows {others}", loaded.value()?, loaded.origin());
+    let message = format!(
+        "NCCL {} from {} shadows {others}",
+        loaded.value()?,
+        loaded.origin()
+    );
     exam.report(
-        Fault::new(Info, message, "Nothing, if this is the one that you mean to run. If not, reorder LD_LIBRARY_PATH.")
-            .on("nccl.shadowed"),
+        Fault::new(
+            Info,
+            message,
+            "Nothing, if this is the one that you mean to run. If not, reorder LD_LIBRARY_PATH.",
+        )
+        .on("nccl.shadowed"),
     )
 }
 
@@ -95,11 +131,20 @@ fn duplicate_wheels(exam: &mut Exam) -> Option<()> {
     // An environment that is only guessed may not be this process's.
     only_if(!exam.need("collected.python")?.is_predicted())?;
     let mut wheels: Vec<(String, &str)> = Vec::new();
-    for (suffix, _) in exam.ledger.facts(exam.subject()).family("python.nvidia-nccl") {
+    for (suffix, _) in exam
+        .ledger
+        .facts(exam.subject())
+        .family("python.nvidia-nccl")
+    {
         let fact = exam.need(&format!("python.nvidia-nccl{suffix}"))?;
-        wheels.extend(fact.items().map(|version| (format!("nvidia-nccl{suffix} {version}"), fact.origin())));
+        wheels.extend(
+            fact.items()
+                .map(|version| (format!("nvidia-nccl{suffix} {version}"), fact.origin())),
+        );
     }
-    let (first, site) = wheels.iter().find(|(_, site)| wheels.iter().filter(|(_, other)| other == site).count() > 1)?;
+    let (first, site) = wheels
+        .iter()
+        .find(|(_, site)| wheels.iter().filter(|(_, other)| other == site).count() > 1)?;
     let names = wheels
         .iter()
         .filter(|(_, other)| other == site)
@@ -111,12 +156,19 @@ fn duplicate_wheels(exam: &mut Exam) -> Option<()> {
         format!("{names} are both installed in {site}"),
         "Uninstall both, then install only the one for your CUDA.",
     );
-    exam.report(fault.on(format!("python.{}", first.split(' ').next()?)).found(names))
+    exam.report(
+        fault
+            .on(format!("python.{}", first.split(' ').next()?))
+            .found(names),
+    )
 }
 
 fn sidecar_mismatch(exam: &mut Exam) -> Option<()> {
     let stack = exam.peek("sidecar.stack").value()?;
-    let (sidecar, installer) = (exam.need("sidecar.version")?, exam.need_host("installer.version")?);
+    let (sidecar, installer) = (
+        exam.need("sidecar.version")?,
+        exam.need_host("installer.version")?,
+    );
     let Some((running, release)) = sidecar.value().zip(installer.value()) else {
         return exam.not_checked(format!(
             "no NCCL installer was found in {}, so the sidecar's pair is not known",
@@ -125,17 +177,27 @@ fn sidecar_mismatch(exam: &mut Exam) -> Option<()> {
     };
     let installed_stack = exam.need_host("installer.stack")?.value()?;
     let fault = if installed_stack == stack {
-        let is_covered = sidecar.version().is_some_and(|version| compatibility::knows_sidecar(stack, &version));
-        let wanted = installer.version().and_then(|version| compatibility::sidecar_for(stack, &version));
+        let is_covered = sidecar
+            .version()
+            .is_some_and(|version| compatibility::knows_sidecar(stack, &version));
+        let wanted = installer
+            .version()
+            .and_then(|version| compatibility::sidecar_for(stack, &version));
         let Some(wanted) = wanted.filter(|_| is_covered) else {
             return exam.not_checked(format!(
                 "{stack} installer {release} with sidecar {running} is not covered by the table of pairs"
             ));
         };
         only_if(sidecar.version() != crate::model::Version::parse(wanted))?;
-        let message = format!("{stack} sidecar {running} does not pair with installer {release}, which needs {wanted}");
-        Fault::new(Error, message, format!("Set the sidecar's image tag to {wanted}, or change the installer."))
-            .expected(wanted)
+        let message = format!(
+            "{stack} sidecar {running} does not pair with installer {release}, which needs {wanted}"
+        );
+        Fault::new(
+            Error,
+            message,
+            format!("Set the sidecar's image tag to {wanted}, or change the installer."),
+        )
+        .expected(wanted)
     } else {
         Fault::new(
             Error,

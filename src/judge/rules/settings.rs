@@ -6,8 +6,14 @@ use crate::model::compatibility;
 use crate::model::text::shell_word;
 
 /// Closed plugins read more names than are published, so a name of theirs must be nearer to count as a slip.
-const PLUGIN_PREFIXES: &[&str] =
-    &["NCCL_FASTRAK_", "NCCL_GPUDIRECTTCPX_", "NCCL_SHIMNET_", "NCCL_GPUVIZ", "NCCL_PROFILER_", "NCCL_INSPECTOR_"];
+const PLUGIN_PREFIXES: &[&str] = &[
+    "NCCL_FASTRAK_",
+    "NCCL_GPUDIRECTTCPX_",
+    "NCCL_SHIMNET_",
+    "NCCL_GPUVIZ",
+    "NCCL_PROFILER_",
+    "NCCL_INSPECTOR_",
+];
 
 pub const RULES: &[Rule] = &[
     Rule {
@@ -27,10 +33,15 @@ pub const RULES: &[Rule] = &[
 #[expect(clippy::unnecessary_wraps, reason = "the signature of every rule")]
 fn typo(exam: &mut Exam) -> Option<()> {
     exam.need("collected.env");
-    let is_covered = exam.peek("nccl.version").version().is_none_or(|nccl| compatibility::knows_variables_of(&nccl));
+    let is_covered = exam
+        .peek("nccl.version")
+        .version()
+        .is_none_or(|nccl| compatibility::knows_variables_of(&nccl));
     let facts = exam.ledger.facts(exam.subject());
     for (name, fact) in facts.family("env.").filter(|(_, fact)| !fact.is_absent()) {
-        let Some(meant) = near_miss(name) else { continue };
+        let Some(meant) = near_miss(name) else {
+            continue;
+        };
         let key = format!("env.{name}");
         if exam.need(&key).is_none() || facts.value(&format!("env.{meant}")) == fact.value() {
             continue;
@@ -57,10 +68,17 @@ pub fn near_miss(name: &str) -> Option<&'static str> {
     if !upper.starts_with("NC") || known.contains(name) {
         return None;
     }
-    let is_long = name.len() >= 16 && !PLUGIN_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
+    let is_long = name.len() >= 16
+        && !PLUGIN_PREFIXES
+            .iter()
+            .any(|prefix| name.starts_with(prefix));
     let allowed = if is_long { 2 } else { 1 };
-    let close = known.iter().filter(|real| real.len().abs_diff(upper.len()) <= allowed);
-    let (distance, real) = close.map(|real| (strsim::osa_distance(&upper, real), *real)).min()?;
+    let close = known
+        .iter()
+        .filter(|real| real.len().abs_diff(upper.len()) <= allowed);
+    let (distance, real) = close
+        .map(|real| (strsim::osa_distance(&upper, real), *real))
+        .min()?;
     // Two edits that replace a whole short word, as IB by RO, make another name rather than a slip.
     let replaces_a_word = upper
         .split('_')
@@ -73,18 +91,31 @@ pub fn near_miss(name: &str) -> Option<&'static str> {
 fn profile_mismatch(exam: &mut Exam) -> Option<()> {
     exam.peek("nccl.plugin_abi").value()?;
     let profile = exam.need("nccl.profile")?;
-    let settings = profile.value()?.split(' ').filter_map(|setting| setting.split_once('='));
+    let settings = profile
+        .value()?
+        .split(' ')
+        .filter_map(|setting| setting.split_once('='));
     for (name, wanted) in settings.filter(|(name, _)| compatibility::is_enforced_setting(name)) {
         let key = format!("env.{name}");
         // An unset one may still be set by the program itself, where nobody can see it.
-        let is_listed = exam.ledger.facts(exam.subject()).lists(&key) && !exam.peek("collected.env").is_predicted();
-        let Some(found) =
-            is_listed.then(|| exam.need(&key)?.value()).flatten().filter(|found| !found.eq_ignore_ascii_case(wanted))
+        let is_listed = exam.ledger.facts(exam.subject()).lists(&key)
+            && !exam.peek("collected.env").is_predicted();
+        let Some(found) = is_listed
+            .then(|| exam.need(&key)?.value())
+            .flatten()
+            .filter(|found| !found.eq_ignore_ascii_case(wanted))
         else {
             continue;
         };
-        let fix = format!("Source {} in the job's command, and do not set {name} after it.", profile.origin());
-        let fault = Fault::new(Error, format!("{name} is {found}; the plugin's profile has {wanted}"), fix);
+        let fix = format!(
+            "Source {} in the job's command, and do not set {name} after it.",
+            profile.origin()
+        );
+        let fault = Fault::new(
+            Error,
+            format!("{name} is {found}; the plugin's profile has {wanted}"),
+            fix,
+        );
         let verify = exam.command(&format!(
             "grep {name} /proc/PID/root{}; strings /proc/PID/environ | grep ^{name}=",
             shell_word(profile.origin())

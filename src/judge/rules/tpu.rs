@@ -24,12 +24,18 @@ pub const RULES: &[Rule] = &[
 
 /// The source of each of the API's facts is the TPU's full name.
 fn describe(exam: &Exam) -> String {
-    format!("gcloud compute tpus tpu-vm describe {}", shell_word(exam.hint("tpu.state").origin()))
+    format!(
+        "gcloud compute tpus tpu-vm describe {}",
+        shell_word(exam.hint("tpu.state").origin())
+    )
 }
 
 fn unhealthy(exam: &mut Exam) -> Option<()> {
     only_if(exam.node().facts.lists("tpu.state"))?;
-    let (state, health) = (exam.need("tpu.state")?.value()?, exam.need("tpu.health")?.value().unwrap_or_default());
+    let (state, health) = (
+        exam.need("tpu.state")?.value()?,
+        exam.need("tpu.health")?.value().unwrap_or_default(),
+    );
     if health.is_empty() && state == "READY" {
         exam.not_checked("the Cloud TPU API does not state its health".into());
     }
@@ -41,7 +47,11 @@ fn unhealthy(exam: &mut Exam) -> Option<()> {
         )
         .on("tpu.state")
     } else if state == "REPAIRING" || health == "UNHEALTHY_MAINTENANCE" {
-        let key = if state == "REPAIRING" { "tpu.state" } else { "tpu.health" };
+        let key = if state == "REPAIRING" {
+            "tpu.state"
+        } else {
+            "tpu.health"
+        };
         Fault::new(
             Warning,
             format!("the TPU is under maintenance ({})", exam.peek(key).value()?),
@@ -57,7 +67,10 @@ fn unhealthy(exam: &mut Exam) -> Option<()> {
         .on("tpu.health")
         .expected("HEALTHY")
     } else {
-        let maintenance = exam.peek("tpu.maintenance").value().filter(|text| text.contains("ONGOING"))?;
+        let maintenance = exam
+            .peek("tpu.maintenance")
+            .value()
+            .filter(|text| text.contains("ONGOING"))?;
         Fault::new(
             Warning,
             format!("the TPU is under maintenance ({maintenance})"),
@@ -72,15 +85,32 @@ fn unhealthy(exam: &mut Exam) -> Option<()> {
 fn out_of_memory(exam: &mut Exam) -> Option<()> {
     only_if(exam.node().facts.lists("tpu.state"))?;
     let kinds = [
-        ("tpu.oom_runtime", "the TPU runtime", "Lower the host's memory use, such as the input pipeline's buffers."),
-        ("tpu.oom_hbm", "the TPU's HBM", "Lower the batch size, or shard the model over more chips."),
+        (
+            "tpu.oom_runtime",
+            "the TPU runtime",
+            "Lower the host's memory use, such as the input pipeline's buffers.",
+        ),
+        (
+            "tpu.oom_hbm",
+            "the TPU's HBM",
+            "Lower the batch size, or shard the model over more chips.",
+        ),
     ];
     for (key, what, fix) in kinds {
-        let Some(at) = exam.need(key).and_then(|fact| fact.value()?.parse::<Timestamp>().ok()) else { continue };
+        let Some(at) = exam
+            .need(key)
+            .and_then(|fact| fact.value()?.parse::<Timestamp>().ok())
+        else {
+            continue;
+        };
         let age: SignedDuration = exam.ledger.snapshot.taken_at.duration_since(at);
         if age <= tpu::OOM_WINDOW {
             let verify = describe(exam);
-            exam.report(Fault::new(Error, format!("{what} ran out of memory at {at}"), fix).on(key).verify(verify));
+            exam.report(
+                Fault::new(Error, format!("{what} ran out of memory at {at}"), fix)
+                    .on(key)
+                    .verify(verify),
+            );
         }
     }
     Some(())

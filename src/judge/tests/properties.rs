@@ -4,7 +4,17 @@ use crate::model::{Fact, Scope, Snapshot, Status, catalog};
 use crate::report::json;
 use crate::testing::{ABSENT, UNKNOWN, fleet, recording, seeded};
 
-const VALUES: &[&str] = &["1", "7", "2.21.5", "550.90.07", "65536", "mlx5_0/1", "Simple", ABSENT, UNKNOWN];
+const VALUES: &[&str] = &[
+    "1",
+    "7",
+    "2.21.5",
+    "550.90.07",
+    "65536",
+    "mlx5_0/1",
+    "Simple",
+    ABSENT,
+    UNKNOWN,
+];
 
 /// Whether it is the workload's, the key, and the value.
 fn change() -> impl Strategy<Value = (bool, &'static str, &'static str)> {
@@ -16,18 +26,32 @@ fn change() -> impl Strategy<Value = (bool, &'static str, &'static str)> {
     };
     let keys: Vec<_> = of(Scope::Host)
         .chain(of(Scope::Workload))
-        .chain(["env.NCCL_PROTO", "env.NCCL_ALGOS", "env.RANK", "python.torch"].map(|key| (true, key)))
+        .chain(
+            [
+                "env.NCCL_PROTO",
+                "env.NCCL_ALGOS",
+                "env.RANK",
+                "python.torch",
+            ]
+            .map(|key| (true, key)),
+        )
         .collect();
     (prop::sample::select(keys), prop::sample::select(VALUES))
         .prop_map(|((is_inside, key), value)| (is_inside, key, value))
 }
 
 fn changed(fleet: Snapshot, node: usize, (is_inside, key, value): (bool, &str, &str)) -> Snapshot {
-    if is_inside { fleet.rank(node, &[(key, value)]) } else { fleet.host(node, &[(key, value)]) }
+    if is_inside {
+        fleet.rank(node, &[(key, value)])
+    } else {
+        fleet.host(node, &[(key, value)])
+    }
 }
 
 fn with_changes(changes: &[(usize, (bool, &str, &str))]) -> Snapshot {
-    changes.iter().fold(fleet(4), |fleet, (node, change)| changed(fleet, *node, *change))
+    changes.iter().fold(fleet(4), |fleet, (node, change)| {
+        changed(fleet, *node, *change)
+    })
 }
 
 /// Each fact of each node in turn, since a sample would miss the one that a rule only peeks at.
@@ -36,12 +60,16 @@ fn losing_one_of_a_node_s_facts_never_turns_that_node_green() {
     let mut lab = recording();
     lab.jobs.clear();
     // Each on its own, so that no peer makes up for a rule.
-    let alone = lab.nodes.iter().map(|node| Snapshot { nodes: vec![node.clone()], ..lab.clone() });
+    let alone = lab.nodes.iter().map(|node| Snapshot {
+        nodes: vec![node.clone()],
+        ..lab.clone()
+    });
     let mut losses = 0;
     for snapshot in alone.filter(|snapshot| snapshot.clone().judged_with("").status != Status::Ok) {
         let node = &snapshot.nodes[0];
-        for (side, facts) in
-            std::iter::once(&node.facts).chain(node.workloads.iter().map(|workload| &workload.facts)).enumerate()
+        for (side, facts) in std::iter::once(&node.facts)
+            .chain(node.workloads.iter().map(|workload| &workload.facts))
+            .enumerate()
         {
             for (key, _) in facts.iter() {
                 let mut poorer = snapshot.clone();
@@ -49,7 +77,12 @@ fn losing_one_of_a_node_s_facts_never_turns_that_node_green() {
                 side.checked_sub(1)
                     .map_or(&mut node.facts, |index| &mut node.workloads[index].facts)
                     .set(key, Fact::unknown("lost"));
-                assert_ne!(poorer.judged_with("").status, Status::Ok, "{} without {key}", snapshot.nodes[0].name);
+                assert_ne!(
+                    poorer.judged_with("").status,
+                    Status::Ok,
+                    "{} without {key}",
+                    snapshot.nodes[0].name
+                );
                 losses += 1;
             }
         }

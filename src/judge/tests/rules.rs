@@ -26,7 +26,9 @@ fn a_missing_driver_hides_its_symptoms() {
         "nvidia_smi.status",
     ]
     .map(|key| (key, ABSENT));
-    let report = fleet(3).host(2, &gone).judged_with("host.driver.version = { min = 570 }");
+    let report = fleet(3)
+        .host(2, &gone)
+        .judged_with("host.driver.version = { min = 570 }");
     assert_eq!(report.alarms(), ["error driver-missing n2"]);
     assert_eq!(report.findings[0].checks, ["golden", "driver-missing"]);
 }
@@ -34,31 +36,63 @@ fn a_missing_driver_hides_its_symptoms() {
 #[test]
 fn a_lost_gpu_is_found_by_type_scheduler_or_bus_and_blames_only_its_node() {
     let seven = [("gpu.count", "7"), ("gpu.on_bus", "7")];
-    assert_eq!(fleet(2).host(0, &seven).judged().alarms(), ["error gpu-count n0"]);
     assert_eq!(
-        fleet(1).hosts(&[("gpu.count", "7"), ("gpu.advertised", ABSENT)]).judged().alarms(),
+        fleet(2).host(0, &seven).judged().alarms(),
         ["error gpu-count n0"]
     );
     assert_eq!(
-        fleet(1).of_type("a3-megagpu-8g").hosts(&seven).hosts(&[("gpu.advertised", "7")]).judged_with("").alarms(),
+        fleet(1)
+            .hosts(&[("gpu.count", "7"), ("gpu.advertised", ABSENT)])
+            .judged()
+            .alarms(),
         ["error gpu-count n0"]
     );
-    fleet(1).hosts(&[("gpu.advertised", "32")]).judged().assert_silent();
+    assert_eq!(
+        fleet(1)
+            .of_type("a3-megagpu-8g")
+            .hosts(&seven)
+            .hosts(&[("gpu.advertised", "7")])
+            .judged_with("")
+            .alarms(),
+        ["error gpu-count n0"]
+    );
+    fleet(1)
+        .hosts(&[("gpu.advertised", "32")])
+        .judged()
+        .assert_silent();
 }
 
 #[test]
 fn a_port_is_down_only_where_peers_or_siblings_have_it_up() {
-    let cabled = [("rdma.ports_active", "1"), ("rdma.ports_up", "ib0/1"), ("rdma.ports_down", "eth0/1")];
-    let fleet = || fleet(2).hosts(&cabled).ranks(&[("limit.memlock", "unlimited")]);
+    let cabled = [
+        ("rdma.ports_active", "1"),
+        ("rdma.ports_up", "ib0/1"),
+        ("rdma.ports_down", "eth0/1"),
+    ];
+    let fleet = || {
+        fleet(2)
+            .hosts(&cabled)
+            .ranks(&[("limit.memlock", "unlimited")])
+    };
     fleet().judged().assert_silent();
-    let unplugged = [("rdma.ports_active", "0"), ("rdma.ports_up", ABSENT), ("rdma.ports_down", "eth0/1,ib0/1")];
+    let unplugged = [
+        ("rdma.ports_active", "0"),
+        ("rdma.ports_up", ABSENT),
+        ("rdma.ports_down", "eth0/1,ib0/1"),
+    ];
     let report = fleet().host(1, &unplugged).judged();
     assert_eq!(
         (report.alarms(), report.findings[0].message.as_str()),
-        (vec!["error rdma-port-down n1".into()], "RDMA port ib0/1 is down")
+        (
+            vec!["error rdma-port-down n1".into()],
+            "RDMA port ib0/1 is down"
+        )
     );
     assert_eq!(
-        fleet().hosts(&[("rdma.ports_down_among_siblings", "eth0/1")]).judged().alarms(),
+        fleet()
+            .hosts(&[("rdma.ports_down_among_siblings", "eth0/1")])
+            .judged()
+            .alarms(),
         ["error rdma-port-down n0,n1"]
     );
 }
@@ -68,11 +102,20 @@ fn a_gid_index_must_be_filled_on_each_port_that_the_job_may_use() {
     let with = |index, devices| {
         fleet(1)
             .hosts(&[("rdma.gids", "mlx5_0/1=0+1+2+3,mlx5_1/1=0+1")])
-            .ranks(&[("env.NCCL_IB_GID_INDEX", index), ("env.NCCL_IB_HCA", devices)])
+            .ranks(&[
+                ("env.NCCL_IB_GID_INDEX", index),
+                ("env.NCCL_IB_HCA", devices),
+            ])
             .judged()
     };
     assert_eq!(with("3", "mlx5").alarms(), ["error rdma-gid-invalid n0"]);
-    for (index, devices) in [("1", ABSENT), ("-1", ABSENT), ("3", "=mlx5_0:1"), ("3", "^mlx5_1"), ("40", ABSENT)] {
+    for (index, devices) in [
+        ("1", ABSENT),
+        ("-1", ABSENT),
+        ("3", "=mlx5_0:1"),
+        ("3", "^mlx5_1"),
+        ("40", ABSENT),
+    ] {
         with(index, devices).assert_silent();
     }
 }
@@ -80,18 +123,33 @@ fn a_gid_index_must_be_filled_on_each_port_that_the_job_may_use() {
 #[test]
 fn an_older_libcuda_is_stale_and_a_newer_one_is_legitimate() {
     assert_eq!(
-        fleet(2).rank(0, &[("cuda.driver_library", "550.54.15")]).judged().alarms(),
+        fleet(2)
+            .rank(0, &[("cuda.driver_library", "550.54.15")])
+            .judged()
+            .alarms(),
         ["error cuda-compat-stale n0"]
     );
-    fleet(2).ranks(&[("cuda.driver_library", "580.65.06")]).judged().assert_silent();
+    fleet(2)
+        .ranks(&[("cuda.driver_library", "580.65.06")])
+        .judged()
+        .assert_silent();
 }
 
 #[test]
 fn two_nccl_wheels_in_one_environment_overwrite_each_other() {
-    let wheels = [("python.nvidia-nccl-cu12", "2.26.2"), ("python.nvidia-nccl-cu11", "2.21.5")];
-    assert_eq!(fleet(1).ranks(&wheels).judged().alarms(), ["warning nccl-duplicate-wheels n0"]);
+    let wheels = [
+        ("python.nvidia-nccl-cu12", "2.26.2"),
+        ("python.nvidia-nccl-cu11", "2.21.5"),
+    ];
     assert_eq!(
-        fleet(1).ranks(&[("python.nvidia-nccl-cu12", "2.21.5,2.26.2")]).judged().alarms(),
+        fleet(1).ranks(&wheels).judged().alarms(),
+        ["warning nccl-duplicate-wheels n0"]
+    );
+    assert_eq!(
+        fleet(1)
+            .ranks(&[("python.nvidia-nccl-cu12", "2.21.5,2.26.2")])
+            .judged()
+            .alarms(),
         ["warning nccl-duplicate-wheels n0"]
     );
 }
@@ -99,26 +157,47 @@ fn two_nccl_wheels_in_one_environment_overwrite_each_other() {
 #[test]
 fn a_replaced_library_is_a_warning() {
     assert_eq!(
-        fleet(2).rank(1, &[("libraries.replaced", "/lib/libnccl.so.2")]).judged().alarms(),
+        fleet(2)
+            .rank(1, &[("libraries.replaced", "/lib/libnccl.so.2")])
+            .judged()
+            .alarms(),
         ["warning library-replaced n1"]
     );
 }
 
 #[test]
 fn a_typo_is_one_finding_and_not_also_a_difference_between_ranks() {
-    assert_eq!(fleet(3).rank(1, &[("env.NCCL_IB_TIMEOUTT", "22")]).judged().alarms(), ["warning nccl-env-typo n1"]);
+    assert_eq!(
+        fleet(3)
+            .rank(1, &[("env.NCCL_IB_TIMEOUTT", "22")])
+            .judged()
+            .alarms(),
+        ["warning nccl-env-typo n1"]
+    );
 }
 
 #[test]
 fn a_sidecar_must_pair_with_the_installer() {
     let with = |stack, sidecar| {
         fleet(1)
-            .hosts(&[("installer.stack", "tcpxo"), ("installer.version", "v1.0.8-1")])
+            .hosts(&[
+                ("installer.stack", "tcpxo"),
+                ("installer.version", "v1.0.8-1"),
+            ])
             .ranks(&[("sidecar.stack", stack), ("sidecar.version", sidecar)])
             .judged()
     };
-    assert_eq!(with("tcpxo", "v1.0.21").about("sidecar-mismatch").expected.as_deref(), Some("v1.0.14"));
-    assert_eq!(with("tcpx", "v2.0.12").alarms(), ["error sidecar-mismatch n0"]);
+    assert_eq!(
+        with("tcpxo", "v1.0.21")
+            .about("sidecar-mismatch")
+            .expected
+            .as_deref(),
+        Some("v1.0.14")
+    );
+    assert_eq!(
+        with("tcpx", "v2.0.12").alarms(),
+        ["error sidecar-mismatch n0"]
+    );
     with("tcpxo", "v1.0.14").assert_silent();
 }
 
@@ -126,20 +205,36 @@ fn a_sidecar_must_pair_with_the_installer() {
 fn a_version_newer_than_a_table_is_not_covered_and_no_alarm() {
     let cases: [(&str, &[(&str, &str)]); 5] = [
         ("cuda-too-new", &[("cuda.runtime", "14.0.1")]),
-        ("nccl-plugin-abi", &[("nccl.version", "2.40.1"), ("nccl.accepted_abis", ABSENT)]),
-        ("nccl-env-typo", &[("nccl.version", "2.40.1"), ("env.NCCL_IB_TIMEOUTS", "1")]),
-        ("jax-libtpu-mismatch", &[("python.jax", "0.99.0"), ("python.libtpu", "0.0.1")]),
-        ("sidecar-mismatch", &[("sidecar.stack", "tcpxo"), ("sidecar.version", "v1.0.99")]),
+        (
+            "nccl-plugin-abi",
+            &[("nccl.version", "2.40.1"), ("nccl.accepted_abis", ABSENT)],
+        ),
+        (
+            "nccl-env-typo",
+            &[("nccl.version", "2.40.1"), ("env.NCCL_IB_TIMEOUTS", "1")],
+        ),
+        (
+            "jax-libtpu-mismatch",
+            &[("python.jax", "0.99.0"), ("python.libtpu", "0.0.1")],
+        ),
+        (
+            "sidecar-mismatch",
+            &[("sidecar.stack", "tcpxo"), ("sidecar.version", "v1.0.99")],
+        ),
     ];
     for (rule, facts) in cases {
-        let report =
-            fleet(1).hosts(&[("installer.stack", "tcpxo"), ("installer.version", "v1.0.15")]).ranks(facts).judged();
+        let report = fleet(1)
+            .hosts(&[
+                ("installer.stack", "tcpxo"),
+                ("installer.version", "v1.0.15"),
+            ])
+            .ranks(facts)
+            .judged();
         report.assert_silent();
         assert!(
-            report
-                .unchecked
-                .iter()
-                .any(|unchecked| unchecked.check == rule && unchecked.reason.contains("not covered")),
+            report.unchecked.iter().any(
+                |unchecked| unchecked.check == rule && unchecked.reason.contains("not covered")
+            ),
             "{rule}"
         );
     }
@@ -157,9 +252,18 @@ fn a_tpu_is_unhealthy_in_bad_health_under_maintenance_and_in_a_final_state() {
             ])
             .judged()
     };
-    assert_eq!(with("READY", "TIMEOUT").alarms(), ["error tpu-unhealthy n0"]);
-    assert_eq!(with("READY", "UNHEALTHY_MAINTENANCE").alarms(), ["warning tpu-unhealthy n0"]);
-    assert_eq!(with("PREEMPTED", "HEALTHY").alarms(), ["error tpu-unhealthy n0"]);
+    assert_eq!(
+        with("READY", "TIMEOUT").alarms(),
+        ["error tpu-unhealthy n0"]
+    );
+    assert_eq!(
+        with("READY", "UNHEALTHY_MAINTENANCE").alarms(),
+        ["warning tpu-unhealthy n0"]
+    );
+    assert_eq!(
+        with("PREEMPTED", "HEALTHY").alarms(),
+        ["error tpu-unhealthy n0"]
+    );
     with("A_NEW_STATE", "A_NEW_HEALTH").assert_silent();
 }
 
@@ -177,7 +281,10 @@ fn running_out_of_memory_counts_for_90_seconds_and_each_kind_can_be_ignored_alon
     let ignore = "[[ignore]]\ncheck = 'tpu-oom'\nfact = 'tpu.oom_hbm'\nreason = 'we search for the batch size'";
     with(91, 91).judged().assert_silent();
     with(91, 89).judged_with(ignore).assert_silent();
-    assert_eq!(with(89, 89).judged_with(ignore).alarms(), ["error tpu-oom n0"]);
+    assert_eq!(
+        with(89, 89).judged_with(ignore).alarms(),
+        ["error tpu-oom n0"]
+    );
 }
 
 #[test]
@@ -186,9 +293,13 @@ fn every_finding_of_the_recording_says_what_to_do_and_how_to_see_it() {
     assert!(report.findings.len() > 15);
     for finding in &report.findings {
         assert!(
-            !finding.fix.is_empty() && (finding.verify.starts_with("ssh ") || finding.verify.starts_with("kubectl ")),
+            !finding.fix.is_empty()
+                && (finding.verify.starts_with("ssh ") || finding.verify.starts_with("kubectl ")),
             "{finding:?}"
         );
     }
-    assert_eq!(report.about("rdma-port-down").jobs, ["serving/embedder", "serving/notebook"]);
+    assert_eq!(
+        report.about("rdma-port-down").jobs,
+        ["serving/embedder", "serving/notebook"]
+    );
 }

@@ -16,9 +16,19 @@ const GIB: &str = "NET=gIB CROSS_NIC=0 NET_GDR_LEVEL=PIX P2P_NET_CHUNKSIZE=13107
 
 /// Two nodes of a job with just these `NCCL_` settings.
 fn set_up(machine_type: &str, model: &str, gpus: &str, settings: &str) -> Snapshot {
-    let unset = ["env.NCCL_PROTO", "env.NCCL_CROSS_NIC", "env.NCCL_BUFFSIZE", "env.NCCL_SOCKET_IFNAME"]
-        .map(|key| (key, ABSENT));
-    let hardware = [("gpu.model", model), ("gpu.count", gpus), ("gpu.on_bus", gpus), ("gpu.advertised", gpus)];
+    let unset = [
+        "env.NCCL_PROTO",
+        "env.NCCL_CROSS_NIC",
+        "env.NCCL_BUFFSIZE",
+        "env.NCCL_SOCKET_IFNAME",
+    ]
+    .map(|key| (key, ABSENT));
+    let hardware = [
+        ("gpu.model", model),
+        ("gpu.count", gpus),
+        ("gpu.on_bus", gpus),
+        ("gpu.advertised", gpus),
+    ];
     let fleet = fleet(2)
         .of_type(machine_type)
         .hosts(&hardware)
@@ -27,18 +37,29 @@ fn set_up(machine_type: &str, model: &str, gpus: &str, settings: &str) -> Snapsh
     settings
         .split_whitespace()
         .filter_map(|setting| setting.split_once('='))
-        .fold(fleet, |fleet, (name, value)| fleet.ranks(&[(&format!("env.NCCL_{name}"), value)]))
+        .fold(fleet, |fleet, (name, value)| {
+            fleet.ranks(&[(&format!("env.NCCL_{name}"), value)])
+        })
 }
 
 fn with_nics(fleet: Snapshot, count: &str, mtus: &str) -> Snapshot {
-    fleet.hosts(&[("nic.count", count), ("nic.visible", count), ("nic.mtu", mtus)])
+    fleet.hosts(&[
+        ("nic.count", count),
+        ("nic.visible", count),
+        ("nic.mtu", mtus),
+    ])
 }
 
 #[test]
 fn a3_mega_passes_under_each_profile_and_fails_without_one() {
     let mega = |profile: &str| {
         with_nics(
-            set_up("a3-megagpu-8g", "NVIDIA H100 80GB HBM3", "8", &format!("{TCPXO} {profile}")),
+            set_up(
+                "a3-megagpu-8g",
+                "NVIDIA H100 80GB HBM3",
+                "8",
+                &format!("{TCPXO} {profile}"),
+            ),
             "9",
             "1460,8244",
         )
@@ -51,19 +72,37 @@ fn a3_mega_passes_under_each_profile_and_fails_without_one() {
     ] {
         mega(profile).judged().assert_silent();
     }
-    assert_eq!(mega("PROTO=Simple,LL128").judged().alarms(), ["error env.NCCL_NVLSTREE_MAX_CHUNKSIZE n0,n1"]);
+    assert_eq!(
+        mega("PROTO=Simple,LL128").judged().alarms(),
+        ["error env.NCCL_NVLSTREE_MAX_CHUNKSIZE n0,n1"]
+    );
     let simple = || mega("PROTO=Simple ALGO=Ring,Tree NVLS_ENABLE=0");
-    assert_eq!(with_nics(simple(), "9", "1460").judged().alarms(), ["warning nic.mtu n0,n1"]);
+    assert_eq!(
+        with_nics(simple(), "9", "1460").judged().alarms(),
+        ["warning nic.mtu n0,n1"]
+    );
     // On GKE the pod takes the GPU NICs, so the host sees only its own.
-    simple().hosts(&[("nic.visible", "1"), ("nic.mtu", "1460")]).judged().assert_silent();
+    simple()
+        .hosts(&[("nic.visible", "1"), ("nic.mtu", "1460")])
+        .judged()
+        .assert_silent();
 }
 
 #[test]
 fn a3_high_passes_with_either_algorithm() {
     for algorithm in ["ALGO=Ring", "ALGO=Ring,Tree"] {
-        with_nics(set_up("a3-highgpu-8g", "NVIDIA H100 80GB HBM3", "8", &format!("{TCPX} {algorithm}")), "5", "8244")
-            .judged()
-            .assert_silent();
+        with_nics(
+            set_up(
+                "a3-highgpu-8g",
+                "NVIDIA H100 80GB HBM3",
+                "8",
+                &format!("{TCPX} {algorithm}"),
+            ),
+            "5",
+            "8244",
+        )
+        .judged()
+        .assert_silent();
     }
 }
 
@@ -72,7 +111,10 @@ fn settings_are_asked_only_of_jobs_on_several_nodes_that_load_nccl() {
     let bare = || set_up("a3-megagpu-8g", "NVIDIA H100 80GB HBM3", "8", "");
     assert!(bare().judged().alarms().len() > 15);
     bare().ranks(&[("job.nodes", "1")]).judged().assert_silent();
-    bare().ranks(&[("nccl.version", ABSENT)]).judged().assert_silent();
+    bare()
+        .ranks(&[("nccl.version", ABSENT)])
+        .judged()
+        .assert_silent();
 }
 
 #[test]
@@ -83,12 +125,20 @@ fn gib_types_pass_with_the_script_s_settings_and_with_none() {
         ("a4x-highgpu-4g-nolssd", "NVIDIA GB200", "4"),
     ] {
         let node = |settings| {
-            with_nics(set_up(machine_type, model, gpus, settings), "10", "1460,8896")
-                .hosts(&[("rdma.ports_active", gpus)])
+            with_nics(
+                set_up(machine_type, model, gpus, settings),
+                "10",
+                "1460,8896",
+            )
+            .hosts(&[("rdma.ports_active", gpus)])
         };
         node(GIB).judged().assert_silent();
         node("").judged().assert_silent();
-        assert_eq!(node("NET=Socket").judged().alarms(), ["warning env.NCCL_NET n0,n1"], "{machine_type}");
+        assert_eq!(
+            node("NET=Socket").judged().alarms(),
+            ["warning env.NCCL_NET n0,n1"],
+            "{machine_type}"
+        );
     }
 }
 
@@ -96,16 +146,27 @@ fn gib_types_pass_with_the_script_s_settings_and_with_none() {
 fn a_newer_gib_raises_the_minimum_driver() {
     let a4 = |gib| {
         set_up("a4-highgpu-8g", "NVIDIA B200", "8", "")
-            .hosts(&[("rdma.ports_active", "8"), ("installer.stack", "gib"), ("installer.version", gib)])
+            .hosts(&[
+                ("rdma.ports_active", "8"),
+                ("installer.stack", "gib"),
+                ("installer.version", gib),
+            ])
             .judged()
     };
     a4("v1.1.0").assert_silent();
-    assert_eq!(a4("v1.1.2").about("driver.version").expected.as_deref(), Some(">=580.126.09"));
+    assert_eq!(
+        a4("v1.1.2").about("driver.version").expected.as_deref(),
+        Some(">=580.126.09")
+    );
 }
 
 #[test]
 fn aws_and_azure_types_pass_with_no_setting_at_all() {
-    let (a100, h100, h200) = ("NVIDIA A100-SXM4-80GB", "NVIDIA H100 80GB HBM3", "NVIDIA H200");
+    let (a100, h100, h200) = (
+        "NVIDIA A100-SXM4-80GB",
+        "NVIDIA H100 80GB HBM3",
+        "NVIDIA H200",
+    );
     for (machine_type, model) in [
         ("p4d.24xlarge", "NVIDIA A100-SXM4-40GB"),
         ("p4de.24xlarge", a100),
@@ -121,7 +182,10 @@ fn aws_and_azure_types_pass_with_no_setting_at_all() {
         };
         node().judged().assert_silent();
         assert_eq!(
-            node().ranks(&[("env.RDMAV_FORK_SAFE", "1")]).judged().alarms(),
+            node()
+                .ranks(&[("env.RDMAV_FORK_SAFE", "1")])
+                .judged()
+                .alarms(),
             ["warning env.RDMAV_FORK_SAFE n0,n1"]
         );
     }
@@ -145,8 +209,16 @@ fn aws_and_azure_types_pass_with_no_setting_at_all() {
 fn tpu_types_ask_for_their_chips() {
     let types = "ct4p-hightpu-4t:v4 ct5lp-hightpu-1t:v5e ct5lp-hightpu-4t:v5e ct5lp-hightpu-8t:v5e ct5p-hightpu-4t:v5p ct6e-standard-1t:v6e \
         ct6e-standard-4t:v6e ct6e-standard-8t:v6e tpu7x-standard-1t:7x tpu7x-standard-4t:7x";
-    for (machine_type, model) in types.split_whitespace().filter_map(|pair| pair.split_once(':')) {
-        let node = |chips| fleet(1).of_type(machine_type).hosts(&[("tpu.chips", chips), ("tpu.model", model)]).judged();
+    for (machine_type, model) in types
+        .split_whitespace()
+        .filter_map(|pair| pair.split_once(':'))
+    {
+        let node = |chips| {
+            fleet(1)
+                .of_type(machine_type)
+                .hosts(&[("tpu.chips", chips), ("tpu.model", model)])
+                .judged()
+        };
         node(&machine_type[machine_type.len() - 2..machine_type.len() - 1]).assert_silent();
         assert_eq!(node("3").alarms(), ["error tpu.chips n0"]);
     }

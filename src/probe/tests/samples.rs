@@ -5,10 +5,16 @@ use crate::probe::{cgroup, driver, environment, os};
 
 /// Every sample whose name starts with `prefix`, by the rest of its name.
 fn samples(prefix: &str) -> Vec<(String, String)> {
-    let folder = std::env::var("GOLDIFF_SAMPLES").expect("GOLDIFF_SAMPLES names the folder of samples");
-    let files = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let folder =
+        std::env::var("GOLDIFF_SAMPLES").expect("GOLDIFF_SAMPLES names the folder of samples");
+    let files = std::fs::read_dir(folder)
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
     let named = files.filter_map(|path| {
-        Some((path.file_stem()?.to_str()?.strip_prefix(prefix)?.to_owned(), std::fs::read_to_string(&path).unwrap()))
+        Some((
+            path.file_stem()?.to_str()?.strip_prefix(prefix)?.to_owned(),
+            std::fs::read_to_string(&path).unwrap(),
+        ))
     });
     let mut found: Vec<_> = named.collect();
     found.sort();
@@ -16,16 +22,30 @@ fn samples(prefix: &str) -> Vec<(String, String)> {
 }
 
 fn each(prefix: &str, read: impl Fn(&str, &[&str]) -> String) -> Vec<String> {
-    samples(prefix).iter().map(|(name, text)| read(name, &text.lines().collect::<Vec<_>>())).collect()
+    samples(prefix)
+        .iter()
+        .map(|(name, text)| read(name, &text.lines().collect::<Vec<_>>()))
+        .collect()
 }
 
 fn values(facts: &Facts, keys: &[&str]) -> String {
-    keys.iter().map(|key| facts.value(key).unwrap_or("-")).collect::<Vec<_>>().join(" ")
+    keys.iter()
+        .map(|key| facts.value(key).unwrap_or("-"))
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 fn from_driver_file(path: &str, lines: &[&str], files: &str) -> Facts {
-    let section: Vec<String> = lines.iter().map(|line| format!("/proc/driver/nvidia/{path}:{line}")).collect();
-    super::host("", "", files, &format!("@ nvidia \n{}\n", section.join("\n")))
+    let section: Vec<String> = lines
+        .iter()
+        .map(|line| format!("/proc/driver/nvidia/{path}:{line}"))
+        .collect();
+    super::host(
+        "",
+        "",
+        files,
+        &format!("@ nvidia \n{}\n", section.join("\n")),
+    )
 }
 
 #[test]
@@ -56,15 +76,31 @@ fn every_os_release_is_read() {
 #[ignore = "needs the samples"]
 fn every_file_of_the_driver_is_read() {
     let versions = each("nvidia-version-", |_, lines| {
-        values(&from_driver_file("version", lines, ""), &["driver.version", "driver.flavor"])
+        values(
+            &from_driver_file("version", lines, ""),
+            &["driver.version", "driver.flavor"],
+        )
     });
     assert_eq!(
         versions,
-        ["525.60.11 open", "565.57.01 open", "580.142 open", "550.90.07 proprietary", "580.173.02 proprietary"]
+        [
+            "525.60.11 open",
+            "565.57.01 open",
+            "580.142 open",
+            "550.90.07 proprietary",
+            "580.173.02 proprietary"
+        ]
     );
     let keys = ["gpu.count", "gpu.model", "gpu.vbios", "gpu.firmware"];
     let gpus = each("gpu-information-", |_, lines| {
-        values(&from_driver_file("gpus/0:0:4.0/information", lines, "/sys/module/nvidia/version:570.1"), &keys)
+        values(
+            &from_driver_file(
+                "gpus/0:0:4.0/information",
+                lines,
+                "/sys/module/nvidia/version:570.1",
+            ),
+            &keys,
+        )
     });
     assert_eq!(
         gpus,
@@ -82,9 +118,9 @@ fn every_output_of_nvidia_smi_is_read() {
     let read = |name: &str, lines: &[&str]| match name {
         "csv" => driver::smi_rows("0", lines).unwrap()[0][0].to_owned(),
         // Even with exit code 0, as some of these have been seen with.
-        _ if name.starts_with("fail-") => {
-            (driver::smi_rows("0", lines).unwrap_err() == format!("exit 0: {}", lines[0])).to_string()
-        }
+        _ if name.starts_with("fail-") => (driver::smi_rows("0", lines).unwrap_err()
+            == format!("exit 0: {}", lines[0]))
+        .to_string(),
         _ => driver::banner_cuda(lines).unwrap_or("-").into(),
     };
     assert_eq!(
@@ -97,20 +133,31 @@ fn every_output_of_nvidia_smi_is_read() {
 #[ignore = "needs the samples"]
 fn every_cgroup_file_gives_its_innermost_container_or_its_slurm_job() {
     let read = |_: &str, lines: &[&str]| {
-        cgroup::container_id(lines).map(|id| &id[..4]).or(cgroup::slurm_job(lines)).unwrap_or("-").into()
+        cgroup::container_id(lines)
+            .map(|id| &id[..4])
+            .or(cgroup::slurm_job(lines))
+            .unwrap_or("-")
+            .into()
     };
     assert_eq!(
         each("cgroup-", read),
-        ["53fb", "bc96", "d56b", "280678", "d56b", "53fb", "d56b", "1392969", "-", "e28a"]
+        [
+            "53fb", "bc96", "d56b", "280678", "d56b", "53fb", "d56b", "1392969", "-", "e28a"
+        ]
     );
 }
 
 #[test]
 #[ignore = "needs the samples"]
 fn every_nccl_conf_is_read() {
-    let last = |_: &str, lines: &[&str]| format!("{:?}", environment::conf_settings(lines).last().unwrap());
+    let last = |_: &str, lines: &[&str]| {
+        format!("{:?}", environment::conf_settings(lines).last().unwrap())
+    };
     assert_eq!(
         each("nccl-conf-", last),
-        [r#"("NCCL_IGNORE_CPU_AFFINITY", "1")"#, r#"("NCCL_SOCKET_IFNAME", "=ens1f0")"#]
+        [
+            r#"("NCCL_IGNORE_CPU_AFFINITY", "1")"#,
+            r#"("NCCL_SOCKET_IFNAME", "=ens1f0")"#
+        ]
     );
 }

@@ -13,7 +13,11 @@ fn on_node(variable: &str, others: &str) -> String {
         secret_functions(),
         include_str!("../shell/secrets.sh"),
     );
-    let output = Command::new("sh").args(["-c", &script, "sh", variable, others]).env("LC_ALL", "C").output().unwrap();
+    let output = Command::new("sh")
+        .args(["-c", &script, "sh", variable, others])
+        .env("LC_ALL", "C")
+        .output()
+        .unwrap();
     assert_eq!(String::from_utf8_lossy(&output.stderr), "");
     String::from_utf8(output.stdout).unwrap().trim_end().into()
 }
@@ -41,17 +45,32 @@ fn each_secret_inside_a_value_is_masked_and_nothing_around_it() {
         ("https://h/x?user=me@corp.com&sig=LEAK", "https://h/x?***"),
         ("https://h/x#access_token=LEAK", "https://h/x#***"),
         ("s3://AKIA:LE/AK@bucket/a --b=1", "s3://***@bucket/a --b=1"),
-        ("--a=gs://b/d?LEAK --x=1 --c=redis://:LEAK@h:1", "--a=gs://b/d?*** --x=1 --c=redis://***@h:1"),
-        ("https://a/?LEAK,https://u:LEAK@b/y", "https://a/?***,https://***@b/y"),
+        (
+            "--a=gs://b/d?LEAK --x=1 --c=redis://:LEAK@h:1",
+            "--a=gs://b/d?*** --x=1 --c=redis://***@h:1",
+        ),
+        (
+            "https://a/?LEAK,https://u:LEAK@b/y",
+            "https://a/?***,https://***@b/y",
+        ),
         ("--auth_token=LEAK --x=1", "--auth_token=*** --x=1"),
         ("--x=1 --api-key LEAK --y 2", "--x=1 --api-key *** --y 2"),
         ("--password='LE AK' --x=1", "--password=\"***\" --x=1"),
         ("a=1,token=LE,AK,psk=LEAK,b=2", "a=1,token=***,psk=***,b=2"),
-        ("AccountName=me;AccountKey=LEAK==;Suffix=x", "AccountName=me;AccountKey=***;Suffix=x"),
-        (r#"{"token":"LE\"AK","x":"1","key": 12}"#, r#"{"token":"***","x":"1","key": ***}"#),
+        (
+            "AccountName=me;AccountKey=LEAK==;Suffix=x",
+            "AccountName=me;AccountKey=***;Suffix=x",
+        ),
+        (
+            r#"{"token":"LE\"AK","x":"1","key": 12}"#,
+            r#"{"token":"***","x":"1","key": ***}"#,
+        ),
         ("Authorization: Bearer LEAK", "Authorization: Bearer ***"),
         ("user:LEAK@host:443", "***@host:443"),
-        ("https://hooks.slack.com/services/T0/LEAK -v", "https://hooks.slack.com/*** -v"),
+        (
+            "https://hooks.slack.com/services/T0/LEAK -v",
+            "https://hooks.slack.com/*** -v",
+        ),
     ] {
         assert_eq!(masked(value), wanted);
         assert_eq!(on_node(&format!("V={value}"), ""), format!("V={wanted}"));
@@ -80,5 +99,8 @@ fn a_value_without_a_secret_is_left_whole() {
 #[test]
 fn a_secret_variable_that_was_copied_into_a_flag_is_masked_there() {
     let others = "HF_TOKEN=hf_LEAKLEAK\nPWD=/home/me/run";
-    assert_eq!(on_node("V=--x=hf_LEAKLEAK --y=/home/me/run", others), "V=--x=*** --y=/home/me/run");
+    assert_eq!(
+        on_node("V=--x=hf_LEAKLEAK --y=/home/me/run", others),
+        "V=--x=*** --y=/home/me/run"
+    );
 }

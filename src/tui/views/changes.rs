@@ -24,11 +24,23 @@ pub fn write(sheet: &mut Sheet, state: &mut State, board: &Board, height: usize)
             ),
         );
     }
-    let (cursor, room) = (&mut state.cursors[Tab::Changes as usize], height.saturating_sub(1).max(1));
-    sheet.push(text::rule("Changes", "newest first, in UTC", &position(cursor, listed.len(), room), sheet.width));
+    let (cursor, room) = (
+        &mut state.cursors[Tab::Changes as usize],
+        height.saturating_sub(1).max(1),
+    );
+    sheet.push(text::rule(
+        "Changes",
+        "newest first, in UTC",
+        &position(cursor, listed.len(), room),
+        sheet.width,
+    ));
     for index in window(cursor, listed.len(), room) {
         sheet.push_clickable(
-            line(&board.changes[listed[index]], index == cursor.index, sheet.width),
+            line(
+                &board.changes[listed[index]],
+                index == cursor.index,
+                sheet.width,
+            ),
             Clickable::Row(index),
         );
     }
@@ -40,8 +52,18 @@ pub fn line(change: &Change, is_selected: bool, width: usize) -> Line<'static> {
         span(" ", DIM),
         paint::CHANGED.span(),
         span(" ", DIM),
-        span(change.at.strftime("%T").to_string(), if is_selected { SELECTED } else { DIM }),
-        span(if nodes.is_empty() { "  ".into() } else { format!("  {nodes}  ") }, BOLD),
+        span(
+            change.at.strftime("%T").to_string(),
+            if is_selected { SELECTED } else { DIM },
+        ),
+        span(
+            if nodes.is_empty() {
+                "  ".into()
+            } else {
+                format!("  {nodes}  ")
+            },
+            BOLD,
+        ),
         span(change.what.describe(), ACCENT),
     ];
     text::exactly(spans, width).into()

@@ -19,23 +19,48 @@ pub fn draw(choices: &Choices, screen: Rect, buffer: &mut Buffer) {
     let width = screen.width.min(120);
     let room = usize::from(width).saturating_sub(3);
     let item = |(index, (name, text)): (usize, &(&str, String))| -> Line {
-        let (pointer, style) = if index == choices.chosen { ("›", BOLD) } else { (" ", PLAIN) };
-        text::exactly(vec![span(format!(" {pointer} {name:<8}"), ACCENT), span(text.replace('\n', " "), style)], room)
-            .into()
+        let (pointer, style) = if index == choices.chosen {
+            ("›", BOLD)
+        } else {
+            (" ", PLAIN)
+        };
+        text::exactly(
+            vec![
+                span(format!(" {pointer} {name:<8}"), ACCENT),
+                span(text.replace('\n', " "), style),
+            ],
+            room,
+        )
+        .into()
     };
     let mut lines: Vec<Line> = choices.items.iter().enumerate().map(item).collect();
-    lines.extend(
-        (!choices.jobs.is_empty()).then(|| {
-            text::cell(&format!("   Draining these nodes hits {}", choices.jobs.join(", ")), room, WARY).into()
-        }),
-    );
+    lines.extend((!choices.jobs.is_empty()).then(|| {
+        text::cell(
+            &format!("   Draining these nodes hits {}", choices.jobs.join(", ")),
+            room,
+            WARY,
+        )
+        .into()
+    }));
 
     let height = u16::try_from(lines.len() + 2).unwrap_or(u16::MAX);
-    let area = Rect::new(screen.x, screen.bottom().saturating_sub(height), width, height).intersection(screen);
+    let area = Rect::new(
+        screen.x,
+        screen.bottom().saturating_sub(height),
+        width,
+        height,
+    )
+    .intersection(screen);
     let frame = Block::bordered()
         .border_style(DIM)
         .title(span(" Copied ", BOLD.not_dim()))
         .title_bottom(" c copies the next; esc closes. goldiff never runs these ");
-    Clear.render(Rect { width: screen.width, ..area }, buffer);
+    Clear.render(
+        Rect {
+            width: screen.width,
+            ..area
+        },
+        buffer,
+    );
     Paragraph::new(lines).block(frame).render(area, buffer);
 }

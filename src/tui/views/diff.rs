@@ -34,18 +34,40 @@ pub fn write(sheet: &mut Sheet, state: &State, board: &Board, left: &str, right:
     };
     let page = state.pages.last();
     let filter = Filter::parse(page.map_or("", |page| &page.filter));
-    let mut rows = rows(board, node, right.and_then(find), page.map_or(0, |page| page.workload));
-    rows.retain(|row| filter.admits(row.entries.iter().map(|entry| entry.text.as_str()).chain([row.key.as_str()])));
+    let mut rows = rows(
+        board,
+        node,
+        right.and_then(find),
+        page.map_or(0, |page| page.workload),
+    );
+    rows.retain(|row| {
+        filter.admits(
+            row.entries
+                .iter()
+                .map(|entry| entry.text.as_str())
+                .chain([row.key.as_str()]),
+        )
+    });
 
-    let headers: Vec<&str> = right.map_or(vec![left, "golden", "most peers"], |right| vec![left, right]);
-    let key_width = rows.iter().map(|row| row.key.len()).fold(6, usize::max).min(sheet.width * 3 / 8) + 4;
+    let headers: Vec<&str> = right.map_or(vec![left, "golden", "most peers"], |right| {
+        vec![left, right]
+    });
+    let key_width = rows
+        .iter()
+        .map(|row| row.key.len())
+        .fold(6, usize::max)
+        .min(sheet.width * 3 / 8)
+        + 4;
     let value_width = (sheet.width.saturating_sub(key_width) / headers.len()).min(60);
     let parts: [Part; 3] = [
         ("Differ", |row| row.differs && row.is_compared),
         ("Differ by nature", |row| row.differs && !row.is_compared),
         ("Same", |row| !row.differs),
     ];
-    for (index, (title, belongs)) in parts.into_iter().enumerate().take(if state.narrowing.faults_only { 1 } else { 3 })
+    for (index, (title, belongs)) in parts
+        .into_iter()
+        .enumerate()
+        .take(if state.narrowing.faults_only { 1 } else { 3 })
     {
         let part: Vec<&Row> = rows.iter().filter(|row| belongs(row)).collect();
         if index > 0 && part.is_empty() {
@@ -53,12 +75,25 @@ pub fn write(sheet: &mut Sheet, state: &State, board: &Board, left: &str, right:
         }
         sheet.section(
             &format!("{title} ({})", part.len()),
-            &if index == 0 { headers.join(" │ ") } else { String::new() },
+            &if index == 0 {
+                headers.join(" │ ")
+            } else {
+                String::new()
+            },
         );
         let names = headers.iter().flat_map(|name| {
-            text::cell(&format!(" {}", text::name(name, value_width.saturating_sub(2))), value_width, DIM)
+            text::cell(
+                &format!(" {}", text::name(name, value_width.saturating_sub(2))),
+                value_width,
+                DIM,
+            )
         });
-        sheet.push(text::cell("   FACT", key_width, DIM).into_iter().chain(names).collect::<Vec<_>>());
+        sheet.push(
+            text::cell("   FACT", key_width, DIM)
+                .into_iter()
+                .chain(names)
+                .collect::<Vec<_>>(),
+        );
         for row in part {
             let mut spans = text::cell(
                 &format!("   {}", text::name(&row.key, key_width - 4)),
@@ -67,7 +102,10 @@ pub fn write(sheet: &mut Sheet, state: &State, board: &Board, left: &str, right:
             );
             for (column, entry) in row.entries.iter().enumerate() {
                 let other = if column == 0 {
-                    row.entries.iter().skip(1).rfind(|other| !other.text.is_empty())
+                    row.entries
+                        .iter()
+                        .skip(1)
+                        .rfind(|other| !other.text.is_empty())
                 } else {
                     row.entries.first()
                 };
@@ -75,7 +113,9 @@ pub fn write(sheet: &mut Sheet, state: &State, board: &Board, left: &str, right:
                 spans.push(sign.span());
                 spans.extend(text::contrasted(
                     &entry.text,
-                    other.filter(|_| row.differs).map_or("", |other| &other.text),
+                    other
+                        .filter(|_| row.differs)
+                        .map_or("", |other| &other.text),
                     value_width.saturating_sub(2),
                     sign.style,
                 ));
@@ -89,11 +129,20 @@ pub fn write(sheet: &mut Sheet, state: &State, board: &Board, left: &str, right:
 fn rows(board: &Board, node: &Node, other: Option<&Node>, chosen: usize) -> Vec<Row> {
     let own = worst_first(node);
     let workload = own.get(chosen).or(own.first()).copied();
-    let of_same_job =
-        |other: &'_ Node| other.workloads.iter().position(|theirs| workload.is_some_and(|own| own.job == theirs.job));
+    let of_same_job = |other: &'_ Node| {
+        other
+            .workloads
+            .iter()
+            .position(|theirs| workload.is_some_and(|own| own.job == theirs.job))
+    };
     let counterpart = other.and_then(|other| other.workloads.get(of_same_job(other).unwrap_or(0)));
     let scopes = [
-        (Scope::Host, Some(Side::of_host(node)), other.map(Side::of_host), Some(Peers::of_host(&board.report, node))),
+        (
+            Scope::Host,
+            Some(Side::of_host(node)),
+            other.map(Side::of_host),
+            Some(Peers::of_host(&board.report, node)),
+        ),
         (
             Scope::Workload,
             workload.map(Side::of_workload),
@@ -101,14 +150,25 @@ fn rows(board: &Board, node: &Node, other: Option<&Node>, chosen: usize) -> Vec<
             workload.map(|own| Peers::of_workload(&board.report, own)),
         ),
     ];
-    let plain = |text: String| Entry { text, mark: Mark::Fine };
+    let plain = |text: String| Entry {
+        text,
+        mark: Mark::Fine,
+    };
     let mut rows = Vec::new();
     for (scope, left, right, peers) in scopes {
         for key in facts::keys(scope, left.into_iter().chain(right)) {
             let entry = |side: Option<Side>| {
-                side.map_or(Entry { text: "-".into(), mark: Mark::NotApplicable }, |side| side.entry(key, false))
+                side.map_or(
+                    Entry {
+                        text: "-".into(),
+                        mark: Mark::NotApplicable,
+                    },
+                    |side| side.entry(key, false),
+                )
             };
-            let expected = left.and_then(|side| side.expected.get(key)).map(|text| display(key, text));
+            let expected = left
+                .and_then(|side| side.expected.get(key))
+                .map(|text| display(key, text));
             let entries = match other {
                 Some(_) => vec![entry(left), entry(right)],
                 None => vec![
@@ -127,10 +187,15 @@ fn rows(board: &Board, node: &Node, other: Option<&Node>, chosen: usize) -> Vec<
             let is_at_fault = other.is_none() && entries[0].mark >= Mark::Warning;
             let differs = is_at_fault || (entries[0].text != last.text && !last.text.is_empty());
             if differs || entries[0].mark > Mark::Absent {
-                let is_ambiguous = scope == Scope::Host && catalog::spec(Scope::Workload, key).is_some();
+                let is_ambiguous =
+                    scope == Scope::Host && catalog::spec(Scope::Workload, key).is_some();
                 let is_compared = is_at_fault || catalog::compare(scope, key) != Compare::Never;
                 rows.push(Row {
-                    key: if is_ambiguous { format!("{key} (host)") } else { key.into() },
+                    key: if is_ambiguous {
+                        format!("{key} (host)")
+                    } else {
+                        key.into()
+                    },
                     entries,
                     differs,
                     is_compared,
@@ -139,7 +204,13 @@ fn rows(board: &Board, node: &Node, other: Option<&Node>, chosen: usize) -> Vec<
         }
     }
     rows.sort_by_key(|row| {
-        std::cmp::Reverse(row.entries.iter().map(|entry| entry.mark).max().filter(|mark| *mark >= Mark::Warning))
+        std::cmp::Reverse(
+            row.entries
+                .iter()
+                .map(|entry| entry.mark)
+                .max()
+                .filter(|mark| *mark >= Mark::Warning),
+        )
     });
     rows
 }

@@ -7,10 +7,17 @@ use crate::report::columns::{Side, display};
 
 /// In the catalogue's order.
 pub fn keys<'a>(scope: Scope, sides: impl IntoIterator<Item = Side<'a>>) -> Vec<&'a str> {
-    let listed = sides
-        .into_iter()
-        .flat_map(|side| side.facts.iter().map(|(key, _)| key).chain(side.verdicts.keys().map(String::as_str)));
-    let mut keys = Vec::from_iter(listed.filter(|key| !key.starts_with("collected.")).collect::<BTreeSet<_>>());
+    let listed = sides.into_iter().flat_map(|side| {
+        side.facts
+            .iter()
+            .map(|(key, _)| key)
+            .chain(side.verdicts.keys().map(String::as_str))
+    });
+    let mut keys = Vec::from_iter(
+        listed
+            .filter(|key| !key.starts_with("collected."))
+            .collect::<BTreeSet<_>>(),
+    );
     keys.sort_by_key(|key| catalog::position(scope, key));
     keys
 }
@@ -24,9 +31,17 @@ const MOST_SETS: usize = 64;
 impl<'a> Peers<'a> {
     pub fn of_host(report: &'a Report, node: &Node) -> Self {
         let is_peer = |other: &&Node| {
-            other.name != node.name && other.machine_type == node.machine_type && other.pool == node.pool
+            other.name != node.name
+                && other.machine_type == node.machine_type
+                && other.pool == node.pool
         };
-        Self::among(report.nodes.iter().filter(is_peer).map(|other| &other.facts))
+        Self::among(
+            report
+                .nodes
+                .iter()
+                .filter(is_peer)
+                .map(|other| &other.facts),
+        )
     }
 
     pub fn of_workload(report: &'a Report, workload: &Workload) -> Self {
@@ -36,7 +51,14 @@ impl<'a> Peers<'a> {
                 && (&other.job, &other.attempt) == (&workload.job, &workload.attempt)
                 && other.role == workload.role
         };
-        Self::among(report.nodes.iter().flat_map(|node| &node.workloads).filter(is_peer).map(|other| &other.facts))
+        Self::among(
+            report
+                .nodes
+                .iter()
+                .flat_map(|node| &node.workloads)
+                .filter(is_peer)
+                .map(|other| &other.facts),
+        )
     }
 
     fn among(all: impl Iterator<Item = &'a Facts>) -> Self {
@@ -57,12 +79,19 @@ impl<'a> Peers<'a> {
     /// The value that most of them have, how many have it, and how many know the fact.
     pub fn majority(&self, key: &str) -> Option<(String, usize, usize)> {
         let mut counts: BTreeMap<Option<&str>, usize> = BTreeMap::new();
-        for (fact, count) in
-            self.0.iter().map(|(facts, count)| (facts.get(key), count)).filter(|(fact, _)| fact.is_known())
+        for (fact, count) in self
+            .0
+            .iter()
+            .map(|(facts, count)| (facts.get(key), count))
+            .filter(|(fact, _)| fact.is_known())
         {
             *counts.entry(fact.value()).or_default() += count;
         }
         let (value, count) = counts.iter().max_by_key(|(_, count)| **count)?;
-        Some((value.map_or("none".into(), |value| display(key, value)), *count, counts.values().sum()))
+        Some((
+            value.map_or("none".into(), |value| display(key, value)),
+            *count,
+            counts.values().sum(),
+        ))
     }
 }

@@ -21,7 +21,12 @@ const MOST_GROUPS: usize = 20;
 pub fn write(sheet: &mut Sheet, state: &mut State, board: &Board, height: usize) {
     let listed = &state.lists.findings;
     if listed.is_empty() {
-        let incomplete = board.report.nodes.iter().filter(|node| !node.incomplete.is_empty()).count();
+        let incomplete = board
+            .report
+            .nodes
+            .iter()
+            .filter(|node| !node.incomplete.is_empty())
+            .count();
         let caveat = if incomplete > 0 {
             "Not every node is fully read, though: ? says what was not checked."
         } else {
@@ -29,14 +34,27 @@ pub fn write(sheet: &mut Sheet, state: &mut State, board: &Board, height: usize)
         };
         return nothing_here(sheet, state, ("No findings.", caveat));
     }
-    let (cursor, room) =
-        (&mut state.cursors[Tab::Findings as usize], (height * 2 / 5).max(height.saturating_sub(18)).max(1));
-    sheet.push(text::rule("Findings", "worst first", &position(cursor, listed.len(), room), sheet.width));
+    let (cursor, room) = (
+        &mut state.cursors[Tab::Findings as usize],
+        (height * 2 / 5).max(height.saturating_sub(18)).max(1),
+    );
+    sheet.push(text::rule(
+        "Findings",
+        "worst first",
+        &position(cursor, listed.len(), room),
+        sheet.width,
+    ));
     let shown = window(cursor, listed.len(), room);
     let place_width = place_width(board, &listed[shown.clone()], sheet.width);
     for index in shown {
         sheet.push_clickable(
-            line(board, listed[index], place_width, index == cursor.index, sheet.width),
+            line(
+                board,
+                listed[index],
+                place_width,
+                index == cursor.index,
+                sheet.width,
+            ),
             Clickable::Row(index),
         );
     }
@@ -46,7 +64,10 @@ pub fn write(sheet: &mut Sheet, state: &mut State, board: &Board, height: usize)
 }
 
 fn place(board: &Board, index: usize) -> &str {
-    let job = board.report.findings[index].job.as_deref().and_then(|id| board.report.job(id));
+    let job = board.report.findings[index]
+        .job
+        .as_deref()
+        .and_then(|id| board.report.job(id));
     Some(board.places[index].as_str())
         .filter(|nodes| !nodes.is_empty())
         .or(job.map(|job| job.name.as_str()))
@@ -54,10 +75,22 @@ fn place(board: &Board, index: usize) -> &str {
 }
 
 pub fn place_width(board: &Board, indexes: &[usize], width: usize) -> usize {
-    indexes.iter().map(|index| place(board, *index).len()).max().unwrap_or(0).min(width / 4) + 1
+    indexes
+        .iter()
+        .map(|index| place(board, *index).len())
+        .max()
+        .unwrap_or(0)
+        .min(width / 4)
+        + 1
 }
 
-pub fn line(board: &Board, index: usize, place_width: usize, is_selected: bool, width: usize) -> Line<'static> {
+pub fn line(
+    board: &Board,
+    index: usize,
+    place_width: usize,
+    is_selected: bool,
+    width: usize,
+) -> Line<'static> {
     let finding = &board.report.findings[index];
     let job = finding
         .job
@@ -70,14 +103,26 @@ pub fn line(board: &Board, index: usize, place_width: usize, is_selected: bool, 
         .chain(crate::report::ranks(finding).filter(|ranks| ranks.len() < 16))
         .collect::<Vec<_>>()
         .join(" ");
-    let mut spans = vec![span(" ", PLAIN), paint::of_severity(finding.severity).span(), span(" ", PLAIN)];
+    let mut spans = vec![
+        span(" ", PLAIN),
+        paint::of_severity(finding.severity).span(),
+        span(" ", PLAIN),
+    ];
     spans.extend(text::cell(
         &text::name(place(board, index), place_width - 1),
         place_width,
         if is_selected { SELECTED } else { PLAIN.bold() },
     ));
-    spans.extend((!who.is_empty()).then(|| span(format!("{}: ", text::name(&who, width / 4)), DIM)));
-    spans.push(span(&finding.message, if finding.severity == Severity::Info { DIM } else { PLAIN }));
+    spans
+        .extend((!who.is_empty()).then(|| span(format!("{}: ", text::name(&who, width / 4)), DIM)));
+    spans.push(span(
+        &finding.message,
+        if finding.severity == Severity::Info {
+            DIM
+        } else {
+            PLAIN
+        },
+    ));
     text::exactly(spans, width).into()
 }
 
@@ -88,8 +133,17 @@ pub fn advice(sheet: &mut Sheet, finding: &Finding) {
 }
 
 fn message(sheet: &mut Sheet, finding: &Finding) {
-    let sign = vec![span(" ", PLAIN), paint::of_severity(finding.severity).span()];
-    sheet.lines.extend(text::labelled(sign, 3, &printable(&finding.message), PLAIN.bold(), sheet.width));
+    let sign = vec![
+        span(" ", PLAIN),
+        paint::of_severity(finding.severity).span(),
+    ];
+    sheet.lines.extend(text::labelled(
+        sign,
+        3,
+        &printable(&finding.message),
+        PLAIN.bold(),
+        sheet.width,
+    ));
 }
 
 fn remedy(sheet: &mut Sheet, finding: &Finding) {
@@ -101,17 +155,34 @@ fn remedy(sheet: &mut Sheet, finding: &Finding) {
 }
 
 pub fn detail(sheet: &mut Sheet, finding: &Finding) {
-    let checks: Vec<&str> = finding.checks.iter().copied().filter(|check| *check != finding.subject()).collect();
-    sheet.section(&format!("{}: {}", finding.severity.name(), finding.subject()), &checks.join(", "));
+    let checks: Vec<&str> = finding
+        .checks
+        .iter()
+        .copied()
+        .filter(|check| *check != finding.subject())
+        .collect();
+    sheet.section(
+        &format!("{}: {}", finding.severity.name(), finding.subject()),
+        &checks.join(", "),
+    );
     message(sheet, finding);
     for group in finding.groups.iter().take(MOST_GROUPS) {
-        let value = (finding.groups.len() > 1).then(|| format!(": {}", group.value.as_deref().unwrap_or("absent")));
-        sheet.field("nodes", &(nodeset::fold(&group.nodes) + &value.unwrap_or_default()), PLAIN);
+        let value = (finding.groups.len() > 1)
+            .then(|| format!(": {}", group.value.as_deref().unwrap_or("absent")));
+        sheet.field(
+            "nodes",
+            &(nodeset::fold(&group.nodes) + &value.unwrap_or_default()),
+            PLAIN,
+        );
     }
     if !finding.jobs.is_empty() {
         sheet.field(
             "hits",
-            &[finding.jobs.join(", ")].into_iter().chain(crate::report::ranks(finding)).collect::<Vec<_>>().join(" "),
+            &[finding.jobs.join(", ")]
+                .into_iter()
+                .chain(crate::report::ranks(finding))
+                .collect::<Vec<_>>()
+                .join(" "),
             PLAIN,
         );
     }

@@ -21,22 +21,47 @@ pub struct Layout {
 }
 
 /// `cursor` is an index into the reachable columns, which is scrolled into view.
-pub fn lay_out(table: &Table, rows: &[FleetRow], room: usize, all: bool, cursor: Option<usize>) -> Layout {
+pub fn lay_out(
+    table: &Table,
+    rows: &[FleetRow],
+    room: usize,
+    all: bool,
+    cursor: Option<usize>,
+) -> Layout {
     let widest = |widths: &mut dyn Iterator<Item = usize>, header: &str, limit: usize| {
         widths.fold(header.len() + 1, usize::max).min(limit)
     };
-    let nodes = widest(&mut rows.iter().map(|row| row.label.len() + 1), NODES, (room / 4).max(12));
-    let workload = widest(&mut table.rows.iter().map(|row| width(&row.look.workload) + 1), "WORKLOAD", WIDEST_WORKLOAD);
+    let nodes = widest(
+        &mut rows.iter().map(|row| row.label.len() + 1),
+        NODES,
+        (room / 4).max(12),
+    );
+    let workload = widest(
+        &mut table.rows.iter().map(|row| width(&row.look.workload) + 1),
+        "WORKLOAD",
+        WIDEST_WORKLOAD,
+    );
     let changed = |index: usize| {
         rows.iter().filter_map(move |row| {
-            Some(width(row.was.get(&index)?) + 1 + width(&table.rows[row.row].look.cells[index].text))
+            Some(
+                width(row.was.get(&index)?)
+                    + 1
+                    + width(&table.rows[row.row].look.cells[index].text),
+            )
         })
     };
     let natural = |index: usize| {
-        let cells =
-            table.rows.iter().filter(|row| row.look.note.is_none()).map(|row| width(&row.look.cells[index].text));
+        let cells = table
+            .rows
+            .iter()
+            .filter(|row| row.look.note.is_none())
+            .map(|row| width(&row.look.cells[index].text));
         // A column that is still empty keeps about the width that its values will have.
-        let pending = table.rows.iter().any(|row| row.look.cells[index].mark == Mark::Reading).then_some(6);
+        let pending = table
+            .rows
+            .iter()
+            .any(|row| row.look.cells[index].mark == Mark::Reading)
+            .then_some(6);
         1 + cells
             .chain(changed(index))
             .chain(pending)
@@ -44,19 +69,30 @@ pub fn lay_out(table: &Table, rows: &[FleetRow], room: usize, all: bool, cursor:
             .min(WIDEST_CELL)
             + 1
     };
-    let differs = |index: &usize| table.columns[*index].worst.is_some() || changed(*index).next().is_some();
-    let (mut first, rest): (Vec<usize>, Vec<usize>) = by_priority(&table.columns).into_iter().partition(differs);
+    let differs =
+        |index: &usize| table.columns[*index].worst.is_some() || changed(*index).next().is_some();
+    let (mut first, rest): (Vec<usize>, Vec<usize>) =
+        by_priority(&table.columns).into_iter().partition(differs);
     // The last column needs no space after it.
     let room = room + 1;
-    let mut spare = room.saturating_sub(GUTTER + nodes).checked_sub(first.iter().map(|index| natural(*index)).sum());
+    let mut spare = room
+        .saturating_sub(GUTTER + nodes)
+        .checked_sub(first.iter().map(|index| natural(*index)).sum());
     let mut take = |wanted: usize| {
         let left = spare?.checked_sub(wanted)?;
         spare = Some(left);
         Some(wanted)
     };
-    let workload = table.rows.iter().any(|row| row.look.workload != "-").then(|| take(workload)).flatten().unwrap_or(0);
-    let (fitting, left_out): (Vec<usize>, Vec<usize>) =
-        rest.into_iter().partition(|index| take(natural(*index)).is_some());
+    let workload = table
+        .rows
+        .iter()
+        .any(|row| row.look.workload != "-")
+        .then(|| take(workload))
+        .flatten()
+        .unwrap_or(0);
+    let (fitting, left_out): (Vec<usize>, Vec<usize>) = rest
+        .into_iter()
+        .partition(|index| take(natural(*index)).is_some());
     first.extend(fitting);
     // Where even those that differ do not all fit, the worst come first.
     if spare.is_some() {
@@ -64,11 +100,16 @@ pub fn lay_out(table: &Table, rows: &[FleetRow], room: usize, all: bool, cursor:
     }
     first.extend(left_out.into_iter().filter(|_| all));
 
-    let mut reachable: Vec<(usize, usize)> = first.into_iter().map(|index| (index, natural(index))).collect();
+    let mut reachable: Vec<(usize, usize)> = first
+        .into_iter()
+        .map(|index| (index, natural(index)))
+        .collect();
     // What is left lets the golden's ranges show whole, and then lets the columns breathe.
     let mut spare = spare.filter(|_| !all).unwrap_or(0);
     for (index, size) in &mut reachable {
-        let more = (width(&table.expected[*index]).min(WIDEST_CELL) + 2).saturating_sub(*size).min(spare);
+        let more = (width(&table.expected[*index]).min(WIDEST_CELL) + 2)
+            .saturating_sub(*size)
+            .min(spare);
         (*size, spare) = (*size + more, spare - more);
     }
     let air = (spare / reachable.len().max(1)).min(2);
@@ -89,7 +130,14 @@ pub fn lay_out(table: &Table, rows: &[FleetRow], room: usize, all: bool, cursor:
         (start + count.max(1)).min(reachable.len())
     };
     let start = cursor
-        .and_then(|cursor| (0..reachable.len()).find(|start| end_from(*start) > cursor.min(reachable.len() - 1)))
+        .and_then(|cursor| {
+            (0..reachable.len()).find(|start| end_from(*start) > cursor.min(reachable.len() - 1))
+        })
         .unwrap_or(0);
-    Layout { nodes, workload, shown: start..end_from(start), reachable }
+    Layout {
+        nodes,
+        workload,
+        shown: start..end_from(start),
+        reachable,
+    }
 }

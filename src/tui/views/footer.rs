@@ -12,11 +12,20 @@ use crate::tui::text::{self, span};
 /// The keys of each view, most useful first.
 fn actions(state: &State) -> &'static [Action] {
     use Action::{
-        AllColumns, Back, ContainerShell, Copy, Diff, FaultsOnly, Filter, Mark, NextSection, Open, PageDown, Pause,
-        Reread, Save, Shell, Sort, Unfold,
+        AllColumns, Back, ContainerShell, Copy, Diff, FaultsOnly, Filter, Mark, NextSection, Open,
+        PageDown, Pause, Reread, Save, Shell, Sort, Unfold,
     };
     match (state.pages.last().map(|page| &page.topic), state.tab) {
-        (Some(Topic::Node(_)), _) => &[Back, NextSection, Filter, Diff, Copy, Shell, ContainerShell, FaultsOnly],
+        (Some(Topic::Node(_)), _) => &[
+            Back,
+            NextSection,
+            Filter,
+            Diff,
+            Copy,
+            Shell,
+            ContainerShell,
+            FaultsOnly,
+        ],
         (Some(Topic::Finding(_)), _) => &[Back, Open, Copy, Diff, Shell],
         (Some(Topic::Job(_)), _) => &[Back, NextSection, Unfold, Copy, Shell, Open],
         (Some(Topic::Diff(..)), _) => &[Back, NextSection, Filter, FaultsOnly],
@@ -45,9 +54,20 @@ fn actions(state: &State) -> &'static [Action] {
 
 pub fn line(state: &mut State, width: usize) -> Line<'static> {
     if state.is_typing {
-        let hint = span("   node, job, fact or value; ! inverts; enter keeps, esc clears", DIM);
-        return text::exactly(vec![span(" /", ACCENT), span(state.filter(), BOLD), span(" ", SELECTED), hint], width)
-            .into();
+        let hint = span(
+            "   node, job, fact or value; ! inverts; enter keeps, esc clears",
+            DIM,
+        );
+        return text::exactly(
+            vec![
+                span(" /", ACCENT),
+                span(state.filter(), BOLD),
+                span(" ", SELECTED),
+                hint,
+            ],
+            width,
+        )
+        .into();
     }
     if let Some((message, _)) = &state.message {
         return text::cell(&format!(" {message}"), width, ACCENT).into();
@@ -55,16 +75,26 @@ pub fn line(state: &mut State, width: usize) -> Line<'static> {
     let hint = |action: &Action| {
         let binding = keys::bindings().find(|binding| binding.action == *action)?;
         Some([
-            span(format!(" {}", binding.keys[0].replace("ctrl-", "^")), ACCENT),
+            span(
+                format!(" {}", binding.keys[0].replace("ctrl-", "^")),
+                ACCENT,
+            ),
             span(format!(" {} ", binding.hint), DIM),
         ])
     };
-    let always: &[Action] = if state.pages.is_empty() { &[Action::Help, Action::BackOrQuit] } else { &[Action::Help] };
+    let always: &[Action] = if state.pages.is_empty() {
+        &[Action::Help, Action::BackOrQuit]
+    } else {
+        &[Action::Help]
+    };
     let always: Vec<_> = always.iter().filter_map(hint).flatten().collect();
     let mut used: usize = always.iter().map(ratatui::text::Span::width).sum();
-    let fitting = actions(state).iter().filter_map(hint).take_while(|[key, word]| {
-        used += key.width() + word.width();
-        used <= width
-    });
+    let fitting = actions(state)
+        .iter()
+        .filter_map(hint)
+        .take_while(|[key, word]| {
+            used += key.width() + word.width();
+            used <= width
+        });
     fitting.flatten().chain(always).collect()
 }

@@ -14,12 +14,24 @@ pub fn write(sheet: &mut Sheet, state: &State) {
     for (title, bindings) in GROUPS {
         sheet.section(title, "");
         let entry = |binding: &crate::tui::keys::Binding| {
-            [text::cell(&format!("   {}", binding.keys.join(" ")), KEY_WIDTH, ACCENT), vec![span(binding.help, PLAIN)]]
-                .concat()
+            [
+                text::cell(&format!("   {}", binding.keys.join(" ")), KEY_WIDTH, ACCENT),
+                vec![span(binding.help, PLAIN)],
+            ]
+            .concat()
         };
-        let widest = bindings.iter().map(|binding| binding.help.len() + KEY_WIDTH).max().unwrap_or(0).min(COLUMN_WIDTH);
+        let widest = bindings
+            .iter()
+            .map(|binding| binding.help.len() + KEY_WIDTH)
+            .max()
+            .unwrap_or(0)
+            .min(COLUMN_WIDTH);
         for line in bindings.chunks((sheet.width / widest).max(1)) {
-            sheet.push(line.iter().flat_map(|binding| text::exactly(entry(binding), widest)).collect::<Spans>());
+            sheet.push(
+                line.iter()
+                    .flat_map(|binding| text::exactly(entry(binding), widest))
+                    .collect::<Spans>(),
+            );
         }
     }
     sheet.section("Signs", "");
@@ -27,7 +39,14 @@ pub fn write(sheet: &mut Sheet, state: &State) {
         sheet.push(
             line.iter()
                 .flat_map(|(sign, meaning)| {
-                    text::exactly(vec![span("   ", PLAIN), sign.span(), span(format!(" {meaning}"), PLAIN)], 19)
+                    text::exactly(
+                        vec![
+                            span("   ", PLAIN),
+                            sign.span(),
+                            span(format!(" {meaning}"), PLAIN),
+                        ],
+                        19,
+                    )
                 })
                 .collect::<Spans>(),
         );
@@ -40,8 +59,17 @@ pub fn write(sheet: &mut Sheet, state: &State) {
     for warning in report.degraded.iter().chain(&report.gaps) {
         sheet.field("degraded", &printable(warning), WARY);
     }
-    for (unchecked, place) in report.unchecked.iter().zip(&board.unchecked_places).take(200) {
-        let nodes = if place.is_empty() { String::new() } else { format!(" on {}", text::name(place, 60)) };
+    for (unchecked, place) in report
+        .unchecked
+        .iter()
+        .zip(&board.unchecked_places)
+        .take(200)
+    {
+        let nodes = if place.is_empty() {
+            String::new()
+        } else {
+            format!(" on {}", text::name(place, 60))
+        };
         sheet.lines.extend(text::labelled(
             Vec::new(),
             3,

@@ -30,17 +30,34 @@ pub fn write(sheet: &mut Sheet, state: &mut State, board: &Board, height: usize)
     }
     let (cursor, room) = (&mut state.cursors[Tab::Jobs as usize], (height / 3).max(1));
     let states = by_state(&board.report.job_counts);
-    sheet.push(text::rule("Jobs", &states, &position(cursor, listed.len(), room), sheet.width));
+    sheet.push(text::rule(
+        "Jobs",
+        &states,
+        &position(cursor, listed.len(), room),
+        sheet.width,
+    ));
     let at = |index: usize| {
         (
             &board.report.jobs[board.jobs[listed[index]].0],
-            board.jobs[listed[index]].1.map(|finding| &board.report.findings[finding]),
+            board.jobs[listed[index]]
+                .1
+                .map(|finding| &board.report.findings[finding]),
         )
     };
-    let name = |job: &Job| if job.namespace.is_some() { job.id.clone() } else { format!("{} {}", job.id, job.name) };
+    let name = |job: &Job| {
+        if job.namespace.is_some() {
+            job.id.clone()
+        } else {
+            format!("{} {}", job.id, job.name)
+        }
+    };
     let shown = window(cursor, listed.len(), room);
-    let name_width =
-        shown.clone().map(|index| text::width(&name(at(index).0))).fold(3, usize::max).min(sheet.width / 3) + 1;
+    let name_width = shown
+        .clone()
+        .map(|index| text::width(&name(at(index).0)))
+        .fold(3, usize::max)
+        .min(sheet.width / 3)
+        + 1;
     sheet.push(
         [
             text::cell("   JOB", name_width + 3, DIM),
@@ -63,32 +80,56 @@ pub fn write(sheet: &mut Sheet, state: &mut State, board: &Board, height: usize)
         } else {
             paint::NOT_APPLICABLE
         };
-        let up = format!("{}/{}", job.counts.get(&JobState::Running).unwrap_or(&0), job.members.len().max(job.size));
-        let note = finding.map(|finding| &finding.message).or(job.reason.as_ref()).map_or("", String::as_str);
+        let up = format!(
+            "{}/{}",
+            job.counts.get(&JobState::Running).unwrap_or(&0),
+            job.members.len().max(job.size)
+        );
+        let note = finding
+            .map(|finding| &finding.message)
+            .or(job.reason.as_ref())
+            .map_or("", String::as_str);
         let spans = [
             vec![
                 span(" ", PLAIN),
-                finding.map_or(unflagged, |finding| paint::of_severity(finding.severity)).span(),
+                finding
+                    .map_or(unflagged, |finding| paint::of_severity(finding.severity))
+                    .span(),
                 span(" ", PLAIN),
             ],
             text::cell(
                 &text::name(&name(job), name_width - 1),
                 name_width,
-                if index == cursor.index { SELECTED } else { PLAIN },
+                if index == cursor.index {
+                    SELECTED
+                } else {
+                    PLAIN
+                },
             ),
             text::cell(job.state.name(), 10, paint::of_job(job.state)),
             text::cell(&up, 8, PLAIN),
             vec![span(note, PLAIN)],
         ];
-        sheet.push_clickable(text::exactly(spans.concat(), sheet.width), Clickable::Row(index));
+        sheet.push_clickable(
+            text::exactly(spans.concat(), sheet.width),
+            Clickable::Row(index),
+        );
     }
     let mut pane = Sheet::new(sheet.width);
-    detail(&mut pane, board, at(cursor.index).0, state.narrowing.is_unfolded);
+    detail(
+        &mut pane,
+        board,
+        at(cursor.index).0,
+        state.narrowing.is_unfolded,
+    );
     sheet.attach(pane, height);
 }
 
 pub fn detail(sheet: &mut Sheet, board: &Board, job: &Job, is_unfolded: bool) {
-    sheet.section(&job.id, &format!("{}, {}", job.kind, count(job.size, "node")));
+    sheet.section(
+        &job.id,
+        &format!("{}, {}", job.kind, count(job.size, "node")),
+    );
     let counts = by_state(&job.counts);
     let reason = job
         .reason
@@ -98,23 +139,47 @@ pub fn detail(sheet: &mut Sheet, board: &Board, job: &Job, is_unfolded: bool) {
         .unwrap_or_default();
     sheet.field(
         "state",
-        &format!("{}{}{reason}", job.state.name(), if counts.is_empty() { counts } else { format!(" ({counts})") }),
+        &format!(
+            "{}{}{reason}",
+            job.state.name(),
+            if counts.is_empty() {
+                counts
+            } else {
+                format!(" ({counts})")
+            }
+        ),
         paint::of_job(job.state),
     );
     if let Some(bootstrap) = &job.bootstrap {
-        let processes = bootstrap.process_count.map(|count| format!(", {count} processes")).unwrap_or_default();
-        let coordinator =
-            bootstrap.coordinator.as_ref().map_or("no coordinator".into(), |address| format!("coordinator {address}"));
+        let processes = bootstrap
+            .process_count
+            .map(|count| format!(", {count} processes"))
+            .unwrap_or_default();
+        let coordinator = bootstrap
+            .coordinator
+            .as_ref()
+            .map_or("no coordinator".into(), |address| {
+                format!("coordinator {address}")
+            });
         let line = format!(
             "{}: {coordinator}{processes}{}",
             bootstrap.method.name(),
-            if bootstrap.jax { "" } else { " (if it ran JAX)" }
+            if bootstrap.jax {
+                ""
+            } else {
+                " (if it ran JAX)"
+            }
         );
         sheet.field("JAX", &line, if bootstrap.jax { PLAIN } else { DIM });
     }
-    let of_job = board.report.nodes.iter().flat_map(|node| node.workloads.iter().map(move |workload| (node, workload)));
-    let ranks: Vec<(&Node, &Workload)> =
-        of_job.filter(|(_, workload)| workload.job.as_ref() == Some(&job.id)).collect();
+    let of_job = board
+        .report
+        .nodes
+        .iter()
+        .flat_map(|node| node.workloads.iter().map(move |workload| (node, workload)));
+    let ranks: Vec<(&Node, &Workload)> = of_job
+        .filter(|(_, workload)| workload.job.as_ref() == Some(&job.id))
+        .collect();
     if !ranks.is_empty() {
         super::ranks::write(sheet, &ranks, is_unfolded);
     }
@@ -124,16 +189,29 @@ pub fn detail(sheet: &mut Sheet, board: &Board, job: &Job, is_unfolded: bool) {
         .filter(|member| member.state != JobState::Running && job.unschedulable.is_none())
         .take(MOST_WAITING)
     {
-        let image = member.facts.value("image").map(|image| format!("; image {image}")).unwrap_or_default();
+        let image = member
+            .facts
+            .value("image")
+            .map(|image| format!("; image {image}"))
+            .unwrap_or_default();
         let line = format!(
             "{} on {}: {}{image}",
             member.name,
             member.node.as_deref().unwrap_or("no node"),
             member.reason.as_deref().unwrap_or_default()
         );
-        sheet.field(member.state.name(), &crate::model::text::printable(&line), PLAIN);
+        sheet.field(
+            member.state.name(),
+            &crate::model::text::printable(&line),
+            PLAIN,
+        );
     }
-    let mut own = board.report.findings.iter().filter(|finding| finding.jobs.contains(&job.id)).peekable();
+    let mut own = board
+        .report
+        .findings
+        .iter()
+        .filter(|finding| finding.jobs.contains(&job.id))
+        .peekable();
     if own.peek().is_some() {
         sheet.section("Findings that hit it", "");
     }

@@ -42,7 +42,10 @@ pub struct Sheet {
 
 impl Sheet {
     fn new(width: usize) -> Self {
-        Self { width, ..Self::default() }
+        Self {
+            width,
+            ..Self::default()
+        }
     }
 
     fn push(&mut self, line: impl Into<Line<'static>>) {
@@ -61,14 +64,22 @@ impl Sheet {
 
     /// Wrapped text beside a dim label.
     fn field(&mut self, label: &str, value: &str, style: ratatui::style::Style) {
-        self.lines.extend(text::labelled(vec![span(format!("   {label}"), DIM)], 12, value, style, self.width));
+        self.lines.extend(text::labelled(
+            vec![span(format!("   {label}"), DIM)],
+            12,
+            value,
+            style,
+            self.width,
+        ));
     }
 
     /// Says what is happening, and what to try.
     fn explain(&mut self, happening: &str, to_try: &str) {
         self.push("");
-        self.lines.extend(text::labelled(Vec::new(), 3, happening, BOLD, self.width));
-        self.lines.extend(text::labelled(Vec::new(), 3, to_try, DIM, self.width));
+        self.lines
+            .extend(text::labelled(Vec::new(), 3, happening, BOLD, self.width));
+        self.lines
+            .extend(text::labelled(Vec::new(), 3, to_try, DIM, self.width));
     }
 
     /// Adds what fits of `pane` in the lines that are left of `height`.
@@ -94,7 +105,11 @@ fn window(cursor: &mut Cursor, length: usize, height: usize) -> std::ops::Range<
 
 /// `3/40`, where a list is longer than what shows.
 fn position(cursor: &Cursor, length: usize, height: usize) -> String {
-    if length > height { format!("{}/{length}", cursor.index + 1) } else { String::new() }
+    if length > height {
+        format!("{}/{length}", cursor.index + 1)
+    } else {
+        String::new()
+    }
 }
 
 fn nothing_here(sheet: &mut Sheet, state: &State, (happening, to_try): (&str, &str)) {
@@ -122,10 +137,20 @@ pub fn draw(frame: &mut Frame, state: &mut State) {
 
     let buffer = frame.buffer_mut();
     let row = |index: usize| {
-        Rect::new(area.x, area.y.saturating_add(index.try_into().unwrap_or(u16::MAX)), area.width, 1).intersection(area)
+        Rect::new(
+            area.x,
+            area.y.saturating_add(index.try_into().unwrap_or(u16::MAX)),
+            area.width,
+            1,
+        )
+        .intersection(area)
     };
     let put = |line: &Line, index: usize, buffer: &mut Buffer| line.render(row(index), buffer);
-    for (index, line) in top.iter().chain(body.lines.iter().take(body_height)).enumerate() {
+    for (index, line) in top
+        .iter()
+        .chain(body.lines.iter().take(body_height))
+        .enumerate()
+    {
         put(line, index, buffer);
     }
     state.clickable.extend(
@@ -148,12 +173,21 @@ fn body(state: &mut State, width: usize, height: usize) -> Sheet {
     let board = state.board.clone();
     match (state.pages.last().map(|page| page.topic.clone()), &board) {
         (Some(Topic::Help), _) => help::write(&mut sheet, state),
-        (_, None) => nothing_here(&mut sheet, state, ("Waiting for the first report…", "q quits.")),
+        (_, None) => nothing_here(
+            &mut sheet,
+            state,
+            ("Waiting for the first report…", "q quits."),
+        ),
         (Some(Topic::Node(name)), Some(board)) => node::write(&mut sheet, state, board, &name),
-        (Some(Topic::Diff(left, right)), Some(board)) => diff::write(&mut sheet, state, board, &left, right.as_deref()),
+        (Some(Topic::Diff(left, right)), Some(board)) => {
+            diff::write(&mut sheet, state, board, &left, right.as_deref())
+        }
         (Some(Topic::Finding(id)), Some(_)) => match state.finding(&id) {
             Some(finding) => findings::detail(&mut sheet, finding),
-            None => sheet.explain("This finding is gone: the last read no longer shows it.", "esc goes back."),
+            None => sheet.explain(
+                "This finding is gone: the last read no longer shows it.",
+                "esc goes back.",
+            ),
         },
         (Some(Topic::Job(id)), Some(board)) => match state.job(&id) {
             Some(job) => jobs::detail(&mut sheet, board, job, state.narrowing.is_unfolded),
@@ -169,7 +203,11 @@ fn body(state: &mut State, width: usize, height: usize) -> Sheet {
     if let Some(page) = state.pages.last_mut() {
         let last_scroll = sheet.lines.len().saturating_sub(height);
         page.scroll = page.scroll.min(last_scroll);
-        page.sections = sheet.sections.iter().map(|start| last_scroll.min(*start)).collect();
+        page.sections = sheet
+            .sections
+            .iter()
+            .map(|start| last_scroll.min(*start))
+            .collect();
         sheet.lines.drain(..page.scroll);
         if sheet.lines.len() > height && height > 2 {
             let below = sheet.lines.len() + 1 - height;

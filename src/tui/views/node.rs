@@ -22,36 +22,65 @@ use crate::tui::text::{self, span};
 
 /// From this width on, a fact's every column fits on one line.
 const WIDE: usize = 150;
-const LOADED: [(&str, &str); 4] =
-    [("NCCL", "nccl.version"), ("RCCL", "rccl.version"), ("plugin", "nccl.plugin_abi"), ("libtpu", "python.libtpu")];
+const LOADED: [(&str, &str); 4] = [
+    ("NCCL", "nccl.version"),
+    ("RCCL", "rccl.version"),
+    ("plugin", "nccl.plugin_abi"),
+    ("libtpu", "python.libtpu"),
+];
 
 pub fn write(sheet: &mut Sheet, state: &State, board: &Board, name: &str) {
     let Some((node, page)) = board.report.node(name).zip(state.pages.last()) else {
         return sheet.explain(&format!("{name} is no longer listed."), "esc goes back.");
     };
-    let age = node
-        .read_at
-        .filter(|_| !state.options.is_replay)
-        .map(|at| format!("read {} ago", text::age(state.now.duration_since(at).as_secs())));
+    let age = node.read_at.filter(|_| !state.options.is_replay).map(|at| {
+        format!(
+            "read {} ago",
+            text::age(state.now.duration_since(at).as_secs())
+        )
+    });
     let about = [
         Some(node.type_name().to_owned()),
         node.pool.clone(),
-        Some(if node.reading { "still reading" } else { node.status.name() }.into()),
+        Some(
+            if node.reading {
+                "still reading"
+            } else {
+                node.status.name()
+            }
+            .into(),
+        ),
         age,
     ];
-    sheet.section(name, &about.into_iter().flatten().collect::<Vec<_>>().join(", "));
+    sheet.section(
+        name,
+        &about.into_iter().flatten().collect::<Vec<_>>().join(", "),
+    );
     let workloads = worst_first(node);
-    let workload = workloads.get(page.workload.min(workloads.len().saturating_sub(1))).copied();
+    let workload = workloads
+        .get(page.workload.min(workloads.len().saturating_sub(1)))
+        .copied();
     let filter = Filter::parse(&page.filter);
     if filter.is_empty() {
-        let errors = node.errors.iter().chain(
-            node.incomplete.iter().filter(|reason| !node.errors.iter().any(|error| error.starts_with(reason.as_str()))),
-        );
+        let errors = node
+            .errors
+            .iter()
+            .chain(node.incomplete.iter().filter(|reason| {
+                !node
+                    .errors
+                    .iter()
+                    .any(|error| error.starts_with(reason.as_str()))
+            }));
         for reason in errors.chain(&node.skipped).filter(|_| !node.reading) {
             sheet.field("not read", &printable(reason), UNSURE);
         }
         if let Some(workload) = workload {
-            loaded(sheet, node, workload, (page.workload.min(workloads.len() - 1), workloads.len()));
+            loaded(
+                sheet,
+                node,
+                workload,
+                (page.workload.min(workloads.len() - 1), workloads.len()),
+            );
         }
         let own: Vec<_> = board.findings_on(name).collect();
         if !own.is_empty() {
@@ -88,21 +117,37 @@ fn loaded(sheet: &mut Sheet, node: &Node, workload: &Workload, (index, count): (
         let fact = workload.facts.get(key);
         let Some(value) = fact.value() else { continue };
         let on_host = if node.facts.lists(key) {
-            format!(" (host: {})", Side::of_host(node).entry(key, node.reading).text)
+            format!(
+                " (host: {})",
+                Side::of_host(node).entry(key, node.reading).text
+            )
         } else {
             String::new()
         };
         let text = format!(
             "{}{on_host} {} {}",
             display(key, value),
-            if fact.is_predicted() { "would load from" } else { "from" },
+            if fact.is_predicted() {
+                "would load from"
+            } else {
+                "from"
+            },
             printable(fact.origin())
         );
-        sheet.field(label, &text, paint::of_mark(Side::of_workload(workload).entry(key, false).mark).style);
+        sheet.field(
+            label,
+            &text,
+            paint::of_mark(Side::of_workload(workload).entry(key, false).mark).style,
+        );
         if key == "nccl.version" {
             sheet.field(
                 "shadows",
-                &printable(workload.facts.value("nccl.shadowed").unwrap_or("no other version")),
+                &printable(
+                    workload
+                        .facts
+                        .value("nccl.shadowed")
+                        .unwrap_or("no other version"),
+                ),
                 DIM,
             );
         }
@@ -129,79 +174,169 @@ fn rows<'a>(
     filter: &Filter,
 ) -> (Vec<Row<'a>>, Vec<Row<'a>>) {
     let (host, inside) = (Side::of_host(node), workload.map(Side::of_workload));
-    let (host_keys, workload_keys) = (facts::keys(Scope::Host, [host]), facts::keys(Scope::Workload, inside));
-    let keys = host_keys.iter().chain(workload_keys.iter().filter(|key| !host_keys.contains(key)));
+    let (host_keys, workload_keys) = (
+        facts::keys(Scope::Host, [host]),
+        facts::keys(Scope::Workload, inside),
+    );
+    let keys = host_keys
+        .iter()
+        .chain(workload_keys.iter().filter(|key| !host_keys.contains(key)));
     let row = |key| {
-        let on_host = host_keys.contains(&key).then(|| host.entry(key, node.reading));
-        let in_workload = inside.filter(|_| workload_keys.contains(&key)).map(|side| side.entry(key, node.reading));
+        let on_host = host_keys
+            .contains(&key)
+            .then(|| host.entry(key, node.reading));
+        let in_workload = inside
+            .filter(|_| workload_keys.contains(&key))
+            .map(|side| side.entry(key, node.reading));
         let marks = [&on_host, &in_workload].map(|entry| {
-            entry.as_ref().map(|entry| if entry.mark == Mark::Unknown { Mark::Absent } else { entry.mark })
+            entry.as_ref().map(|entry| {
+                if entry.mark == Mark::Unknown {
+                    Mark::Absent
+                } else {
+                    entry.mark
+                }
+            })
         });
-        let (side, scope) =
-            inside.filter(|_| marks[1] >= marks[0]).map_or((host, Scope::Host), |side| (side, Scope::Workload));
-        Row { key, entries: [on_host, in_workload], side, scope }
+        let (side, scope) = inside
+            .filter(|_| marks[1] >= marks[0])
+            .map_or((host, Scope::Host), |side| (side, Scope::Workload));
+        Row {
+            key,
+            entries: [on_host, in_workload],
+            side,
+            scope,
+        }
     };
-    let worst = |row: &Row| row.entries.iter().flatten().map(|entry| entry.mark).max().unwrap_or_default();
-    let admitted = keys
-        .copied()
-        .map(row)
-        .filter(|row| filter.admits(row.entries.iter().flatten().map(|entry| entry.text.as_str()).chain([row.key])));
-    let (absent, mut rows): (Vec<Row>, Vec<Row>) =
-        admitted.partition(|row| worst(row) <= Mark::Absent && !row.side.expected.contains_key(row.key));
+    let worst = |row: &Row| {
+        row.entries
+            .iter()
+            .flatten()
+            .map(|entry| entry.mark)
+            .max()
+            .unwrap_or_default()
+    };
+    let admitted = keys.copied().map(row).filter(|row| {
+        filter.admits(
+            row.entries
+                .iter()
+                .flatten()
+                .map(|entry| entry.text.as_str())
+                .chain([row.key]),
+        )
+    });
+    let (absent, mut rows): (Vec<Row>, Vec<Row>) = admitted
+        .partition(|row| worst(row) <= Mark::Absent && !row.side.expected.contains_key(row.key));
     rows.sort_by_key(|row| std::cmp::Reverse(row.side.verdicts.get(row.key)));
     rows.retain(|row| !state.narrowing.faults_only || row.side.verdicts.contains_key(row.key));
     (absent, rows)
 }
 
-fn table(sheet: &mut Sheet, state: &State, board: &Board, node: &Node, workload: Option<&Workload>, filter: &Filter) {
+fn table(
+    sheet: &mut Sheet,
+    state: &State,
+    board: &Board,
+    node: &Node,
+    workload: Option<&Workload>,
+    filter: &Filter,
+) {
     let (absent, rows) = rows(state, node, workload, filter);
     let peers = [
         Some(Peers::of_host(&board.report, node)),
         workload.map(|workload| Peers::of_workload(&board.report, workload)),
     ];
-    let key_width = rows.iter().map(|row| row.key.len()).fold(6, usize::max).min(sheet.width * 3 / 8) + 1;
+    let key_width = rows
+        .iter()
+        .map(|row| row.key.len())
+        .fold(6, usize::max)
+        .min(sheet.width * 3 / 8)
+        + 1;
     let rest = sheet.width.saturating_sub(key_width + 3);
-    let (value_width, note_width) = if sheet.width >= WIDE { (rest / 6, rest / 7) } else { (rest / 2, 0) };
+    let (value_width, note_width) = if sheet.width >= WIDE {
+        (rest / 6, rest / 7)
+    } else {
+        (rest / 2, 0)
+    };
     sheet.section("Facts", "those at fault first");
     let headers = [
         ("   FACT", key_width + 3),
         (" HOST", value_width),
-        (if workload.is_some() { " WORKLOAD" } else { "" }, value_width),
+        (
+            if workload.is_some() { " WORKLOAD" } else { "" },
+            value_width,
+        ),
         ("EXPECTED", note_width),
         ("PEERS", note_width),
         ("SOURCE", note_width),
     ];
-    sheet.push(headers.into_iter().flat_map(|(name, width)| text::cell(name, width, DIM)).collect::<Vec<_>>());
+    sheet.push(
+        headers
+            .into_iter()
+            .flat_map(|(name, width)| text::cell(name, width, DIM))
+            .collect::<Vec<_>>(),
+    );
     for row in &rows {
         let fact = row.side.facts.get(row.key);
-        let expected = row.side.expected.get(row.key).map(|text| display(row.key, text)).unwrap_or_default();
+        let expected = row
+            .side
+            .expected
+            .get(row.key)
+            .map(|text| display(row.key, text))
+            .unwrap_or_default();
         let compared = peers[usize::from(row.scope == Scope::Workload)]
             .as_ref()
             .filter(|_| catalog::compare(row.scope, row.key) != Compare::Never);
         let majority = compared.and_then(|peers| peers.majority(row.key));
-        let usual = majority.as_ref().map_or(expected.as_str(), |(value, ..)| value);
+        let usual = majority
+            .as_ref()
+            .map_or(expected.as_str(), |(value, ..)| value);
         let is_own = |value: &str| {
-            row.entries[usize::from(row.scope == Scope::Workload)].as_ref().is_some_and(|entry| entry.text == value)
+            row.entries[usize::from(row.scope == Scope::Workload)]
+                .as_ref()
+                .is_some_and(|entry| entry.text == value)
         };
         let of_peers = majority
             .as_ref()
-            .map(|(value, count, all)| format!("{count}/{all} {}", if is_own(value) { "agree" } else { value }))
+            .map(|(value, count, all)| {
+                format!(
+                    "{count}/{all} {}",
+                    if is_own(value) { "agree" } else { value }
+                )
+            })
             .unwrap_or_default();
         let source = match fact {
-            Fact::Unknown { last: Some(last), reason } => {
-                format!("{} old; {reason}", text::age(state.now.duration_since(last.read_at).as_secs()))
+            Fact::Unknown {
+                last: Some(last),
+                reason,
+            } => {
+                format!(
+                    "{} old; {reason}",
+                    text::age(state.now.duration_since(last.read_at).as_secs())
+                )
             }
             // The top of the page has said it.
-            Fact::Unknown { reason, .. } if node.errors.iter().any(|error| error.starts_with(&**reason)) => {
+            Fact::Unknown { reason, .. }
+                if node.errors.iter().any(|error| error.starts_with(&**reason)) =>
+            {
                 String::new()
             }
             _ => fact.origin().into(),
         };
 
-        let mut spans = text::cell(&format!("   {}", text::name(row.key, key_width - 1)), key_width + 3, PLAIN);
+        let mut spans = text::cell(
+            &format!("   {}", text::name(row.key, key_width - 1)),
+            key_width + 3,
+            PLAIN,
+        );
         for entry in &row.entries {
             let sign = paint::of_mark(entry.as_ref().map_or(Mark::Fine, |entry| entry.mark));
-            let other = if entry.as_ref().is_some_and(|entry| entry.mark >= Mark::Warning) { usual } else { "" };
+            let other = if entry
+                .as_ref()
+                .is_some_and(|entry| entry.mark >= Mark::Warning)
+            {
+                usual
+            } else {
+                ""
+            };
             spans.push(sign.span());
             spans.extend(text::contrasted(
                 entry.as_ref().map_or("", |entry| &entry.text),
@@ -211,7 +346,11 @@ fn table(sheet: &mut Sheet, state: &State, board: &Board, node: &Node, workload:
             ));
             spans.push(span(" ", PLAIN));
         }
-        let is_cut = row.entries.iter().flatten().find(|entry| text::width(&entry.text) + 2 > value_width);
+        let is_cut = row
+            .entries
+            .iter()
+            .flatten()
+            .find(|entry| text::width(&entry.text) + 2 > value_width);
         if note_width > 0 {
             spans.extend(
                 [
@@ -220,7 +359,13 @@ fn table(sheet: &mut Sheet, state: &State, board: &Board, node: &Node, workload:
                 ]
                 .concat(),
             );
-            spans.push(span(text::name(&source, rest.saturating_sub(2 * value_width + 2 * note_width)), DIM));
+            spans.push(span(
+                text::name(
+                    &source,
+                    rest.saturating_sub(2 * value_width + 2 * note_width),
+                ),
+                DIM,
+            ));
         }
         sheet.push(spans);
         let notes = [("expected ", expected), ("peers ", of_peers), ("", source)]
@@ -229,14 +374,36 @@ fn table(sheet: &mut Sheet, state: &State, board: &Board, node: &Node, workload:
         let notes = is_cut
             .map(|entry| entry.text.clone())
             .into_iter()
-            .chain(Some(notes.map(|(label, text)| format!("{label}{text}")).collect::<Vec<_>>().join("; ")));
+            .chain(Some(
+                notes
+                    .map(|(label, text)| format!("{label}{text}"))
+                    .collect::<Vec<_>>()
+                    .join("; "),
+            ));
         for note in notes.filter(|note| !note.is_empty()) {
-            sheet.lines.extend(text::labelled(Vec::new(), 5, &printable(&note), DIM, sheet.width));
+            sheet.lines.extend(text::labelled(
+                Vec::new(),
+                5,
+                &printable(&note),
+                DIM,
+                sheet.width,
+            ));
         }
     }
     if !absent.is_empty() && !state.narrowing.faults_only {
-        sheet.field("∅ absent", &absent.iter().map(|row| row.key).collect::<Vec<_>>().join(", "), DIM);
+        sheet.field(
+            "∅ absent",
+            &absent
+                .iter()
+                .map(|row| row.key)
+                .collect::<Vec<_>>()
+                .join(", "),
+            DIM,
+        );
     } else if rows.is_empty() {
-        sheet.explain("No fact matches.", "esc clears the filter, and ctrl-z shows facts that are not at fault.");
+        sheet.explain(
+            "No fact matches.",
+            "esc clears the filter, and ctrl-z shows facts that are not at fault.",
+        );
     }
 }

@@ -13,8 +13,15 @@ use crate::report::columns::{Entry, Mark, Side};
 use crate::tui::paint::{self, DIM, PLAIN, Sign};
 use crate::tui::text::{self, span};
 
-const USUAL_FACTS: &[&str] =
-    &["nccl.version", "nccl.plugin_abi", "python.torch", "python.jax", "python.libtpu", "cuda.runtime", "image"];
+const USUAL_FACTS: &[&str] = &[
+    "nccl.version",
+    "nccl.plugin_abi",
+    "python.torch",
+    "python.jax",
+    "python.libtpu",
+    "cuda.runtime",
+    "image",
+];
 
 /// Ranks by facts: those that differ first, and equal ranks in one row.
 pub fn write(sheet: &mut Sheet, ranks: &[(&Node, &Workload)], is_unfolded: bool) {
@@ -29,29 +36,59 @@ pub fn write(sheet: &mut Sheet, ranks: &[(&Node, &Workload)], is_unfolded: bool)
     let mut keys: Vec<&str> = judged.keys().copied().collect();
     keys.sort_by_key(|key| catalog::position(Scope::Workload, key));
     keys.extend(USUAL_FACTS.iter().filter(|key| {
-        !judged.contains_key(**key) && ranks.iter().any(|(_, workload)| workload.facts.value(key).is_some())
+        !judged.contains_key(**key)
+            && ranks
+                .iter()
+                .any(|(_, workload)| workload.facts.value(key).is_some())
     }));
 
     let mut rows: HashMap<(Option<Cell>, Vec<Entry>, usize), Vec<_>> = HashMap::new();
     for (index, (node, workload)) in ranks.iter().copied().enumerate() {
-        let entries = keys.iter().map(|key| Side::of_workload(workload).entry(key, node.reading)).collect();
-        rows.entry((workload.worst().filter(|cell| *cell > Cell::Info), entries, if is_unfolded { index } else { 0 }))
-            .or_default()
-            .push((node, workload));
+        let entries = keys
+            .iter()
+            .map(|key| Side::of_workload(workload).entry(key, node.reading))
+            .collect();
+        rows.entry((
+            workload.worst().filter(|cell| *cell > Cell::Info),
+            entries,
+            if is_unfolded { index } else { 0 },
+        ))
+        .or_default()
+        .push((node, workload));
     }
     let mut rows: Vec<_> = rows.into_iter().collect();
-    rows.sort_by_key(|((worst, ..), members)| (std::cmp::Reverse(*worst), members[0].1.rank, &members[0].0.name));
+    rows.sort_by_key(|((worst, ..), members)| {
+        (
+            std::cmp::Reverse(*worst),
+            members[0].1.rank,
+            &members[0].0.name,
+        )
+    });
     let label = |members: &[(&Node, &Workload)]| {
         let numbers = nodeset::ranges(members.iter().filter_map(|(_, workload)| workload.rank));
         [
-            if numbers.is_empty() { "-".into() } else { numbers },
+            if numbers.is_empty() {
+                "-".into()
+            } else {
+                numbers
+            },
             nodeset::fold(members.iter().map(|(node, _)| &node.name)),
         ]
     };
     let labels: Vec<[String; 2]> = rows.iter().map(|(_, members)| label(members)).collect();
-    let label_widths =
-        [0, 1].map(|side| labels.iter().map(|label| label[side].len()).fold(5, usize::max).min(sheet.width / 5) + 1);
-    let header = |key: &str| catalog::label(Scope::Workload, key).replace("net plugin ABI", "PLUGIN").to_uppercase();
+    let label_widths = [0, 1].map(|side| {
+        labels
+            .iter()
+            .map(|label| label[side].len())
+            .fold(5, usize::max)
+            .min(sheet.width / 5)
+            + 1
+    });
+    let header = |key: &str| {
+        catalog::label(Scope::Workload, key)
+            .replace("net plugin ABI", "PLUGIN")
+            .to_uppercase()
+    };
     let mut widths: Vec<usize> = (keys.iter().enumerate())
         .map(|(column, key)| {
             rows.iter()
@@ -61,14 +98,21 @@ pub fn write(sheet: &mut Sheet, ranks: &[(&Node, &Workload)], is_unfolded: bool)
                 + 2
         })
         .collect();
-    while widths.len() > judged.len() && 3 + label_widths.iter().chain(&widths).sum::<usize>() > sheet.width {
+    while widths.len() > judged.len()
+        && 3 + label_widths.iter().chain(&widths).sum::<usize>() > sheet.width
+    {
         widths.pop();
     }
 
-    let mut names =
-        [text::cell("   RANKS", label_widths[0] + 3, DIM), text::cell("NODES", label_widths[1], DIM)].concat();
+    let mut names = [
+        text::cell("   RANKS", label_widths[0] + 3, DIM),
+        text::cell("NODES", label_widths[1], DIM),
+    ]
+    .concat();
     names.extend(
-        keys.iter().zip(&widths).flat_map(|(key, width)| text::cell(&format!(" {}", header(key)), *width, DIM)),
+        keys.iter()
+            .zip(&widths)
+            .flat_map(|(key, width)| text::cell(&format!(" {}", header(key)), *width, DIM)),
     );
     sheet.push(text::exactly(names, sheet.width));
     for (((worst, entries, _), _), label) in rows.iter().zip(&labels) {
@@ -86,7 +130,12 @@ pub fn write(sheet: &mut Sheet, ranks: &[(&Node, &Workload)], is_unfolded: bool)
                 .find(|other| other.mark == Mark::Fine && entry.mark != Mark::Fine);
             let sign = paint::of_mark(entry.mark);
             spans.push(sign.span());
-            spans.extend(text::contrasted(&entry.text, usual.map_or("", |other| &other.text), width - 2, sign.style));
+            spans.extend(text::contrasted(
+                &entry.text,
+                usual.map_or("", |other| &other.text),
+                width - 2,
+                sign.style,
+            ));
             spans.push(span(" ", PLAIN));
         }
         sheet.push(text::exactly(spans, sheet.width));

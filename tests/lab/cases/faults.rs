@@ -5,15 +5,21 @@ use std::process::{Child, Command, Stdio};
 use serde_json::json;
 
 use crate::stage::{
-    BOXES, GOLDEN, Mend, TRIAL, Watch, afterwards, edit, fault, llama_on, on, pod_spec, sh, start_pod, state_file,
-    train, trial_namespace, wait_for_llama,
+    BOXES, GOLDEN, Mend, TRIAL, Watch, afterwards, edit, fault, llama_on, on, pod_spec, sh,
+    start_pod, state_file, train, trial_namespace, wait_for_llama,
 };
-use crate::support::{BINARY, Finish, Report, assert_has, audit, environment, fact, goldiff, run, wait_until};
+use crate::support::{
+    BINARY, Finish, Report, assert_has, audit, environment, fact, goldiff, run, wait_until,
+};
 
 const PROBES: &str = "pgrep -c -f '^(sh -s|/bin/sh .*nvidia-smi.*|ssh -M .*)$' || true";
 
 fn frozen(node: &str, process: &str) -> Mend {
-    fault(node, &format!("kill -STOP {process}"), &format!("kill -CONT {process}"))
+    fault(
+        node,
+        &format!("kill -STOP {process}"),
+        &format!("kill -CONT {process}"),
+    )
 }
 
 fn hanging_smi(node: &str) -> Mend {
@@ -23,19 +29,32 @@ fn hanging_smi(node: &str) -> Mend {
 /// In llama's container, whose /run is its own.
 fn hanging_smi_inside(node: &str) -> Mend {
     let inside = format!("kubectl -n research exec {} -c trainer --", llama_on(node));
-    sh(&format!("{inside} sh -c 'mkdir -p /run; touch /run/nvidia-smi-hangs'"));
-    afterwards(&format!("for i in $(seq 60); do {inside} rm -f /run/nvidia-smi-hangs && break; sleep 1; done"))
+    sh(&format!(
+        "{inside} sh -c 'mkdir -p /run; touch /run/nvidia-smi-hangs'"
+    ));
+    afterwards(&format!(
+        "for i in $(seq 60); do {inside} rm -f /run/nvidia-smi-hangs && break; sleep 1; done"
+    ))
 }
 
 /// Enough that the probe lists them in batches, and sifts their names with grep.
 fn many_processes(node: &str) -> Mend {
-    fault(node, "for _ in {1..150}; do sleep 654 >/dev/null 2>&1 & done", "pkill -fx 'sleep 654'")
+    fault(
+        node,
+        "for _ in {1..150}; do sleep 654 >/dev/null 2>&1 & done",
+        "pkill -fx 'sleep 654'",
+    )
 }
 
 /// An audit that has reached the hung `nvidia-smi` on `node`.
 fn stuck_on(node: &str, arguments: &str) -> Child {
-    let child = goldiff(&format!("--json {arguments}")).stdout(Stdio::piped()).spawn().unwrap();
-    wait_until("the probe to reach nvidia-smi", || on(node, "pgrep -c -f '^/bin/sh .*nvidia-smi' || true") != "0");
+    let child = goldiff(&format!("--json {arguments}"))
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    wait_until("the probe to reach nvidia-smi", || {
+        on(node, "pgrep -c -f '^/bin/sh .*nvidia-smi' || true") != "0"
+    });
     child
 }
 
@@ -46,7 +65,9 @@ fn report_of(child: Child) -> Report {
 /// On this side, every process that a route starts is in the reaper's group.
 fn assert_nothing_is_left(node: &str, reaper: &str) {
     let here = || sh(&format!("pgrep -c -g {reaper} -r R,S,D || true"));
-    wait_until("every process to end", || on(node, PROBES) == "0" && here() == "0");
+    wait_until("every process to end", || {
+        on(node, PROBES) == "0" && here() == "0"
+    });
 }
 
 in_lab! {

@@ -2,7 +2,9 @@
 
 use serde_json::json;
 
-use crate::stage::{BOXES, GKE, GOLDEN, Mend, TRIAL, edit, fault, on, pod_spec, start_pod, train, trial_namespace};
+use crate::stage::{
+    BOXES, GKE, GOLDEN, Mend, TRIAL, edit, fault, on, pod_spec, start_pod, train, trial_namespace,
+};
 use crate::support::{Report, assert_has, audit, fact, text};
 
 const LIB: &str = "/usr/lib/x86_64-linux-gnu";
@@ -13,7 +15,11 @@ fn job(prefix: &str, variables: [&str; 3]) -> Vec<Mend> {
     let launch = "TRAIN_WORKERS=2 TRAIN_LOADERS=2 MASTER_ADDR=box-0 WORLD_SIZE=6";
     (0..3)
         .map(|index| {
-            train(&format!("box-{index}"), prefix, &format!("{launch} NODE_RANK={index} {}", variables[index]))
+            train(
+                &format!("box-{index}"),
+                prefix,
+                &format!("{launch} NODE_RANK={index} {}", variables[index]),
+            )
         })
         .collect()
 }
@@ -21,7 +27,11 @@ fn job(prefix: &str, variables: [&str; 3]) -> Vec<Mend> {
 /// The blame of each plain host.
 fn blames() -> [String; 3] {
     let report = audit(BOXES);
-    assert!(!report.statuses().contains("unknown"), "{}", report.trouble("box-0"));
+    assert!(
+        !report.statuses().contains("unknown"),
+        "{}",
+        report.trouble("box-0")
+    );
     ["box-0", "box-1", "box-2"].map(|name| report.blames(name))
 }
 
@@ -33,7 +43,9 @@ fn stand_in(node: &str, path: &str, marks: &str) -> Mend {
     edit(
         node,
         path,
-        &format!("mkdir -p ${{f%/*}}; echo 'const char marks[] = \"{marks}\";' | gcc -xc - -shared -fPIC -o $f"),
+        &format!(
+            "mkdir -p ${{f%/*}}; echo 'const char marks[] = \"{marks}\";' | gcc -xc - -shared -fPIC -o $f"
+        ),
     )
 }
 

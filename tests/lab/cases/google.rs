@@ -33,7 +33,11 @@ impl Home {
     }
 
     fn audit(&self, arguments: &str, variables: &[(&str, &str)]) -> Report {
-        let path = format!("{}:{}", self.0.path().display(), std::env::var("PATH").unwrap());
+        let path = format!(
+            "{}:{}",
+            self.0.path().display(),
+            std::env::var("PATH").unwrap()
+        );
         goldiff(&format!("--json --sudo --ssh-config /dev/null {arguments}"))
             .env("HOME", self.0.path())
             .env("PATH", path)
@@ -49,12 +53,27 @@ impl Home {
 
 fn slice(has_guest_attributes: bool) -> Server {
     let hosts = state_file("hosts");
-    let address = |name: &str| hosts.lines().find_map(|line| line.strip_suffix(name)).unwrap().to_owned();
+    let address = |name: &str| {
+        hosts
+            .lines()
+            .find_map(|line| line.strip_suffix(name))
+            .unwrap()
+            .to_owned()
+    };
     let (first, second) = (address(" tpu-0"), address(" tpu-1"));
-    Server::start("127.0.0.1:0", move |request, _| match request.contains(":getGuestAttributes") {
-        true if has_guest_attributes => (200, guest_attributes(&["tpu-0", "tpu-1"])),
-        true => (403, json!({})),
-        false => (200, tpu_page(&[tpu("slice", "READY", "HEALTHY", &[&first, &second])], "", &[])),
+    Server::start("127.0.0.1:0", move |request, _| {
+        match request.contains(":getGuestAttributes") {
+            true if has_guest_attributes => (200, guest_attributes(&["tpu-0", "tpu-1"])),
+            true => (403, json!({})),
+            false => (
+                200,
+                tpu_page(
+                    &[tpu("slice", "READY", "HEALTHY", &[&first, &second])],
+                    "",
+                    &[],
+                ),
+            ),
+        }
     })
 }
 

@@ -5,19 +5,25 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::stage::{
-    GOLDEN, TRIAL, Watch, afterwards, apply, kubeconfig, lab, llama_on, pod_spec, sh, start_pod, state_file,
-    trial_namespace, wait_for_llama,
+    GOLDEN, TRIAL, Watch, afterwards, apply, kubeconfig, lab, llama_on, pod_spec, sh, start_pod,
+    state_file, trial_namespace, wait_for_llama,
 };
-use crate::support::{BINARY, Finish, PROJECT, Report, assert_has, audit, environment, fact, list, text};
+use crate::support::{
+    BINARY, Finish, PROJECT, Report, assert_has, audit, environment, fact, list, text,
+};
 
 fn rules_of(report: &Report, job: &str) -> Vec<String> {
-    let own = list(&report.0["findings"]).filter(|finding| finding["job"] == job && finding["scope"] == "job");
-    own.map(|finding| text(&finding["checks"][0]).into()).collect()
+    let own = list(&report.0["findings"])
+        .filter(|finding| finding["job"] == job && finding["scope"] == "job");
+    own.map(|finding| text(&finding["checks"][0]).into())
+        .collect()
 }
 
 fn merge(base: &mut Value, patch: &Value) {
     match patch.as_object().filter(|_| base.is_object()) {
-        Some(fields) => fields.iter().for_each(|(key, value)| merge(&mut base[key], value)),
+        Some(fields) => fields
+            .iter()
+            .for_each(|(key, value)| merge(&mut base[key], value)),
         None => base.clone_from(patch),
     }
 }
@@ -30,7 +36,12 @@ fn condition(kinds: &[&str]) -> Value {
     json!({"conditions": kinds.iter().map(|kind| json!({"type": kind, "status": "True"})).collect::<Vec<_>>()})
 }
 
-type Kind = (&'static str, &'static str, Value, Vec<(Value, &'static str)>);
+type Kind = (
+    &'static str,
+    &'static str,
+    Value,
+    Vec<(Value, &'static str)>,
+);
 
 /// Each kind's API version, name and spec, and statuses as its controller writes them, with the state that each means.
 fn kinds() -> Vec<Kind> {
@@ -47,8 +58,10 @@ fn kinds() -> Vec<Kind> {
             (condition(&["Failed"]), "failed"),
         ]
     };
-    let ray = |job: &str, deployment: &str| json!({"jobStatus": job, "jobDeploymentStatus": deployment});
-    let volcano = |phase: &str| json!({"state": {"phase": phase}, "conditions": [{"status": phase}]});
+    let ray =
+        |job: &str, deployment: &str| json!({"jobStatus": job, "jobDeploymentStatus": deployment});
+    let volcano =
+        |phase: &str| json!({"state": {"phase": phase}, "conditions": [{"status": phase}]});
     vec![
         (
             "jobset.x-k8s.io/v1alpha2",
@@ -66,10 +79,23 @@ fn kinds() -> Vec<Kind> {
             "leaderworkerset.x-k8s.io/v1",
             "LeaderWorkerSet",
             json!({"replicas": 3, "leaderWorkerTemplate": {"size": 2, "workerTemplate": template}}),
-            vec![(condition(&["Progressing"]), "starting"), (condition(&["Available", "UpdateInProgress"]), "running")],
+            vec![
+                (condition(&["Progressing"]), "starting"),
+                (condition(&["Available", "UpdateInProgress"]), "running"),
+            ],
         ),
-        ("kubeflow.org/v1", "PyTorchJob", json!({"pytorchReplicaSpecs": {"Worker": replicas}}), kubeflow()),
-        ("kubeflow.org/v2beta1", "MPIJob", json!({"mpiReplicaSpecs": {"Worker": replicas}}), kubeflow()),
+        (
+            "kubeflow.org/v1",
+            "PyTorchJob",
+            json!({"pytorchReplicaSpecs": {"Worker": replicas}}),
+            kubeflow(),
+        ),
+        (
+            "kubeflow.org/v2beta1",
+            "MPIJob",
+            json!({"mpiReplicaSpecs": {"Worker": replicas}}),
+            kubeflow(),
+        ),
         (
             "trainer.kubeflow.org/v1alpha1",
             "TrainJob",
@@ -109,13 +135,18 @@ fn kinds() -> Vec<Kind> {
 
 /// A CRD with the kind's real names and an open schema. Returns its resource.
 fn install(api_version: &str, kind: &str) -> String {
-    let ((group, version), plural) = (api_version.split_once('/').unwrap(), format!("{}s", kind.to_lowercase()));
+    let ((group, version), plural) = (
+        api_version.split_once('/').unwrap(),
+        format!("{}s", kind.to_lowercase()),
+    );
     let served = json!({"name": version, "served": true, "storage": true, "subresources": {"status": {}}, "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}}});
     let name = format!("{plural}.{group}");
     apply(&json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": name},
         "spec": {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [served]}}).to_string());
     crate::support::wait_until("the CRD", || {
-        sh(&format!("kubectl get {name} >/dev/null 2>&1 && echo served || true")) == "served"
+        sh(&format!(
+            "kubectl get {name} >/dev/null 2>&1 && echo served || true"
+        )) == "served"
     });
     name
 }
@@ -123,7 +154,8 @@ fn install(api_version: &str, kind: &str) -> String {
 /// A kubeconfig with the token of the service account that the manifests bind.
 fn as_account(namespace: &str) -> tempfile::NamedTempFile {
     let mut config: Value = serde_json::from_str(&state_file("kubeconfig")).unwrap();
-    config["users"][0]["user"]["token"] = sh(&format!("kubectl -n {namespace} create token goldiff")).into();
+    config["users"][0]["user"]["token"] =
+        sh(&format!("kubectl -n {namespace} create token goldiff")).into();
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, config.to_string()).unwrap();
     file

@@ -6,7 +6,11 @@ use crate::support::{assert_has, audit, fact, list, text};
 /// An ssh config of the lab's own, behind `settings`.
 pub fn ssh_config(settings: &str) -> tempfile::NamedTempFile {
     let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, format!("{settings}\nHost *\n{}", state_file("ssh_config"))).unwrap();
+    std::fs::write(
+        &file,
+        format!("{settings}\nHost *\n{}", state_file("ssh_config")),
+    )
+    .unwrap();
     file
 }
 

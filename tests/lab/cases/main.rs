@@ -1,5 +1,9 @@
 //! The real binary against the lab's real clusters. `tests/lab/e2e` starts the lab and runs these, one at a time.
-#![expect(clippy::unwrap_used, clippy::expect_used, reason = "a test's helpers fail by panicking too")]
+#![expect(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    reason = "a test's helpers fail by panicking too"
+)]
 
 /// A test that shows as ignored unless it is asked for, and fails if it is asked for without the lab.
 macro_rules! in_lab {

@@ -2,7 +2,9 @@
 
 use serde_json::json;
 
-use crate::stage::{GOLDEN, Watch, afterwards, logins, on, pod_spec, sh, start_pod, trial_namespace};
+use crate::stage::{
+    GOLDEN, Watch, afterwards, logins, on, pod_spec, sh, start_pod, trial_namespace,
+};
 use crate::support::{assert_has, audit, fact, run, wait_until};
 
 const DEBUG_POD: &str = "--via debug-pod --debug-image lab.test/pause:1";

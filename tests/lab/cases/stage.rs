@@ -26,7 +26,9 @@ pub fn state_file(name: &str) -> String {
 }
 
 pub fn logins(node: &str) -> usize {
-    state_file(&format!("nodes/{node}/sshd.log")).matches("Accepted publickey").count()
+    state_file(&format!("nodes/{node}/sshd.log"))
+        .matches("Accepted publickey")
+        .count()
 }
 
 #[track_caller]
@@ -53,7 +55,11 @@ pub struct Mend(Command);
 impl Drop for Mend {
     fn drop(&mut self) {
         let run = self.0.finish();
-        assert!(run.code == 0 || std::thread::panicking(), "{:?}: {run:?}", self.0);
+        assert!(
+            run.code == 0 || std::thread::panicking(),
+            "{:?}: {run:?}",
+            self.0
+        );
     }
 }
 
@@ -90,24 +96,48 @@ pub fn train(node: &str, prefix: &str, variables: &str) -> Mend {
             "cd /; setsid bash -c '{prefix} env -i PATH=/usr/bin:/bin {variables} /usr/local/bin/train' >/tmp/train.log 2>&1 </dev/null & echo $!"
         ),
     );
-    let setting =
-        |name: &str| variables.split(' ').find_map(|variable| variable.strip_prefix(name)?.parse::<usize>().ok());
+    let setting = |name: &str| {
+        variables
+            .split(' ')
+            .find_map(|variable| variable.strip_prefix(name)?.parse::<usize>().ok())
+    };
     let started = (1 + setting("TRAIN_WORKERS=").unwrap_or(0)).to_string();
-    wait_until("train to load its libraries", || on(node, "grep -c ncclGetVersion /tmp/train.log || true") == started);
-    fault(node, ":", &format!("kill -KILL -- -{leader}; while pgrep -g {leader} >/dev/null; do sleep 0.05; done"))
+    wait_until("train to load its libraries", || {
+        on(node, "grep -c ncclGetVersion /tmp/train.log || true") == started
+    });
+    fault(
+        node,
+        ":",
+        &format!(
+            "kill -KILL -- -{leader}; while pgrep -g {leader} >/dev/null; do sleep 0.05; done"
+        ),
+    )
 }
 
 pub fn apply(manifest: &str) {
-    let mut kubectl =
-        Command::new("kubectl").args(["apply", "-f", "-"]).stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
-    kubectl.stdin.take().unwrap().write_all(manifest.as_bytes()).unwrap();
+    let mut kubectl = Command::new("kubectl")
+        .args(["apply", "-f", "-"])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .spawn()
+        .unwrap();
+    kubectl
+        .stdin
+        .take()
+        .unwrap()
+        .write_all(manifest.as_bytes())
+        .unwrap();
     assert!(kubectl.wait().unwrap().success(), "{manifest}");
 }
 
 /// A namespace `trial`, emptied afterwards.
 pub fn trial_namespace() -> Mend {
-    sh("kubectl get ns trial || { kubectl create ns trial; kubectl -n trial create sa default || true; }");
-    afterwards("kubectl -n trial delete jobs,pods,services,roles,rolebindings --all --grace-period=0 --force")
+    sh(
+        "kubectl get ns trial || { kubectl create ns trial; kubectl -n trial create sa default || true; }",
+    );
+    afterwards(
+        "kubectl -n trial delete jobs,pods,services,roles,rolebindings --all --grace-period=0 --force",
+    )
 }
 
 /// The spec of a pod on mega-1 whose container `work` runs `script`. It takes no GPU: llama has them all.
@@ -120,14 +150,17 @@ pub fn pod_spec(script: &str) -> Value {
 }
 
 /// Selects what [`pod_spec`] makes.
-pub const TRIAL: &str = "-n trial --workload-container work -w mega-1 --golden tests/lab/cases/empty.toml";
+pub const TRIAL: &str =
+    "-n trial --workload-container work -w mega-1 --golden tests/lab/cases/empty.toml";
 
 pub fn start_pod(name: &str, spec: &Value) {
     apply(
         &json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": "trial"}, "spec": spec})
             .to_string(),
     );
-    sh(&format!("kubectl -n trial wait --for condition=Ready pod/{name} --timeout 60s"));
+    sh(&format!(
+        "kubectl -n trial wait --for condition=Ready pod/{name} --timeout 60s"
+    ));
 }
 
 pub fn llama_on(node: &str) -> String {
@@ -153,10 +186,16 @@ pub struct Watch {
 
 impl Watch {
     pub fn start(arguments: &str) -> Self {
-        let mut child = goldiff(&format!("--json --watch {arguments}")).stdout(Stdio::piped()).spawn().unwrap();
+        let mut child = goldiff(&format!("--json --watch {arguments}"))
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
         let ((tell, lines), stdout) = (mpsc::channel(), child.stdout.take().unwrap());
         std::thread::spawn(move || {
-            BufReader::new(stdout).lines().map_while(Result::ok).try_for_each(|line| tell.send(line))
+            BufReader::new(stdout)
+                .lines()
+                .map_while(Result::ok)
+                .try_for_each(|line| tell.send(line))
         });
         Self { child, lines }
     }
@@ -165,12 +204,20 @@ impl Watch {
     #[track_caller]
     pub fn until(&self, what: &str, is_so: impl Fn(&Report) -> bool) -> Report {
         let (end, mut last) = (std::time::Instant::now() + PATIENCE, String::new());
-        while let Ok(line) = self.lines.recv_timeout(end.saturating_duration_since(std::time::Instant::now())) {
+        while let Ok(line) = self
+            .lines
+            .recv_timeout(end.saturating_duration_since(std::time::Instant::now()))
+        {
             let report = Report::parse(&line).unwrap();
             if is_so(&report) {
                 return report;
             }
-            last = format!("{} {} {}", report.statuses(), report.0["jobs"], report.0["degraded"]);
+            last = format!(
+                "{} {} {}",
+                report.statuses(),
+                report.0["jobs"],
+                report.0["degraded"]
+            );
         }
         panic!("gave up waiting for {what}; the last report had {last}");
     }
