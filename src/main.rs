@@ -12,6 +12,7 @@
 mod audit;
 mod cli;
 mod discover;
+mod fleet;
 #[cfg(test)]
 mod fuzz;
 mod golden;

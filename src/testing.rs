@@ -73,7 +73,7 @@ pub fn fleet(size: u32) -> Snapshot {
         node
     };
     let job = Job {
-        id: JOB.into(),
+        id: crate::model::JobId::stored(JOB),
         name: "llama".into(),
         namespace: Some("research".into()),
         kind: "Job".into(),

@@ -12,7 +12,7 @@ use super::{Cadence, Settings, locked};
 use crate::model::Target;
 use crate::model::nodeset::is_host_name;
 use crate::reach::ssh::{Destination, Master};
-use crate::reach::{Cause, Failure, Reaper, iap};
+use crate::reach::{Failure, FailureKind, Reaper, iap};
 
 /// Past this, handshakes only wait for our own CPU, and healthy hosts time out.
 const HANDSHAKES: usize = 32;
@@ -115,11 +115,12 @@ impl Connections {
             opened.as_ref().err(),
             has_fallback && target.access.warning.is_none(),
         );
-        if let Some(refusal) = opened
-            .as_ref()
-            .err()
-            .filter(|failure| matches!(failure.cause, Cause::Refused | Cause::RefusedHere))
-        {
+        if let Some(refusal) = opened.as_ref().err().filter(|failure| {
+            matches!(
+                failure.kind,
+                FailureKind::Refused | FailureKind::RefusedHere
+            )
+        }) {
             locked(&self.refused).insert(key, refusal.clone());
         }
         opened.map(|(master, deadline)| {
@@ -174,7 +175,9 @@ impl Connections {
                 match Master::connect(&self.reaper, &self.settings.login, &destination, explain)
                     .await
                 {
-                    Err(failure) if failure.cause == Cause::Busy && retries < RETRIES_WHEN_BUSY => {
+                    Err(failure)
+                        if failure.kind == FailureKind::Busy && retries < RETRIES_WHEN_BUSY =>
+                    {
                         retries += 1;
                         tokio::time::sleep(Duration::from_millis(
                             fastrand::u64(50..150) << retries,
@@ -182,7 +185,9 @@ impl Connections {
                         .await;
                     }
                     // The name stays, so that the user's `Host` blocks still match it.
-                    Err(failure) if failure.cause == Cause::UnknownHost && address.is_some() => {
+                    Err(failure)
+                        if failure.kind == FailureKind::UnknownHost && address.is_some() =>
+                    {
                         destination.arguments.extend(
                             address
                                 .take()
@@ -231,7 +236,7 @@ impl Connections {
         instance.zone = self.settings.zone.clone().unwrap_or(instance.zone);
         if instance.project.is_empty() || instance.zone.is_empty() {
             return Err(Failure::new(
-                Cause::Other,
+                FailureKind::Other,
                 "iap: the node does not say where on Compute Engine it is",
             )
             .remedy("pass --project and --zone"));

@@ -10,7 +10,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::model::Container;
 use crate::reach::debug_pod::{DebugPods, LEASE};
-use crate::reach::{Cause, Failure};
+use crate::reach::{Failure, FailureKind};
 
 type Pods = Result<HashMap<String, Result<Container, String>>, Failure>;
 
@@ -72,7 +72,7 @@ impl DebugFleet {
         pod.unwrap_or_else(|| Err("not scheduled".into()))
             .map_err(|reason| {
                 let failure = Failure::new(
-                    Cause::Other,
+                    FailureKind::Other,
                     format!("debug-pod: its pod did not start ({reason})"),
                 );
                 if reason.contains("Image") {

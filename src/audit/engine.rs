@@ -10,12 +10,12 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
-use super::answer::Answer;
-use super::fleet::Fleet;
 use super::routes::Routes;
 use super::schedule::Schedule;
 use super::{Cadence, Command, Handle, Judge, Settings, Update, Via};
 use crate::discover::SharedClient;
+use crate::fleet::Answer;
+use crate::fleet::Fleet;
 use crate::model::{Focus, Inventory, Listing, Snapshot, Target, Unchecked, nodeset};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
@@ -164,7 +164,7 @@ impl Engine {
             let is_live = |target: &&Arc<Target>| {
                 self.is_wanted(target)
                     && target.access.warning.is_none()
-                    && target.node.orchestrator == "kubernetes"
+                    && target.node.orchestrator == crate::model::Orchestrator::Kubernetes
             };
             if let Some(notice) = self.routes.prepare(|| {
                 self.fleet
@@ -199,7 +199,12 @@ impl Engine {
         // On plain hosts only the probe can tell which nodes run the job.
         let is_findable = self.settings.selection.job.is_none()
             || self.focus.is_some()
-            || matches!(target.node.orchestrator.as_str(), "hosts" | "local" | "tpu");
+            || matches!(
+                target.node.orchestrator,
+                crate::model::Orchestrator::Hosts
+                    | crate::model::Orchestrator::Local
+                    | crate::model::Orchestrator::CloudTpu
+            );
         target.node.skipped.is_none()
             && is_findable
             && self

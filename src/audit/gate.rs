@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-use crate::reach::{Cause, Failure};
+use crate::reach::{Failure, FailureKind};
 
 /// Refusals, without one success, that show a route to be closed to us.
 const REFUSALS: usize = 5;
@@ -94,10 +94,10 @@ impl Gate {
 impl Pass<'_> {
     pub fn record(self, failure: Option<&Failure>, has_fallback: bool) {
         self.0.0.send_modify(|record| {
-            match failure.map(|failure| failure.cause) {
+            match failure.map(|failure| failure.kind) {
                 None => record.has_worked = true,
-                Some(Cause::Refused | Cause::Forbidden) => record.refusals += 1,
-                Some(Cause::Unreachable | Cause::UnknownHost)
+                Some(FailureKind::Refused | FailureKind::Forbidden) => record.refusals += 1,
+                Some(FailureKind::Unreachable | FailureKind::UnknownHost)
                     if has_fallback && record.refusals == 0 =>
                 {
                     record.silences += 1;
@@ -119,20 +119,20 @@ impl Drop for Pass<'_> {
 mod tests {
     use super::*;
 
-    async fn fail(gate: &Gate, cause: Cause, times: usize, has_fallback: bool) {
+    async fn fail(gate: &Gate, kind: FailureKind, times: usize, has_fallback: bool) {
         for _ in 0..times {
             gate.enter()
                 .await
                 .ok()
                 .unwrap()
-                .record(Some(&Failure::new(cause, "ssh: no")), has_fallback);
+                .record(Some(&Failure::new(kind, "ssh: no")), has_fallback);
         }
     }
 
     #[tokio::test]
     async fn a_route_that_only_refuses_is_dropped_until_it_is_reopened() {
         let gate = Gate::default();
-        fail(&gate, Cause::Refused, REFUSALS, false).await;
+        fail(&gate, FailureKind::Refused, REFUSALS, false).await;
         assert!(
             gate.enter()
                 .await
@@ -145,7 +145,7 @@ mod tests {
     #[tokio::test]
     async fn a_dead_rack_does_not_close_the_only_route() {
         let gate = Gate::default();
-        fail(&gate, Cause::Unreachable, 100, false).await;
+        fail(&gate, FailureKind::Unreachable, 100, false).await;
         assert!(gate.enter().await.is_ok() && gate.complaint().is_none());
     }
 
@@ -153,7 +153,7 @@ mod tests {
     async fn a_slow_success_outweighs_quick_refusals() {
         let gate = Gate::default();
         let slow = gate.enter().await.ok().unwrap();
-        fail(&gate, Cause::Refused, REFUSALS, false).await;
+        fail(&gate, FailureKind::Refused, REFUSALS, false).await;
         let (next, ()) = tokio::join!(gate.enter(), async { slow.record(None, false) });
         assert!(next.is_ok() && gate.complaint().is_none());
     }

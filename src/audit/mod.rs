@@ -1,13 +1,12 @@
 //! What to read when. The only place with concurrency: routes and fallback, limits, deadlines and refresh.
 
-mod answer;
 mod connections;
 mod debug_fleet;
 mod engine;
-mod fleet;
+
 mod gate;
 mod goldens;
-mod inference;
+
 mod pool;
 mod replay;
 mod routes;

@@ -7,7 +7,6 @@ use futures::future::{Either, join_all, select};
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
-use super::answer::{Answer, Attempt, Attempts};
 use super::connections::{Connections, Path};
 use super::debug_fleet::DebugFleet;
 use super::gate::Gate;
@@ -16,10 +15,11 @@ use super::runner::Run;
 use super::srun_batches::SrunBatches;
 use super::{Settings, Via, locked, nonce};
 use crate::discover::SharedClient;
+use crate::fleet::{Answer, Attempt, Attempts};
 use crate::model::{Container, ReadPlan, Target, WorkloadSource};
 use crate::probe::{Probe, View};
 use crate::reach::debug_pod::{self, DebugPods};
-use crate::reach::{Cause, Failure, Place, Reaper, Shell, iap};
+use crate::reach::{Failure, FailureKind, Place, Reaper, Shell, iap};
 
 /// One read holds a master's pipe and pidfd, a mux socket, three pipes, and a websocket or two.
 const DESCRIPTORS_A_READ: usize = 12;
@@ -201,14 +201,14 @@ impl Routes {
         };
         let probe = Probe::new(plan, view, nonce());
         Some(match self.settings.via {
-            _ if target.node.orchestrator == "local" => {
+            _ if target.node.orchestrator == crate::model::Orchestrator::Local => {
                 let deadline = Instant::now() + self.settings.timeout;
                 self.run(Place::Local(&self.reaper), &probe, deadline)
                     .on_host(&mut None)
                     .await
             }
             _ if target.access.is_gone => Err(Failure::new(
-                Cause::Unreachable,
+                FailureKind::Unreachable,
                 "there is no machine to read",
             )),
             Via::Exec => return None,
@@ -222,8 +222,10 @@ impl Routes {
                     match self.read_over_ssh(target, &probe, Path::Tunnel).await {
                         // From inside the VPC, plain SSH works where IAP is not set up.
                         Err(failure)
-                            if matches!(failure.cause, Cause::Forbidden | Cause::Refused)
-                                || failure.remedy.is_some() =>
+                            if matches!(
+                                failure.kind,
+                                FailureKind::Forbidden | FailureKind::Refused
+                            ) || failure.remedy.is_some() =>
                         {
                             self.read_over_ssh(target, &probe, Path::Direct)
                                 .await
@@ -258,7 +260,8 @@ impl Routes {
 
     async fn read_over_ssh(&self, target: &Target, probe: &Probe<'_>, path: Path) -> Attempt {
         let has_fallback = self.settings.via == Via::Auto
-            && (path == Path::Tunnel || target.node.orchestrator == "kubernetes");
+            && (path == Path::Tunnel
+                || target.node.orchestrator == crate::model::Orchestrator::Kubernetes);
         let (mut warm, mut time) = (
             locked(&self.pool).take_login(&target.node.name, path),
             self.settings.timeout,
@@ -286,7 +289,7 @@ impl Routes {
                     locked(&self.pool).keep_login(&target.node.name, path, (connection, shell));
                 }
                 // The node may only have restarted its sshd since the last sweep. It gets no second deadline.
-                Err(failure) if was_warm && failure.cause == Cause::Lost => {
+                Err(failure) if was_warm && failure.kind == FailureKind::Lost => {
                     time = deadline.saturating_duration_since(Instant::now());
                     continue;
                 }
@@ -332,10 +335,15 @@ impl Routes {
 
     async fn read_through_debug_pod(&self, target: &Target, probe: Probe<'_>) -> Attempt {
         let fleet = self.debug_fleet.get().filter(|_| {
-            target.access.warning.is_none() && target.node.orchestrator == "kubernetes"
+            target.access.warning.is_none()
+                && target.node.orchestrator == crate::model::Orchestrator::Kubernetes
         });
-        let fleet = fleet
-            .ok_or_else(|| Failure::new(Cause::Unreachable, "debug-pod: no pod can start there"))?;
+        let fleet = fleet.ok_or_else(|| {
+            Failure::new(
+                FailureKind::Unreachable,
+                "debug-pod: no pod can start there",
+            )
+        })?;
         let deadline = Instant::now() + self.settings.timeout;
         self.exec(
             &fleet.container(&target.node.name, deadline).await?,
@@ -355,10 +363,9 @@ impl Routes {
         deadline: Instant,
         kept: &mut Option<Shell>,
     ) -> Attempt {
-        let client = self
-            .client
-            .get()
-            .ok_or_else(|| Failure::new(Cause::Other, "exec: there is no Kubernetes cluster"))?;
+        let client = self.client.get().ok_or_else(|| {
+            Failure::new(FailureKind::Other, "exec: there is no Kubernetes cluster")
+        })?;
         let stays = locked(&self.pool).would_keep_exec(container);
         Run {
             stays,

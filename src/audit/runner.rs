@@ -5,9 +5,10 @@ use std::time::Duration;
 use tokio::time::{Instant, timeout_at};
 
 use super::Settings;
-use super::answer::Attempt;
-use crate::probe::{self, Probe, Reading};
-use crate::reach::{Cause, Failure, Place, Script, Shell};
+use crate::fleet::Attempt;
+use crate::model::Reading;
+use crate::probe::{self, Probe};
+use crate::reach::{Failure, FailureKind, Place, Script, Shell};
 
 pub fn script(probe: &Probe, deadline: Duration) -> Script {
     Script {
@@ -31,7 +32,7 @@ impl Run<'_> {
     /// Where sudo is refused, what an ordinary user may read is still worth having.
     pub async fn on_host(&self, kept: &mut Option<Shell>) -> Attempt {
         match self.attempt(self.settings.sudo, kept).await {
-            Err(refusal) if refusal.cause == Cause::Sudo && self.settings.sudo => {
+            Err(refusal) if refusal.kind == FailureKind::Sudo && self.settings.sudo => {
                 // That shell is not kept, so that the next read asks for sudo again.
                 let reading = Run {
                     stays: false,
@@ -56,9 +57,9 @@ impl Run<'_> {
                 Duration::from_millis(fastrand::u64(300..1000)),
             );
             match self.attempt(false, kept).await {
-                Err(failure) if was_kept && failure.cause == Cause::Lost => {}
+                Err(failure) if was_kept && failure.kind == FailureKind::Lost => {}
                 Err(failure)
-                    if failure.cause == Cause::Busy
+                    if failure.kind == FailureKind::Busy
                         && Instant::now() + 2 * pause < self.deadline =>
                 {
                     tokio::time::sleep(pause).await;

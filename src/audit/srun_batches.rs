@@ -7,10 +7,11 @@ use std::time::Duration;
 use tokio::sync::{Semaphore, oneshot};
 
 use super::{Settings, locked};
+use crate::model::Reading;
 use crate::model::{ReadPlan, Target};
-use crate::probe::{Probe, Reading, View};
+use crate::probe::{Probe, View};
 use crate::reach::srun::{self, Allocation};
-use crate::reach::{Cause, Failure, Reaper};
+use crate::reach::{Failure, FailureKind, Reaper};
 
 const GATHERING: Duration = Duration::from_millis(50);
 /// Each is several calls to the controller.
@@ -40,7 +41,10 @@ impl SrunBatches {
         settings: &Settings,
     ) -> Result<Reading, Failure> {
         let not_possible = |why: &str| {
-            Err(Failure::new(Cause::Unreachable, format!("srun: {why}")).remedy("SSH can read it"))
+            Err(
+                Failure::new(FailureKind::Unreachable, format!("srun: {why}"))
+                    .remedy("SSH can read it"),
+            )
         };
         let allocation = match &target.access.slurm {
             None => return not_possible("Slurm does not run this node"),
@@ -69,7 +73,7 @@ impl SrunBatches {
         }
         answer
             .await
-            .unwrap_or_else(|_| Err(Failure::new(Cause::Lost, "srun: it was interrupted")))
+            .unwrap_or_else(|_| Err(Failure::new(FailureKind::Lost, "srun: it was interrupted")))
     }
 
     async fn run(

@@ -5,7 +5,7 @@ use std::time::Duration;
 use schemars::generate::SchemaSettings;
 
 use crate::model::catalog::{self, Compare};
-use crate::model::{ReadPlan, Report, Scope, environment};
+use crate::model::{ReadPlan, Scope, environment};
 use crate::probe::{Probe, View};
 use crate::report::json;
 use crate::{golden, judge, tui};
@@ -38,7 +38,7 @@ impl Page {
                 &SchemaSettings::draft2020_12()
                     .for_serialize()
                     .into_generator()
-                    .into_root_schema_for::<Report>(),
+                    .into_root_schema_for::<crate::report::format1::Report>(),
             ),
             Self::GoldenSchema => json::pretty(&golden::schema::schema(&judge::check_ids())),
             Self::HostProbe => probe(View::Host),
@@ -71,7 +71,7 @@ fn listed(names: &[&str]) -> String {
 
 fn facts() -> String {
     let of = |scope: Scope| {
-        let fixed = catalog::specs(scope).iter().map(|spec| {
+        let fixed = catalog::fixed_rows(scope).iter().map(|(key, spec)| {
             let compared = match spec.compare {
                 Compare::Never => "no",
                 Compare::Peers => "yes",
@@ -81,14 +81,26 @@ fn facts() -> String {
             let given = if spec.follows.is_empty() {
                 String::new()
             } else {
-                format!(", given {}", listed(spec.follows))
+                format!(
+                    ", given {}",
+                    listed(
+                        &spec
+                            .follows
+                            .iter()
+                            .map(|key| key.as_str())
+                            .collect::<Vec<_>>()
+                    )
+                )
             };
-            format!("| `{}` | {} | {compared}{given} |", spec.key, spec.about)
+            format!("| `{}` | {} | {compared}{given} |", key, spec.about)
         });
-        let open = catalog::FAMILIES
-            .iter()
-            .filter(|family| family.scope == scope)
-            .map(|family| format!("| `{}NAME` | {} | by name |", family.prefix, family.about));
+        let open = catalog::families(scope).iter().map(|family| {
+            format!(
+                "| `{}NAME` | {} | by name |",
+                family.prefix(),
+                catalog::family_row(*family, "").about
+            )
+        });
         table(
             &["Key", "Meaning", "Compared with peers"],
             fixed.chain(open),
@@ -98,8 +110,8 @@ fn facts() -> String {
         "## Host\n\n{}\n## Workload\n\n{}\n## Read by default\n\n- Modules: {}\n- Python distributions: {}\n- Variables: {}\n- Variables that describe the launch: {}\n",
         of(Scope::Host),
         of(Scope::Workload),
-        listed(catalog::MODULES),
-        listed(catalog::DISTRIBUTIONS),
+        listed(catalog::kernel::MODULES),
+        listed(catalog::python::READ),
         listed(environment::READ),
         listed(environment::LAUNCH),
     )

@@ -39,17 +39,25 @@ impl Source for Hosts {
                         .into(),
                 );
             }
-            inventory.send_replace(of_names("hosts", "hosts", &options.nodes));
+            inventory.send_replace(of_names(
+                "hosts",
+                &crate::model::Orchestrator::Hosts,
+                &options.nodes,
+            ));
             Ok(())
         })
     }
 }
 
-pub fn of_names(cluster: &str, orchestrator: &str, names: &[String]) -> Inventory {
+pub fn of_names(
+    cluster: &str,
+    orchestrator: &crate::model::Orchestrator,
+    names: &[String],
+) -> Inventory {
     let target = |name: &String| Target {
         node: Node {
             name: name.clone(),
-            orchestrator: orchestrator.into(),
+            orchestrator: orchestrator.clone(),
             ..Node::default()
         },
         ..Target::default()

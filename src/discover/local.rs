@@ -30,7 +30,11 @@ impl Source for Local {
             .nodename()
             .to_string_lossy()
             .into_owned();
-        inventory.send_replace(hosts::of_names(&name.clone(), self.name(), &[name]));
+        inventory.send_replace(hosts::of_names(
+            &name.clone(),
+            &crate::model::Orchestrator::Local,
+            &[name],
+        ));
         Box::pin(async { Ok(()) })
     }
 }

@@ -48,7 +48,7 @@ pub fn capture(node: &Node, now: Timestamp) -> String {
     let unread = node.facts.iter().filter(|(key, fact)| {
         !fact.is_known() && catalog::compare(Scope::Host, key) != Compare::Never
     });
-    let unread: Vec<&str> = unread.map(|(key, _)| key).collect();
+    let unread: Vec<&str> = unread.map(|(key, _)| key.as_str()).collect();
     if !unread.is_empty() {
         let _ = writeln!(
             golden,
@@ -60,12 +60,14 @@ pub fn capture(node: &Node, now: Timestamp) -> String {
 }
 
 fn lasting(scope: Scope, facts: &Facts) -> impl Iterator<Item = (&str, &Fact)> {
-    let mut facts: Vec<(&str, &Fact)> = facts.iter().collect();
+    let mut facts: Vec<(&str, &Fact)> = facts
+        .iter()
+        .map(|(key, fact)| (key.as_str(), fact))
+        .collect();
     facts.sort_by_key(|(key, _)| catalog::position(scope, key));
     facts.into_iter().filter(move |(key, fact)| {
-        let is_stable = fact
-            .value()
-            .is_some_and(|value| !value.contains(Fact::WORKERS_DISAGREE))
+        let is_stable = fact.value().is_some()
+            && !crate::model::roll_up::ranks_disagree(fact)
             && !fact.is_predicted();
         let is_compared = matches!(
             catalog::compare(scope, key),
@@ -90,7 +92,7 @@ fn write_table<'a>(
             .strip_prefix("env.")
             .map_or_else(|| quoted(key), String::from);
         let line = format!("{name} = {}", quoted(fact.value().unwrap_or_default()));
-        let _ = match catalog::spec(scope, key) {
+        let _ = match catalog::fixed_row(scope, key) {
             Some(spec) => writeln!(golden, "{line:<48} # {}", spec.about),
             None => writeln!(golden, "{line}"),
         };

@@ -17,7 +17,7 @@ use jiff::civil::Date;
 pub use load::{Loader, files_of};
 pub use test::Test;
 
-use crate::model::{ReadPlan, Scope, Severity, machine_type};
+use crate::model::{Key, ReadPlan, Scope, Severity, machine_type};
 
 /// What reports call the goldens that are embedded in the binary.
 pub const SHIPPED: &str = "shipped";
@@ -26,7 +26,7 @@ pub const EVERY_TYPE: &str = "*";
 #[derive(Clone, Debug)]
 pub struct Expectation {
     pub scope: Scope,
-    pub key: String,
+    pub key: Key,
     pub test: Test,
     pub severity: Severity,
     pub why: Option<String>,
@@ -43,7 +43,7 @@ pub struct Block {
 #[derive(Clone, Debug, Default)]
 pub struct Ignore {
     pub check: Option<String>,
-    pub fact: Option<String>,
+    pub fact: Option<Key>,
     pub nodes: Option<BTreeSet<String>>,
     pub job: Option<String>,
     /// The last day, in UTC, on which it holds.
@@ -88,7 +88,7 @@ impl Golden {
     pub fn has_own_test(&self, scope: Scope, key: &str) -> bool {
         self.own_blocks()
             .flat_map(|block| &block.expectations)
-            .any(|test| test.scope == scope && test.key == key)
+            .any(|test| test.scope == scope && test.key.as_str() == key)
     }
 
     pub fn ignores(&self) -> impl Iterator<Item = &Ignore> {

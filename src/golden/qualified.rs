@@ -126,7 +126,7 @@ fn read_entry(entry: &Map<String, Value>) -> Result<Vec<Block>, (String, String)
     for setting in settings {
         let parsed = setting.as_str().and_then(|setting| setting.split_once('='));
         let Some((key, value)) = parsed
-            .and_then(|(name, value)| Some((catalog::open_key(&format!("env.{name}"))?, value)))
+            .and_then(|(name, value)| Some((catalog::family_key(&format!("env.{name}"))?, value)))
         else {
             return Err((
                 setting.to_string(),

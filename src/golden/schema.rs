@@ -10,17 +10,15 @@ pub fn schema(checks: &[&str]) -> Value {
         let described = |about: &str| json!({"$ref": "#/$defs/test", "description": about});
         let fixed: Map<_, _> = scopes
             .iter()
-            .flat_map(|scope| catalog::specs(*scope))
-            .map(|spec| (spec.key.into(), described(spec.about)))
+            .flat_map(|scope| catalog::fixed_rows(*scope))
+            .map(|(key, spec)| (key.to_string(), described(spec.about)))
             .collect();
-        let families = catalog::FAMILIES
-            .iter()
-            .filter(|family| scopes.contains(&family.scope));
+        let families = scopes.iter().flat_map(|scope| catalog::families(*scope));
         let open: Map<_, _> = families
             .map(|family| {
                 (
-                    format!("^{}[A-Za-z0-9_.-]+$", family.prefix.replace('.', "\\.")),
-                    described(family.about),
+                    format!("^{}[A-Za-z0-9_.-]+$", family.prefix().replace('.', "\\.")),
+                    described(catalog::family_row(*family, "").about),
                 )
             })
             .collect();

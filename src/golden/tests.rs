@@ -173,11 +173,15 @@ fn naming_a_member_of_an_open_family_has_it_read() {
     )])
     .unwrap()
     .plan();
-    assert!(plan.names("env.").any(|name| name == "MY_FLAG"));
+    assert!(
+        plan.names(crate::model::Family::Variable)
+            .any(|name| name == "MY_FLAG")
+    );
     assert_eq!(
         (
-            plan.names("module.").collect::<Vec<_>>(),
-            plan.names("python.").collect::<Vec<_>>()
+            plan.names(crate::model::Family::Module).collect::<Vec<_>>(),
+            plan.names(crate::model::Family::Distribution)
+                .collect::<Vec<_>>()
         ),
         (vec!["nf_nat"], vec!["numpy"])
     );
@@ -253,7 +257,7 @@ proptest! {
         let node = crate::testing::fleet(1).hosts(&[("os.build", &format!("x{value}"))]).nodes.remove(0);
         let goldens = load(&[("g.toml", &capture::capture(&node, jiff::Timestamp::UNIX_EPOCH))]).unwrap();
         let golden = goldens.for_type(Some("test-8g")).unwrap();
-        let build = golden.blocks().flat_map(|block| &block.expectations).find(|expectation| expectation.key == "os.build");
+        let build = golden.blocks().flat_map(|block| &block.expectations).find(|expectation| expectation.key.as_str() == "os.build");
         prop_assert_eq!(build.and_then(|build| build.test.only_value()), node.facts.value("os.build"));
     }
 

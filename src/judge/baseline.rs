@@ -97,7 +97,7 @@ fn compare(ledger: &mut Ledger, subject: Subject, earlier: &Facts) {
     let keys: BTreeSet<&str> = earlier
         .iter()
         .chain(current.iter())
-        .map(|(key, _)| key)
+        .map(|(key, _)| key.as_str())
         .collect();
     for key in keys.into_iter().filter(|key| has_changed(key)) {
         let is_compared = matches!(
@@ -105,7 +105,8 @@ fn compare(ledger: &mut Ledger, subject: Subject, earlier: &Facts) {
             Compare::Peers | Compare::MustMatch
         );
         if is_compared
-            && !catalog::follows(scope, key)
+            && !catalog::row(scope, key)
+                .follows
                 .iter()
                 .any(|cause| has_changed(cause))
         {

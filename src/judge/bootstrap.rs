@@ -9,7 +9,7 @@ const TPU_PORT: u64 = 8482;
 /// Open MPI's and Slurm's ports come from the job's number, in the top 4,096.
 const JOB_PORTS: u64 = 4096;
 
-pub fn work_out(snapshot: &mut Snapshot) {
+pub fn work_out(snapshot: &Snapshot) -> HashMap<crate::model::JobId, Bootstrap> {
     let mut by_job: HashMap<&str, Vec<(&Workload, bool)>> = HashMap::new();
     for node in &snapshot.nodes {
         for workload in &node.workloads {
@@ -21,10 +21,15 @@ pub fn work_out(snapshot: &mut Snapshot) {
             }
         }
     }
-    for job in &mut snapshot.jobs {
-        let ranks = by_job.get(job.id.as_str()).map_or(&[][..], Vec::as_slice);
-        job.bootstrap = (job.size > 1).then(|| bootstrap(job, ranks)).flatten();
-    }
+    snapshot
+        .jobs
+        .iter()
+        .filter(|job| job.size > 1)
+        .filter_map(|job| {
+            let ranks = by_job.get(job.id.as_str()).map_or(&[][..], Vec::as_slice);
+            Some((job.id.clone(), bootstrap(job, ranks)?))
+        })
+        .collect()
 }
 
 struct Variables<'a>(&'a Facts);

@@ -284,7 +284,7 @@ fn describe_fact(ledger: &Ledger, finding: &mut Finding, hits: &[&Hit]) {
             group
                 .value
                 .as_deref()
-                .is_some_and(|value| value.contains(Fact::WORKERS_DISAGREE))
+                .is_some_and(|value| value.contains(" | "))
         });
         clauses.push(
             if within_one {

@@ -7,7 +7,9 @@ use jiff::civil::Date;
 
 use super::rules::Rule;
 use crate::golden::{Golden, Ignore};
-use crate::model::{Cell, Expected, Fact, Facts, Job, Node, Scope, Severity, Snapshot, Workload};
+use crate::model::{
+    Expected, Fact, Facts, Job, Node, Scope, Severity, Snapshot, Verdict, Workload,
+};
 
 /// A host or one of its workloads, by position in the snapshot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -83,7 +85,7 @@ impl Testimony {
 /// What goes onto the nodes of the report.
 #[derive(Default)]
 pub struct Marks {
-    pub cells: Vec<(Subject, String, Cell)>,
+    pub cells: Vec<(Subject, String, Verdict)>,
     pub at_fault: HashSet<usize>,
     pub incomplete: Vec<(usize, String)>,
     pub expected: HashMap<Subject, Expected>,
@@ -105,6 +107,7 @@ pub struct Ledger<'a> {
     /// The facts on which each subject fails its golden.
     pub failing: HashMap<Subject, Vec<&'a str>>,
     pub marks: Marks,
+    pub bootstraps: HashMap<crate::model::JobId, crate::model::Bootstrap>,
 }
 
 impl<'a> Ledger<'a> {
@@ -131,6 +134,7 @@ impl<'a> Ledger<'a> {
             absorbing: HashMap::new(),
             failing: HashMap::new(),
             marks: Marks::default(),
+            bootstraps: HashMap::new(),
         }
     }
 
@@ -238,7 +242,9 @@ impl<'a> Ledger<'a> {
             && !self.fact(subject, key).is_known()
             && !self.ignores(check, key, subject)
         {
-            self.marks.cells.push((subject, key.into(), Cell::Missing));
+            self.marks
+                .cells
+                .push((subject, key.into(), Verdict::Missing));
         }
     }
 

@@ -22,7 +22,7 @@ use jiff::Timestamp;
 use ledger::Ledger;
 
 use crate::golden::{Golden, Goldens};
-use crate::model::{GoldenUse, Report, SCHEMA, Severity, Snapshot, Unchecked, nodeset};
+use crate::model::{GoldenUse, Report, Severity, Snapshot, Unchecked, nodeset};
 
 /// What to judge by.
 #[derive(Clone, Debug, Default)]
@@ -54,7 +54,7 @@ pub fn judge(mut snapshot: Snapshot, criteria: &Criteria, now: Timestamp) -> Rep
     snapshot
         .unchecked
         .retain(|unchecked| unchecked.check == Unchecked::DISCOVERY);
-    bootstrap::work_out(&mut snapshot);
+    let bootstraps = bootstrap::work_out(&snapshot);
 
     let mut goldens: BTreeMap<Option<String>, Option<Golden>> = BTreeMap::new();
     for node in snapshot.nodes.iter().filter(|_| !criteria.skip_diff) {
@@ -66,6 +66,7 @@ pub fn judge(mut snapshot: Snapshot, criteria: &Criteria, now: Timestamp) -> Rep
         }
     }
     let mut ledger = Ledger::new(&snapshot, &goldens, now);
+    ledger.bootstraps.clone_from(&bootstraps);
     status::require_accelerator(&mut ledger);
     if !criteria.skip_diff {
         // Rules come first: they explain facts that the others would report again.
@@ -102,6 +103,7 @@ pub fn judge(mut snapshot: Snapshot, criteria: &Criteria, now: Timestamp) -> Rep
         })
     });
     let Snapshot {
+        topics,
         taken_at,
         cluster,
         nodes,
@@ -113,7 +115,7 @@ pub fn judge(mut snapshot: Snapshot, criteria: &Criteria, now: Timestamp) -> Rep
         ..
     } = snapshot;
     let mut report = Report {
-        schema: SCHEMA,
+        topics,
         generated_at: taken_at,
         goldens: used.collect(),
         cluster,
@@ -121,8 +123,20 @@ pub fn judge(mut snapshot: Snapshot, criteria: &Criteria, now: Timestamp) -> Rep
         gaps,
         degraded,
         unchecked,
-        nodes,
-        jobs,
+        nodes: nodes
+            .into_iter()
+            .map(crate::model::JudgedNode::new)
+            .collect(),
+        jobs: jobs
+            .into_iter()
+            .map(|job| crate::model::JudgedJob {
+                status: crate::model::Status::Unknown,
+                worst_finding: None,
+                ranks: Vec::new(),
+                bootstrap: bootstraps.get(&job.id).cloned(),
+                read: job,
+            })
+            .collect(),
         job_counts,
         findings,
         ..Report::default()

@@ -131,7 +131,8 @@ fn compare_group(ledger: &mut Ledger, members: &[Subject], wanted: &[Compare]) {
                 .get(member)
                 .is_some_and(|keys| keys.iter().any(|explained| explained == key))
             {
-                let causes: Vec<Option<&str>> = catalog::follows(scope, key)
+                let causes: Vec<Option<&str>> = catalog::row(scope, key)
+                    .follows
                     .iter()
                     .map(|cause| value_of_cause(ledger, *member, cause))
                     .collect();
@@ -169,7 +170,8 @@ fn say_what_was_kept_apart(ledger: &mut Ledger, members: &[Subject], key: &str, 
         .iter()
         .any(|member| ledger.fact(*member, key).is_predicted());
     for member in fewest {
-        let ignored = catalog::follows(member.scope(), key)
+        let ignored = catalog::row(member.scope(), key)
+            .follows
             .iter()
             .find(|cause| ledger.ignores(CHECK, cause, *member));
         let why = match ignored {
@@ -353,13 +355,11 @@ fn compare_workers(ledger: &mut Ledger, subject: Subject) {
     {
         return;
     }
-    let must_match =
-        |(key, _): &(&str, &Fact)| catalog::compare(Scope::Workload, key) == Compare::MustMatch;
-    let is_suspect = |(_, fact): &(&str, &Fact)| {
-        !fact.is_known()
-            || fact
-                .value()
-                .is_some_and(|value| value.contains(Fact::WORKERS_DISAGREE))
+    let must_match = |(key, _): &(&crate::model::Key, &Fact)| {
+        catalog::compare(Scope::Workload, key) == Compare::MustMatch
+    };
+    let is_suspect = |(_, fact): &(&crate::model::Key, &Fact)| {
+        !fact.is_known() || fact.value().is_some_and(|value| value.contains(" | "))
     };
     for (key, fact) in ledger
         .facts(subject)

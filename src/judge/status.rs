@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Criteria;
 use super::ledger::{Ledger, Marks};
-use crate::model::{Cell, Facts, Node, Report, Severity, Status, Unchecked};
+use crate::model::{Facts, Report, Severity, Status, Unchecked, Verdict};
 
 const CHECK: &str = "facts";
 
@@ -26,7 +26,7 @@ pub fn require_accelerator(ledger: &mut Ledger) {
             ledger
                 .marks
                 .cells
-                .push((host, "driver.version".into(), Cell::Missing));
+                .push((host, "driver.version".into(), Verdict::Missing));
         }
         if let Some(reason) = &ledger.node(host).workloads_unknown {
             ledger.marks.incomplete.push((host.node, reason.clone()));
@@ -42,7 +42,7 @@ pub fn conclude(report: &mut Report, marks: Marks, criteria: &Criteria) {
             None => &mut node.verdicts,
         };
         verdicts
-            .entry(key)
+            .entry(key.into())
             .and_modify(|worst| *worst = cell.max(*worst))
             .or_insert(cell);
     }
@@ -68,10 +68,13 @@ pub fn conclude(report: &mut Report, marks: Marks, criteria: &Criteria) {
 
     let mut unread: BTreeMap<String, Vec<String>> = BTreeMap::new();
     for (index, node) in report.nodes.iter_mut().enumerate() {
-        node.complete = node.incomplete.is_empty() && node.skipped.is_none();
         node.status = match node.skipped {
             Some(_) => Status::Skipped,
-            None => status(criteria, marks.at_fault.contains(&index), node.complete),
+            None => status(
+                criteria,
+                marks.at_fault.contains(&index),
+                node.is_complete(),
+            ),
         };
         for reason in node.incomplete.iter().chain(&node.skipped) {
             unread
@@ -134,9 +137,9 @@ fn status(criteria: &Criteria, is_at_fault: bool, is_complete: bool) -> Status {
 }
 
 /// One line for each reason why a needed fact is unknown.
-fn missing_facts(node: &Node) -> Vec<String> {
+fn missing_facts(node: &crate::model::JudgedNode) -> Vec<String> {
     const NAMED: usize = 3;
-    let sides: Vec<(&Facts, &BTreeMap<String, Cell>)> =
+    let sides: Vec<(&Facts, &crate::model::Verdicts)> =
         std::iter::once((&node.facts, &node.verdicts))
             .chain(
                 node.workloads
@@ -148,7 +151,7 @@ fn missing_facts(node: &Node) -> Vec<String> {
     for (facts, verdicts) in sides {
         for key in verdicts
             .iter()
-            .filter(|(key, cell)| **cell >= Cell::Missing && !facts.get(key).is_known())
+            .filter(|(key, cell)| **cell >= Verdict::Missing && !facts.get(key).is_known())
             .map(|(key, _)| key.as_str())
         {
             let reason = facts.get(key).origin();

@@ -98,7 +98,9 @@ pub fn fact(ledger: &Ledger, subject: Subject, key: &str) -> String {
             format!("ls {path}")
         }
         (_, _, Some(path)) => format!("cat {path}"),
-        _ if ledger.node(subject).orchestrator == "kubernetes" && !key.starts_with("driver.") => {
+        _ if ledger.node(subject).orchestrator == crate::model::Orchestrator::Kubernetes
+            && !key.starts_with("driver.") =>
+        {
             return kubectl(
                 &ledger.snapshot.cluster,
                 &["describe", "node", &ledger.node(subject).name],
@@ -119,7 +121,7 @@ pub fn run(ledger: &Ledger, subject: Subject, script: &str) -> String {
     let node = ledger.node(subject);
     let for_process =
         |pid: Option<u32>| script.replace("/proc/PID/", &format!("/proc/{}/", pid.unwrap_or(1)));
-    let over_ssh = |script: &str| match node.orchestrator.as_str() {
+    let over_ssh = |script: &str| match node.orchestrator.name() {
         "local" => script.into(),
         _ => format!(
             "ssh {}{} {}",

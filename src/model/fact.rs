@@ -41,9 +41,6 @@ pub struct LastSeen {
 }
 
 impl Fact {
-    /// Separates the values of a fact on which the processes of one workload disagree.
-    pub const WORKERS_DISAGREE: &str = " | ";
-
     pub fn present(value: impl Into<String>, source: impl Into<String>) -> Self {
         Self::Present {
             value: value.into(),

@@ -1,20 +1,17 @@
-//! The facts of one host or workload, and one copy of them for all that agree.
+//! The facts of one host, device, workload or process.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
-use super::{Fact, secrets, text};
+use super::catalog::workload::{COLLECTED_ENV, COLLECTED_PYTHON};
+use super::{AsKey, Fact, Family, Key, secrets, text};
 
 /// Facts by key. Cheap to clone, so that nodes which agree share one copy.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, JsonSchema)]
-#[schemars(transparent)]
-pub struct Facts(#[schemars(with = "BTreeMap<String, Fact>")] Arc<Vec<Entry>>);
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Facts(pub(super) Arc<Vec<Entry>>);
 
 /// In order of key. Each is shared by itself too, since the ranks of a job differ in only a few.
-type Entry = Arc<(String, Fact)>;
+pub(super) type Entry = Arc<(Key, Fact)>;
 
 static NOT_COLLECTED: LazyLock<Fact> = LazyLock::new(|| Fact::unknown(Facts::NOT_COLLECTED));
 static WITHHELD: LazyLock<Fact> =
@@ -35,12 +32,9 @@ impl Facts {
     /// The reason of a fact that nobody asked for.
     pub const NOT_COLLECTED: &str = "not collected";
 
-    fn of(by_key: BTreeMap<String, Fact>) -> Self {
-        Self(Arc::new(by_key.into_iter().map(Arc::new).collect()))
-    }
-
     /// The fact under `key`. An unlisted one is unknown, unless its whole family was read.
-    pub fn get(&self, key: &str) -> &Fact {
+    pub fn get(&self, key: &(impl AsKey + ?Sized)) -> &Fact {
+        let key = key.as_key();
         self.listed(key).unwrap_or_else(|| self.unlisted(key))
     }
 
@@ -53,31 +47,34 @@ impl Facts {
     }
 
     fn unlisted(&self, key: &str) -> &Fact {
-        let (coverage, name, is_variable) = match key.split_once('.') {
-            Some(("env", name)) if secrets::is_secret_name(name) => return &WITHHELD,
-            Some(("env", name)) => (self.get("collected.env"), name, true),
-            Some(("python", name)) => (self.get("collected.python"), name, false),
+        let (looked_for, name, if_predicted) = match Family::of(key) {
+            Some((Family::Variable, name)) if secrets::is_secret_name(name) => return &WITHHELD,
+            Some((Family::Variable, name)) => (self.get(COLLECTED_ENV), name, &*NOT_STARTED),
+            Some((Family::Distribution, name)) => {
+                (self.get(COLLECTED_PYTHON), name, &NOT_EXPECTED_THERE)
+            }
             _ => return &NOT_COLLECTED,
         };
-        let covers = |pattern: &str| text::fits(name, pattern);
-        match coverage {
-            Fact::Unknown { .. } => coverage,
-            _ if !coverage.items().any(covers) => &NOT_COLLECTED,
-            _ if !coverage.is_predicted() => &NOT_THERE,
-            _ if is_variable => &NOT_STARTED,
-            _ => &NOT_EXPECTED_THERE,
+        if !looked_for.is_known() {
+            looked_for
+        } else if !looked_for.items().any(|pattern| text::fits(name, pattern)) {
+            &NOT_COLLECTED
+        } else if looked_for.is_predicted() {
+            if_predicted
+        } else {
+            &NOT_THERE
         }
     }
 
-    pub fn value(&self, key: &str) -> Option<&str> {
-        self.listed(key)?.value()
+    pub fn value(&self, key: &(impl AsKey + ?Sized)) -> Option<&str> {
+        self.listed(key.as_key())?.value()
     }
 
-    pub fn lists(&self, key: &str) -> bool {
-        self.listed(key).is_some()
+    pub fn lists(&self, key: &(impl AsKey + ?Sized)) -> bool {
+        self.listed(key.as_key()).is_some()
     }
 
-    pub fn set(&mut self, key: impl Into<String>, fact: Fact) {
+    pub fn set(&mut self, key: impl Into<Key>, fact: Fact) {
         self.put(Arc::new((key.into(), fact)));
     }
 
@@ -88,16 +85,62 @@ impl Facts {
         }
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &Fact)> {
-        self.0.iter().map(|entry| (entry.0.as_str(), &entry.1))
+    pub fn retain(&mut self, keep: impl Fn(&Key, &Fact) -> bool) {
+        Arc::make_mut(&mut self.0).retain(|entry| keep(&entry.0, &entry.1));
     }
 
-    /// The facts whose key starts with `prefix`, by the rest of their key.
-    pub fn family<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a Fact)> {
-        let from_prefix = &self.0[self.position(prefix).unwrap_or_else(|next| next)..];
-        from_prefix
+    pub fn iter(&self) -> impl Iterator<Item = (&Key, &Fact)> {
+        self.0.iter().map(|entry| (&entry.0, &entry.1))
+    }
+
+    /// The listed members of a family, by their names in it.
+    pub fn family(&self, family: Family) -> impl Iterator<Item = (&str, &Fact)> {
+        let first = self.position(family.prefix()).unwrap_or_else(|next| next);
+        self.0[first..]
             .iter()
-            .map_while(move |entry| Some((entry.0.strip_prefix(prefix)?, &entry.1)))
+            .map_while(move |entry| Some((entry.0.name_in(family)?, &entry.1)))
+    }
+
+    /// The keys that either set lists, and under which the two have different facts.
+    pub fn differing_keys<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a Key> {
+        let (mut mine, mut theirs) = (&self.0[..], &other.0[..]);
+        if Arc::ptr_eq(&self.0, &other.0) {
+            (mine, theirs) = (&[], &[]);
+        }
+        // Both lists are in order, and most entries are the very same, so this walks them in step.
+        std::iter::from_fn(move || {
+            loop {
+                let (key, differs) = match (mine.first(), theirs.first()) {
+                    (None, None) => return None,
+                    (Some(a), Some(b)) if Arc::ptr_eq(a, b) || a.0 == b.0 => {
+                        mine = &mine[1..];
+                        theirs = &theirs[1..];
+                        (&a.0, a != b)
+                    }
+                    (Some(a), b) if b.is_none_or(|b| a.0 < b.0) => {
+                        mine = &mine[1..];
+                        (&a.0, a.1 != *other.unlisted(&a.0))
+                    }
+                    (_, b) => {
+                        let b = b?;
+                        theirs = &theirs[1..];
+                        (&b.0, b.1 != *self.unlisted(&b.0))
+                    }
+                };
+                if differs {
+                    return Some(key);
+                }
+            }
+        })
+    }
+
+    /// These facts, with those that `top` lists in their place.
+    pub fn overlaid(&self, top: &Self) -> Self {
+        let mut facts = self.clone();
+        for entry in top.0.iter() {
+            facts.put(entry.clone());
+        }
+        facts
     }
 
     /// Takes from `other` whatever is not known here.
@@ -125,77 +168,13 @@ impl Facts {
     }
 }
 
-impl<K: Into<String>> FromIterator<(K, Fact)> for Facts {
+impl<K: Into<Key>> FromIterator<(K, Fact)> for Facts {
     fn from_iter<I: IntoIterator<Item = (K, Fact)>>(facts: I) -> Self {
-        Self::of(
-            facts
-                .into_iter()
-                .map(|(key, fact)| (key.into(), fact))
-                .collect(),
-        )
-    }
-}
-
-impl Serialize for Facts {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.iter())
-    }
-}
-
-impl<'de> Deserialize<'de> for Facts {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        BTreeMap::<String, Fact>::deserialize(deserializer).map(Self::of)
-    }
-}
-
-/// Lets nodes that agree share one copy of their facts.
-#[derive(Default)]
-pub struct SharedFacts {
-    entries: HashSet<Entry>,
-    /// By the addresses of their entries.
-    sets: HashMap<Vec<usize>, Facts>,
-    /// By the identity of the first set, which is kept so that no other takes its address.
-    filled: HashMap<(usize, Facts), (Facts, Facts)>,
-}
-
-impl SharedFacts {
-    pub fn share(&mut self, facts: &mut Facts) {
-        let share = |entry: &Entry| {
-            self.entries.get(entry).cloned().unwrap_or_else(|| {
-                self.entries.insert(entry.clone());
-                entry.clone()
-            })
-        };
-        let entries: Vec<Entry> = facts.0.iter().map(share).collect();
-        let addresses = entries
-            .iter()
-            .map(|entry| Arc::as_ptr(entry).addr())
+        let by_key: BTreeMap<Key, Fact> = facts
+            .into_iter()
+            .map(|(key, fact)| (key.into(), fact))
             .collect();
-        facts.clone_from(
-            self.sets
-                .entry(addresses)
-                .or_insert_with(|| Facts(Arc::new(entries))),
-        );
-    }
-
-    /// A shared `facts`, with whatever it does not know taken from the few in `other`.
-    pub fn filled(&mut self, facts: &Facts, other: &Facts) -> Facts {
-        let key = (facts.identity(), other.clone());
-        if let Some((_, filled)) = self.filled.get(&key) {
-            return filled.clone();
-        }
-        let mut filled = facts.clone();
-        filled.fill_from(other);
-        self.share(&mut filled);
-        self.filled.insert(key, (facts.clone(), filled.clone()));
-        filled
-    }
-
-    /// Lets go of those that no node has any more.
-    pub fn tidy(&mut self) {
-        self.filled.clear();
-        self.sets.retain(|_, facts| Arc::strong_count(&facts.0) > 1);
-        self.entries.retain(|entry| Arc::strong_count(entry) > 1);
+        Self(Arc::new(by_key.into_iter().map(Arc::new).collect()))
     }
 }
 
@@ -220,31 +199,6 @@ mod tests {
     fn a_predicted_environment_never_shows_that_a_variable_is_absent() {
         let facts = with_environment(Fact::present("NCCL_*", "environ").predicted_if(true));
         assert!(!facts.get("env.NCCL_ALGO").is_known());
-    }
-
-    #[test]
-    fn a_change_to_shared_facts_reaches_no_other_holder_and_what_nobody_holds_is_let_go() {
-        let rank = |rank: &str| {
-            Facts::from_iter([
-                ("env.RANK", Fact::present(rank, "")),
-                ("a", Fact::absent("")),
-            ])
-        };
-        let (mut shared, mut ranks) = (SharedFacts::default(), [rank("0"), rank("0"), rank("1")]);
-        for facts in &mut ranks {
-            shared.share(facts);
-        }
-        assert_eq!(
-            (ranks[0].identity(), shared.entries.len()),
-            (ranks[1].identity(), 3)
-        );
-        ranks[1].set("a", Fact::unknown("lost"));
-        ranks[2] = rank("2");
-        shared.tidy();
-        assert_eq!(
-            (&ranks[0], shared.sets.len(), shared.entries.len()),
-            (&rank("0"), 1, 2)
-        );
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Facts, is_false};
+use super::{Facts, JobId};
 
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
@@ -39,11 +39,9 @@ impl JobState {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Job {
-    /// `NAMESPACE/NAME`, or `slurm:JOBID`.
-    pub id: String,
+    pub id: JobId,
     pub name: String,
     pub namespace: Option<String>,
     pub kind: String,
@@ -54,18 +52,12 @@ pub struct Job {
     /// How many nodes it asks for or runs on.
     pub size: usize,
     /// A member has crashed, or is being started again.
-    #[serde(skip_serializing_if = "is_false")]
     pub restarting: bool,
     /// Its pods, or its Slurm nodes.
     pub members: Vec<Member>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub unschedulable: Option<Unschedulable>,
     /// What its Kubernetes objects give JAX to work with.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub launch: Option<Launch>,
-    /// What `jax.distributed.initialize()` would work out. Null for a job on one node.
-    #[serde(skip_deserializing)]
-    pub bootstrap: Option<Bootstrap>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -77,7 +69,11 @@ pub struct Member {
     pub state: JobState,
     pub reason: Option<String>,
     /// What its spec tells, while it has no running container to read.
-    #[serde(skip_serializing_if = "Facts::is_empty")]
+    #[serde(
+        skip_serializing_if = "Facts::is_empty",
+        with = "crate::report::format1::facts::plain"
+    )]
+    #[schemars(with = "crate::report::format1::facts::Facts")]
     pub facts: Facts,
 }
 
@@ -123,7 +119,11 @@ pub struct Launch {
     pub names_jax: bool,
     pub holds_tpu: bool,
     /// The literal variables of the pod's spec.
-    #[serde(skip_serializing_if = "Facts::is_empty")]
+    #[serde(
+        skip_serializing_if = "Facts::is_empty",
+        with = "crate::report::format1::facts::plain"
+    )]
+    #[schemars(with = "crate::report::format1::facts::Facts")]
     pub facts: Facts,
 }
 

@@ -2,26 +2,40 @@
 
 pub mod catalog;
 pub mod compatibility;
+mod device;
 pub mod environment;
 mod fact;
 mod facts;
+mod failure;
 mod finding;
 mod inventory;
 mod job;
+mod job_id;
+mod key;
 pub mod machine_type;
 mod node;
 pub mod nodeset;
+mod orchestrator;
 mod plan;
+mod process;
+mod reading;
 mod report;
+pub mod roll_up;
+mod scope;
 pub mod secrets;
 mod selection;
+mod shared;
 pub mod text;
+mod topic;
 pub mod tpu;
+mod verdict;
 mod version;
 
+pub use device::{Device, DeviceKind};
 pub use fact::Fact;
-pub use facts::{Facts, SharedFacts};
-pub use finding::{Finding, Group, Scope, Severity};
+pub use facts::Facts;
+pub use failure::{Failure, FailureKind};
+pub use finding::{Finding, Group, Severity};
 pub use inventory::{
     Access, CloudInstance, Container, Inventory, Listing, SlurmAccess, Target, WorkloadSource,
 };
@@ -29,10 +43,22 @@ pub use job::{
     Bootstrap, BootstrapMethod, Capacity, Job, JobState, Launch, Member, Permission, ServiceState,
     Unschedulable,
 };
-pub use node::{Cell, Expected, Node, Status, Workload};
+pub use job_id::JobId;
+pub use key::{AsKey, Family, Key};
+pub use node::{Node, Workload};
+pub use orchestrator::Orchestrator;
 pub use plan::ReadPlan;
+pub use process::{Process, Role};
+pub use reading::{Reading, Seen};
 pub use report::{Cluster, GoldenUse, Report, SCHEMA, Snapshot, Unchecked};
+pub use scope::Scope;
 pub use selection::{Focus, Selection};
+pub use shared::SharedFacts;
+pub use topic::{Topic, Topics};
+pub use verdict::{
+    Expected, JudgedJob, JudgedNode, JudgedWorkload, PeerGroup, Status, Tally, Usual, Verdict,
+    Verdicts,
+};
 pub use version::Version;
 
 #[expect(

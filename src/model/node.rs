@@ -1,156 +1,62 @@
-//! A node, its workloads, and what the judge says of each.
+//! A node and its workloads, as they were read. What the judge says of them is in `verdict`.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-use super::{Facts, Severity, is_false};
+use super::catalog::host;
+use super::{Device, DeviceKind, Fact, Facts, JobId, Key, Orchestrator, Process, Role};
 
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema,
-)]
-#[serde(rename_all = "lowercase")]
-pub enum Status {
-    Drift,
-    #[default]
-    Unknown,
-    Ok,
-    Unjudged,
-    Skipped,
-}
-
-impl Status {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Drift => "drift",
-            Self::Unknown => "unknown",
-            Self::Ok => "ok",
-            Self::Unjudged => "unjudged",
-            Self::Skipped => "skipped",
-        }
-    }
-}
-
-/// The verdict on one fact. A known fact without one is fine.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Cell {
-    Info,
-    /// A check needs the fact, and it is unknown.
-    Missing,
-    Warning,
-    Error,
-}
-
-impl Cell {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Info => "info",
-            Self::Missing => "missing",
-            Self::Warning => "warning",
-            Self::Error => "error",
-        }
-    }
-}
-
-impl From<Severity> for Cell {
-    fn from(severity: Severity) -> Self {
-        match severity {
-            Severity::Info => Self::Info,
-            Severity::Warning => Self::Warning,
-            Severity::Error => Self::Error,
-        }
-    }
-}
-
-/// What the golden asks of each fact, in words. Shared by all to whom the same parts of it apply.
-pub type Expected = Arc<BTreeMap<String, String>>;
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
     pub name: String,
-    #[serde(default)]
     pub machine_type: Option<String>,
     /// Its node pool or TPU slice: hosts are peers only within one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pool: Option<String>,
-    /// The source that listed it.
-    #[serde(default)]
-    pub orchestrator: String,
-    #[serde(skip_deserializing)]
-    pub status: Status,
-    #[serde(skip_deserializing)]
-    pub complete: bool,
+    pub orchestrator: Orchestrator,
     /// Why it was left alone, such as being powered down.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub skipped: Option<String>,
     /// Its first answer is still to come.
-    #[serde(skip_deserializing, skip_serializing_if = "is_false")]
     pub reading: bool,
-    #[serde(default)]
     pub read_at: Option<Timestamp>,
     /// What went wrong while it was read.
-    #[serde(default)]
     pub errors: Vec<String>,
-    /// Why it is incomplete.
-    #[serde(skip_deserializing, skip_serializing_if = "Vec::is_empty")]
-    pub incomplete: Vec<String>,
-    #[serde(default)]
+    /// The host's own facts, and those that are rolled up from its devices.
     pub facts: Facts,
-    #[serde(skip_deserializing, skip_serializing_if = "BTreeMap::is_empty")]
-    pub verdicts: BTreeMap<String, Cell>,
-    #[serde(skip)]
-    pub expected: Expected,
-    #[serde(default)]
+    /// In order of kind and id. Hosts that agree share one list.
+    pub devices: Arc<[Device]>,
     pub workloads: Vec<Workload>,
     /// Why it may run workloads that are not listed.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub workloads_unknown: Option<String>,
 }
 
 /// A container that holds an accelerator, or a group of processes that use one.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Workload {
-    #[serde(default)]
     pub namespace: Option<String>,
-    /// The pod, or the process.
+    /// The pod, or its first process.
     pub name: String,
-    #[serde(default)]
     pub container: Option<String>,
-    #[serde(default)]
-    pub job: Option<String>,
-    #[serde(default)]
+    pub job: Option<JobId>,
+    /// The lowest of its ranks, or its place in the job while no process states one.
     pub rank: Option<u32>,
     /// Its part in the job: workloads are peers only within one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub role: Option<String>,
     /// Roles with the same communicator must still agree on what must match.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub communicator: Option<String>,
     /// Its restart attempt or revision.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub attempt: Option<String>,
     /// The part of the job within which ranks are numbered, such as one Job of a `JobSet`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub slice: Option<String>,
-    /// The process that was read, as its own container numbers it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    /// Its first rank's process, as its own container numbers it.
     pub pid: Option<u32>,
     /// The same process as the host numbers it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host_pid: Option<u32>,
-    /// A command that shows by hand what that process has loaded.
-    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
-    pub verify: Option<String>,
-    #[serde(default)]
+    /// What the orchestrator declares, and the roll-up of its ranks' facts. While it has no rank
+    /// they are a prediction.
     pub facts: Facts,
-    #[serde(skip_deserializing, skip_serializing_if = "BTreeMap::is_empty")]
-    pub verdicts: BTreeMap<String, Cell>,
-    #[serde(skip)]
-    pub expected: Expected,
+    /// Its ranks in order, then its launchers. A report of the first release lists none.
+    pub processes: Vec<Process>,
 }
 
 impl Node {
@@ -161,35 +67,22 @@ impl Node {
 
     /// Whether the probe reached it, this time.
     pub fn has_answered(&self) -> bool {
-        self.facts.get("driver.version").is_known() || self.facts.get("tpu.chips").is_known()
+        self.facts.get(host::DRIVER_VERSION).is_known()
+            || self.facts.get(host::TPU_CHIPS).is_known()
     }
 
     pub fn is_waiting(&self) -> bool {
         self.reading && self.read_at.is_none()
     }
 
-    /// The worst verdict on the host or on any workload.
-    pub fn worst(&self) -> Option<Cell> {
-        self.verdicts
-            .values()
-            .copied()
-            .chain(self.workloads.iter().filter_map(Workload::worst))
-            .max()
-    }
-
-    /// The most telling reason why not everything is known.
-    pub fn trouble(&self) -> Option<&str> {
-        self.skipped
-            .as_deref()
-            .or(self.incomplete.first().map(String::as_str))
+    pub fn devices_of(&self, kind: DeviceKind) -> impl Iterator<Item = &Device> + Clone {
+        self.devices
+            .iter()
+            .filter(move |device| device.kind == kind)
     }
 }
 
 impl Workload {
-    pub fn worst(&self) -> Option<Cell> {
-        self.verdicts.values().max().copied()
-    }
-
     /// `NAMESPACE/POD/CONTAINER`, or the process's name.
     pub fn id(&self) -> String {
         let parts = [
@@ -198,5 +91,43 @@ impl Workload {
             self.container.as_deref(),
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join("/")
+    }
+
+    /// The processes that do the work.
+    pub fn workers(&self) -> impl Iterator<Item = &Process> + Clone {
+        self.processes
+            .iter()
+            .filter(|process| process.role == Role::Rank)
+    }
+
+    /// The job's own number for each of its ranks, or else its place in the job.
+    pub fn ranks(&self) -> Vec<u32> {
+        let ranks: Vec<u32> = self.workers().filter_map(|process| process.rank).collect();
+        if ranks.is_empty() {
+            Vec::from_iter(self.rank)
+        } else {
+            ranks
+        }
+    }
+
+    /// Its launcher has not started a rank yet, or all of its ranks have ended.
+    pub fn has_only_launchers(&self) -> bool {
+        !self.processes.is_empty() && self.workers().next().is_none()
+    }
+
+    /// Sets a fact that holds for the workload and for each of its ranks.
+    pub fn declare(&mut self, key: &Key, fact: &Fact) {
+        let workers = self
+            .processes
+            .iter_mut()
+            .filter(|process| process.role == Role::Rank);
+        for facts in workers
+            .map(|process| &mut process.facts)
+            .chain([&mut self.facts])
+        {
+            if !facts.lists(key) || facts.get(key) != fact {
+                facts.set(key, fact.clone());
+            }
+        }
     }
 }

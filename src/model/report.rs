@@ -4,67 +4,28 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
-use serde::de::{SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
-use super::{Finding, Job, JobState, Node, SharedFacts, Status, is_false};
+use super::{Finding, Job, JobId, JobState, JudgedJob, JudgedNode, Node, Status, Topics, is_false};
 
 /// The format of reports and goldens that this release writes.
 pub const SCHEMA: u32 = 1;
 
-/// Everything that was read. A JSON report holds all of it, under the same names.
-#[derive(Clone, Debug, Default, Deserialize)]
+/// Everything that was read. It holds no verdict.
+#[derive(Clone, Debug, Default)]
 pub struct Snapshot {
-    /// As a saved report states it.
-    #[serde(default)]
-    pub schema: serde_json::Value,
     /// The goldens that a saved report was judged against.
-    #[serde(default)]
     pub goldens: Vec<GoldenUse>,
-    #[serde(default, rename = "generated_at")]
     pub taken_at: Timestamp,
-    #[serde(default)]
     pub cluster: Cluster,
-    #[serde(deserialize_with = "sharing_facts")]
+    pub topics: Topics,
     pub nodes: Vec<Node>,
-    #[serde(default)]
     pub jobs: Vec<Job>,
     /// The job that `--job` named.
-    #[serde(default)]
-    pub focus: Option<String>,
-    #[serde(default)]
+    pub focus: Option<JobId>,
     pub gaps: Vec<String>,
-    #[serde(default)]
     pub degraded: Vec<String>,
-    #[serde(default)]
     pub unchecked: Vec<Unchecked>,
-}
-
-/// Node by node, so that a large fleet's facts are never all held unshared.
-fn sharing_facts<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Node>, D::Error> {
-    struct Nodes;
-
-    impl<'de> Visitor<'de> for Nodes {
-        type Value = Vec<Node>;
-
-        fn expecting(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-            out.write_str("a list of nodes")
-        }
-
-        fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Vec<Node>, A::Error> {
-            let (mut nodes, mut shared) = (Vec::new(), SharedFacts::default());
-            while let Some(mut node) = list.next_element::<Node>()? {
-                shared.share(&mut node.facts);
-                node.workloads
-                    .iter_mut()
-                    .for_each(|workload| shared.share(&mut workload.facts));
-                nodes.push(node);
-            }
-            Ok(nodes)
-        }
-    }
-
-    deserializer.deserialize_seq(Nodes)
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -130,10 +91,9 @@ pub struct GoldenUse {
     pub source: String,
 }
 
-/// A goldiff report, as `--json` prints it.
-#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
+/// A snapshot, with all that the judge made of it.
+#[derive(Clone, Debug, Default)]
 pub struct Report {
-    pub schema: u32,
     pub generated_at: Timestamp,
     pub status: Status,
     pub exit_code: u8,
@@ -141,16 +101,16 @@ pub struct Report {
     /// The command that makes this report again.
     pub command: String,
     /// The job that `--job` named.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub focus: Option<String>,
+    pub focus: Option<JobId>,
+    pub topics: Topics,
     pub goldens: Vec<GoldenUse>,
     /// Why the list of nodes may be incomplete.
     pub gaps: Vec<String>,
     /// Routes that were dropped, and watches that are down.
     pub degraded: Vec<String>,
     pub unchecked: Vec<Unchecked>,
-    pub nodes: Vec<Node>,
-    pub jobs: Vec<Job>,
+    pub nodes: Vec<JudgedNode>,
+    pub jobs: Vec<JudgedJob>,
     pub job_counts: BTreeMap<JobState, usize>,
     /// Worst first.
     pub findings: Vec<Finding>,
@@ -164,7 +124,7 @@ impl Report {
             .count()
     }
 
-    pub fn node(&self, name: &str) -> Option<&Node> {
+    pub fn node(&self, name: &str) -> Option<&JudgedNode> {
         let index = self
             .nodes
             .binary_search_by(|node| super::nodeset::natural_order(&node.name, name))
@@ -172,7 +132,7 @@ impl Report {
         self.nodes.get(index)
     }
 
-    pub fn job(&self, id: &str) -> Option<&Job> {
+    pub fn job(&self, id: &str) -> Option<&JudgedJob> {
         self.jobs.get(
             self.jobs
                 .binary_search_by(|job| super::nodeset::natural_order(&job.id, id))

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::{Job, Node, Snapshot, machine_type, nodeset, text};
+use super::{Job, JobId, Node, Snapshot, machine_type, nodeset, text};
 
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
@@ -14,15 +14,15 @@ pub struct Selection {
 
 /// The job that `--job` names.
 pub struct Focus {
-    id: String,
+    id: JobId,
     member_nodes: HashSet<String>,
 }
 
 impl Focus {
-    pub fn on(id: &str, jobs: &[Job]) -> Option<Self> {
-        let members = &jobs.iter().find(|job| job.id == id)?.members;
+    pub fn on(id: &JobId, jobs: &[Job]) -> Option<Self> {
+        let members = &jobs.iter().find(|job| job.id == *id)?.members;
         Some(Self {
-            id: id.into(),
+            id: id.clone(),
             member_nodes: members
                 .iter()
                 .filter_map(|member| member.node.clone())
@@ -33,18 +33,18 @@ impl Focus {
 
 impl Selection {
     /// The id of the job that `--job` names, if it names one.
-    pub fn focus(&self, jobs: &[Job]) -> Result<Option<String>, String> {
+    pub fn focus(&self, jobs: &[Job]) -> Result<Option<JobId>, String> {
         let Some(wanted) = &self.job else {
             return Ok(None);
         };
         let by_id = jobs
             .iter()
-            .find(|job| job.id == *wanted || job.id.strip_prefix("slurm:") == Some(wanted));
+            .find(|job| job.id.as_str() == wanted || job.id.slurm_number() == Some(wanted));
         let found: Vec<&Job> = by_id.map_or_else(
             || jobs.iter().filter(|job| job.name == *wanted).collect(),
             |job| vec![job],
         );
-        let ids = |jobs: &[&Job]| some_of(jobs.iter().map(|job| job.id.clone()).collect());
+        let ids = |jobs: &[&Job]| some_of(jobs.iter().map(|job| job.id.to_string()).collect());
         match found[..] {
             [job] => Ok(Some(job.id.clone())),
             [] if jobs.is_empty() => Err(format!(

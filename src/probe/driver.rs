@@ -126,7 +126,7 @@ fn read_gpus(
         |value: &&str| !value.contains("??") && !matches!(*value, "" | "Unknown" | "N/A" | "[N/A]");
     for (key, name, column) in [("gpu.model", "Model", 0), ("gpu.vbios", "Video BIOS", 2)] {
         let as_kernel = |value: String| {
-            if catalog::ignores_case(Scope::Host, key) {
+            if (catalog::row(Scope::Host, key).kind == catalog::Kind::TextInAnyCase) {
                 value.to_lowercase()
             } else {
                 value

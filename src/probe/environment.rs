@@ -73,7 +73,7 @@ impl<'a> Environment<'a> {
         }
         let usual = environment::READ.iter().chain(environment::LAUNCH).copied();
         let looked_for = usual.chain(
-            plan.names("env.")
+            plan.names(crate::model::Family::Variable)
                 .filter(|name| !environment::is_read_by_default(name)),
         );
         let mut coverage = Fact::present(looked_for.collect::<Vec<_>>().join(","), ENVIRON)
@@ -103,7 +103,7 @@ impl<'a> Environment<'a> {
         }
 
         facts.set("collected.env", coverage);
-        for name in plan.names("env.") {
+        for name in plan.names(crate::model::Family::Variable) {
             // A set of its own, since `facts` lists the name as unknown so far.
             let unlisted: Facts = [("collected.env", facts.get("collected.env").clone())]
                 .into_iter()

@@ -23,7 +23,8 @@ use evidence::Evidence;
 pub use evidence::MAX_BYTES;
 pub use script::FUNCTIONS;
 
-use crate::model::{Fact, Facts, ReadPlan, Scope, catalog};
+use crate::model::roll_up::distinct;
+use crate::model::{Fact, ReadPlan, Reading, Scope, Seen};
 
 /// Where the probe runs, and what it looks for there.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -50,38 +51,6 @@ pub struct Probe<'a> {
     view: View,
     nonce: String,
     has_devices: bool,
-}
-
-/// What one run found.
-#[derive(Debug, Default)]
-pub struct Reading {
-    pub host: Facts,
-    pub workloads: Vec<Seen>,
-    /// How `nvidia-smi` did where the probe ran.
-    pub nvidia_smi: Option<Fact>,
-    /// Containers with a process that may not be read. The probe's own has an empty id.
-    pub denied_containers: Vec<String>,
-    /// A process that may not be read could be using an accelerator.
-    pub hidden_processes: bool,
-    /// Why the search for workloads did not end.
-    pub unfinished: Option<String>,
-    /// Why the probe did not run to its end.
-    pub problem: Option<String>,
-    /// Why it ran without the root that was asked for.
-    pub without_root: Option<String>,
-}
-
-/// A group of processes that use an accelerator, or a container in which none does yet.
-#[derive(Clone, Debug, Default)]
-pub struct Seen {
-    pub container_id: Option<String>,
-    pub slurm_job: Option<String>,
-    pub name: String,
-    pub pid: Option<u32>,
-    pub host_pid: Option<u32>,
-    pub rank: Option<u32>,
-    pub workers: usize,
-    pub facts: Facts,
 }
 
 impl<'a> Probe<'a> {
@@ -130,7 +99,7 @@ impl<'a> Probe<'a> {
             None if self.view.is_host() => "the node did not show it",
             None => "it cannot be seen from inside a container; SSH or --via debug-pod reads it",
         };
-        let mut host = unknown_facts(Scope::Host, self.plan, unseen);
+        let mut host = self.plan.unknown_facts(Scope::Host, unseen);
         let files = evidence.files();
         os::read(&evidence, &files, self.plan, &mut host);
         let bus = devices::read(&evidence, &files, &self.view, &mut host);
@@ -152,45 +121,6 @@ impl<'a> Probe<'a> {
             without_root: None,
         }
     }
-}
-
-/// Every fact that the probe gives in `scope`, unknown for one reason.
-pub fn unknown_facts(scope: Scope, plan: &ReadPlan, reason: &str) -> Facts {
-    // Only pod exec runs nvidia-smi inside a container, so other routes leave it out.
-    let is_always_read = |spec: &&catalog::Spec| {
-        !spec.declared && (scope, spec.key) != (Scope::Workload, "nvidia_smi.status")
-    };
-    let mut keys: Vec<String> = catalog::specs(scope)
-        .iter()
-        .filter(is_always_read)
-        .map(|spec| spec.key.into())
-        .collect();
-    for family in catalog::FAMILIES
-        .iter()
-        .filter(|family| family.scope == scope)
-    {
-        keys.extend(
-            plan.names(family.prefix)
-                .map(|name| format!("{}{name}", family.prefix)),
-        );
-    }
-    if scope == Scope::Host {
-        keys.extend(catalog::MODULES.iter().map(|name| format!("module.{name}")));
-    }
-    keys.into_iter()
-        .map(|key| (key, Fact::unknown(reason)))
-        .collect()
-}
-
-/// A per-device fact: the distinct values, sorted, joined by commas.
-fn distinct<S: AsRef<str>>(values: impl IntoIterator<Item = S>) -> Option<String> {
-    let mut values: Vec<String> = values
-        .into_iter()
-        .map(|value| value.as_ref().to_owned())
-        .collect();
-    values.sort_by(|a, b| crate::model::nodeset::natural_order(a, b));
-    values.dedup();
-    (!values.is_empty()).then(|| values.join(","))
 }
 
 /// A count, where none means that there is no such device.

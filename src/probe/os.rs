@@ -27,7 +27,7 @@ pub fn read(evidence: &Evidence, files: &Files, plan: &ReadPlan, facts: &mut Fac
     ] {
         facts.set(key, Fact::found(files.get(path), path));
     }
-    for name in plan.names("sysctl.") {
+    for name in plan.names(crate::model::Family::Sysctl) {
         let path = sysctl_path(name);
         let fact = if evidence
             .all("unreadable")
@@ -47,10 +47,10 @@ pub fn read(evidence: &Evidence, files: &Files, plan: &ReadPlan, facts: &mut Fac
         };
         facts.set(format!("sysctl.{name}"), fact);
     }
-    for name in catalog::MODULES
+    for name in catalog::kernel::MODULES
         .iter()
         .copied()
-        .chain(plan.names("module."))
+        .chain(plan.names(crate::model::Family::Module))
     {
         if let Some(fact) = module(evidence, files, name) {
             facts.set(format!("module.{name}"), fact);

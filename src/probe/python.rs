@@ -17,7 +17,7 @@ fn distribution(folder: &str) -> Option<(String, &str)> {
     let (name, rest) = stem.split_once('-')?;
     let version = rest.split('-').next()?;
     // A release that only removes the older package's files.
-    (!version.ends_with("nightly.cleanup")).then(|| (catalog::distribution_name(name), version))
+    (!version.ends_with("nightly.cleanup")).then(|| (catalog::python::normal_name(name), version))
 }
 
 fn site_of(path: &str) -> Option<&str> {
@@ -93,10 +93,10 @@ pub fn read(
         );
     }
 
-    let patterns: Vec<&str> = catalog::DISTRIBUTIONS
+    let patterns: Vec<&str> = catalog::python::READ
         .iter()
         .copied()
-        .chain(plan.names("python."))
+        .chain(plan.names(crate::model::Family::Distribution))
         .collect();
     let is_wanted = |name: &str| patterns.iter().any(|pattern| text::fits(name, pattern));
     let source = own
@@ -106,7 +106,11 @@ pub fn read(
         "collected.python",
         Fact::present(patterns.join(","), source).predicted_if(is_guess),
     );
-    for name in ALWAYS_LISTED.iter().copied().chain(plan.names("python.")) {
+    for name in ALWAYS_LISTED
+        .iter()
+        .copied()
+        .chain(plan.names(crate::model::Family::Distribution))
+    {
         facts.set(
             format!("python.{name}"),
             Fact::absent(source).predicted_if(is_guess),

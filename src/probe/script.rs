@@ -53,17 +53,17 @@ pub fn call(probe: &Probe, deadline: Duration) -> String {
         |id: &&String| !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_alphanumeric());
     let containers = lines(containers.iter().filter(is_id));
     let modules = lines(
-        catalog::MODULES
+        catalog::kernel::MODULES
             .iter()
             .copied()
-            .chain(plan.names("module.")),
+            .chain(plan.names(crate::model::Family::Module)),
     );
-    let sysctls = lines(plan.names("sysctl.").map(sysctl_path));
+    let sysctls = lines(plan.names(crate::model::Family::Sysctl).map(sysctl_path));
     let branches = lines(compatibility::driver_branches());
     let patience = (deadline.as_secs() / 2).clamp(1, LONGEST_STEP_SECONDS);
     let usual = environment::READ.iter().chain(environment::LAUNCH).copied();
     let wanted = usual
-        .chain(plan.names("env."))
+        .chain(plan.names(crate::model::Family::Variable))
         .collect::<Vec<_>>()
         .join("|");
     format!(

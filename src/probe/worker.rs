@@ -16,9 +16,8 @@ const CAP_IPC_LOCK: u64 = 1 << 14;
 
 impl<'g, 'a> Group<'g, 'a> {
     pub fn facts(&self, member: &Member<'a>, predicted: bool) -> Facts {
-        let mut facts = super::unknown_facts(
+        let mut facts = self.plan.unknown_facts(
             Scope::Workload,
-            self.plan,
             "the process has overwritten its environment with its title",
         );
         self.read_nccl(member, predicted, &mut facts);

@@ -196,7 +196,7 @@ fn merge_workers(workers: &[Facts]) -> Facts {
     let keys: BTreeSet<&str> = workers
         .iter()
         .flat_map(Facts::iter)
-        .map(|(key, _)| key)
+        .map(|(key, _)| key.as_str())
         .collect();
     for key in keys {
         let facts: Vec<&Fact> = workers.iter().map(|facts| facts.get(key)).collect();
@@ -220,10 +220,7 @@ fn merge_workers(workers: &[Facts]) -> Facts {
         } else if let Some(fact) = present.filter(|_| values.len() > 1) {
             merged.set(
                 key,
-                Fact::present(
-                    Vec::from_iter(values).join(Fact::WORKERS_DISAGREE),
-                    fact.origin(),
-                ),
+                Fact::present(Vec::from_iter(values).join(" | "), fact.origin()),
             );
         }
     }

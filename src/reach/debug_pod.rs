@@ -10,7 +10,7 @@ use kube::api::{DeleteParams, ListParams, Patch, PatchParams, PostParams};
 use kube::{Api, Client};
 use serde_json::{Value, json};
 
-use super::{Cause, Failure};
+use super::{Failure, FailureKind};
 use crate::model::Container;
 
 const CONTAINER: &str = "probe";
@@ -184,7 +184,7 @@ impl DebugPods {
 
     fn refusal(&self, error: &kube::Error, resource: &str) -> Failure {
         let (namespace, forbidden) = (&self.namespace, |what: String| {
-            Failure::new(Cause::Forbidden, format!("debug-pod: {what}"))
+            Failure::new(FailureKind::Forbidden, format!("debug-pod: {what}"))
         });
         match error {
             kube::Error::Api(status) if status.message.contains("PodSecurity") => forbidden(format!(
@@ -203,5 +203,5 @@ impl DebugPods {
 
 fn object<K: serde::de::DeserializeOwned>(manifest: Value) -> Result<K, Failure> {
     serde_json::from_value(manifest)
-        .map_err(|error| Failure::new(Cause::Other, format!("debug-pod: {error}")))
+        .map_err(|error| Failure::new(FailureKind::Other, format!("debug-pod: {error}")))
 }

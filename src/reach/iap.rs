@@ -8,33 +8,33 @@ use std::process::Stdio;
 use serde_json::Value;
 
 use super::ssh::Destination;
-use super::{Cause, Failure, Reaper};
+use super::{Failure, FailureKind, Reaper};
 use crate::model::CloudInstance;
 use crate::model::text::last_line;
 
 /// The tunnel's close codes, from github.com/GoogleCloudPlatform/iap-desktop.
-const CLOSE_CODES: &[(&str, Cause, &str, &str)] = &[
+const CLOSE_CODES: &[(&str, FailureKind, &str, &str)] = &[
     (
         "4003",
-        Cause::Unreachable,
+        FailureKind::Unreachable,
         "the tunnel cannot reach sshd (4003)",
         "allow 35.235.240.0/20 to port 22 in the firewall, and check that the VM runs",
     ),
     (
         "4004",
-        Cause::Forbidden,
+        FailureKind::Forbidden,
         "your Google login has expired (4004)",
         "run `gcloud auth login`",
     ),
     (
         "4033",
-        Cause::Forbidden,
+        FailureKind::Forbidden,
         "you may not open tunnels (4033)",
         "ask for the role roles/iap.tunnelResourceAccessor",
     ),
     (
         "4047",
-        Cause::Other,
+        FailureKind::Other,
         "the instance was not found (4047)",
         "check --project and --zone",
     ),
@@ -52,13 +52,13 @@ pub fn explain(stderr: &str) -> Option<Failure> {
     }
     if stderr.contains("Permission denied (") {
         return Some(
-            Failure::new(Cause::Refused, "iap: key refused")
+            Failure::new(FailureKind::Refused, "iap: key refused")
                 .remedy("run `gcloud compute ssh` to one node, which registers your key"),
         );
     }
     let from_gcloud = stderr.lines().find(|line| line.starts_with("ERROR:"))?;
     Some(Failure::new(
-        Cause::Forbidden,
+        FailureKind::Forbidden,
         format!("iap: {}", last_line(from_gcloud)),
     ))
 }
@@ -80,13 +80,13 @@ pub fn destination(instance: &CloudInstance, user: Option<&str>) -> Result<Desti
         .find(|word| !is_plain(word))
     {
         return Err(Failure::new(
-            Cause::Other,
+            FailureKind::Other,
             format!("iap: {odd:?} is not a name that Compute Engine gives"),
         ));
     }
     if !is_available() {
         return Err(
-            Failure::new(Cause::Forbidden, "iap: gcloud is not installed")
+            Failure::new(FailureKind::Forbidden, "iap: gcloud is not installed")
                 .remedy("install the Google Cloud CLI, or pass --via ssh"),
         );
     }

@@ -1,7 +1,7 @@
 //! This machine.
 
 use super::reaper::Supervised;
-use super::{Cause, Failure, Reaper, Shell};
+use super::{Failure, FailureKind, Reaper, Shell};
 
 pub fn start_shell(reaper: &Reaper, sudo: bool) -> Result<Shell, Failure> {
     let words = super::shell::words(sudo);
@@ -10,7 +10,11 @@ pub fn start_shell(reaper: &Reaper, sudo: bool) -> Result<Shell, Failure> {
         .args(&words[1..])
         .spawn()
         .map_err(|error| {
-            let cause = if sudo { Cause::Sudo } else { Cause::Other };
+            let cause = if sudo {
+                FailureKind::Sudo
+            } else {
+                FailureKind::Other
+            };
             Failure::new(cause, format!("local: cannot start {}: {error}", words[0]))
         })?;
     Shell::new(

@@ -12,7 +12,7 @@ mod shell;
 pub mod srun;
 pub mod ssh;
 
-pub use failure::{Cause, Failure};
+pub use failure::{Failure, FailureKind};
 pub use place::Place;
 pub use reaper::Reaper;
 pub use script::Script;

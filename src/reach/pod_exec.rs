@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::api::AttachParams;
 use kube::{Api, Client};
 
-use super::{Cause, Failure, Shell};
+use super::{Failure, FailureKind, Shell};
 use crate::model::{Container, text};
 
 const PIPE_BYTES: usize = 64 << 10;
@@ -67,7 +67,7 @@ fn is_missing_shell(message: &str) -> bool {
 }
 
 fn no_shell() -> Failure {
-    Failure::new(Cause::Other, "exec: the container has no shell")
+    Failure::new(FailureKind::Other, "exec: the container has no shell")
         .remedy("SSH as root, or --via debug-pod, reads it from the host")
 }
 
@@ -81,7 +81,7 @@ fn refusal(error: &kube::Error, container: &Container) -> Failure {
     };
     match code {
         403 => Failure::new(
-            Cause::Forbidden,
+            FailureKind::Forbidden,
             format!(
                 "exec: you lack \"get pods/exec\" or \"create pods/exec\" in {}",
                 container.namespace
@@ -89,15 +89,18 @@ fn refusal(error: &kube::Error, container: &Container) -> Failure {
         )
         .remedy("apply assets/rbac/exec.yaml, or use SSH"),
         401 => Failure::new(
-            Cause::Other,
+            FailureKind::Other,
             "exec: the API server no longer accepts your credentials",
         )
         .remedy("log in again"),
-        404 => Failure::new(Cause::Lost, "exec: the pod has gone"),
-        429 => Failure::new(Cause::Busy, "exec: the API server is shedding load (429)"),
+        404 => Failure::new(FailureKind::Lost, "exec: the pod has gone"),
+        429 => Failure::new(
+            FailureKind::Busy,
+            "exec: the API server is shedding load (429)",
+        ),
         _ if is_missing_shell(&message) => no_shell(),
         _ => Failure::new(
-            Cause::Unreachable,
+            FailureKind::Unreachable,
             format!("exec: {}", text::last_line(&message)),
         ),
     }

@@ -7,7 +7,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::timeout;
 
 use super::failure::keep_tail;
-use super::{Cause, Failure, Script};
+use super::{Failure, FailureKind, Script};
 use crate::model::text::last_line;
 
 /// How long a shell that has ended may take to say why.
@@ -45,7 +45,7 @@ impl Shell {
         stderr: Option<impl AsyncRead + Send + Unpin + 'static>,
         process: impl Send + 'static,
     ) -> Result<Self, Failure> {
-        let no_pipes = || Failure::new(Cause::Other, format!("{route}: it has no pipes"));
+        let no_pipes = || Failure::new(FailureKind::Other, format!("{route}: it has no pipes"));
         Ok(Self {
             route,
             stdin: Box::new(stdin.ok_or_else(no_pipes)?),
@@ -89,7 +89,7 @@ impl Shell {
         match received {
             Received::Whole => Ok(()),
             Received::TooMuch => Err(Failure::new(
-                Cause::Other,
+                FailureKind::Other,
                 format!("{}: the node printed more than a probe may", self.route),
             )),
             Received::Part => Err(self.why_it_ended(complaints, output).await),
@@ -151,14 +151,14 @@ pub(super) fn cut_short(route: &str, stderr: &str) -> Failure {
         } else {
             "sudo is not available to this user"
         };
-        return Failure::new(Cause::Sudo, format!("{route}: {why}"))
+        return Failure::new(FailureKind::Sudo, format!("{route}: {why}"))
             .remedy("allow `sudo -n sh`, or log in as root");
     }
     let said = Some(last_line(stderr))
         .filter(|line| !line.is_empty())
         .map(|line| format!(": {line}"));
     Failure::new(
-        Cause::Lost,
+        FailureKind::Lost,
         format!(
             "{route}: the output was cut short{}",
             said.unwrap_or_default()

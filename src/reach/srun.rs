@@ -9,7 +9,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 
 use super::failure::keep_tail;
 use super::reaper::Supervised;
-use super::{Cause, Failure, Reaper, Script};
+use super::{Failure, FailureKind, Reaper, Script};
 use crate::model::nodeset;
 use crate::model::text::last_line;
 
@@ -86,7 +86,7 @@ pub async fn run(
         Ok(child) => Supervised(child),
         Err(error) => {
             return Failure::new(
-                Cause::Forbidden,
+                FailureKind::Forbidden,
                 format!("srun: cannot be started: {error}"),
             );
         }
@@ -96,7 +96,7 @@ pub async fn run(
         srun.0.stdout.take(),
         srun.0.stderr.take(),
     ) else {
-        return Failure::new(Cause::Other, "srun: it has no pipes");
+        return Failure::new(FailureKind::Other, "srun: it has no pipes");
     };
 
     let mut tasks: HashMap<String, (String, String)> = HashMap::new();
@@ -151,11 +151,12 @@ pub async fn run(
         .trim_start_matches("error: ")
     {
         _ if !in_time => Failure::silence("srun", deadline),
-        "" => Failure::new(Cause::Lost, "srun: the output was cut short"),
-        line if line.contains("permission denied") || line.contains("Access") => {
-            Failure::new(Cause::RefusedHere, "srun: the node runs another user's job")
-                .remedy("run goldiff as that user or as root")
-        }
-        line => Failure::new(Cause::Other, format!("srun: {line}")),
+        "" => Failure::new(FailureKind::Lost, "srun: the output was cut short"),
+        line if line.contains("permission denied") || line.contains("Access") => Failure::new(
+            FailureKind::RefusedHere,
+            "srun: the node runs another user's job",
+        )
+        .remedy("run goldiff as that user or as root"),
+        line => Failure::new(FailureKind::Other, format!("srun: {line}")),
     }
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use super::failure::keep_tail;
 use super::reaper::{Supervised, WithChildren};
-use super::{Cause, Failure, Reaper, Shell};
+use super::{Failure, FailureKind, Reaper, Shell};
 use crate::model::nodeset::is_host_name;
 use crate::model::text::last_line;
 
@@ -29,26 +29,26 @@ const MASTER_OPTIONS: &[&str] = &[
 
 /// What ssh says, what that means, and what to do. The first match counts.
 #[rustfmt::skip]
-const COMPLAINTS: &[(&str, Cause, &str, &str)] = &[
-    ("pam_slurm_adopt", Cause::RefusedHere, "pam_slurm_adopt admits only users who have a job on the node", "log in as root, or pass --via srun"),
-    ("HOST IDENTIFICATION HAS CHANGED", Cause::RefusedHere, "the host key has changed", "find out why, then remove the old key with ssh-keygen -R"),
-    ("Host key verification failed", Cause::Refused, "the host key is not known", "add it to known_hosts, or set StrictHostKeyChecking accept-new in your ssh config"),
-    ("Permission denied (", Cause::Refused, "key refused", "check --ssh-user and your agent; goldiff never asks for a password"),
-    ("Too many authentication failures", Cause::Refused, "key refused: too many were offered", "set IdentityFile and IdentitiesOnly in your ssh config"),
-    ("Could not resolve hostname", Cause::UnknownHost, "the name does not resolve", ""),
-    ("Name or service not known", Cause::UnknownHost, "the name does not resolve", ""),
-    ("failure in name resolution", Cause::UnknownHost, "the name does not resolve", ""),
-    ("No route to host", Cause::Unreachable, "no route to host", ""),
-    ("Network is unreachable", Cause::Unreachable, "the network is unreachable", ""),
-    ("Connection refused", Cause::Unreachable, "connection refused", ""),
-    ("during banner exchange", Cause::Unreachable, "sshd does not answer", ""),
-    ("timed out", Cause::Unreachable, "connection timed out", ""),
-    ("administratively prohibited", Cause::Forbidden, "the jump host does not forward connections", ""),
-    ("Bad configuration option", Cause::Forbidden, "", "correct your ssh config"),
-    ("Can't open user config file", Cause::Forbidden, "", "check --ssh-config"),
-    ("kex_exchange_identification", Cause::Busy, "the server closed the connection before the login", ""),
-    ("Connection reset by", Cause::Busy, "the server reset the connection before the login", ""),
-    ("banner exchange", Cause::Busy, "the server closed the connection before the login", ""),
+const COMPLAINTS: &[(&str, FailureKind, &str, &str)] = &[
+    ("pam_slurm_adopt", FailureKind::RefusedHere, "pam_slurm_adopt admits only users who have a job on the node", "log in as root, or pass --via srun"),
+    ("HOST IDENTIFICATION HAS CHANGED", FailureKind::RefusedHere, "the host key has changed", "find out why, then remove the old key with ssh-keygen -R"),
+    ("Host key verification failed", FailureKind::Refused, "the host key is not known", "add it to known_hosts, or set StrictHostKeyChecking accept-new in your ssh config"),
+    ("Permission denied (", FailureKind::Refused, "key refused", "check --ssh-user and your agent; goldiff never asks for a password"),
+    ("Too many authentication failures", FailureKind::Refused, "key refused: too many were offered", "set IdentityFile and IdentitiesOnly in your ssh config"),
+    ("Could not resolve hostname", FailureKind::UnknownHost, "the name does not resolve", ""),
+    ("Name or service not known", FailureKind::UnknownHost, "the name does not resolve", ""),
+    ("failure in name resolution", FailureKind::UnknownHost, "the name does not resolve", ""),
+    ("No route to host", FailureKind::Unreachable, "no route to host", ""),
+    ("Network is unreachable", FailureKind::Unreachable, "the network is unreachable", ""),
+    ("Connection refused", FailureKind::Unreachable, "connection refused", ""),
+    ("during banner exchange", FailureKind::Unreachable, "sshd does not answer", ""),
+    ("timed out", FailureKind::Unreachable, "connection timed out", ""),
+    ("administratively prohibited", FailureKind::Forbidden, "the jump host does not forward connections", ""),
+    ("Bad configuration option", FailureKind::Forbidden, "", "correct your ssh config"),
+    ("Can't open user config file", FailureKind::Forbidden, "", "check --ssh-config"),
+    ("kex_exchange_identification", FailureKind::Busy, "the server closed the connection before the login", ""),
+    ("Connection reset by", FailureKind::Busy, "the server reset the connection before the login", ""),
+    ("banner exchange", FailureKind::Busy, "the server closed the connection before the login", ""),
 ];
 
 #[derive(Clone, Debug, Default)]
@@ -69,7 +69,7 @@ impl Login {
     pub fn arguments(&self, destination: &Destination) -> Result<Vec<String>, Failure> {
         if !is_host_name(&destination.host) {
             return Err(Failure::new(
-                Cause::Other,
+                FailureKind::Other,
                 format!("ssh: {:?} is not a host name", destination.host),
             ));
         }
@@ -146,15 +146,18 @@ impl Master {
             .stdout(Stdio::null())
             .spawn();
         let mut process = WithChildren(Supervised(spawned.map_err(|error| {
-            Failure::new(Cause::Forbidden, format!("ssh: cannot be started: {error}"))
-                .remedy("install OpenSSH's client, or pass --via exec")
+            Failure::new(
+                FailureKind::Forbidden,
+                format!("ssh: cannot be started: {error}"),
+            )
+            .remedy("install OpenSSH's client, or pass --via exec")
         })?));
         let client = &mut process.0.0;
 
         let mut stderr = client
             .stderr
             .take()
-            .ok_or_else(|| Failure::new(Cause::Other, "ssh: it has no pipes"))?;
+            .ok_or_else(|| Failure::new(FailureKind::Other, "ssh: it has no pipes"))?;
         let mut complaints = Vec::new();
         let logged_in = async {
             let started = tokio::time::Instant::now();
@@ -196,7 +199,7 @@ impl Master {
         let mut child = command
             .spawn()
             .await
-            .map_err(|_| Failure::new(Cause::Lost, "ssh: the connection was lost"))?;
+            .map_err(|_| Failure::new(FailureKind::Lost, "ssh: the connection was lost"))?;
         Shell::new(
             "ssh",
             child.stdin().take(),
@@ -212,7 +215,7 @@ fn classify(stderr: &str) -> Failure {
         COMPLAINTS.iter().find(|(text, ..)| stderr.contains(text))
     else {
         return Failure::new(
-            Cause::Other,
+            FailureKind::Other,
             format!("ssh: {}", last_line(stderr).trim_start_matches("ssh: ")),
         );
     };
@@ -245,14 +248,14 @@ mod tests {
             classify(&format!(
                 "channel 0: open failed: connect failed: No route to host{closed}"
             ))
-            .cause,
-            Cause::Unreachable
+            .kind,
+            FailureKind::Unreachable
         );
         assert_eq!(
-            classify(&format!("me@jump: Permission denied (publickey).{closed}")).cause,
-            Cause::Refused
+            classify(&format!("me@jump: Permission denied (publickey).{closed}")).kind,
+            FailureKind::Refused
         );
-        assert_eq!(classify(closed).cause, Cause::Busy);
+        assert_eq!(classify(closed).kind, FailureKind::Busy);
     }
 
     #[test]
@@ -260,7 +263,7 @@ mod tests {
         let failure = classify(
             "Access denied by pam_slurm_adopt: you have no active jobs on this node\nConnection closed by 10.0.0.1 port 22",
         );
-        assert_eq!(failure.cause, Cause::RefusedHere);
+        assert_eq!(failure.kind, FailureKind::RefusedHere);
         assert!(failure.in_full().contains("--via srun"));
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::catalog::{self, Compare};
-use crate::model::{Cell, Expected, Fact, Facts, Node, Scope, Workload, text};
+use crate::model::{Expected, Fact, Facts, JudgedNode, JudgedWorkload, Scope, Verdict, text};
 
 /// Stands for every `env.` fact at once.
 pub const SETTINGS: &str = "env";
@@ -34,7 +34,7 @@ pub struct Column {
     pub key: String,
     pub header: String,
     /// The worst verdict in it. Such a column is never hidden while one without is shown.
-    pub worst: Option<Cell>,
+    pub worst: Option<Verdict>,
 }
 
 /// The state of one cell, worst last.
@@ -63,11 +63,11 @@ pub struct Entry {
 #[derive(Clone, Copy)]
 pub struct Side<'a> {
     pub facts: &'a Facts,
-    pub verdicts: &'a BTreeMap<String, Cell>,
+    pub verdicts: &'a crate::model::Verdicts,
     pub expected: &'a Expected,
 }
 
-pub fn sides(node: &Node, scope: Scope) -> impl Iterator<Item = Side<'_>> {
+pub fn sides(node: &JudgedNode, scope: Scope) -> impl Iterator<Item = Side<'_>> {
     let workloads = node
         .workloads
         .iter()
@@ -89,16 +89,16 @@ pub fn column_key(key: &str) -> &str {
 }
 
 /// In the order that they stand in.
-pub fn choose(nodes: &[&Node]) -> Vec<Column> {
-    let mut worst: BTreeMap<(Scope, &str), Cell> = BTreeMap::new();
+pub fn choose(nodes: &[&JudgedNode]) -> Vec<Column> {
+    let mut worst: BTreeMap<(Scope, &str), Verdict> = BTreeMap::new();
     for scope in [Scope::Host, Scope::Workload] {
         for (key, cell) in nodes
             .iter()
             .flat_map(|node| sides(node, scope))
             .flat_map(|side| side.verdicts)
         {
-            if *cell >= Cell::Warning
-                || (*cell == Cell::Info && catalog::compare(scope, key) != Compare::Never)
+            if *cell >= Verdict::Warning
+                || (*cell == Verdict::Info && catalog::compare(scope, key) != Compare::Never)
             {
                 worst
                     .entry((scope, column_key(key)))
@@ -194,7 +194,7 @@ pub fn display(key: &str, value: &str) -> String {
 }
 
 impl<'a> Side<'a> {
-    pub fn of_host(node: &'a Node) -> Self {
+    pub fn of_host(node: &'a JudgedNode) -> Self {
         Self {
             facts: &node.facts,
             verdicts: &node.verdicts,
@@ -202,7 +202,7 @@ impl<'a> Side<'a> {
         }
     }
 
-    pub fn of_workload(workload: &'a Workload) -> Self {
+    pub fn of_workload(workload: &'a JudgedWorkload) -> Self {
         Self {
             facts: &workload.facts,
             verdicts: &workload.verdicts,
@@ -249,7 +249,7 @@ impl<'a> Side<'a> {
             .iter()
             .filter_map(|(key, cell)| Some((key.strip_prefix("env.")?, *cell)));
         let (missing, differing): (Vec<_>, Vec<_>) =
-            judged.partition(|(_, cell)| *cell == Cell::Missing);
+            judged.partition(|(_, cell)| *cell == Verdict::Missing);
         let mark = differing
             .iter()
             .filter_map(|(_, cell)| mark_of(*cell))
@@ -279,18 +279,18 @@ impl<'a> Side<'a> {
     }
 }
 
-fn mark_of(cell: Cell) -> Option<Mark> {
+fn mark_of(cell: Verdict) -> Option<Mark> {
     match cell {
-        Cell::Info => Some(Mark::Info),
-        Cell::Missing => None,
-        Cell::Warning => Some(Mark::Warning),
-        Cell::Error => Some(Mark::Error),
+        Verdict::Info => Some(Mark::Info),
+        Verdict::Missing => None,
+        Verdict::Warning => Some(Mark::Warning),
+        Verdict::Error => Some(Mark::Error),
     }
 }
 
 impl Column {
     /// With several workloads, the cell shows those that are worst off.
-    pub fn entry(&self, node: &Node) -> Entry {
+    pub fn entry(&self, node: &JudgedNode) -> Entry {
         let entry = |side: Side| {
             if self.key == SETTINGS {
                 side.settings(node.reading)
@@ -322,7 +322,7 @@ impl Column {
     }
 
     /// What the golden asks of the first node that it asks anything of.
-    pub fn expected(&self, nodes: &[&Node]) -> String {
+    pub fn expected(&self, nodes: &[&JudgedNode]) -> String {
         let mut all = nodes
             .iter()
             .flat_map(|node| sides(node, self.scope))
@@ -340,7 +340,7 @@ impl Column {
                 .map(|count| format!("{count} set"))
                 .unwrap_or_default();
         }
-        all.find_map(|expected| expected.get(&self.key))
+        all.find_map(|expected| expected.get(self.key.as_str()))
             .map(|text| display(&self.key, text))
             .unwrap_or_default()
     }

@@ -5,7 +5,7 @@ use serde::ser::{Serialize, Serializer};
 use super::columns::{Side, sides};
 use super::{Format, escape};
 use crate::model::text::printable;
-use crate::model::{Cell, Report, Scope};
+use crate::model::{Report, Scope, Verdict};
 
 const HEADER: [&str; 8] = [
     "Node Name",
@@ -109,7 +109,7 @@ pub fn render(report: &Report, format: Format, is_diffing: bool) -> String {
 /// What the golden wants, where the fact fails it.
 fn wanted_instead<'a>(side: Side<'a>, key: &str) -> Option<&'a str> {
     let wanted = side.expected.get(key)?;
-    (side.verdicts.get(key) >= Some(&Cell::Warning) && side.facts.value(key) != Some(wanted))
+    (side.verdicts.get(key) >= Some(&Verdict::Warning) && side.facts.value(key) != Some(wanted))
         .then_some(wanted)
 }
 
@@ -145,8 +145,9 @@ fn settings(workload: Side, is_diffing: bool) -> Vec<String> {
     if !is_diffing || asked.is_empty() {
         return workload
             .facts
-            .family("env.NCCL_")
-            .filter_map(|(name, fact)| Some(format!("NCCL_{name}={}", printable(fact.value()?))))
+            .family(crate::model::Family::Variable)
+            .filter(|(name, _)| name.starts_with("NCCL_"))
+            .filter_map(|(name, fact)| Some(format!("{name}={}", printable(fact.value()?))))
             .collect();
     }
     let difference = |name: &&str| {
@@ -155,7 +156,7 @@ fn settings(workload: Side, is_diffing: bool) -> Vec<String> {
         let wanted = if fact.is_known() {
             wanted_instead(workload, &key)?
         } else {
-            workload.expected.get(&key)?
+            workload.expected.get(key.as_str())?
         };
         Some(format!(
             "{name}: {} -> {wanted}",

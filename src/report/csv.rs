@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::escape::spreadsheet;
-use crate::model::{Cell, Fact, Finding, Report};
+use crate::model::{Fact, Finding, Report, Verdict};
 
 const HEADER: [&str; 14] = [
     "node",
@@ -62,7 +62,6 @@ pub fn render(report: &Report) -> String {
                 .unwrap_or_default();
             let unlisted = verdicts
                 .keys()
-                .map(String::as_str)
                 .filter(|key| !facts.lists(key))
                 .map(|key| (key, facts.get(key)));
             for (key, fact) in facts.iter().chain(unlisted) {
@@ -95,7 +94,7 @@ pub fn render(report: &Report) -> String {
                         .get(key)
                         .or_else(|| finding?.expected.as_ref())
                         .map_or("", String::as_str),
-                    verdict.copied().map_or("", Cell::name),
+                    verdict.copied().map_or("", Verdict::name),
                     &finding
                         .map(|finding| finding.checks.join(" "))
                         .unwrap_or_default(),

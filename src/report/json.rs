@@ -4,7 +4,8 @@ use std::fmt::Write;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{SCHEMA, Snapshot, text};
+use super::format1;
+use crate::model::{Report, SCHEMA, Snapshot, text};
 
 /// A 5,000-node report is about 60 MB.
 pub const MAX_BYTES: u64 = 1 << 30;
@@ -13,8 +14,9 @@ pub fn pretty(value: &impl Serialize) -> String {
     inert(serde_json::to_string_pretty(value).unwrap_or_default())
 }
 
-pub fn line(value: &impl Serialize) -> String {
-    inert(serde_json::to_string(value).unwrap_or_default())
+/// The report on one line.
+pub fn line(report: &Report) -> String {
+    inert(serde_json::to_string(&format1::Report::of(report)).unwrap_or_default())
 }
 
 /// JSON escapes the ASCII controls by itself. A terminal obeys some others too.
@@ -41,10 +43,10 @@ struct Header {
 
 /// What a saved report had read. `origin` names the file in an error.
 pub fn read(origin: &str, json: &str) -> Result<Snapshot, String> {
-    let parsed = serde_json::from_str::<Snapshot>(json);
+    let parsed = serde_json::from_str::<format1::Report>(json);
     // A newer format explains a failure better than the first field that does not fit.
     let schema = match &parsed {
-        Ok(snapshot) => Some(snapshot.schema.clone()),
+        Ok(report) => Some(report.schema.clone()),
         Err(_) => serde_json::from_str::<Header>(json)
             .ok()
             .map(|header| header.schema.unwrap_or_default()),
@@ -74,22 +76,24 @@ pub fn read(origin: &str, json: &str) -> Result<Snapshot, String> {
         }
         _ => {}
     }
-    let snapshot = parsed.map_err(|error| {
-        let cause = error.to_string();
-        let cause = cause.split(" at line ").next().unwrap_or_default();
-        let remedy = match error.classify() {
-            serde_json::error::Category::Eof => "it was cut short, so save it again",
-            _ if cause == "trailing characters" => {
-                "it holds several reports, so keep one, as `tail -n 1` does"
-            }
-            _ => "pass a report that --json printed",
-        };
-        format!(
-            "{origin}:{}: {}; {remedy}",
-            error.line(),
-            cause.chars().take(200).collect::<String>()
-        )
-    })?;
+    let snapshot = parsed
+        .map_err(|error| {
+            let cause = error.to_string();
+            let cause = cause.split(" at line ").next().unwrap_or_default();
+            let remedy = match error.classify() {
+                serde_json::error::Category::Eof => "it was cut short, so save it again",
+                _ if cause == "trailing characters" => {
+                    "it holds several reports, so keep one, as `tail -n 1` does"
+                }
+                _ => "pass a report that --json printed",
+            };
+            format!(
+                "{origin}:{}: {}; {remedy}",
+                error.line(),
+                cause.chars().take(200).collect::<String>()
+            )
+        })?
+        .read();
     let mut names = std::collections::HashSet::new();
     match snapshot.nodes.iter().find(|node| !names.insert(&node.name)) {
         Some(twice) => Err(format!(

@@ -330,7 +330,7 @@ fn jobs(report: &Report) -> Option<String> {
             .or(coordinator.map(|address| format!("JAX coordinator {address}")))
             .unwrap_or_default();
         [
-            &job.id,
+            job.id.as_str(),
             &job.name,
             &job.kind,
             job.state.name(),

@@ -5,6 +5,7 @@ pub mod configcheck;
 mod csv;
 mod escape;
 pub mod file;
+pub mod format1;
 pub mod json;
 mod junit;
 mod markdown;
@@ -40,7 +41,7 @@ impl Format {
     pub fn render(self, report: &Report) -> String {
         match self {
             Self::Markdown => markdown::render(report),
-            Self::Json => json::pretty(report),
+            Self::Json => json::pretty(&format1::Report::of(report)),
             Self::Csv => csv::render(report),
             Self::Junit => junit::render(report),
         }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::columns::{self, Column, Entry};
-use crate::model::{Cell, Node, Report, Status, text};
+use crate::model::{JudgedNode, Report, Status, Verdict, text};
 
 pub struct Table {
     pub machine_type: String,
@@ -24,7 +24,7 @@ pub struct Row {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Look {
     pub status: Status,
-    pub worst: Option<Cell>,
+    pub worst: Option<Verdict>,
     pub is_reading: bool,
     pub workload: String,
     pub cells: Vec<Entry>,
@@ -52,7 +52,7 @@ pub fn tables(report: &Report) -> Vec<Table> {
 }
 
 fn table(report: &Report, indexes: &[usize], job_names: &HashMap<&str, &str>) -> Table {
-    let nodes: Vec<&Node> = indexes.iter().map(|index| &report.nodes[*index]).collect();
+    let nodes: Vec<&JudgedNode> = indexes.iter().map(|index| &report.nodes[*index]).collect();
     let columns = columns::choose(&nodes);
     let mut folded: HashMap<Look, Vec<usize>> = HashMap::new();
     for (index, node) in indexes.iter().zip(&nodes) {
@@ -92,7 +92,7 @@ fn table(report: &Report, indexes: &[usize], job_names: &HashMap<&str, &str>) ->
     }
 }
 
-fn look(node: &Node, columns: &[Column], job_names: &HashMap<&str, &str>) -> Look {
+fn look(node: &JudgedNode, columns: &[Column], job_names: &HashMap<&str, &str>) -> Look {
     let cells: Vec<Entry> = columns.iter().map(|column| column.entry(node)).collect();
     let shows_something = cells.iter().any(|cell| {
         matches!(

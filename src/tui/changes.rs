@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use jiff::Timestamp;
 
 use crate::model::catalog::{self, Compare};
-use crate::model::{Fact, Facts, Node, Report, Scope};
+use crate::model::{Fact, Facts, JudgedNode, Report, Scope};
 use crate::report::columns::display;
 
 /// They are not compared between peers, but their change is news.
@@ -55,7 +55,7 @@ impl What {
 /// The same change on many nodes is one entry.
 pub fn between(before: &Report, after: &Report, is_listed: bool, at: Timestamp) -> Vec<Change> {
     let mut found: BTreeMap<What, Vec<String>> = BTreeMap::new();
-    let mut listed_before: HashMap<&str, &Node> = before
+    let mut listed_before: HashMap<&str, &JudgedNode> = before
         .nodes
         .iter()
         .map(|node| (node.name.as_str(), node))
@@ -99,7 +99,7 @@ pub fn between(before: &Report, after: &Report, is_listed: bool, at: Timestamp) 
         .collect()
 }
 
-fn of_node(before: &Node, after: &Node) -> Vec<What> {
+fn of_node(before: &JudgedNode, after: &JudgedNode) -> Vec<What> {
     let mut changes = of_facts(Scope::Host, &before.facts, &after.facts);
     if before.is_waiting() {
         return changes;
@@ -115,7 +115,7 @@ fn of_node(before: &Node, after: &Node) -> Vec<What> {
         (false, true) => changes.push(What::Other("answers again".into())),
         _ => {}
     }
-    let is_same = |a: &crate::model::Workload, b: &crate::model::Workload| {
+    let is_same = |a: &crate::model::JudgedWorkload, b: &crate::model::JudgedWorkload| {
         (&a.namespace, &a.name, &a.container) == (&b.namespace, &b.name, &b.container)
     };
     for workload in &after.workloads {
@@ -147,7 +147,7 @@ fn of_facts(scope: Scope, before: &Facts, after: &Facts) -> Vec<What> {
     let keys: BTreeSet<&str> = before
         .iter()
         .chain(after.iter())
-        .map(|(key, _)| key)
+        .map(|(key, _)| key.as_str())
         .collect();
     let changed = keys.into_iter().filter_map(|key| {
         let old = match before.get(key) {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::state::{State, Tab, Topic};
 use crate::model::text::{printable, shell_line, shell_word};
-use crate::model::{Finding, Node, nodeset};
+use crate::model::{Finding, JudgedNode, nodeset};
 
 pub struct Choices {
     /// What each is called, and its text.
@@ -21,10 +21,10 @@ pub fn choices(state: &State) -> Option<Choices> {
     let named = |names: &mut dyn Iterator<Item = &String>| {
         names
             .filter_map(|name| report.node(name))
-            .collect::<Vec<&Node>>()
+            .collect::<Vec<&JudgedNode>>()
     };
     let topic = state.topic()?;
-    let (nodes, finding): (Vec<&Node>, Option<&Finding>) = match &topic {
+    let (nodes, finding): (Vec<&JudgedNode>, Option<&Finding>) = match &topic {
         Topic::Finding(id) => (
             named(&mut state.finding(id)?.nodes.iter()),
             state.finding(id),
@@ -69,7 +69,7 @@ pub fn choices(state: &State) -> Option<Choices> {
     let run_by = |orchestrator: &str| -> Vec<&str> {
         nodes
             .iter()
-            .filter(|node| node.orchestrator == orchestrator && !node.name.starts_with('-'))
+            .filter(|node| node.orchestrator.name() == orchestrator && !node.name.starts_with('-'))
             .map(|node| node.name.as_str())
             .collect()
     };
@@ -127,15 +127,15 @@ pub fn choices(state: &State) -> Option<Choices> {
             )
         }),
     ];
-    let jobs: BTreeSet<&String> = nodes
+    let jobs: BTreeSet<&str> = nodes
         .iter()
         .flat_map(|node| &node.workloads)
-        .filter_map(|workload| workload.job.as_ref())
+        .filter_map(|workload| workload.job.as_deref())
         .collect();
     let items: Vec<_> = items.into_iter().flatten().collect();
     (!items.is_empty()).then(|| Choices {
         items,
         chosen: 0,
-        jobs: jobs.into_iter().cloned().collect(),
+        jobs: jobs.into_iter().map(String::from).collect(),
     })
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::model::{Facts, Node, nodeset};
+use crate::model::{Facts, JudgedNode, nodeset};
 
 struct Term {
     text: String,
@@ -49,16 +49,16 @@ impl Filter {
             .all(|term| texts.clone().any(|text| term.is_in(text)) != term.is_inverted)
     }
 
-    pub fn admits_node(&mut self, node: &Node) -> bool {
+    pub fn admits_node(&mut self, node: &JudgedNode) -> bool {
         self.0.iter_mut().all(|term| {
             let of_workloads = node
                 .workloads
                 .iter()
-                .flat_map(|workload| [Some(&workload.name), workload.job.as_ref()])
+                .flat_map(|workload| [Some(workload.name.as_str()), workload.job.as_deref()])
                 .flatten();
             let mut names = [node.name.as_str(), node.type_name(), node.status.name()]
                 .into_iter()
-                .chain(of_workloads.map(String::as_str));
+                .chain(of_workloads);
             let is_found = names.any(|name| term.is_in(name))
                 || std::iter::once(&node.facts)
                     .chain(node.workloads.iter().map(|workload| &workload.facts))
@@ -83,7 +83,7 @@ impl Term {
             // These list what is not in use.
             let mut in_use = facts.iter().filter(|(key, _)| {
                 !key.starts_with("collected.")
-                    && !matches!(*key, "nccl.shadowed" | "nccl.profile")
+                    && !matches!(key.as_str(), "nccl.shadowed" | "nccl.profile")
                     && !key.starts_with("python.nvidia-nccl")
             });
             in_use.any(|(key, fact)| {
@@ -115,7 +115,7 @@ mod tests {
 
         #[test]
         fn a_fuzzed_word_and_its_inverse_never_agree(query in crate::fuzz::damaged("n[0-1],nccl.version=2.26")) {
-            let node = &crate::testing::fleet(1).nodes[0];
+            let node = &crate::testing::fleet(1).judged().nodes[0];
             for word in query.split_whitespace() {
                 let admits = |query: &str| Filter::parse(query).admits_node(node);
                 proptest::prop_assert_ne!(admits(word), admits(&format!("!{word}")));

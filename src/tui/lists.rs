@@ -62,10 +62,11 @@ impl Lists {
             .enumerate()
             .filter(|(_, (index, finding))| {
                 let job = &report.jobs[*index];
-                let texts = [&job.id, &job.name, &job.kind]
-                    .into_iter()
-                    .chain(job.members.iter().filter_map(|member| member.node.as_ref()))
-                    .map(String::as_str);
+                let texts = [job.id.as_str(), &job.name, &job.kind].into_iter().chain(
+                    job.members
+                        .iter()
+                        .filter_map(|member| member.node.as_deref()),
+                );
                 (!narrowing.faults_only
                     || finding.is_some()
                     || !matches!(job.state, JobState::Running | JobState::Finished))

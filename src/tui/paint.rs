@@ -5,7 +5,7 @@ use ratatui::style::{Color, Style};
 use ratatui::text::Span;
 use unicode_width::UnicodeWidthStr;
 
-use crate::model::{Cell, JobState, Severity, Status};
+use crate::model::{JobState, Severity, Status, Verdict};
 use crate::report::columns::Mark;
 
 pub const PLAIN: Style = Style::new();
@@ -65,9 +65,9 @@ pub fn of_severity(severity: Severity) -> Sign {
     }
 }
 
-pub fn of_node(status: Status, worst: Option<Cell>, is_reading: bool) -> Sign {
+pub fn of_node(status: Status, worst: Option<Verdict>, is_reading: bool) -> Sign {
     match status {
-        Status::Drift if worst == Some(Cell::Warning) => WARNING,
+        Status::Drift if worst == Some(Verdict::Warning) => WARNING,
         Status::Drift => ERROR,
         _ if is_reading => READING,
         Status::Unknown => UNKNOWN,

@@ -10,7 +10,7 @@ use super::board::Board;
 use super::copy::Choices;
 use super::lists::{Lists, Narrowing};
 use crate::audit::Update;
-use crate::model::{Finding, Job, Node, Workload};
+use crate::model::{Finding, JudgedJob, JudgedNode, JudgedWorkload};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Tab {
@@ -136,7 +136,7 @@ impl State {
             Tab::Jobs => Topic::Job(
                 board.report.jobs[board.jobs[*self.lists.jobs.get(index)?].0]
                     .id
-                    .clone(),
+                    .to_string(),
             ),
             Tab::Changes => Topic::Node(
                 board.changes[*self.lists.changes.get(index)?]
@@ -164,12 +164,12 @@ impl State {
             .find(|finding| finding.id == id)
     }
 
-    pub fn job(&self, id: &str) -> Option<&Job> {
+    pub fn job(&self, id: &str) -> Option<&JudgedJob> {
         self.board.as_ref()?.report.job(id)
     }
 
     /// The node that a key acts on: for a finding its first, and for a job that of the rank that is worst off.
-    pub fn node(&self) -> Option<&Node> {
+    pub fn node(&self) -> Option<&JudgedNode> {
         let report = &self.board.as_ref()?.report;
         match self.topic()? {
             Topic::Node(name) | Topic::Diff(name, _) => report.node(&name),
@@ -183,8 +183,8 @@ impl State {
                 nodes.rev().max_by_key(|node| {
                     node.workloads
                         .iter()
-                        .filter(|workload| workload.job.as_ref() == Some(&id))
-                        .map(Workload::worst)
+                        .filter(|workload| workload.job.as_deref() == Some(&id))
+                        .map(JudgedWorkload::worst)
                         .max()
                 })
             }
@@ -192,7 +192,7 @@ impl State {
         }
     }
 
-    pub fn workload(&self) -> Option<&Workload> {
+    pub fn workload(&self) -> Option<&JudgedWorkload> {
         let node = self.node()?;
         let job = match self.topic()? {
             Topic::Job(id) => Some(id),
@@ -202,7 +202,7 @@ impl State {
         let of_job = node
             .workloads
             .iter()
-            .find(|workload| job.is_some() && workload.job == job);
+            .find(|workload| job.is_some() && workload.job.as_deref() == job.as_deref());
         of_job.or_else(|| {
             worst_first(node)
                 .get(self.pages.last().map_or(0, |page| page.workload))
@@ -217,26 +217,25 @@ impl State {
         };
         self.lists = Lists::of(&board, &self.narrowing, self.now);
         for tab in TABS {
-            let found =
-                self.cursors[tab as usize]
-                    .anchor
-                    .as_ref()
-                    .and_then(|anchor| match tab {
-                        Tab::Fleet => self.lists.fleet.iter().position(|row| {
-                            row.nodes
-                                .iter()
-                                .any(|index| board.report.nodes[*index].name == *anchor)
-                        }),
-                        Tab::Findings => self
-                            .lists
-                            .findings
+            let found = self.cursors[tab as usize]
+                .anchor
+                .as_ref()
+                .and_then(|anchor| match tab {
+                    Tab::Fleet => self.lists.fleet.iter().position(|row| {
+                        row.nodes
                             .iter()
-                            .position(|index| board.report.findings[*index].id == *anchor),
-                        Tab::Jobs => self.lists.jobs.iter().position(|index| {
-                            board.report.jobs[board.jobs[*index].0].id == *anchor
-                        }),
-                        Tab::Changes => None,
-                    });
+                            .any(|index| board.report.nodes[*index].name == *anchor)
+                    }),
+                    Tab::Findings => self
+                        .lists
+                        .findings
+                        .iter()
+                        .position(|index| board.report.findings[*index].id == *anchor),
+                    Tab::Jobs => self.lists.jobs.iter().position(|index| {
+                        board.report.jobs[board.jobs[*index].0].id.as_str() == anchor
+                    }),
+                    Tab::Changes => None,
+                });
             let last = self.length(tab).saturating_sub(1);
             let cursor = &mut self.cursors[tab as usize];
             cursor.index = found.unwrap_or(cursor.index).min(last);
@@ -280,8 +279,8 @@ impl State {
     }
 }
 
-pub fn worst_first(node: &Node) -> Vec<&Workload> {
-    let mut workloads: Vec<&Workload> = node.workloads.iter().collect();
+pub fn worst_first(node: &JudgedNode) -> Vec<&JudgedWorkload> {
+    let mut workloads: Vec<&JudgedWorkload> = node.workloads.iter().collect();
     workloads.sort_by_key(|workload| std::cmp::Reverse(workload.worst()));
     workloads
 }

@@ -373,7 +373,7 @@ fn shell(state: &State, wants_container: bool) -> Result<Effect, &'static str> {
                 "exec", "-it", "-n", namespace, pod, "-c", container, "--", "sh", "-c", best_shell,
             ]))
         }
-        None if node.orchestrator == "local" => {
+        None if node.orchestrator == crate::model::Orchestrator::Local => {
             Effect::Shell(vec![std::env::var("SHELL").unwrap_or_else(|_| "sh".into())])
         }
         None => Effect::FindSsh(node.name.clone()),

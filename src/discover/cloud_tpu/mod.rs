@@ -147,7 +147,11 @@ async fn from_endpoints(
     options: &Options,
 ) -> Result<Inventory, String> {
     let names: Vec<String> = endpoints.iter().map(|(host, _)| host.clone()).collect();
-    let mut inventory = hosts::of_names("grpc endpoints", "tpu", &names);
+    let mut inventory = hosts::of_names(
+        "grpc endpoints",
+        &crate::model::Orchestrator::CloudTpu,
+        &names,
+    );
     let versions = join_all(
         names
             .iter()

@@ -151,7 +151,7 @@ impl Tpu {
                     machine_type: Some(self.accelerator_type.clone())
                         .filter(|name| !name.is_empty()),
                     pool: Some(slice.clone()),
-                    orchestrator: "tpu".into(),
+                    orchestrator: crate::model::Orchestrator::CloudTpu,
                     skipped: ASLEEP
                         .contains(&self.state.as_str())
                         .then(|| format!("the TPU is {}", self.state)),

@@ -25,7 +25,7 @@ pub enum Refusal {
     NotFound,
     /// The resource version is too old.
     Expired,
-    /// Cause, then remedy.
+    /// FailureKind, then remedy.
     Failed(String),
 }
 

@@ -133,7 +133,10 @@ pub fn assemble(
             .sort_by(|a, b| nodeset::natural_order(a.name, b.name));
         let mut job = family.job(&lineage, namespace, &top, nodes_are_whole);
         if !ids.insert(job.id.clone()) {
-            job.id = format!("{}~{}", job.id, top.kind.to_lowercase());
+            job.id = crate::model::JobId::kubernetes(
+                namespace,
+                &format!("{}~{}", top.name, top.kind.to_lowercase()),
+            );
         }
         for pod in &family.pods {
             let place = Workload {
@@ -208,7 +211,7 @@ impl<'a> Family<'a> {
                 )
             });
         Job {
-            id: format!("{namespace}/{}", top.name),
+            id: crate::model::JobId::kubernetes(namespace, &top.name),
             name: top.name.clone(),
             namespace: Some(namespace.into()),
             kind: top.kind.clone(),
@@ -239,7 +242,6 @@ impl<'a> Family<'a> {
                     )
                 })
                 .flatten(),
-            bootstrap: None,
         }
     }
 

@@ -302,7 +302,9 @@ impl Candidate {
             |word: &str| word.eq_ignore_ascii_case("jax") || word.eq_ignore_ascii_case("maxtext");
         let names_jax = words
             .any(|text| text.split(|c: char| !c.is_ascii_alphabetic()).any(is_jax))
-            || variables.family("env.JAX_").next().is_some();
+            || variables
+                .family(crate::model::Family::Variable)
+                .any(|(name, _)| name.starts_with("JAX_"));
         Self {
             name: container.name.clone(),
             devices: held_by(container)

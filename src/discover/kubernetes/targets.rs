@@ -189,7 +189,7 @@ fn target(
             name: name.into(),
             machine_type: machine_type.cloned(),
             pool: info.and_then(NodeInfo::pool).cloned(),
-            orchestrator: super::NAME.into(),
+            orchestrator: crate::model::Orchestrator::Kubernetes,
             facts,
             workloads,
             ..Node::default()

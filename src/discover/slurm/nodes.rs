@@ -185,7 +185,7 @@ impl Row {
                     .or_else(|| self.type_in_features(known_types))
                     .map(Into::into),
                 pool: gpu_type,
-                orchestrator: "slurm".into(),
+                orchestrator: crate::model::Orchestrator::Slurm,
                 skipped: ASLEEP
                     .iter()
                     .find(|flag| self.has(flag))

@@ -74,7 +74,7 @@ impl Queue {
                 || queue
                     .jobs
                     .last()
-                    .is_some_and(|job| job.id == format!("slurm:{number}"))
+                    .is_some_and(|job| job.id.slurm_number() == Some(number))
             {
                 continue;
             }
@@ -137,7 +137,7 @@ impl Queue {
                 ..Member::default()
             };
             queue.jobs.push(Job {
-                id: format!("slurm:{number}"),
+                id: crate::model::JobId::slurm(number),
                 name: name.into(),
                 kind: "Slurm".into(),
                 state,

@@ -56,7 +56,7 @@ impl Reader<'_> {
         let continues_a_key = inner.keys().any(|key| {
             self.scopes
                 .iter()
-                .any(|scope| catalog::spec(*scope, &format!("{name}.{key}")).is_some())
+                .any(|scope| catalog::fixed_row(*scope, &format!("{name}.{key}")).is_some())
         });
         let is_inline = self
             .text
@@ -68,7 +68,7 @@ impl Reader<'_> {
             || (self.resolve(name).is_some() && !continues_a_key && (is_inline || !may_have_dots))
     }
 
-    fn resolve(&self, name: &str) -> Option<(Scope, String)> {
+    fn resolve(&self, name: &str) -> Option<(Scope, crate::model::Key)> {
         self.scopes
             .iter()
             .find_map(|scope| Some((*scope, catalog::canonical(*scope, name)?)))
@@ -93,27 +93,25 @@ impl Reader<'_> {
                 format!("under [env] a variable has no prefix; write {bare}"),
             );
         }
-        if catalog::FAMILIES
-            .iter()
-            .any(|family| name.starts_with(family.prefix))
-        {
+        if crate::model::Family::of(name).is_some() {
             return refuse(
                 key,
                 format!("{name:?} is not a well-formed name; use only letters, digits and _"),
             );
         }
         let member = name.split_once('.').map_or(name, |(_, member)| member);
-        let families = catalog::FAMILIES
+        let families = self
+            .scopes
             .iter()
-            .filter(|family| self.scopes.contains(&family.scope));
+            .flat_map(|scope| catalog::families(*scope));
         let in_families: Vec<String> = families
-            .map(|family| format!("{}{member}", family.prefix))
+            .map(|family| format!("{}{member}", family.prefix()))
             .collect();
         let fixed = self
             .scopes
             .iter()
-            .flat_map(|scope| catalog::specs(*scope))
-            .map(|spec| spec.key);
+            .flat_map(|scope| catalog::fixed_rows(*scope))
+            .map(|(key, _)| key.as_str());
         refuse(
             key,
             unknown(
@@ -125,13 +123,14 @@ impl Reader<'_> {
     }
 }
 
-fn read(scope: Scope, key: String, value: &Value) -> Checked<Expectation> {
+fn read(scope: Scope, key: crate::model::Key, value: &Value) -> Checked<Expectation> {
     let mut expectation = read_as_written(scope, key, value)?;
-    expectation.test.ignores_case = catalog::ignores_case(scope, &expectation.key);
+    expectation.test.ignores_case =
+        (catalog::row(scope, &expectation.key).kind == catalog::Kind::TextInAnyCase);
     Ok(expectation)
 }
 
-fn read_as_written(scope: Scope, key: String, value: &Value) -> Checked<Expectation> {
+fn read_as_written(scope: Scope, key: crate::model::Key, value: &Value) -> Checked<Expectation> {
     let mut expectation = Expectation {
         scope,
         key,

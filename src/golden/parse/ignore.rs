@@ -54,13 +54,13 @@ fn check(value: &Value, checks: &[&str]) -> Checked<String> {
     }
 }
 
-fn fact(value: &Value) -> Checked<String> {
+fn fact(value: &Value) -> Checked<crate::model::Key> {
     let (key, scopes) = (scalar(value)?, [Scope::Host, Scope::Workload]);
     let as_variable = format!("env.{key}");
     let known = scopes
         .into_iter()
-        .flat_map(catalog::specs)
-        .map(|spec| spec.key)
+        .flat_map(catalog::fixed_rows)
+        .map(|(key, _)| key.as_str())
         .chain([as_variable.as_str()]);
     let canonical = scopes
         .into_iter()

@@ -173,7 +173,7 @@ fn gpu_count(exam: &mut Exam) -> Option<()> {
             .filter(|block| block.conditions.is_empty())
             .flat_map(|block| &block.expectations);
         always
-            .filter(|expectation| expectation.key == "gpu.count")
+            .filter(|expectation| expectation.key.as_str() == "gpu.count")
             .last()?
             .test
             .only_value()?

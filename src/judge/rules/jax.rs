@@ -35,10 +35,11 @@ pub const RULES: &[Rule] = &[
     },
 ];
 
-fn on_kubernetes_path(job: &Job) -> Option<&Launch> {
+fn on_kubernetes_path<'j>(exam: &Exam, job: &'j Job) -> Option<&'j Launch> {
     only_if(
-        job.bootstrap
-            .as_ref()
+        exam.ledger
+            .bootstraps
+            .get(&job.id)
             .is_some_and(|bootstrap| bootstrap.jax && bootstrap.method == BootstrapMethod::K8s),
     )?;
     job.launch
@@ -114,7 +115,7 @@ fn indexed_fields(ranks: impl std::fmt::Display) -> String {
 }
 
 fn owner(exam: &mut Exam, job: &Job, _: &[Subject]) -> Option<()> {
-    let launch = on_kubernetes_path(job)?;
+    let launch = on_kubernetes_path(exam, job)?;
     let (message, fix) = if launch.batch_job.is_none() {
         let fix = format!(
             "Run the pods from an Indexed Job:\n{}",
@@ -144,7 +145,7 @@ fn owner(exam: &mut Exam, job: &Job, _: &[Subject]) -> Option<()> {
 }
 
 fn not_indexed(exam: &mut Exam, job: &Job, _: &[Subject]) -> Option<()> {
-    let launch = on_kubernetes_path(job)?;
+    let launch = on_kubernetes_path(exam, job)?;
     let name = launch.batch_job.as_ref()?;
     let message = match launch.completions {
         _ if !launch.indexed => "the Job is not Indexed, so JAX has no process ids".into(),
@@ -174,7 +175,7 @@ fn not_indexed(exam: &mut Exam, job: &Job, _: &[Subject]) -> Option<()> {
 }
 
 fn headless_service(exam: &mut Exam, job: &Job, _: &[Subject]) -> Option<()> {
-    let launch = on_kubernetes_path(job)?;
+    let launch = on_kubernetes_path(exam, job)?;
     let batch_job = launch.batch_job.as_ref()?;
     let name = launch
         .job_set
@@ -239,7 +240,7 @@ fn headless_service(exam: &mut Exam, job: &Job, _: &[Subject]) -> Option<()> {
 }
 
 fn rbac(exam: &mut Exam, job: &Job, _: &[Subject]) -> Option<()> {
-    let launch = on_kubernetes_path(job)?;
+    let launch = on_kubernetes_path(exam, job)?;
     launch.batch_job.as_ref()?;
     let (account, namespace, name) = (
         &launch.service_account,

@@ -134,7 +134,8 @@ fn duplicate_wheels(exam: &mut Exam) -> Option<()> {
     for (suffix, _) in exam
         .ledger
         .facts(exam.subject())
-        .family("python.nvidia-nccl")
+        .family(crate::model::Family::Distribution)
+        .filter_map(|(name, fact)| Some((name.strip_prefix("nvidia-nccl")?, fact)))
     {
         let fact = exam.need(&format!("python.nvidia-nccl{suffix}"))?;
         wheels.extend(

@@ -38,7 +38,10 @@ fn typo(exam: &mut Exam) -> Option<()> {
         .version()
         .is_none_or(|nccl| compatibility::knows_variables_of(&nccl));
     let facts = exam.ledger.facts(exam.subject());
-    for (name, fact) in facts.family("env.").filter(|(_, fact)| !fact.is_absent()) {
+    for (name, fact) in facts
+        .family(crate::model::Family::Variable)
+        .filter(|(_, fact)| !fact.is_absent())
+    {
         let Some(meant) = near_miss(name) else {
             continue;
         };

@@ -150,7 +150,7 @@ fn a_service_that_hides_unready_pods_is_info_while_all_ranks_are_up_and_else_a_w
     for suspect in [
         restarting,
         Snapshot {
-            focus: Some(JOB.into()),
+            focus: Some(crate::model::JobId::stored(JOB)),
             ..hiding()
         },
     ] {
@@ -243,7 +243,7 @@ fn a_waiting_or_preempted_job_fails_the_gate_only_when_it_is_named() {
     );
     report.assert_silent();
     let named = Snapshot {
-        focus: Some(JOB.into()),
+        focus: Some(crate::model::JobId::stored(JOB)),
         ..busy
     }
     .judged();

@@ -19,10 +19,11 @@ const VALUES: &[&str] = &[
 /// Whether it is the workload's, the key, and the value.
 fn change() -> impl Strategy<Value = (bool, &'static str, &'static str)> {
     let of = |scope: Scope| {
-        catalog::specs(scope)
+        catalog::fixed_rows(scope)
             .iter()
-            .filter(|spec| !spec.key.starts_with("collected."))
-            .map(move |spec| (scope == Scope::Workload, spec.key))
+            .map(|(key, _)| key.as_str())
+            .filter(|key| !key.starts_with("collected."))
+            .map(move |key| (scope == Scope::Workload, key))
     };
     let keys: Vec<_> = of(Scope::Host)
         .chain(of(Scope::Workload))
@@ -117,7 +118,10 @@ proptest! {
 
     #[test]
     fn a_saved_report_gives_the_same_findings_again(changes in prop::collection::vec((0..4usize, change()), 0..8)) {
-        let saved = json::line(&with_changes(&changes).judged());
+        let report = with_changes(&changes).judged();
+        let again = json::read("saved", &json::line(&report)).unwrap().judged();
+        prop_assert_eq!((&again.findings, &again.unchecked), (&report.findings, &report.unchecked));
+        let saved = json::line(&again);
         prop_assert_eq!(json::line(&json::read("saved", &saved).unwrap().judged()), saved);
     }
 }

@@ -262,7 +262,7 @@ fn a_fact_that_a_golden_a_rule_or_a_peer_needs_makes_a_node_incomplete() {
         assert_eq!(
             (
                 report.nodes[0].status,
-                report.nodes[0].complete,
+                report.nodes[0].is_complete(),
                 report.exit_code
             ),
             (Status::Unknown, false, 3)

@@ -6,6 +6,7 @@ mod secrets;
 use proptest::prelude::*;
 
 use super::*;
+use crate::model::Facts;
 use crate::testing::seeded;
 
 /// `@` stands for the nonce.

@@ -8,7 +8,7 @@
 use super::Sheet;
 use super::facts::{self, Peers};
 use crate::model::catalog::{self, Compare};
-use crate::model::{Node, Scope};
+use crate::model::{JudgedNode, Scope};
 use crate::report::columns::{Entry, Mark, Side, display};
 use crate::tui::board::Board;
 use crate::tui::filter::Filter;
@@ -126,10 +126,10 @@ pub fn write(sheet: &mut Sheet, state: &State, board: &Board, left: &str, right:
     }
 }
 
-fn rows(board: &Board, node: &Node, other: Option<&Node>, chosen: usize) -> Vec<Row> {
+fn rows(board: &Board, node: &JudgedNode, other: Option<&JudgedNode>, chosen: usize) -> Vec<Row> {
     let own = worst_first(node);
     let workload = own.get(chosen).or(own.first()).copied();
-    let of_same_job = |other: &'_ Node| {
+    let of_same_job = |other: &'_ JudgedNode| {
         other
             .workloads
             .iter()
@@ -188,7 +188,7 @@ fn rows(board: &Board, node: &Node, other: Option<&Node>, chosen: usize) -> Vec<
             let differs = is_at_fault || (entries[0].text != last.text && !last.text.is_empty());
             if differs || entries[0].mark > Mark::Absent {
                 let is_ambiguous =
-                    scope == Scope::Host && catalog::spec(Scope::Workload, key).is_some();
+                    scope == Scope::Host && catalog::fixed_row(Scope::Workload, key).is_some();
                 let is_compared = is_at_fault || catalog::compare(scope, key) != Compare::Never;
                 rows.push(Row {
                     key: if is_ambiguous {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use crate::model::{Facts, Node, Report, Scope, Workload, catalog};
+use crate::model::{Facts, JudgedNode, JudgedWorkload, Report, Scope, catalog};
 use crate::report::columns::{Side, display};
 
 /// In the catalogue's order.
@@ -11,7 +11,8 @@ pub fn keys<'a>(scope: Scope, sides: impl IntoIterator<Item = Side<'a>>) -> Vec<
         side.facts
             .iter()
             .map(|(key, _)| key)
-            .chain(side.verdicts.keys().map(String::as_str))
+            .chain(side.verdicts.keys())
+            .map(crate::model::Key::as_str)
     });
     let mut keys = Vec::from_iter(
         listed
@@ -29,8 +30,8 @@ pub struct Peers<'a>(Vec<(&'a Facts, usize)>);
 const MOST_SETS: usize = 64;
 
 impl<'a> Peers<'a> {
-    pub fn of_host(report: &'a Report, node: &Node) -> Self {
-        let is_peer = |other: &&Node| {
+    pub fn of_host(report: &'a Report, node: &JudgedNode) -> Self {
+        let is_peer = |other: &&JudgedNode| {
             other.name != node.name
                 && other.machine_type == node.machine_type
                 && other.pool == node.pool
@@ -44,8 +45,8 @@ impl<'a> Peers<'a> {
         )
     }
 
-    pub fn of_workload(report: &'a Report, workload: &Workload) -> Self {
-        let is_peer = |other: &&Workload| {
+    pub fn of_workload(report: &'a Report, workload: &JudgedWorkload) -> Self {
+        let is_peer = |other: &&JudgedWorkload| {
             !std::ptr::eq(*other, workload)
                 && other.job.is_some()
                 && (&other.job, &other.attempt) == (&workload.job, &workload.attempt)

@@ -7,7 +7,7 @@
 
 use super::{Sheet, findings, nothing_here, position, window};
 use crate::model::text::count;
-use crate::model::{Job, JobState, Node, Workload};
+use crate::model::{JobState, JudgedJob, JudgedNode, JudgedWorkload};
 use crate::report::by_state;
 use crate::tui::board::Board;
 use crate::tui::paint::{self, DIM, PLAIN, SELECTED};
@@ -44,9 +44,9 @@ pub fn write(sheet: &mut Sheet, state: &mut State, board: &Board, height: usize)
                 .map(|finding| &board.report.findings[finding]),
         )
     };
-    let name = |job: &Job| {
+    let name = |job: &JudgedJob| {
         if job.namespace.is_some() {
-            job.id.clone()
+            job.id.to_string()
         } else {
             format!("{} {}", job.id, job.name)
         }
@@ -74,7 +74,7 @@ pub fn write(sheet: &mut Sheet, state: &mut State, board: &Board, height: usize)
                 .members
                 .iter()
                 .filter_map(|member| board.report.node(member.node.as_ref()?))
-                .all(|node| node.complete)
+                .all(|node| node.is_complete())
         {
             paint::OK
         } else {
@@ -125,7 +125,7 @@ pub fn write(sheet: &mut Sheet, state: &mut State, board: &Board, height: usize)
     sheet.attach(pane, height);
 }
 
-pub fn detail(sheet: &mut Sheet, board: &Board, job: &Job, is_unfolded: bool) {
+pub fn detail(sheet: &mut Sheet, board: &Board, job: &JudgedJob, is_unfolded: bool) {
     sheet.section(
         &job.id,
         &format!("{}, {}", job.kind, count(job.size, "node")),
@@ -177,7 +177,7 @@ pub fn detail(sheet: &mut Sheet, board: &Board, job: &Job, is_unfolded: bool) {
         .nodes
         .iter()
         .flat_map(|node| node.workloads.iter().map(move |workload| (node, workload)));
-    let ranks: Vec<(&Node, &Workload)> = of_job
+    let ranks: Vec<(&JudgedNode, &JudgedWorkload)> = of_job
         .filter(|(_, workload)| workload.job.as_ref() == Some(&job.id))
         .collect();
     if !ranks.is_empty() {
@@ -210,7 +210,7 @@ pub fn detail(sheet: &mut Sheet, board: &Board, job: &Job, is_unfolded: bool) {
         .report
         .findings
         .iter()
-        .filter(|finding| finding.jobs.contains(&job.id))
+        .filter(|finding| finding.jobs.iter().any(|id| id == job.id.as_str()))
         .peekable();
     if own.peek().is_some() {
         sheet.section("Findings that hit it", "");

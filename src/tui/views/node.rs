@@ -12,7 +12,7 @@ use super::facts::{self, Peers};
 use super::{Sheet, findings};
 use crate::model::catalog::{self, Compare};
 use crate::model::text::printable;
-use crate::model::{Fact, Node, Scope, Workload};
+use crate::model::{Fact, JudgedNode, JudgedWorkload, Scope};
 use crate::report::columns::{Entry, Mark, Side, display};
 use crate::tui::board::Board;
 use crate::tui::filter::Filter;
@@ -94,9 +94,14 @@ pub fn write(sheet: &mut Sheet, state: &State, board: &Board, name: &str) {
 }
 
 /// What the process loaded, from where, what that shadows, and the command that proves it.
-fn loaded(sheet: &mut Sheet, node: &Node, workload: &Workload, (index, count): (usize, usize)) {
+fn loaded(
+    sheet: &mut Sheet,
+    node: &JudgedNode,
+    workload: &JudgedWorkload,
+    (index, count): (usize, usize),
+) {
     let notes = [
-        workload.job.clone(),
+        workload.job.as_deref().map(String::from),
         workload.rank.map(|rank| format!("rank {rank}")),
         workload.pid.map(|pid| format!("pid {pid}")),
     ];
@@ -169,8 +174,8 @@ struct Row<'a> {
 /// The rows that are absent on both sides, and the others with those at fault first.
 fn rows<'a>(
     state: &State,
-    node: &'a Node,
-    workload: Option<&'a Workload>,
+    node: &'a JudgedNode,
+    workload: Option<&'a JudgedWorkload>,
     filter: &Filter,
 ) -> (Vec<Row<'a>>, Vec<Row<'a>>) {
     let (host, inside) = (Side::of_host(node), workload.map(Side::of_workload));
@@ -235,8 +240,8 @@ fn table(
     sheet: &mut Sheet,
     state: &State,
     board: &Board,
-    node: &Node,
-    workload: Option<&Workload>,
+    node: &JudgedNode,
+    workload: Option<&JudgedWorkload>,
     filter: &Filter,
 ) {
     let (absent, rows) = rows(state, node, workload, filter);

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::Sheet;
 use crate::model::catalog::{self, Compare};
-use crate::model::{Cell, Node, Scope, Workload, nodeset};
+use crate::model::{JudgedNode, JudgedWorkload, Scope, Verdict, nodeset};
 use crate::report::columns::{Entry, Mark, Side};
 use crate::tui::paint::{self, DIM, PLAIN, Sign};
 use crate::tui::text::{self, span};
@@ -24,11 +24,11 @@ const USUAL_FACTS: &[&str] = &[
 ];
 
 /// Ranks by facts: those that differ first, and equal ranks in one row.
-pub fn write(sheet: &mut Sheet, ranks: &[(&Node, &Workload)], is_unfolded: bool) {
-    let mut judged: BTreeMap<&str, Cell> = BTreeMap::new();
+pub fn write(sheet: &mut Sheet, ranks: &[(&JudgedNode, &JudgedWorkload)], is_unfolded: bool) {
+    let mut judged: BTreeMap<&str, Verdict> = BTreeMap::new();
     for (key, cell) in ranks.iter().flat_map(|(_, workload)| &workload.verdicts) {
-        if *cell >= Cell::Warning && key != "nccl.plugin_abis"
-            || *cell == Cell::Info && catalog::compare(Scope::Workload, key) != Compare::Never
+        if *cell >= Verdict::Warning && key.as_str() != "nccl.plugin_abis"
+            || *cell == Verdict::Info && catalog::compare(Scope::Workload, key) != Compare::Never
         {
             judged.insert(key, *cell);
         }
@@ -42,14 +42,14 @@ pub fn write(sheet: &mut Sheet, ranks: &[(&Node, &Workload)], is_unfolded: bool)
                 .any(|(_, workload)| workload.facts.value(key).is_some())
     }));
 
-    let mut rows: HashMap<(Option<Cell>, Vec<Entry>, usize), Vec<_>> = HashMap::new();
+    let mut rows: HashMap<(Option<Verdict>, Vec<Entry>, usize), Vec<_>> = HashMap::new();
     for (index, (node, workload)) in ranks.iter().copied().enumerate() {
         let entries = keys
             .iter()
             .map(|key| Side::of_workload(workload).entry(key, node.reading))
             .collect();
         rows.entry((
-            workload.worst().filter(|cell| *cell > Cell::Info),
+            workload.worst().filter(|cell| *cell > Verdict::Info),
             entries,
             if is_unfolded { index } else { 0 },
         ))
@@ -64,7 +64,7 @@ pub fn write(sheet: &mut Sheet, ranks: &[(&Node, &Workload)], is_unfolded: bool)
             &members[0].0.name,
         )
     });
-    let label = |members: &[(&Node, &Workload)]| {
+    let label = |members: &[(&JudgedNode, &JudgedWorkload)]| {
         let numbers = nodeset::ranges(members.iter().filter_map(|(_, workload)| workload.rank));
         [
             if numbers.is_empty() {
@@ -142,11 +142,11 @@ pub fn write(sheet: &mut Sheet, ranks: &[(&Node, &Workload)], is_unfolded: bool)
     }
 }
 
-fn sign_of(worst: Option<Cell>) -> Sign {
+fn sign_of(worst: Option<Verdict>) -> Sign {
     match worst {
-        Some(Cell::Error) => paint::ERROR,
-        Some(Cell::Warning) => paint::WARNING,
-        Some(Cell::Missing) => paint::UNKNOWN,
-        Some(Cell::Info) | None => paint::OK,
+        Some(Verdict::Error) => paint::ERROR,
+        Some(Verdict::Warning) => paint::WARNING,
+        Some(Verdict::Missing) => paint::UNKNOWN,
+        Some(Verdict::Info) | None => paint::OK,
     }
 }

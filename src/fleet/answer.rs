@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 
 use crate::model::{Container, Fact, Facts, ReadPlan, Scope, Target, Workload, WorkloadSource};
-use crate::probe::{Reading, Seen, unknown_facts};
-use crate::reach::{Cause, Failure};
+use crate::model::{Failure, FailureKind};
+use crate::model::{Reading, Seen};
 
 pub type Attempt = Result<Reading, Failure>;
 
@@ -78,7 +78,7 @@ impl Attempts {
             None => answer.errors.push(unread.clone()),
         }
         if !self.has_reading() || matches!(self.host, Some(Err(_))) {
-            answer.host = unknown_facts(Scope::Host, plan, &unread);
+            answer.host = plan.unknown_facts(Scope::Host, &unread);
         }
         for reading in self.all().flatten() {
             answer.host.fill_from(&reading.host);
@@ -96,8 +96,8 @@ impl Attempts {
                     if let (Some(Ok(_)), Some(Err(failure))) =
                         (&self.host, self.containers.get(index))
                         && matches!(
-                            failure.cause,
-                            Cause::Unreachable | Cause::Lost | Cause::Busy
+                            failure.kind,
+                            FailureKind::Unreachable | FailureKind::Lost | FailureKind::Busy
                         )
                     {
                         answer
@@ -150,7 +150,7 @@ impl Attempts {
         reasons.dedup();
         let mut seen = found.first().map_or_else(
             || Seen {
-                facts: unknown_facts(Scope::Workload, plan, &reasons.join("; ")),
+                facts: plan.unknown_facts(Scope::Workload, &reasons.join("; ")),
                 ..Seen::default()
             },
             |seen| (*seen).clone(),
@@ -259,7 +259,7 @@ impl Answer {
     /// For a node that has not been read.
     pub fn pending(plan: &ReadPlan, reason: &str) -> Self {
         Self {
-            host: unknown_facts(Scope::Host, plan, reason),
+            host: plan.unknown_facts(Scope::Host, reason),
             ..Self::default()
         }
     }
@@ -274,7 +274,7 @@ pub fn remember(facts: &mut Facts, earlier: &Facts, read_at: Timestamp) {
                 Fact::Unknown { last: None, .. } | Fact::Absent { .. }
             )
     };
-    let lost: Vec<(String, Fact)> = (earlier
+    let lost: Vec<(crate::model::Key, Fact)> = (earlier
         .iter()
         .filter(|(key, _)| was_known(key) && !facts.get(key).is_known()))
     .map(|(key, before)| {

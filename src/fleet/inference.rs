@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use crate::model::Seen;
 use crate::model::{Fact, Facts, Job, JobState, Member, Node, Workload, nodeset};
-use crate::probe::Seen;
 
 /// DMI names that many machine types share.
 const GENERIC_PRODUCTS: &[&str] = &[
@@ -96,7 +96,7 @@ pub fn workload(seen: &Seen) -> Workload {
     );
     Workload {
         name: format!("{}[{}]", seen.name, seen.host_pid.unwrap_or_default()),
-        job,
+        job: job.map(crate::model::JobId::stored),
         rank: seen.rank,
         // Each step of a Slurm job is a program of its own.
         attempt: variable("SLURM_STEP_ID").map(|step| format!("step {step}")),
@@ -117,7 +117,7 @@ pub fn complete_jobs<'a>(nodes: impl Iterator<Item = &'a mut Node>, jobs: &mut V
             .filter(|workload| workload.container.is_none())
         {
             by_job
-                .entry(workload.job.clone())
+                .entry(workload.job.as_deref().map(String::from))
                 .or_default()
                 .push((&node.name, workload));
         }
@@ -125,7 +125,7 @@ pub fn complete_jobs<'a>(nodes: impl Iterator<Item = &'a mut Node>, jobs: &mut V
     let listed: BTreeMap<String, usize> = jobs
         .iter()
         .enumerate()
-        .map(|(index, job)| (job.id.clone(), index))
+        .map(|(index, job)| (job.id.to_string(), index))
         .collect();
     let mut step_sizes = StepSizes::default();
     for (id, ranks) in by_job {
@@ -210,7 +210,7 @@ fn job_of_processes(id: &str, size: usize, ranks: &[(&String, &mut Workload)]) -
         ..Member::default()
     };
     Job {
-        id: id.into(),
+        id: crate::model::JobId::stored(id),
         name: ranks
             .first()
             .and_then(|(_, workload)| workload.name.split('[').next())

@@ -1,16 +1,18 @@
 //! The inventory and the latest answers, kept together as the nodes of a snapshot.
 
+mod answer;
+mod inference;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::answer::{Answer, remember};
-use super::inference;
 use crate::model::{
     Fact, Inventory, Job, Node, ReadPlan, Scope, SharedFacts, Snapshot, Target, Unchecked,
 };
-use crate::probe::unknown_facts;
+use answer::remember;
+pub use answer::{Answer, Attempt, Attempts};
 
 const SMI: &str = "nvidia_smi.status";
 const NOT_YET: &str = "not read yet";
@@ -162,9 +164,8 @@ impl Fleet {
                 }
             } else {
                 let has_failed = answer.read_at.is_none() && !answer.errors.is_empty();
-                workload.facts = unknown_facts(
+                workload.facts = self.plan.unknown_facts(
                     Scope::Workload,
-                    &self.plan,
                     if has_failed {
                         &answer.errors[0]
                     } else {
@@ -183,7 +184,7 @@ impl Fleet {
                 .as_ref()
                 .filter(|_| node.workloads.is_empty())
             {
-                let facts = unknown_facts(Scope::Workload, &self.plan, reason);
+                let facts = self.plan.unknown_facts(Scope::Workload, reason);
                 node.workloads = before
                     .workloads
                     .iter()
@@ -207,7 +208,7 @@ impl Fleet {
         if node.machine_type.is_none() {
             let said = inference::machine_type(&node.facts);
             let is_only_gpus = said == inference::by_accelerators(&node.facts)
-                && node.orchestrator != "kubernetes";
+                && node.orchestrator != crate::model::Orchestrator::Kubernetes;
             node.machine_type = self
                 .assumed_type
                 .clone()

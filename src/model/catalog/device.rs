@@ -1,0 +1,21 @@
+//! The facts of one device. Those with a host fact's key are rolled up into that fact.
+
+use super::row::Compare::{Never, Peers};
+use super::row::Kind::{Number, Numbers, Text, TextInAnyCase};
+use super::row::{Row, rows};
+use crate::model::Topic::{Devices, Driver, Rdma};
+
+rows! {
+    GPU_MODEL "gpu.model" => Row::read(Driver, Text, Peers, "The GPU's name");
+    GPU_VBIOS "gpu.vbios" => Row::read(Driver, TextInAnyCase, Peers, "Its video BIOS");
+    GPU_FIRMWARE "gpu.firmware" => Row::read(Driver, Text, Peers, "Its GSP firmware");
+    TPU_MODEL "tpu.model" => Row::read(Devices, Text, Peers, "The TPU chip's generation");
+    NIC_MTU "nic.mtu" => Row::read(Devices, Number, Peers, "The network interface's MTU");
+    RDMA_STATE "rdma.state" => Row::read(Rdma, Text, Never, "The port's state, such as `ACTIVE`");
+    RDMA_RATE "rdma.rate" => Row::read(Rdma, Text, Peers, "Its rate in Gb/s, while it is active");
+    RDMA_FIRMWARE "rdma.firmware" => Row::read(Rdma, Text, Peers, "Its NIC's firmware");
+    RDMA_BOARD "rdma.board" => Row::read(Rdma, Text, Never, "Its NIC's board id");
+    RDMA_LINK_LAYER "rdma.link_layer" => Row::read(Rdma, Text, Never, "`InfiniBand` or `Ethernet`");
+    RDMA_GID_INDEXES "rdma.gid_indexes" => Row::read(Rdma, Numbers, Never,
+        "The filled entries among the first 16 of its GID table, while it is an active RoCE port");
+}

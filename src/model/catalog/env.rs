@@ -1,0 +1,54 @@
+//! The variables that code asks for by name. Any other is `Family::Variable.key(name)`.
+
+use super::row::{ByHand, Kind, Row};
+use super::workload::{COLLECTED_ENV, IMAGE, IMAGE_DIGEST};
+use crate::model::{Key, Topic, environment};
+
+macro_rules! variables {
+    ($($name:ident)*) => {
+        $(pub const $name: &Key = &Key::fixed(concat!("env.", stringify!($name)));)*
+    };
+}
+
+variables! {
+    RANK WORLD_SIZE MASTER_ADDR MASTER_PORT JOB_COMPLETION_INDEX
+    OMPI_COMM_WORLD_RANK OMPI_COMM_WORLD_SIZE
+    SLURM_JOB_ID SLURM_STEP_ID SLURM_PROCID SLURM_NTASKS SLURM_LOCALID SLURM_STEP_NODELIST
+    JAX_COORDINATOR_ADDRESS JAX_COORDINATOR_PORT JAX_NUM_PROCESSES JAX_PROCESS_ID
+    TPU_WORKER_ID TPU_WORKER_HOSTNAMES TPU_PROCESS_ADDRESSES TPU_SKIP_MDS_QUERY TPU_LIBRARY_PATH
+    MEGASCALE_COORDINATOR_ADDRESS MEGASCALE_NUM_SLICES MEGASCALE_SLICE_ID
+    NCCL_IB_DISABLE NCCL_IB_GID_INDEX NCCL_IB_HCA NCCL_SHM_DISABLE NCCL_NET_PLUGIN
+}
+
+pub const OMPI_HNP_URI: &Key = &Key::fixed("env.OMPI_MCA_orte_hnp_uri");
+
+/// An image sets these, to say what it was built with.
+const IMAGE_LABELS: &[&str] = &["NCCL_VERSION", "CUDA_VERSION", "CUDNN_VERSION"];
+
+/// They agree within one job, and differ from job to job.
+const OF_ONE_JOB: &[&str] = &[
+    "NCCL_COMM_ID",
+    "NCCL_SOCKET_MAGIC",
+    "MEGASCALE_COORDINATOR_ADDRESS",
+    "MEGASCALE_NUM_SLICES",
+];
+
+pub const ABOUT: &str = "A variable that the process started with, or that NCCL's conf files add";
+
+pub(super) fn row(name: &str) -> Row {
+    let row = Row::read(
+        Topic::Workloads,
+        Kind::Text,
+        environment::compare(name),
+        ABOUT,
+    )
+    .shown_under(COLLECTED_ENV)
+    .by_hand(ByHand::Variable);
+    if IMAGE_LABELS.contains(&name) {
+        row.follows(&[IMAGE, IMAGE_DIGEST])
+    } else if OF_ONE_JOB.contains(&name) {
+        row.transient()
+    } else {
+        row
+    }
+}

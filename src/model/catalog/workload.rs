@@ -1,0 +1,103 @@
+//! The facts of a workload and of each of its processes.
+
+use super::host;
+use super::row::Compare::{MustMatch, Never, Peers, Roughly};
+use super::row::Kind::{Abi, Bytes, Flag, List, Number, Numbers, Text, Version};
+use super::row::{ByHand, RollUp, Row, SPARE, Shown, rows};
+use crate::model::Key;
+use crate::model::Topic::Workloads;
+
+/// Its row is with the other distributions. The libraries that come in its wheel follow it.
+pub const PYTHON_TORCH: &Key = &Key::fixed("python.torch");
+
+const PLUGIN_S_NAMES: ByHand = ByHand::OnSource("strings SOURCE | grep \"ncclNetPlugin_v\"", None);
+
+rows! {
+    IMAGE "image" => Row::declared(Text, Peers, "The container's image")
+        .column("IMAGE", 135, SPARE, Shown::WithValue)
+        .transient();
+    IMAGE_DIGEST "image.digest" => Row::declared(Text, Peers, "The digest that it resolved to")
+        .follows(&[IMAGE])
+        .transient();
+    JOB_NODES "job.nodes" =>
+        Row::declared(Number, Never, "How many nodes the job asks for or runs on");
+    DEVICES_HELD "devices.held" => Row::declared(Number, Never,
+        "Accelerators given to the container; on a plain host, its worker processes");
+    NCCL_VERSION "nccl.version" => Row::read(Workloads, Version, MustMatch,
+        "The NCCL that the process mapped, from its bytes")
+        .column("NCCL", 50, 15, Shown::FromTheStart)
+        .label("NCCL")
+        .by_hand(ByHand::MappedNccl);
+    NCCL_CUDA "nccl.cuda" =>
+        Row::read(Workloads, Version, Peers, "The CUDA that it was built with")
+        .follows(&[NCCL_VERSION])
+        .by_hand(ByHand::MappedNccl);
+    NCCL_ACCEPTED_ABIS "nccl.accepted_abis" =>
+        Row::read(Workloads, Numbers, Never, "Each N of `ncclNetPlugin_vN` that it looks for");
+    NCCL_SHADOWED "nccl.shadowed" => Row::read(Workloads, List, Never,
+        "Other versions of NCCL that the process could have loaded, with their paths")
+        .by_hand(ByHand::MappedNccl);
+    NCCL_PLUGIN_ABIS "nccl.plugin_abis" =>
+        Row::read(Workloads, Numbers, MustMatch, "Each N of `ncclNetPlugin_vN` in the net plugin")
+        .follows(&[NCCL_PLUGIN_ABI])
+        .shown_under(NCCL_PLUGIN_ABI)
+        .by_hand(PLUGIN_S_NAMES);
+    NCCL_PLUGIN_ABI "nccl.plugin_abi" =>
+        Row::read(Workloads, Abi, MustMatch, "The highest of those")
+        .column("PLUGIN", 60, 35, Shown::WithValue)
+        .label("net plugin ABI")
+        .by_hand(PLUGIN_S_NAMES);
+    NCCL_PLUGIN_VERSION "nccl.plugin_version" => Row::read(Workloads, Version, MustMatch,
+        "The plugin's release, where its file states one (aws-ofi-nccl, TCPX, gIB)")
+        .follows(&[NCCL_PLUGIN_ABI]);
+    NCCL_PROFILE "nccl.profile" => Row::read(Workloads, Text, Never,
+        "The literal settings of the closest `nccl-env-profile*.sh` beside the plugin");
+    RCCL_VERSION "rccl.version" =>
+        Row::read(Workloads, Version, MustMatch, "The RCCL that the process mapped")
+        .column("RCCL", 55, SPARE, Shown::WithValue);
+    CUDA_RUNTIME "cuda.runtime" => Row::read(Workloads, Version, Peers,
+        "The mapped `libcudart`, by its file name or its wheel")
+        .follows(&[IMAGE, PYTHON_TORCH])
+        .column("CUDART", 115, SPARE, Shown::WithValue);
+    CUDA_DRIVER_LIBRARY "cuda.driver_library" =>
+        Row::read(Workloads, Version, Peers, "The mapped `libcuda`")
+        .follows(&[host::DRIVER_VERSION]);
+    CUDNN_VERSION "cudnn.version" =>
+        Row::read(Workloads, Text, Peers, "The mapped `libcudnn`, by its file name or its wheel")
+        .follows(&[IMAGE, PYTHON_TORCH]);
+    EFA_VERSION "efa.version" =>
+        Row::read(Workloads, Text, Peers, "The EFA installer that last ran in the container")
+        .follows(&[IMAGE])
+        .by_hand(ByHand::Source);
+    LIBFABRIC_VERSION "libfabric.version" =>
+        Row::read(Workloads, Text, Peers, "The libfabric that it installed")
+        .follows(&[IMAGE, EFA_VERSION])
+        .by_hand(ByHand::Source);
+    SIDECAR_STACK "sidecar.stack" => Row::declared(Text, Never,
+        "`tcpx` or `tcpxo`, by the image of the pod's receive-datapath sidecar");
+    SIDECAR_VERSION "sidecar.version" => Row::declared(Text, MustMatch, "That image's tag");
+    LIBRARIES_REPLACED "libraries.replaced" =>
+        Row::read(Workloads, List, Never, "Mapped libraries that were deleted or replaced on disk")
+        .rolled_up(RollUp::AnyPresent);
+    LIMIT_MEMLOCK "limit.memlock" => Row::read(Workloads, Bytes, Roughly,
+        "The process's soft limit on locked memory, in bytes, or `unlimited`")
+        .column("MEMLOCK", 105, SPARE, Shown::OnlyWhenOdd)
+        .by_hand(ByHand::Script("grep locked /proc/PID/limits"));
+    CAP_IPC_LOCK "cap.ipc_lock" => Row::read(Workloads, Flag, Never,
+        "`true` if the process holds `CAP_IPC_LOCK`, which lifts that limit");
+    SHM_SIZE "shm.size" =>
+        Row::read(Workloads, Bytes, Roughly, "The size of its `/dev/shm`, in bytes")
+        .column("SHM", 110, SPARE, Shown::OnlyWhenOdd)
+        .by_hand(ByHand::Script("grep /dev/shm /proc/PID/mounts"));
+    NVIDIA_SMI_STATUS "nvidia_smi.status" => Row::read(Workloads, Text, Never,
+        "`ok`, or how `nvidia-smi` failed inside the container (pod exec only)")
+        .label("the container's nvidia-smi")
+        .by_hand(ByHand::Script("nvidia-smi"))
+        .news()
+        .optional();
+    COLLECTED_ENV "collected.env" => Row::read(Workloads, List, Never,
+        "The variable names that were looked for; any of them that is not listed is absent")
+        .column("ENV", 75, 40, Shown::WithValue);
+    COLLECTED_PYTHON "collected.python" =>
+        Row::read(Workloads, List, Never, "The same for Python distributions");
+}

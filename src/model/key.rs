@@ -1,0 +1,146 @@
+//! The name of a fact.
+
+use std::borrow::{Borrow, Cow};
+use std::fmt;
+use std::ops::Deref;
+
+/// Code names a fact by a constant of the catalogue, or by its family and its name there, so a
+/// misspelt key does not compile.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key(Cow<'static, str>);
+
+/// A family of facts in which a golden may name any member.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    Module,
+    Sysctl,
+    Variable,
+    Distribution,
+}
+
+impl Family {
+    pub const ALL: [Self; 4] = [
+        Self::Module,
+        Self::Sysctl,
+        Self::Variable,
+        Self::Distribution,
+    ];
+
+    pub fn prefix(self) -> &'static str {
+        match self {
+            Self::Module => "module.",
+            Self::Sysctl => "sysctl.",
+            Self::Variable => "env.",
+            Self::Distribution => "python.",
+        }
+    }
+
+    pub fn key(self, name: &str) -> Key {
+        Key([self.prefix(), name].concat().into())
+    }
+
+    /// The family of a key, and the key's name in it.
+    pub fn of(key: &str) -> Option<(Self, &str)> {
+        Self::ALL
+            .into_iter()
+            .find_map(|family| Some((family, key.strip_prefix(family.prefix())?)))
+    }
+}
+
+impl Key {
+    pub(super) const fn fixed(name: &'static str) -> Self {
+        Self(Cow::Borrowed(name))
+    }
+
+    /// A key as a golden or a saved report spells it. The catalogue need not know it.
+    pub fn stored(name: impl Into<String>) -> Self {
+        Self(Cow::Owned(name.into()))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// Its name within `family`, if it belongs to that family.
+    pub fn name_in(&self, family: Family) -> Option<&str> {
+        self.0.strip_prefix(family.prefix())
+    }
+}
+
+impl Deref for Key {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Borrow<str> for Key {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
+impl From<&Self> for Key {
+    fn from(key: &Self) -> Self {
+        key.clone()
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(out)
+    }
+}
+
+impl fmt::Debug for Key {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self.as_str(), out)
+    }
+}
+
+/// What facts are looked up by.
+pub trait AsKey {
+    fn as_key(&self) -> &str;
+}
+
+impl AsKey for Key {
+    fn as_key(&self) -> &str {
+        self
+    }
+}
+
+impl<T: AsKey + ?Sized> AsKey for &T {
+    fn as_key(&self) -> &str {
+        (**self).as_key()
+    }
+}
+
+/// Tests spell keys as users do, which also pins the spelling.
+mod spelt {
+    use super::{AsKey, Key};
+
+    impl AsKey for str {
+        fn as_key(&self) -> &str {
+            self
+        }
+    }
+
+    impl AsKey for String {
+        fn as_key(&self) -> &str {
+            self
+        }
+    }
+
+    impl From<&str> for Key {
+        fn from(name: &str) -> Self {
+            Self::stored(name)
+        }
+    }
+
+    impl From<String> for Key {
+        fn from(name: String) -> Self {
+            Self::stored(name)
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! The parts of the probe that a read can ask for.
+
+use std::collections::BTreeSet;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Topic {
+    /// The operating system, the kernel, its modules and its settings.
+    Os,
+    /// What is on the PCI bus, and the network interfaces.
+    Devices,
+    Rdma,
+    /// Libraries and programs that are installed on the host.
+    Installed,
+    /// The processes that use an accelerator.
+    Workloads,
+    /// The GPU driver's own files, and `nvidia-smi`.
+    Driver,
+}
+
+/// The topics that were asked for. The facts of any other are not checked, and are not unknown.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Topics(BTreeSet<Topic>);
+
+impl Topic {
+    pub const ALL: [Self; 6] = [
+        Self::Os,
+        Self::Devices,
+        Self::Rdma,
+        Self::Installed,
+        Self::Workloads,
+        Self::Driver,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Os => "os",
+            Self::Devices => "devices",
+            Self::Rdma => "rdma",
+            Self::Installed => "installed",
+            Self::Workloads => "workloads",
+            Self::Driver => "driver",
+        }
+    }
+}
+
+impl Topics {
+    /// What every report that does not list its topics was read with. No new topic joins these.
+    pub fn of_first_release() -> Self {
+        Self::from_iter([
+            Topic::Os,
+            Topic::Devices,
+            Topic::Rdma,
+            Topic::Installed,
+            Topic::Workloads,
+            Topic::Driver,
+        ])
+    }
+
+    pub fn contains(&self, topic: Topic) -> bool {
+        self.0.contains(&topic)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Topic> {
+        self.0.iter().copied()
+    }
+}
+
+impl Default for Topics {
+    fn default() -> Self {
+        Self::from_iter(Topic::ALL)
+    }
+}
+
+impl FromIterator<Topic> for Topics {
+    fn from_iter<I: IntoIterator<Item = Topic>>(topics: I) -> Self {
+        Self(topics.into_iter().collect())
+    }
+}

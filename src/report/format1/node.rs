@@ -1,0 +1,150 @@
+//! A node, and the list of them.
+
+use std::borrow::Cow;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::de::{SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::device::{self, Device};
+use super::facts::{Facts, Verdicts, verdicts};
+use super::workload::Workload;
+use crate::model::{self, Orchestrator, SharedFacts};
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Node<'a> {
+    name: String,
+    #[serde(default)]
+    machine_type: Option<String>,
+    /// Its node pool or TPU slice: hosts are peers only within one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pool: Option<String>,
+    /// The source that listed it.
+    #[serde(default)]
+    orchestrator: Cow<'a, str>,
+    #[serde(skip_deserializing)]
+    status: model::Status,
+    #[serde(skip_deserializing)]
+    complete: bool,
+    /// Why it was left alone, such as being powered down.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    skipped: Option<String>,
+    /// Its first answer is still to come.
+    #[serde(skip_deserializing, skip_serializing_if = "std::ops::Not::not")]
+    reading: bool,
+    #[serde(default)]
+    read_at: Option<Timestamp>,
+    /// What went wrong while it was read.
+    #[serde(default)]
+    errors: Vec<String>,
+    /// Why it is incomplete.
+    #[serde(skip_deserializing, skip_serializing_if = "<[String]>::is_empty")]
+    incomplete: &'a [String],
+    #[serde(default)]
+    facts: Facts,
+    #[serde(skip_deserializing, skip_serializing_if = "Verdicts::is_empty")]
+    verdicts: Verdicts<'a>,
+    #[serde(default)]
+    devices: Vec<Device<'a>>,
+    #[serde(default)]
+    workloads: Vec<Workload<'a>>,
+    /// Why it may run workloads that are not listed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    workloads_unknown: Option<String>,
+}
+
+impl<'a> Node<'a> {
+    fn of(node: &'a model::JudgedNode) -> Self {
+        let device =
+            |(index, device)| Device::of(device, node.device_verdicts.get(index), &node.facts);
+        Self {
+            name: node.name.clone(),
+            machine_type: node.machine_type.clone(),
+            pool: node.pool.clone(),
+            orchestrator: node.orchestrator.name().into(),
+            status: node.status,
+            complete: node.is_complete(),
+            skipped: node.skipped.clone(),
+            reading: node.reading,
+            read_at: node.read_at,
+            errors: node.errors.clone(),
+            incomplete: &node.incomplete,
+            facts: Facts(node.facts.clone()),
+            verdicts: verdicts(&node.verdicts),
+            devices: node.devices.iter().enumerate().map(device).collect(),
+            workloads: node.workloads.iter().map(Workload::of).collect(),
+            workloads_unknown: node.workloads_unknown.clone(),
+        }
+    }
+
+    fn read(self) -> model::Node {
+        model::Node {
+            name: self.name,
+            machine_type: self.machine_type,
+            pool: self.pool,
+            orchestrator: Orchestrator::stored(&self.orchestrator),
+            skipped: self.skipped,
+            reading: false,
+            read_at: self.read_at,
+            errors: self.errors,
+            devices: device::read_all(self.devices, &self.facts.0).into(),
+            facts: self.facts.0,
+            workloads: self.workloads.into_iter().map(Workload::read).collect(),
+            workloads_unknown: self.workloads_unknown,
+        }
+    }
+}
+
+/// Each node is converted as it is written or read, so that a large fleet is never held twice.
+pub enum Nodes<'a> {
+    ToWrite(&'a [model::JudgedNode]),
+    Read(Vec<model::Node>),
+}
+
+impl Nodes<'_> {
+    pub fn read(self) -> Vec<model::Node> {
+        match self {
+            Self::ToWrite(nodes) => nodes.iter().map(|node| model::Node::clone(node)).collect(),
+            Self::Read(nodes) => nodes,
+        }
+    }
+}
+
+impl Serialize for Nodes<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::ToWrite(nodes) => serializer.collect_seq(nodes.iter().map(Node::of)),
+            Self::Read(_) => Err(serde::ser::Error::custom(
+                "nodes are written only once they are judged",
+            )),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Nodes<'_> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_seq(SharingFacts).map(Self::Read)
+    }
+}
+
+struct SharingFacts;
+
+impl<'de> Visitor<'de> for SharingFacts {
+    type Value = Vec<model::Node>;
+
+    fn expecting(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str("a list of nodes")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
+        let mut nodes = Vec::new();
+        let mut shared = SharedFacts::default();
+        while let Some(stored) = list.next_element::<Node>()? {
+            let mut node = stored.read();
+            shared.share_node(&mut node);
+            nodes.push(node);
+        }
+        Ok(nodes)
+    }
+}

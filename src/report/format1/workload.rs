@@ -1,0 +1,192 @@
+//! A workload and its processes.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::facts::{Facts, Verdicts, verdicts};
+use crate::model::{self, JobId};
+
+/// A container that holds an accelerator, or a group of processes that use one.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Workload<'a> {
+    #[serde(default)]
+    namespace: Option<String>,
+    /// The pod, or the process.
+    name: String,
+    #[serde(default)]
+    container: Option<String>,
+    #[serde(default)]
+    job: Option<String>,
+    /// The lowest of its ranks, or its place in the job while no process states one.
+    #[serde(default)]
+    rank: Option<u32>,
+    /// Its part in the job: workloads are peers only within one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    role: Option<String>,
+    /// Roles with the same communicator must still agree on what must match.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    communicator: Option<String>,
+    /// Its restart attempt or revision.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    attempt: Option<String>,
+    /// The part of the job within which ranks are numbered, such as one Job of a `JobSet`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    slice: Option<String>,
+    /// Its first rank's process, as its own container numbers it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pid: Option<u32>,
+    /// The same process as the host numbers it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    host_pid: Option<u32>,
+    /// A command that shows by hand what that process has loaded.
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    verify: Option<&'a str>,
+    /// Its first rank's. Where its ranks disagree on a fact that is compared, every value, joined by ` | `.
+    #[serde(default)]
+    facts: Facts,
+    #[serde(skip_deserializing, skip_serializing_if = "Verdicts::is_empty")]
+    verdicts: Verdicts<'a>,
+    /// Its ranks in order, then its launchers.
+    #[serde(default)]
+    processes: Vec<Process<'a>>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Role {
+    Rank,
+    Launcher,
+    /// Loaders are counted, and not listed.
+    #[serde(other)]
+    Loader,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct Process<'a> {
+    /// As its own container numbers it.
+    pid: u32,
+    /// As the host numbers it. Null where only the container was read.
+    #[serde(default)]
+    host_pid: Option<u32>,
+    #[serde(default)]
+    name: String,
+    role: Role,
+    /// The job's own number for it.
+    #[serde(default)]
+    rank: Option<u32>,
+    /// How many data loaders and other children it has started.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    loaders: usize,
+    /// Only those that its workload does not state alike. A launcher has none.
+    #[serde(default)]
+    facts: Facts,
+    #[serde(skip_deserializing, skip_serializing_if = "Verdicts::is_empty")]
+    verdicts: Verdicts<'a>,
+}
+
+#[expect(
+    clippy::trivially_copy_pass_by_ref,
+    reason = "serde passes a reference"
+)]
+fn is_zero(count: &usize) -> bool {
+    *count == 0
+}
+
+impl<'a> Workload<'a> {
+    pub fn of(workload: &'a model::JudgedWorkload) -> Self {
+        let judged = workload.processes.iter().zip(&workload.process_verdicts);
+        Self {
+            namespace: workload.namespace.clone(),
+            name: workload.name.clone(),
+            container: workload.container.clone(),
+            job: workload.job.as_ref().map(JobId::to_string),
+            rank: workload.rank,
+            role: workload.role.clone(),
+            communicator: workload.communicator.clone(),
+            attempt: workload.attempt.clone(),
+            slice: workload.slice.clone(),
+            pid: workload.pid,
+            host_pid: workload.host_pid,
+            verify: workload.verify.as_deref(),
+            facts: Facts(workload.facts.clone()),
+            verdicts: verdicts(&workload.verdicts),
+            processes: judged
+                .map(|(process, judged)| Process::of(process, judged, &workload.facts))
+                .collect(),
+        }
+    }
+
+    pub fn read(self) -> model::Workload {
+        let facts = self.facts.0;
+        model::Workload {
+            namespace: self.namespace,
+            name: self.name,
+            container: self.container,
+            job: self.job.map(JobId::stored),
+            rank: self.rank,
+            role: self.role,
+            communicator: self.communicator,
+            attempt: self.attempt,
+            slice: self.slice,
+            pid: self.pid,
+            host_pid: self.host_pid,
+            processes: self
+                .processes
+                .into_iter()
+                .filter_map(|process| process.read(&facts))
+                .collect(),
+            facts,
+        }
+    }
+}
+
+impl<'a> Process<'a> {
+    fn of(process: &model::Process, judged: &'a model::Verdicts, workload: &model::Facts) -> Self {
+        let (role, facts) = match process.role {
+            model::Role::Launcher => (Role::Launcher, model::Facts::default()),
+            model::Role::Rank => {
+                let own = process.facts.differing_keys(workload);
+                (
+                    Role::Rank,
+                    own.map(|key| (key, process.facts.get(key).clone()))
+                        .collect(),
+                )
+            }
+        };
+        Self {
+            pid: process.pid,
+            host_pid: process.host_pid,
+            name: process.name.clone(),
+            role,
+            rank: process.rank,
+            loaders: process.loaders,
+            facts: Facts(facts),
+            verdicts: verdicts(judged),
+        }
+    }
+
+    fn read(self, workload: &model::Facts) -> Option<model::Process> {
+        let (role, facts) = match self.role {
+            Role::Rank => (model::Role::Rank, workload.overlaid(&self.facts.0)),
+            Role::Launcher => (model::Role::Launcher, model::Facts::default()),
+            Role::Loader => return None,
+        };
+        let Self {
+            pid,
+            host_pid,
+            name,
+            rank,
+            loaders,
+            ..
+        } = self;
+        Some(model::Process {
+            pid,
+            host_pid,
+            name,
+            role,
+            rank,
+            loaders,
+            facts,
+        })
+    }
+}
