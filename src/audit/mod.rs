@@ -125,5 +125,11 @@ fn locked<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
 
 /// It frames the probe's output. It never appears in a command line, where a tenant could read it.
 fn nonce() -> String {
-    format!("goldiff{:032x}", fastrand::u128(..))
+    let mut bytes = [0; 16];
+    #[expect(
+        clippy::expect_used,
+        reason = "std's own hash maps panic first where the system has no random source"
+    )]
+    getrandom::fill(&mut bytes).expect("the system's random source failed");
+    format!("goldiff{:032x}", u128::from_ne_bytes(bytes))
 }
