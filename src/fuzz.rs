@@ -172,7 +172,7 @@ proptest! {
     fn a_saved_report(text in damaged(&json::line(&fleet(1).judged()))) {
         match json::read("r.json", &text) {
             Ok(snapshot) => assert_printable(snapshot, crate::golden::Goldens::default()),
-            Err(error) => prop_assert!(error.contains("r.json"), "{error}"),
+            Err(error) => prop_assert!(error.to_string().contains("r.json"), "{error}"),
         }
     }
 

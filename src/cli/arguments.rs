@@ -11,6 +11,22 @@ use crate::model::Severity;
 use crate::report::Format;
 use crate::report::file::OutFile;
 
+impl ValueEnum for Format {
+    fn value_variants<'a>() -> &'a [Self] {
+        &[Self::Markdown, Self::Json, Self::Csv, Self::Junit]
+    }
+
+    fn to_possible_value(&self) -> Option<clap::builder::PossibleValue> {
+        let named = clap::builder::PossibleValue::new;
+        Some(match self {
+            Self::Markdown => named("markdown").alias("md"),
+            Self::Json => named("json"),
+            Self::Csv => named("csv"),
+            Self::Junit => named("junit"),
+        })
+    }
+}
+
 const AFTER_HELP: &str = "\
 Exit codes:
   0  Nothing reached --fail-on, and every node was read

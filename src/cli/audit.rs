@@ -32,7 +32,7 @@ pub async fn run(machine_type: Option<String>, flags: Audit) -> Outcome {
         wishes
             .out
             .iter()
-            .map(|file| file.write(report))
+            .map(|file| file.write(report).map_err(|error| error.to_string()))
             .fold(Ok(()), Result::and)
     };
     match format {

@@ -11,8 +11,10 @@ pub const CHANGE_AFTER: Duration = Duration::from_secs(6);
 
 /// The cluster, and the same after one node has changed.
 pub fn snapshots() -> Result<(Snapshot, Snapshot), String> {
-    let mut first = json::read("the demo", include_str!("../../assets/demo/report.json"))?;
-    let change = json::read("the demo", include_str!("../../assets/demo/change.json"))?;
+    let mut first = json::read("the demo", include_str!("../../assets/demo/report.json"))
+        .map_err(|error| error.to_string())?;
+    let change = json::read("the demo", include_str!("../../assets/demo/change.json"))
+        .map_err(|error| error.to_string())?;
     first.cluster.demo = true;
     let mut later = Snapshot {
         taken_at: change.taken_at,

@@ -158,6 +158,7 @@ fn saved_report(path: &Path) -> Result<Snapshot, String> {
         &path.display().to_string(),
         &input::read_text(path, report::json::MAX_BYTES)?,
     )
+    .map_err(|error| error.to_string())
 }
 
 /// A report holds what was read, not the goldens that judged it.

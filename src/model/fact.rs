@@ -1,40 +1,31 @@
 //! A fact is present, absent, or unknown with a reason.
 
 use jiff::Timestamp;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-use super::{Version, is_false};
+use super::Version;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-#[serde(tag = "state", rename_all = "lowercase", try_from = "StoredFact")]
-#[schemars(!try_from)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Fact {
     Present {
         value: String,
         /// Where the value was read.
-        #[serde(default)]
         source: String,
         /// Inferred, not observed.
-        #[serde(default, skip_serializing_if = "is_false")]
         predicted: bool,
     },
     Absent {
         /// Where it was looked for.
-        #[serde(default, skip_serializing_if = "String::is_empty")]
         source: String,
-        #[serde(default, skip_serializing_if = "is_false")]
         predicted: bool,
     },
     Unknown {
         reason: String,
         /// What an earlier read of this run found. It is shown, and never judged.
-        #[serde(default, skip_serializing_if = "Option::is_none")]
         last: Option<Box<LastSeen>>,
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct LastSeen {
     pub value: String,
     pub read_at: Timestamp,
@@ -142,73 +133,5 @@ impl Fact {
                 ..
             }
         )
-    }
-}
-
-/// Reads a fact in one pass, which a tagged enum cannot, and takes a number without quotes.
-#[derive(Deserialize)]
-struct StoredFact {
-    state: StoredState,
-    value: Option<serde_json::Value>,
-    source: Option<String>,
-    reason: Option<String>,
-    #[serde(default)]
-    predicted: bool,
-    last: Option<Box<LastSeen>>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum StoredState {
-    Present,
-    Absent,
-    Unknown,
-}
-
-impl TryFrom<StoredFact> for Fact {
-    type Error = String;
-
-    fn try_from(stored: StoredFact) -> Result<Self, String> {
-        use serde_json::Value;
-        let (source, predicted) = (stored.source.unwrap_or_default(), stored.predicted);
-        let value = match (stored.state, stored.value) {
-            (StoredState::Absent, _) => return Ok(Self::Absent { source, predicted }),
-            (StoredState::Unknown, _) => {
-                let reason = stored
-                    .reason
-                    .unwrap_or_else(|| "no reason was recorded".into());
-                return Ok(Self::Unknown {
-                    reason,
-                    last: stored.last,
-                });
-            }
-            (_, Some(Value::String(text))) => text,
-            (_, Some(Value::Number(number))) if !number.is_f64() => number.to_string(),
-            (_, Some(Value::Number(number))) => {
-                return Err(format!(
-                    "the value {number} is a float, which loses trailing zeros; put it in quotes"
-                ));
-            }
-            _ => return Err("a present fact needs a string as its \"value\"".into()),
-        };
-        Ok(Self::Present {
-            value,
-            source,
-            predicted,
-        })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_stored_integer_is_text_and_a_stored_float_is_refused() {
-        let read = |value| {
-            serde_json::from_str::<Fact>(&format!(r#"{{"state":"present","value":{value}}}"#))
-        };
-        assert_eq!(read("8").unwrap().value(), Some("8"));
-        assert!(read("2.20").unwrap_err().to_string().contains("quotes"));
     }
 }

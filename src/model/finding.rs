@@ -1,12 +1,8 @@
 //! One cause, with every node that shares it.
 
-use schemars::JsonSchema;
-use serde::Serialize;
-
 use super::Scope;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Severity {
     Info,
     Warning,
@@ -23,7 +19,7 @@ impl Severity {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Finding {
     /// Made of scope, machine type or job, and fact or rule, so it lasts from run to run.
     pub id: String,
@@ -51,13 +47,12 @@ pub struct Finding {
     /// A command that shows it by hand.
     pub verify: String,
     /// The reason of the `[[ignore]]` that made it info.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub ignored: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Group {
-    /// Null where the fact is absent.
+    /// None where the fact is absent.
     pub value: Option<String>,
     pub nodes: Vec<String>,
     pub workloads: Vec<String>,

@@ -2,15 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::{Facts, JobId};
 
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum JobState {
     Starting,
     Running,
@@ -20,7 +14,6 @@ pub enum JobState {
     Preempted,
     Suspended,
     #[default]
-    #[serde(other)]
     Unknown,
 }
 
@@ -60,8 +53,7 @@ pub struct Job {
     pub launch: Option<Launch>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Member {
     pub name: String,
     pub node: Option<String>,
@@ -69,32 +61,26 @@ pub struct Member {
     pub state: JobState,
     pub reason: Option<String>,
     /// What its spec tells, while it has no running container to read.
-    #[serde(
-        skip_serializing_if = "Facts::is_empty",
-        with = "crate::report::format1::facts::plain"
-    )]
-    #[schemars(with = "crate::report::format1::facts::Facts")]
     pub facts: Facts,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Unschedulable {
     /// The scheduler's own words.
     pub message: String,
-    /// Null where the nodes may not be listed.
+    /// None where the nodes may not be listed.
     pub capacity: Option<Capacity>,
 }
 
 /// What one pod asks for, beside the most that a node which it may use has.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Capacity {
     pub resource: String,
     pub asked: u64,
     pub largest: u64,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[expect(
     clippy::struct_excessive_bools,
     reason = "independent facts, not the states of one thing"
@@ -119,16 +105,10 @@ pub struct Launch {
     pub names_jax: bool,
     pub holds_tpu: bool,
     /// The literal variables of the pod's spec.
-    #[serde(
-        skip_serializing_if = "Facts::is_empty",
-        with = "crate::report::format1::facts::plain"
-    )]
-    #[schemars(with = "crate::report::format1::facts::Facts")]
     pub facts: Facts,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ServiceState {
     Good,
     Missing,
@@ -136,12 +116,10 @@ pub enum ServiceState {
     SelectsOtherPods,
     HidesUnreadyPods,
     #[default]
-    #[serde(other)]
     Unknown,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Permission {
     Granted,
     /// What is lacking, such as `list pods`.
@@ -150,8 +128,7 @@ pub enum Permission {
     Unknown,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BootstrapMethod {
     Explicit,
     Ompi,
@@ -174,10 +151,10 @@ impl BootstrapMethod {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Bootstrap {
     pub method: BootstrapMethod,
-    /// Null where it cannot be worked out.
+    /// None where it cannot be worked out.
     pub coordinator: Option<String>,
     pub process_count: Option<u32>,
     /// Each workload's process id.

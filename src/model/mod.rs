@@ -32,7 +32,7 @@ mod verdict;
 mod version;
 
 pub use device::{Device, DeviceKind};
-pub use fact::Fact;
+pub use fact::{Fact, LastSeen};
 pub use facts::Facts;
 pub use failure::{Failure, FailureKind};
 pub use finding::{Finding, Group, Severity};
@@ -60,11 +60,3 @@ pub use verdict::{
     Verdicts,
 };
 pub use version::Version;
-
-#[expect(
-    clippy::trivially_copy_pass_by_ref,
-    reason = "serde passes a reference"
-)]
-fn is_false(flag: &bool) -> bool {
-    !*flag
-}

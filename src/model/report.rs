@@ -3,10 +3,8 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-use super::{Finding, Job, JobId, JobState, JudgedJob, JudgedNode, Node, Status, Topics, is_false};
+use super::{Finding, Job, JobId, JobState, JudgedJob, JudgedNode, Node, Status, Topics};
 
 /// The format of reports and goldens that this release writes.
 pub const SCHEMA: u32 = 1;
@@ -28,23 +26,18 @@ pub struct Snapshot {
     pub unchecked: Vec<Unchecked>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Cluster {
     pub name: String,
     /// The sources that were used.
     pub orchestrator: String,
     /// Why those were chosen.
-    #[serde(skip_serializing_if = "String::is_empty")]
     pub chosen_because: String,
     /// Other sources that are present.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub also_found: Vec<String>,
     /// The flags that point kubectl at the same cluster.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub kubectl_flags: Vec<String>,
     /// A recording, not a cluster.
-    #[serde(skip_serializing_if = "is_false")]
     pub demo: bool,
 }
 
@@ -62,12 +55,11 @@ impl Cluster {
 }
 
 /// A check that did not run.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Unchecked {
     /// `discovery`, `golden`, `peers`, `facts` or a rule's id.
     pub check: String,
     pub reason: String,
-    #[serde(default)]
     pub nodes: Vec<String>,
 }
 
@@ -84,7 +76,7 @@ impl Unchecked {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct GoldenUse {
     pub machine_type: String,
     /// The file, or `shipped`.

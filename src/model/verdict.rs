@@ -7,20 +7,7 @@ use std::sync::Arc;
 use super::catalog::Compare;
 use super::{Bootstrap, Job, Key, Node, Severity, Workload};
 
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    serde::Serialize,
-    schemars::JsonSchema,
-)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Status {
     Drift,
     #[default]
@@ -43,10 +30,7 @@ impl Status {
 }
 
 /// The verdict on one fact. A known fact without one is fine.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, schemars::JsonSchema,
-)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Verdict {
     Info,
     /// A check needs the fact, and it is unknown or does not parse.

@@ -14,28 +14,45 @@ pub struct OutFile {
     format: Format,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum FileError {
+    #[error("its extension names no format; end it in .md, .json, .csv or .xml (JUnit)")]
+    NoFormat,
+    #[error("the folder {} does not exist; create it first", .0.display())]
+    NoFolder(PathBuf),
+    #[error(
+        "cannot write {}: {}; any earlier file is as it was, so make room or choose another path",
+        .path.display(),
+        without_number(.error)
+    )]
+    Unwritable { path: PathBuf, error: io::Error },
+}
+
+fn without_number(error: &io::Error) -> String {
+    let message = error.to_string();
+    message
+        .split(" (os error")
+        .next()
+        .unwrap_or_default()
+        .into()
+}
+
 impl OutFile {
     /// Checked before any node is read, so that a slip in the path costs no run.
-    pub fn new(path: PathBuf) -> Result<Self, String> {
-        let format = Format::of_file(&path)
-            .ok_or("its extension names no format; end it in .md, .json, .csv or .xml (JUnit)")?;
-        if !folder_of(&path).is_dir() {
-            return Err(format!(
-                "the folder {} does not exist; create it first",
-                folder_of(&path).display()
-            ));
+    pub fn new(path: PathBuf) -> Result<Self, FileError> {
+        let format = Format::of_file(&path).ok_or(FileError::NoFormat)?;
+        let folder = folder_of(&path);
+        if !folder.is_dir() {
+            return Err(FileError::NoFolder(folder.into()));
         }
         Ok(Self { path, format })
     }
 
-    pub fn write(&self, report: &Report) -> Result<(), String> {
-        replace(&self.path, &self.format.render(report)).map_err(|error| {
-            let cause = error.to_string();
-            format!(
-                "cannot write {}: {}; any earlier file is as it was, so make room or choose another path",
-                self.path.display(),
-                cause.split(" (os error").next().unwrap_or_default()
-            )
+    pub fn write(&self, report: &Report) -> Result<(), FileError> {
+        let text = self.format.render(report);
+        replace(&self.path, &text).map_err(|error| FileError::Unwritable {
+            path: self.path.clone(),
+            error,
         })
     }
 }

@@ -1,8 +1,10 @@
 //! The JSON report: writing it, and reading it back.
 
+use std::collections::HashSet;
 use std::fmt::Write;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::format1;
 use crate::model::{Report, SCHEMA, Snapshot, text};
@@ -36,70 +38,96 @@ fn inert(mut json: String) -> String {
     safe
 }
 
+/// Why a saved report cannot be read. Each message starts with the file's name.
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error(
+        "{origin}:{line}: schema {schema} is newer than this goldiff, which reads schema {SCHEMA}; upgrade goldiff"
+    )]
+    NewerSchema {
+        origin: String,
+        line: usize,
+        schema: u64,
+    },
+    #[error(
+        "{origin}:{line}: it has no \"schema\": {SCHEMA}, so it is no goldiff report; save one with --json"
+    )]
+    NoSchema { origin: String, line: usize },
+    #[error("{origin}:{}: {}; {}", .error.line(), cause(.error), remedy(.error))]
+    Malformed {
+        origin: String,
+        error: serde_json::Error,
+    },
+    #[error("{origin}: it lists node {node:?} twice; keep one of them")]
+    RepeatedNode { origin: String, node: String },
+}
+
+/// The parser's words without their place, and cut short, since they may quote the file.
+fn cause(error: &serde_json::Error) -> String {
+    let message = error.to_string();
+    let cause = message.split(" at line ").next().unwrap_or_default();
+    cause.chars().take(200).collect()
+}
+
+fn remedy(error: &serde_json::Error) -> &'static str {
+    if error.is_eof() {
+        "it was cut short, so save it again"
+    } else if cause(error) == "trailing characters" {
+        "it holds several reports, so keep one, as `tail -n 1` does"
+    } else {
+        "pass a report that --json printed"
+    }
+}
+
 #[derive(Deserialize)]
 struct Header {
-    schema: Option<serde_json::Value>,
+    #[serde(default)]
+    schema: Value,
 }
 
 /// What a saved report had read. `origin` names the file in an error.
-pub fn read(origin: &str, json: &str) -> Result<Snapshot, String> {
-    let parsed = serde_json::from_str::<format1::Report>(json);
-    // A newer format explains a failure better than the first field that does not fit.
-    let schema = match &parsed {
-        Ok(report) => Some(report.schema.clone()),
-        Err(_) => serde_json::from_str::<Header>(json)
-            .ok()
-            .map(|header| header.schema.unwrap_or_default()),
-    };
-    let line = || {
-        json.lines()
-            .position(|line| line.contains("\"schema\""))
-            .unwrap_or(0)
-            + 1
-    };
-    match schema.map(|schema| {
-        schema
-            .as_u64()
-            .or_else(|| schema.as_str()?.trim().parse().ok())
-    }) {
-        Some(Some(newer)) if newer > SCHEMA.into() => {
-            return Err(format!(
-                "{origin}:{}: schema {newer} is newer than this goldiff, which reads schema {SCHEMA}; upgrade goldiff",
-                line()
-            ));
+pub fn read(origin: &str, json: &str) -> Result<Snapshot, ReadError> {
+    let report = match serde_json::from_str::<format1::Report>(json) {
+        Ok(report) => report,
+        Err(error) => {
+            // A newer format explains a failure better than the first field that does not fit.
+            if let Ok(header) = serde_json::from_str::<Header>(json) {
+                check_schema(origin, json, &header.schema)?;
+            }
+            return Err(ReadError::Malformed {
+                origin: origin.into(),
+                error,
+            });
         }
-        Some(None | Some(0)) => {
-            return Err(format!(
-                "{origin}:{}: it has no \"schema\": {SCHEMA}, so it is no goldiff report; save one with --json",
-                line()
-            ));
-        }
-        _ => {}
+    };
+    check_schema(origin, json, &report.schema)?;
+    let snapshot = report.read();
+    let mut names = HashSet::new();
+    if let Some(repeated) = snapshot.nodes.iter().find(|node| !names.insert(&node.name)) {
+        return Err(ReadError::RepeatedNode {
+            origin: origin.into(),
+            node: repeated.name.clone(),
+        });
     }
-    let snapshot = parsed
-        .map_err(|error| {
-            let cause = error.to_string();
-            let cause = cause.split(" at line ").next().unwrap_or_default();
-            let remedy = match error.classify() {
-                serde_json::error::Category::Eof => "it was cut short, so save it again",
-                _ if cause == "trailing characters" => {
-                    "it holds several reports, so keep one, as `tail -n 1` does"
-                }
-                _ => "pass a report that --json printed",
-            };
-            format!(
-                "{origin}:{}: {}; {remedy}",
-                error.line(),
-                cause.chars().take(200).collect::<String>()
-            )
-        })?
-        .read();
-    let mut names = std::collections::HashSet::new();
-    match snapshot.nodes.iter().find(|node| !names.insert(&node.name)) {
-        Some(twice) => Err(format!(
-            "{origin}: it lists node {:?} twice; keep one of them",
-            twice.name
-        )),
-        None => Ok(snapshot),
+    Ok(snapshot)
+}
+
+fn check_schema(origin: &str, json: &str, stated: &Value) -> Result<(), ReadError> {
+    let line = || {
+        let index = json.lines().position(|line| line.contains("\"schema\""));
+        index.unwrap_or(0) + 1
+    };
+    let in_quotes = || stated.as_str()?.trim().parse().ok();
+    match stated.as_u64().or_else(in_quotes) {
+        None | Some(0) => Err(ReadError::NoSchema {
+            origin: origin.into(),
+            line: line(),
+        }),
+        Some(schema) if schema > SCHEMA.into() => Err(ReadError::NewerSchema {
+            origin: origin.into(),
+            line: line(),
+            schema,
+        }),
+        Some(_) => Ok(()),
     }
 }

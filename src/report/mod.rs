@@ -5,6 +5,8 @@ pub mod configcheck;
 mod csv;
 mod escape;
 pub mod file;
+#[cfg(test)]
+pub mod fixtures;
 pub mod format1;
 pub mod json;
 mod junit;
@@ -18,9 +20,8 @@ use std::path::Path;
 
 use crate::model::{Finding, JobState, Report, Status, nodeset, text};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
-    #[value(alias = "md")]
     Markdown,
     Json,
     Csv,

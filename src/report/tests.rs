@@ -130,7 +130,7 @@ fn a_bad_report_is_refused_with_its_line_cause_and_remedy() {
             "recursion limit",
         ),
     ] {
-        let error = json::read("r.json", text).unwrap_err();
+        let error = json::read("r.json", text).unwrap_err().to_string();
         assert!(error.contains(message), "{error}");
     }
     assert!(json::read("r.json", "{\"schema\": \"1\", \"nodes\": []}").is_ok());

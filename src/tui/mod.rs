@@ -173,7 +173,7 @@ fn save(report: &Report) -> String {
         OutFile::new(format!("{stem}.{extension}").into())?.write(report)
     });
     saved.map_or_else(
-        |error| error,
+        |error| error.to_string(),
         |()| format!("saved {stem}.md and {stem}.json"),
     )
 }

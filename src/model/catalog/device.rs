@@ -11,7 +11,8 @@ rows! {
     GPU_FIRMWARE "gpu.firmware" => Row::read(Driver, Text, Peers, "Its GSP firmware");
     TPU_MODEL "tpu.model" => Row::read(Devices, Text, Peers, "The TPU chip's generation");
     NIC_MTU "nic.mtu" => Row::read(Devices, Number, Peers, "The network interface's MTU");
-    RDMA_STATE "rdma.state" => Row::read(Rdma, Text, Never, "The port's state, such as `ACTIVE`");
+    RDMA_STATE "rdma.state" => Row::read(Rdma, Text, Never, "The port's state, such as `ACTIVE`")
+        .news();
     RDMA_RATE "rdma.rate" => Row::read(Rdma, Text, Peers, "Its rate in Gb/s, while it is active");
     RDMA_FIRMWARE "rdma.firmware" => Row::read(Rdma, Text, Peers, "Its NIC's firmware");
     RDMA_BOARD "rdma.board" => Row::read(Rdma, Text, Never, "Its NIC's board id");

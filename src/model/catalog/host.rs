@@ -92,8 +92,7 @@ rows! {
         .column("RDMA", 100, 55, Shown::WithValue);
     RDMA_PORTS_UP "rdma.ports_up" => Row::read(Rdma, List, Never, "The active ports");
     RDMA_PORTS_DOWN "rdma.ports_down" =>
-        Row::read(Rdma, List, Never, "The ports that are not active")
-        .news();
+        Row::read(Rdma, List, Never, "The ports that are not active");
     RDMA_PORTS_DOWN_AMONG_SIBLINGS "rdma.ports_down_among_siblings" => Row::read(Rdma, List, Never,
         "Those of them where most ports of the same board and link layer are active");
     RDMA_RATE "rdma.rate" => Row::read(Rdma, List, Peers, "The active ports' rates, in Gb/s");

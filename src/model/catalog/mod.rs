@@ -59,6 +59,12 @@ pub fn row(scope: Scope, key: &str) -> Row {
     }
 }
 
+/// The row of a device's fact. One that only a later release knows has none.
+pub fn device_row(key: &str) -> Option<&'static Row> {
+    let found = device::ROWS.iter().find(|(own, _)| own.as_str() == key);
+    found.map(|(_, row)| row)
+}
+
 /// The row of a member that has none of its own.
 pub fn family_row(family: Family, name: &str) -> Row {
     match family {

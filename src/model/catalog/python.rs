@@ -26,14 +26,16 @@ rows! {
     TORCH_XLA "python.torch-xla" => FRAMEWORK;
     JAX "python.jax" => FRAMEWORK.column("JAX", 65, 25, Shown::WithValue);
     JAXLIB "python.jaxlib" => FRAMEWORK.follows(&[JAX]);
-    LIBTPU "python.libtpu" => FRAMEWORK.column("LIBTPU", 70, 20, Shown::WithValue);
+    LIBTPU "python.libtpu" => FRAMEWORK.column("LIBTPU", 70, 20, Shown::WithValue)
+        .library("libtpu");
     LIBTPU_NIGHTLY "python.libtpu-nightly" => FRAMEWORK;
     TENSORFLOW "python.tensorflow" => FRAMEWORK;
 }
 
 pub(super) fn row(name: &str) -> Row {
     if name.starts_with("nvidia-nccl") {
-        LIBRARY.follows(&[NCCL_VERSION, IMAGE, TORCH])
+        // The wheel is often installed while another NCCL is the one that is loaded.
+        LIBRARY.follows(&[NCCL_VERSION, IMAGE, TORCH]).unused()
     } else {
         LIBRARY.follows(&[IMAGE, IMAGE_DIGEST, TORCH, JAX])
     }

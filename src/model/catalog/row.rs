@@ -1,6 +1,6 @@
 //! All that goldiff knows about one fact.
 
-use crate::model::{Key, Scope, Topic};
+use crate::model::{Family, Key, Scope, Topic};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Row {
@@ -23,6 +23,14 @@ pub struct Row {
     pub is_transient: bool,
     /// Only some routes read it, so it is not listed at all where it was not read.
     pub is_optional: bool,
+    /// It names something that the process does not use, so a search for a value passes it over.
+    pub is_unused: bool,
+    /// It lists the members of this family that were looked for, and its column stands for them all.
+    pub covers: Option<Family>,
+    /// It is the version of a library that the process loads. This is the library's short name.
+    pub library: Option<&'static str>,
+    /// The fact that lists other versions of that library, which this one hides.
+    pub shadows: Option<&'static Key>,
     pub about: &'static str,
 }
 
@@ -136,6 +144,10 @@ impl Row {
             is_news: false,
             is_transient: false,
             is_optional: false,
+            is_unused: false,
+            covers: None,
+            library: None,
+            shadows: None,
             about,
         }
     }
@@ -213,6 +225,35 @@ impl Row {
     pub(super) const fn transient(self) -> Self {
         Self {
             is_transient: true,
+            ..self
+        }
+    }
+
+    pub(super) const fn unused(self) -> Self {
+        Self {
+            is_unused: true,
+            ..self
+        }
+    }
+
+    pub(super) const fn covers(self, family: Family) -> Self {
+        Self {
+            covers: Some(family),
+            is_unused: true,
+            ..self
+        }
+    }
+
+    pub(super) const fn library(self, name: &'static str) -> Self {
+        Self {
+            library: Some(name),
+            ..self
+        }
+    }
+
+    pub(super) const fn shadows(self, key: &'static Key) -> Self {
+        Self {
+            shadows: Some(key),
             ..self
         }
     }

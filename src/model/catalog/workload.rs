@@ -4,8 +4,8 @@ use super::host;
 use super::row::Compare::{MustMatch, Never, Peers, Roughly};
 use super::row::Kind::{Abi, Bytes, Flag, List, Number, Numbers, Text, Version};
 use super::row::{ByHand, RollUp, Row, SPARE, Shown, rows};
-use crate::model::Key;
 use crate::model::Topic::Workloads;
+use crate::model::{Family, Key};
 
 /// Its row is with the other distributions. The libraries that come in its wheel follow it.
 pub const PYTHON_TORCH: &Key = &Key::fixed("python.torch");
@@ -27,6 +27,8 @@ rows! {
         "The NCCL that the process mapped, from its bytes")
         .column("NCCL", 50, 15, Shown::FromTheStart)
         .label("NCCL")
+        .library("NCCL")
+        .shadows(NCCL_SHADOWED)
         .by_hand(ByHand::MappedNccl);
     NCCL_CUDA "nccl.cuda" =>
         Row::read(Workloads, Version, Peers, "The CUDA that it was built with")
@@ -36,6 +38,7 @@ rows! {
         Row::read(Workloads, Numbers, Never, "Each N of `ncclNetPlugin_vN` that it looks for");
     NCCL_SHADOWED "nccl.shadowed" => Row::read(Workloads, List, Never,
         "Other versions of NCCL that the process could have loaded, with their paths")
+        .unused()
         .by_hand(ByHand::MappedNccl);
     NCCL_PLUGIN_ABIS "nccl.plugin_abis" =>
         Row::read(Workloads, Numbers, MustMatch, "Each N of `ncclNetPlugin_vN` in the net plugin")
@@ -46,15 +49,18 @@ rows! {
         Row::read(Workloads, Abi, MustMatch, "The highest of those")
         .column("PLUGIN", 60, 35, Shown::WithValue)
         .label("net plugin ABI")
+        .library("plugin")
         .by_hand(PLUGIN_S_NAMES);
     NCCL_PLUGIN_VERSION "nccl.plugin_version" => Row::read(Workloads, Version, MustMatch,
         "The plugin's release, where its file states one (aws-ofi-nccl, TCPX, gIB)")
         .follows(&[NCCL_PLUGIN_ABI]);
     NCCL_PROFILE "nccl.profile" => Row::read(Workloads, Text, Never,
-        "The literal settings of the closest `nccl-env-profile*.sh` beside the plugin");
+        "The literal settings of the closest `nccl-env-profile*.sh` beside the plugin")
+        .unused();
     RCCL_VERSION "rccl.version" =>
         Row::read(Workloads, Version, MustMatch, "The RCCL that the process mapped")
-        .column("RCCL", 55, SPARE, Shown::WithValue);
+        .column("RCCL", 55, SPARE, Shown::WithValue)
+        .library("RCCL");
     CUDA_RUNTIME "cuda.runtime" => Row::read(Workloads, Version, Peers,
         "The mapped `libcudart`, by its file name or its wheel")
         .follows(&[IMAGE, PYTHON_TORCH])
@@ -97,7 +103,9 @@ rows! {
         .optional();
     COLLECTED_ENV "collected.env" => Row::read(Workloads, List, Never,
         "The variable names that were looked for; any of them that is not listed is absent")
+        .covers(Family::Variable)
         .column("ENV", 75, 40, Shown::WithValue);
     COLLECTED_PYTHON "collected.python" =>
-        Row::read(Workloads, List, Never, "The same for Python distributions");
+        Row::read(Workloads, List, Never, "The same for Python distributions")
+        .covers(Family::Distribution);
 }

@@ -58,6 +58,12 @@ impl<'a> Device<'a> {
             let is_stated = fact.is_known() && stated.is_known() && fact.value() == stated.value();
             !(is_stated && rolled_up_keys(device.kind).contains(&key))
         });
+        // Left out, a fact that only its siblings have would be read back as the host's.
+        for key in rolled_up_keys(device.kind) {
+            if host.lists(key) && !device.facts.lists(key) {
+                own.set(*key, device.facts.get(key).clone());
+            }
+        }
         Self {
             kind: match device.kind {
                 model::DeviceKind::Gpu => DeviceKind::Gpu,
@@ -86,6 +92,8 @@ impl<'a> Device<'a> {
                 facts.set(*key, host.get(key).clone());
             }
         }
+        let unlisted = model::Facts::default();
+        facts.retain(|key, fact| !host.lists(key) || unlisted.get(key) != fact);
         Some(model::Device {
             kind,
             id: self.id,

@@ -5,7 +5,11 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{self, Bootstrap, JobId, JobState, Launch, Member, Unschedulable};
+use super::facts::Facts;
+use super::launch::{Bootstrap, Launch};
+use super::optional::{added_later, is_default};
+use super::words::{JobState, Status};
+use crate::model::{self, JobId};
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -18,7 +22,8 @@ pub struct Job {
     state: JobState,
     /// As a node's: it is `drift` if any error or warning hits the job.
     #[serde(skip_deserializing)]
-    status: model::Status,
+    #[schemars(skip_serializing_if = "added_later")]
+    status: Status,
     reason: Option<String>,
     /// Its members, by state.
     counts: BTreeMap<JobState, usize>,
@@ -26,9 +31,10 @@ pub struct Job {
     size: usize,
     /// The job's own number of each rank that was seen.
     #[serde(skip_deserializing)]
+    #[schemars(skip_serializing_if = "added_later")]
     ranks: Vec<u32>,
     /// A member has crashed, or is being started again.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[serde(skip_serializing_if = "is_default")]
     restarting: bool,
     /// Its pods, or its Slurm nodes.
     members: Vec<Member>,
@@ -42,71 +48,137 @@ pub struct Job {
     bootstrap: Option<Bootstrap>,
 }
 
+/// How many members, or jobs, are in each state.
+pub fn by_state(counts: &BTreeMap<model::JobState, usize>) -> BTreeMap<JobState, usize> {
+    counts
+        .iter()
+        .map(|(state, count)| (JobState::from(*state), *count))
+        .collect()
+}
+
 impl Job {
     pub fn of(job: &model::JudgedJob) -> Self {
-        let model::Job {
-            id,
-            name,
-            namespace,
-            kind,
-            state,
-            reason,
-            counts,
-            size,
-            restarting,
-            members,
-            unschedulable,
-            launch,
-        } = job.read.clone();
         Self {
-            id: id.to_string(),
-            name,
-            namespace,
-            kind,
-            state,
-            status: job.status,
-            reason,
-            counts,
-            size,
+            id: job.id.to_string(),
+            name: job.name.clone(),
+            namespace: job.namespace.clone(),
+            kind: job.kind.clone(),
+            state: job.state.into(),
+            status: job.status.into(),
+            reason: job.reason.clone(),
+            counts: by_state(&job.counts),
+            size: job.size,
             ranks: job.ranks.clone(),
-            restarting,
-            members,
-            unschedulable,
-            launch,
-            bootstrap: job.bootstrap.clone(),
+            restarting: job.restarting,
+            members: job.members.iter().map(Member::of).collect(),
+            unschedulable: job.unschedulable.as_ref().map(Unschedulable::of),
+            launch: job.launch.as_ref().map(Launch::of),
+            bootstrap: job.bootstrap.as_ref().map(Bootstrap::of),
         }
     }
 
     pub fn read(self) -> model::Job {
-        let Self {
-            id,
-            name,
-            namespace,
-            kind,
-            state,
-            reason,
-            counts,
-            size,
-            restarting,
-            members,
-            unschedulable,
-            launch,
-            ..
-        } = self;
-        let id = JobId::stored(id);
+        let counts = self.counts.into_iter();
         model::Job {
-            id,
-            name,
-            namespace,
-            kind,
-            state,
-            reason,
-            counts,
-            size,
-            restarting,
-            members,
-            unschedulable,
-            launch,
+            id: JobId::stored(self.id),
+            name: self.name,
+            namespace: self.namespace,
+            kind: self.kind,
+            state: self.state.into(),
+            reason: self.reason,
+            counts: counts.map(|(state, count)| (state.into(), count)).collect(),
+            size: self.size,
+            restarting: self.restarting,
+            members: self.members.into_iter().map(Member::read).collect(),
+            unschedulable: self.unschedulable.map(Unschedulable::read),
+            launch: self.launch.map(Launch::read),
+        }
+    }
+}
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+struct Member {
+    name: String,
+    node: Option<String>,
+    rank: Option<u32>,
+    state: JobState,
+    reason: Option<String>,
+    /// What its spec tells, while it has no running container to read.
+    #[serde(skip_serializing_if = "Facts::is_empty")]
+    facts: Facts,
+}
+
+impl Member {
+    fn of(member: &model::Member) -> Self {
+        Self {
+            name: member.name.clone(),
+            node: member.node.clone(),
+            rank: member.rank,
+            state: member.state.into(),
+            reason: member.reason.clone(),
+            facts: Facts(member.facts.clone()),
+        }
+    }
+
+    fn read(self) -> model::Member {
+        model::Member {
+            name: self.name,
+            node: self.node,
+            rank: self.rank,
+            state: self.state.into(),
+            reason: self.reason,
+            facts: self.facts.0,
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct Unschedulable {
+    /// The scheduler's own words.
+    message: String,
+    /// Null where the nodes may not be listed.
+    capacity: Option<Capacity>,
+}
+
+impl Unschedulable {
+    fn of(unschedulable: &model::Unschedulable) -> Self {
+        Self {
+            message: unschedulable.message.clone(),
+            capacity: unschedulable.capacity.as_ref().map(Capacity::of),
+        }
+    }
+
+    fn read(self) -> model::Unschedulable {
+        model::Unschedulable {
+            message: self.message,
+            capacity: self.capacity.map(Capacity::read),
+        }
+    }
+}
+
+/// What one pod asks for, beside the most that a node which it may use has.
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct Capacity {
+    resource: String,
+    asked: u64,
+    largest: u64,
+}
+
+impl Capacity {
+    fn of(capacity: &model::Capacity) -> Self {
+        Self {
+            resource: capacity.resource.clone(),
+            asked: capacity.asked,
+            largest: capacity.largest,
+        }
+    }
+
+    fn read(self) -> model::Capacity {
+        model::Capacity {
+            resource: self.resource,
+            asked: self.asked,
+            largest: self.largest,
         }
     }
 }

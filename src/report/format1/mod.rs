@@ -1,11 +1,19 @@
 //! Format 1: the JSON report, in types of its own, so that the model can change while the format
 //! stays. Fields are only ever added.
 
+mod cluster;
 mod device;
-pub mod facts;
+mod fact;
+mod facts;
+mod finding;
 mod job;
+mod launch;
 mod node;
+mod optional;
 mod report;
+#[cfg(test)]
+mod tests;
+mod words;
 mod workload;
 
 pub use report::Report;

@@ -9,6 +9,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::device::{self, Device};
 use super::facts::{Facts, Verdicts, verdicts};
+use super::optional::{added_later, is_default};
+use super::words::Status;
 use super::workload::Workload;
 use crate::model::{self, Orchestrator, SharedFacts};
 
@@ -24,14 +26,14 @@ pub struct Node<'a> {
     #[serde(default)]
     orchestrator: Cow<'a, str>,
     #[serde(skip_deserializing)]
-    status: model::Status,
+    status: Status,
     #[serde(skip_deserializing)]
     complete: bool,
     /// Why it was left alone, such as being powered down.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     skipped: Option<String>,
     /// Its first answer is still to come.
-    #[serde(skip_deserializing, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(skip_deserializing, skip_serializing_if = "is_default")]
     reading: bool,
     #[serde(default)]
     read_at: Option<Timestamp>,
@@ -46,6 +48,7 @@ pub struct Node<'a> {
     #[serde(skip_deserializing, skip_serializing_if = "Verdicts::is_empty")]
     verdicts: Verdicts<'a>,
     #[serde(default)]
+    #[schemars(skip_serializing_if = "added_later")]
     devices: Vec<Device<'a>>,
     #[serde(default)]
     workloads: Vec<Workload<'a>>,
@@ -63,7 +66,7 @@ impl<'a> Node<'a> {
             machine_type: node.machine_type.clone(),
             pool: node.pool.clone(),
             orchestrator: node.orchestrator.name().into(),
-            status: node.status,
+            status: node.status.into(),
             complete: node.is_complete(),
             skipped: node.skipped.clone(),
             reading: node.reading,

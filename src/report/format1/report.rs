@@ -6,11 +6,12 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::job::Job;
+use super::cluster::{Cluster, GoldenUse, Unchecked};
+use super::finding::Finding;
+use super::job::{self, Job};
 use super::node::{Node, Nodes};
-use crate::model::{
-    self, Cluster, Finding, GoldenUse, JobId, JobState, SCHEMA, Topic, Topics, Unchecked,
-};
+use super::words::{JobState, Status};
+use crate::model::{self, JobId, SCHEMA, Topic, Topics};
 
 /// A goldiff report, as `--json` prints it.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -21,7 +22,7 @@ pub struct Report<'a> {
     #[serde(default)]
     generated_at: Timestamp,
     #[serde(skip_deserializing)]
-    status: model::Status,
+    status: Status,
     #[serde(skip_deserializing)]
     exit_code: u8,
     #[serde(default)]
@@ -53,7 +54,7 @@ pub struct Report<'a> {
     job_counts: BTreeMap<JobState, usize>,
     /// Worst first.
     #[serde(skip_deserializing)]
-    findings: &'a [Finding],
+    findings: Vec<Finding<'a>>,
 }
 
 impl<'a> Report<'a> {
@@ -61,12 +62,12 @@ impl<'a> Report<'a> {
         Self {
             schema: SCHEMA.into(),
             generated_at: report.generated_at,
-            status: report.status,
+            status: report.status.into(),
             exit_code: report.exit_code,
-            cluster: report.cluster.clone(),
+            cluster: Cluster::of(&report.cluster),
             command: &report.command,
             focus: report.focus.as_ref().map(JobId::to_string),
-            goldens: report.goldens.clone(),
+            goldens: report.goldens.iter().map(GoldenUse::of).collect(),
             topics: Some(
                 report
                     .topics
@@ -76,11 +77,11 @@ impl<'a> Report<'a> {
             ),
             gaps: report.gaps.clone(),
             degraded: report.degraded.clone(),
-            unchecked: report.unchecked.clone(),
+            unchecked: report.unchecked.iter().map(Unchecked::of).collect(),
             nodes: Nodes::ToWrite(&report.nodes),
             jobs: report.jobs.iter().map(Job::of).collect(),
-            job_counts: report.job_counts.clone(),
-            findings: &report.findings,
+            job_counts: job::by_state(&report.job_counts),
+            findings: report.findings.iter().map(Finding::of).collect(),
         }
     }
 
@@ -96,16 +97,16 @@ impl<'a> Report<'a> {
             None => Topics::of_first_release(),
         };
         model::Snapshot {
-            goldens: self.goldens,
+            goldens: self.goldens.into_iter().map(GoldenUse::read).collect(),
             taken_at: self.generated_at,
-            cluster: self.cluster,
+            cluster: self.cluster.read(),
             topics,
             nodes: self.nodes.read(),
             jobs: self.jobs.into_iter().map(Job::read).collect(),
             focus: self.focus.map(JobId::stored),
             gaps: self.gaps,
             degraded: self.degraded,
-            unchecked: self.unchecked,
+            unchecked: self.unchecked.into_iter().map(Unchecked::read).collect(),
         }
     }
 }

@@ -4,6 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::facts::{Facts, Verdicts, verdicts};
+use super::optional::{added_later, is_default};
+use crate::model::catalog::workload::{COLLECTED_ENV, COLLECTED_PYTHON};
 use crate::model::{self, JobId};
 
 /// A container that holds an accelerator, or a group of processes that use one.
@@ -48,6 +50,7 @@ pub struct Workload<'a> {
     verdicts: Verdicts<'a>,
     /// Its ranks in order, then its launchers.
     #[serde(default)]
+    #[schemars(skip_serializing_if = "added_later")]
     processes: Vec<Process<'a>>,
 }
 
@@ -75,7 +78,7 @@ struct Process<'a> {
     #[serde(default)]
     rank: Option<u32>,
     /// How many data loaders and other children it has started.
-    #[serde(default, skip_serializing_if = "is_zero")]
+    #[serde(default, skip_serializing_if = "is_default")]
     loaders: usize,
     /// Only those that its workload does not state alike. A launcher has none.
     #[serde(default)]
@@ -84,17 +87,19 @@ struct Process<'a> {
     verdicts: Verdicts<'a>,
 }
 
-#[expect(
-    clippy::trivially_copy_pass_by_ref,
-    reason = "serde passes a reference"
-)]
-fn is_zero(count: &usize) -> bool {
-    *count == 0
-}
-
 impl<'a> Workload<'a> {
     pub fn of(workload: &'a model::JudgedWorkload) -> Self {
-        let judged = workload.processes.iter().zip(&workload.process_verdicts);
+        let processes = workload
+            .processes
+            .iter()
+            .enumerate()
+            .map(|(index, process)| {
+                Process::of(
+                    process,
+                    workload.process_verdicts.get(index),
+                    &workload.facts,
+                )
+            });
         Self {
             namespace: workload.namespace.clone(),
             name: workload.name.clone(),
@@ -110,9 +115,7 @@ impl<'a> Workload<'a> {
             verify: workload.verify.as_deref(),
             facts: Facts(workload.facts.clone()),
             verdicts: verdicts(&workload.verdicts),
-            processes: judged
-                .map(|(process, judged)| Process::of(process, judged, &workload.facts))
-                .collect(),
+            processes: processes.collect(),
         }
     }
 
@@ -141,7 +144,11 @@ impl<'a> Workload<'a> {
 }
 
 impl<'a> Process<'a> {
-    fn of(process: &model::Process, judged: &'a model::Verdicts, workload: &model::Facts) -> Self {
+    fn of(
+        process: &model::Process,
+        judged: Option<&'a model::Verdicts>,
+        workload: &model::Facts,
+    ) -> Self {
         let (role, facts) = match process.role {
             model::Role::Launcher => (Role::Launcher, model::Facts::default()),
             model::Role::Rank => {
@@ -161,32 +168,42 @@ impl<'a> Process<'a> {
             rank: process.rank,
             loaders: process.loaders,
             facts: Facts(facts),
-            verdicts: verdicts(judged),
+            verdicts: judged.map(verdicts).unwrap_or_default(),
         }
     }
 
     fn read(self, workload: &model::Facts) -> Option<model::Process> {
         let (role, facts) = match self.role {
-            Role::Rank => (model::Role::Rank, workload.overlaid(&self.facts.0)),
+            Role::Rank => (model::Role::Rank, facts_of_rank(workload, &self.facts.0)),
             Role::Launcher => (model::Role::Launcher, model::Facts::default()),
             Role::Loader => return None,
         };
-        let Self {
-            pid,
-            host_pid,
-            name,
-            rank,
-            loaders,
-            ..
-        } = self;
         Some(model::Process {
-            pid,
-            host_pid,
-            name,
+            pid: self.pid,
+            host_pid: self.host_pid,
+            name: self.name,
             role,
-            rank,
-            loaders,
+            rank: self.rank,
+            loaders: self.loaders,
             facts,
         })
     }
+}
+
+/// A rank's facts are its workload's, with its own in their place. The workload may list a variable
+/// that only other ranks have. An entry that says no more than its absence from the list is dropped.
+fn facts_of_rank(workload: &model::Facts, own: &model::Facts) -> model::Facts {
+    let mut facts = workload.overlaid(own);
+    let may_be_implied = |fact: &model::Fact| !fact.is_known() || fact.origin().is_empty();
+    if !facts.iter().any(|(_, fact)| may_be_implied(fact)) {
+        return facts;
+    }
+    let coverage = [COLLECTED_ENV, COLLECTED_PYTHON];
+    let mut unlisted = facts.clone();
+    unlisted.retain(|key, _| coverage.contains(&key));
+    facts.retain(|key, fact| {
+        let is_implied = !coverage.contains(&key) && unlisted.get(key) == fact;
+        !(is_implied && workload.lists(key))
+    });
+    facts
 }
