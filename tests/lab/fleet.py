@@ -7,12 +7,10 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
+from software import CACHE, NCCL_NEW, NCCL_OLD
+
 Files = dict[str, str | bytes]  # path -> content; "-> target" makes a symlink, "= path" a bind mount
 
-CACHE = Path(os.environ.get("LAB_CACHE", "/var/tmp/gpulab-cache"))
-NCCL_NEW, NCCL_OLD = "2.26.2", "2.21.5"
-WHEELS = {f"nccl-{NCCL_NEW}": [f"nvidia-nccl-cu12=={NCCL_NEW}"],
-          f"nccl-{NCCL_OLD}": [f"nvidia-nccl-cu12=={NCCL_OLD}", "nvidia-cuda-runtime-cu12==12.4.127"]}
 GKE_NVIDIA = "/home/kubernetes/bin/nvidia"
 SITE = "/usr/local/lib/python3.11/site-packages"
 RUNNING_PODS = 8
@@ -139,6 +137,17 @@ def virtualenv() -> Files:
              "/usr/local/lib/python3.11/dist-packages/torch-1.13.0"]
     return {f"{dist}.dist-info/METADATA": "" for dist in dists} | {
         f"{VENV_SITE}/nvidia/nccl/lib/libnccl.so.2": f"= {real_nccl(NCCL_OLD)}"}
+
+
+def real_jobs() -> Files:
+    """What every node needs for real training jobs."""
+    programs = [path for path in (Path(__file__).parent / "jobs").iterdir() if path.is_file()]
+    return {f"/opt/jobs/{path.name}": path.read_text() for path in programs} | {
+        "/opt/software": f"-> {CACHE}",
+        # The lab has no name server, and PyTorch's reverse look-ups would wait minutes for one.
+        "/etc/nsswitch.conf": "passwd: files\ngroup: files\nshadow: files\nhosts: files\n",
+        # mpirun logs in from one node to the others.
+        "/etc/ssh/ssh_config": "IdentityFile /lab/id\nUserKnownHostsFile /lab/known_hosts\n"}
 
 
 def nodes() -> list[Node]:
