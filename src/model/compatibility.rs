@@ -1,4 +1,5 @@
-//! Which versions work together. Each table in `data/` names its source; `None` means that it does not cover a version.
+//! Which versions work together. Each table in `data/` names its source, and `assets/tables.py` brings
+//! those of NCCL and libtpu up to date. `None` means that a table does not cover a version.
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
@@ -6,7 +7,7 @@ use std::sync::LazyLock;
 
 use super::Version;
 
-type Table = LazyLock<Vec<Vec<&'static str>>>;
+type Tsv = LazyLock<Vec<Vec<&'static str>>>;
 
 macro_rules! table {
     ($file:literal) => {
@@ -19,13 +20,16 @@ macro_rules! table {
     };
 }
 
-static DRIVER_CUDA: Table = table!("driver-cuda.tsv");
-static CUDA_FLOORS: Table = table!("cuda-floors.tsv");
-static NCCL_ABIS: Table = table!("nccl-abis.tsv");
-static LIBTPU_PINS: Table = table!("libtpu-pins.tsv");
-static SIDECAR_PAIRS: Table = table!("sidecar-pairs.tsv");
-static ENFORCED_SETTINGS: Table = table!("enforced-settings.tsv");
-static NCCL_VARIABLES: Table = table!("nccl-variables.tsv");
+static DRIVER_CUDA: Tsv = table!("driver-cuda.tsv");
+static CUDA_FLOORS: Tsv = table!("cuda-floors.tsv");
+static NCCL_ABIS: Tsv = table!("nccl-abis.tsv");
+static LIBTPU_PINS: Tsv = table!("libtpu-pins.tsv");
+static SIDECAR_PAIRS: Tsv = table!("sidecar-pairs.tsv");
+static ENFORCED_SETTINGS: Tsv = table!("enforced-settings.tsv");
+static NCCL_VARIABLES: Tsv = table!("nccl-variables.tsv");
+
+/// The name of the rows in `nccl-variables.tsv` that say up to which release it lists NCCL's variables.
+const COVERS: &str = "covers";
 
 pub fn driver_branches() -> impl Iterator<Item = &'static str> {
     DRIVER_CUDA.iter().map(|row| row[0])
@@ -57,12 +61,14 @@ pub fn nccl_abis(nccl: &Version) -> Option<RangeInclusive<u32>> {
 
 /// Whether the list of NCCL's variables was made with this release in view.
 pub fn knows_variables_of(nccl: &Version) -> bool {
-    *nccl <= Version::of(&[2, 30, 7])
+    let marks = NCCL_VARIABLES.iter().filter(|row| row[0] == COVERS);
+marks.filter_map(|row| Version::parse(row[1])).any(|newest| *nccl <= newest)
 }
 
 pub fn nccl_variables() -> &'static BTreeSet<&'static str> {
     static NAMES: LazyLock<BTreeSet<&str>> =
-        LazyLock::new(|| NCCL_VARIABLES.iter().map(|row| row[0]).collect());
+        LazyLock::new(|| { let names = NCCL_VARIABLES.iter().map(|row| row[0]);
+names.filter(|name| *name != COVERS).collect() });
     &NAMES
 }
 
@@ -122,9 +128,20 @@ mod tests {
     }
 
     #[test]
-    fn a_version_newer_than_a_table_is_not_covered() {
+fn the_rows_that_were_read_from_wheels_are_in_use() {
+let nccl = Version::of(&[2, 32, 3]);
+assert_eq!(nccl_abis(&nccl), Some(6..=12));
+assert!(knows_variables_of(&nccl));
+assert!(nccl_variables().contains("NCCL_IB_RAIL_POLICY"));
+assert!(nccl_variables().iter().all(|name| name.starts_with("NCCL_")));
+assert_eq!(libtpu_pin("jax", "0.12.1").unwrap().pin, "0.0.53.*");
+}
+
+#[test]
+fn a_version_newer_than_a_table_is_not_covered() {
         assert_eq!(nccl_abis(&Version::of(&[2, 21, 5])), Some(5..=8));
-        assert_eq!(nccl_abis(&Version::of(&[2, 31, 2])), None);
+        assert_eq!(nccl_abis(&Version::of(&[2, 99, 0])), None);
+assert!(!knows_variables_of(&Version::of(&[2, 99, 0])));
         assert_eq!(driver_cuda(&Version::of(&[570, 124, 6])), Some("12.8"));
         assert_eq!(driver_cuda(&Version::of(&[615, 1])), None);
         assert!(libtpu_pin("jax", "0.6.0.dev20250401").is_none());
