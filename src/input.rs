@@ -1,4 +1,5 @@
-//! What comes from this machine's disk: a file that a person saved, however their editor encoded it, or a program.
+//! What comes from this machine: a file that a person saved, however their editor encoded it, a
+//! program, or a variable.
 
 use std::fs::File;
 use std::io::{ErrorKind, Read};
@@ -8,24 +9,41 @@ use encoding_rs::{Encoding, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
 use crate::model::text;
 
-/// The text of a file of at most `limit` bytes. The error names the file, the cause and the remedy.
-pub fn read_text(path: &Path, limit: u64) -> Result<String, String> {
-    let too_large = || {
-        format!(
-            "{} is larger than {}, the most that goldiff reads for it; check the path",
-            path.display(),
-            text::bytes(limit)
-        )
+/// Why a file could not be read.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{} does not exist; check the path", .0.display())]
+    Missing(PathBuf),
+    #[error("{} is a folder; name a file in it", .0.display())]
+    Folder(PathBuf),
+    #[error("{} is larger than {}, the most that goldiff reads for it; check the path", path.display(), text::bytes(*limit))]
+    TooLarge { path: PathBuf, limit: u64 },
+    #[error("cannot read {}: {cause}", path.display())]
+    Unreadable {
+        path: PathBuf,
+        cause: std::io::Error,
+    },
+}
+
+/// The text of a file of at most `limit` bytes.
+pub fn read_text(path: &Path, limit: u64) -> Result<String, Error> {
+    let too_large = || Error::TooLarge {
+        path: path.into(),
+        limit,
     };
-    let unreadable = |error: std::io::Error| match error.kind() {
-        ErrorKind::NotFound => format!("{} does not exist; check the path", path.display()),
-        ErrorKind::IsADirectory => format!("{} is a folder; name a file in it", path.display()),
-        _ => format!("cannot read {}: {error}", path.display()),
+    let unreadable = |cause: std::io::Error| match cause.kind() {
+        ErrorKind::NotFound => Error::Missing(path.into()),
+        ErrorKind::IsADirectory => Error::Folder(path.into()),
+        _ => Error::Unreadable {
+            path: path.into(),
+            cause,
+        },
     };
     let file = File::open(path).map_err(unreadable)?;
     if file.metadata().is_ok_and(|metadata| metadata.len() > limit) {
         return Err(too_large());
     }
+    // A pipe or a device states no length, so the read itself is limited too.
     let mut bytes = Vec::new();
     file.take(limit + 1)
         .read_to_end(&mut bytes)
@@ -35,6 +53,13 @@ pub fn read_text(path: &Path, limit: u64) -> Result<String, String> {
     } else {
         Ok(decode(bytes))
     }
+}
+
+/// A variable of goldiff's own environment. A blank one counts as not set.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name)
+        .ok()
+        .filter(|value| !value.trim().is_empty())
 }
 
 pub fn find_program(name: &str) -> Option<PathBuf> {
@@ -91,6 +116,7 @@ mod tests {
         assert!(
             read_text(Path::new("/dev/zero"), 1024)
                 .unwrap_err()
+                .to_string()
                 .contains("larger than 1 KiB")
         );
     }

@@ -158,9 +158,11 @@ pub fn load(files: &[(&str, &str)]) -> Result<Goldens, String> {
         checks: check_ids(),
         ..Loader::default()
     };
-    loader
-        .load()
-        .map_err(|error| error.replace(&format!("{}/", folder.path().display()), ""))
+    loader.load().map_err(|error| {
+        error
+            .to_string()
+            .replace(&format!("{}/", folder.path().display()), "")
+    })
 }
 
 impl Report {

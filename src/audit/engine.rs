@@ -433,7 +433,7 @@ impl Engine {
                 self.fleet.inventory.listing == Listing::Done && !self.schedule.is_sweeping();
             if self.stage == Stage::FirstSweep && is_settled {
                 self.fail(
-                    [message]
+                    [message.to_string()]
                         .into_iter()
                         .chain(snapshot.gaps)
                         .collect::<Vec<_>>()
@@ -444,7 +444,7 @@ impl Engine {
             (snapshot.nodes, snapshot.jobs) = Default::default();
             snapshot
                 .gaps
-                .extend((self.stage >= Stage::Steady).then_some(message));
+                .extend((self.stage >= Stage::Steady).then_some(message.to_string()));
         }
         Some(snapshot)
     }

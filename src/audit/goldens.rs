@@ -55,7 +55,8 @@ impl Judge {
             .loader
             .load()
             .map(|goldens| self.criteria.goldens = goldens)
-            .err();
+            .err()
+            .map(|error| error.to_string());
         self.stamps = self.stamps();
         true
     }

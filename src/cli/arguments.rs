@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use clap::{ArgAction, Args, ColorChoice, Parser, ValueEnum};
 
+use super::source_choice::SourceChoice;
 use crate::audit::Via;
-use crate::discover::Orchestrator;
 use crate::model::Severity;
 use crate::report::Format;
 use crate::report::file::OutFile;
@@ -131,7 +131,7 @@ pub struct Fleet {
         ignore_case = true,
         env = "GOLDIFF_ORCHESTRATOR"
     )]
-    pub orchestrator: Vec<Orchestrator>,
+    pub orchestrator: Vec<SourceChoice>,
     /// Only this namespace's workloads [default: every one that you may read]
     #[arg(short, long, value_parser = namespace)]
     pub namespace: Option<String>,

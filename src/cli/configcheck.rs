@@ -3,9 +3,9 @@
 use clap::{ArgAction, Args, ValueEnum};
 
 use super::arguments::{FailOn, Fleet, GoldenPaths, Judging, Reach};
+use super::source_choice::SourceChoice;
 use super::{Outcome, logging, output, setup};
 use crate::audit::Cadence;
-use crate::discover::Orchestrator;
 use crate::report::{self, Format};
 
 #[derive(Debug, Args)]
@@ -14,7 +14,7 @@ pub struct Options {
     machine_type: String,
     /// gke or slurm [default: whichever is present]
     #[arg(short, long, ignore_case = true, hide_possible_values = true)]
-    orchestrator: Option<Orchestrator>,
+    orchestrator: Option<SourceChoice>,
     /// Only these nodes; may repeat
     #[arg(short, long, value_name = "SET")]
     nodes: Vec<String>,
@@ -77,7 +77,7 @@ pub async fn run(options: Options) -> Outcome {
     } = options;
     // The original takes the container's name on Slurm too, and ignores it there.
     let workload_container =
-        workload_container.filter(|_| orchestrator != Some(Orchestrator::Slurm));
+        workload_container.filter(|_| orchestrator != Some(SourceChoice::Slurm));
     let fleet = Fleet {
         nodes,
         orchestrator: orchestrator.into_iter().collect(),

@@ -50,7 +50,7 @@ fn file() -> Option<PathBuf> {
 
 /// The file may set whatever a variable may.
 fn read(path: &Path, command: &Command) -> Result<Vec<(String, Vec<String>)>, String> {
-    let text = input::read_text(path, 1 << 20)?;
+    let text = input::read_text(path, 1 << 20).map_err(|error| error.to_string())?;
     let at = |offset: usize| format!("{}:{}", path.display(), text::line_at(&text, offset));
     let table = DeTable::parse(&text).map_err(|error| {
         format!(

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::arguments::{FailOn, Fleet, GoldenPaths, Judging, Reach};
+use super::source_choice::SourceChoice;
 use super::{Outcome, output, setup};
 use crate::audit::Cadence;
 use crate::golden::{Golden, Loader, capture};
@@ -39,7 +40,9 @@ pub enum Command {
 pub async fn run(command: Command) -> Outcome {
     let text = match command {
         Command::List(paths) => {
-            let goldens = setup::loader(&paths.golden, None).load()?;
+            let goldens = setup::loader(&paths.golden, None)
+                .load()
+                .map_err(|error| error.to_string())?;
             plain_table(
                 &["MACHINE TYPE", "CHECKS", "SOURCE"],
                 goldens.list().map(|golden| {
@@ -74,9 +77,7 @@ pub async fn run(command: Command) -> Outcome {
                 require_golden: false,
             };
             // This machine has one name, whatever the user calls it.
-            let is_local = fleet
-                .orchestrator
-                .contains(&crate::discover::Orchestrator::Local);
+            let is_local = fleet.orchestrator.contains(&SourceChoice::Local);
             let fleet = Fleet {
                 nodes: if is_local {
                     Vec::new()
@@ -123,7 +124,7 @@ fn checks(golden: &Golden) -> usize {
 }
 
 fn show(loader: &Loader, machine_type: &str) -> Result<String, String> {
-    let goldens = loader.load()?;
+    let goldens = loader.load().map_err(|error| error.to_string())?;
     let Some(golden) = goldens.for_type(Some(machine_type)) else {
         let nearest = nearest(
             machine_type,
@@ -151,7 +152,9 @@ fn show(loader: &Loader, machine_type: &str) -> Result<String, String> {
 
 /// Together, as a run would load them, so that two files for one type are found too.
 fn check(files: &[PathBuf]) -> Result<String, String> {
-    let goldens = setup::loader(files, Some("MACHINE_TYPE")).load()?;
+    let goldens = setup::loader(files, Some("MACHINE_TYPE"))
+        .load()
+        .map_err(|error| error.to_string())?;
     let own = goldens
         .list()
         .filter(|golden| golden.origin() != crate::golden::SHIPPED);

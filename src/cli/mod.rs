@@ -11,6 +11,7 @@ mod node_names;
 mod output;
 mod reference;
 mod setup;
+mod source_choice;
 mod tpu;
 
 use std::io::Write;

@@ -21,7 +21,8 @@ pub fn read(sets: &[String]) -> Result<Vec<String>, String> {
                 )
             })?),
             Some(path) => {
-                for (index, line) in input::read_text(Path::new(path), MAX_HOST_FILE_BYTES)?
+                for (index, line) in input::read_text(Path::new(path), MAX_HOST_FILE_BYTES)
+                    .map_err(|error| error.to_string())?
                     .lines()
                     .enumerate()
                 {

@@ -7,11 +7,11 @@ use std::sync::Arc;
 use super::arguments::{Fleet, Judging, Reach};
 use super::{demo, node_names};
 use crate::audit::{self, Cadence, Handle, Judge, Settings, Via};
-use crate::discover::{self, Orchestrator};
+use crate::discover;
 use crate::golden::Loader;
 use crate::judge::{self, Criteria};
 use crate::model::text::shell_line;
-use crate::model::{Selection, Snapshot, Unchecked};
+use crate::model::{Orchestrator, Selection, Snapshot, Unchecked};
 use crate::reach::{iap, ssh};
 use crate::{input, report};
 
@@ -42,7 +42,7 @@ pub fn start(
         job: fleet.job.clone(),
     };
     let criteria = Criteria {
-        goldens: loader.load()?,
+        goldens: loader.load().map_err(|error| error.to_string())?,
         baseline: judging
             .baseline
             .as_deref()
@@ -73,7 +73,12 @@ pub fn start(
         loader,
         shell_line(std::iter::once("goldiff".into()).chain(words)),
     );
-    let selected = |mut snapshot: Snapshot| selection.apply(&mut snapshot).map(|()| snapshot);
+    let selected = |mut snapshot: Snapshot| {
+        selection
+            .apply(&mut snapshot)
+            .map(|()| snapshot)
+            .map_err(|error| error.to_string())
+    };
     if fleet.demo {
         let (first, later) = demo::snapshots()?;
         return Ok(audit::replay(
@@ -120,7 +125,12 @@ pub fn start(
         concurrency: reach.concurrency.into(),
         refresh: reach.refresh,
     };
-    audit::start(settings, judge, discover::open(&options)?, options.client)
+    audit::start(
+        settings,
+        judge,
+        discover::open(&options).map_err(|error| error.to_string())?,
+        options.client,
+    )
 }
 
 fn discovery(fleet: &Fleet, reach: &Reach, cadence: Cadence) -> discover::Options {
@@ -128,8 +138,7 @@ fn discovery(fleet: &Fleet, reach: &Reach, cadence: Cadence) -> discover::Option
         orchestrators: fleet
             .orchestrator
             .iter()
-            .copied()
-            .filter(|source| *source != Orchestrator::Auto)
+            .filter_map(|choice| choice.orchestrator())
             .collect(),
         implied: match reach.via {
             Via::Exec | Via::DebugPod => Some(Orchestrator::Kubernetes),
@@ -156,7 +165,7 @@ fn discovery(fleet: &Fleet, reach: &Reach, cadence: Cadence) -> discover::Option
 fn saved_report(path: &Path) -> Result<Snapshot, String> {
     report::json::read(
         &path.display().to_string(),
-        &input::read_text(path, report::json::MAX_BYTES)?,
+        &input::read_text(path, report::json::MAX_BYTES).map_err(|error| error.to_string())?,
     )
     .map_err(|error| error.to_string())
 }

@@ -86,6 +86,7 @@ impl Which {
             ..Options::default()
         })
         .await
+        .map_err(|error| error.to_string())
     }
 }
 
@@ -147,9 +148,9 @@ fn describe(tpu: &Tpu) -> Value {
 
 async fn status(tpus: Tpus, as_json: bool) -> Outcome {
     let (described, unreachable): (Vec<Value>, _) = match tpus {
-        Tpus::InApi(api) => api.list().await.map(|Listed { tpus, unreachable }| {
-            (tpus.iter().map(describe).collect(), unreachable)
-        })?,
+        Tpus::InApi(api) => api.list().await.map_err(|error| error.to_string()).map(
+            |Listed { tpus, unreachable }| (tpus.iter().map(describe).collect(), unreachable),
+        )?,
         Tpus::Endpoints(endpoints) => {
             let describe = async |(host, port): &(String, u16)| {
                 let version = runtime::version(host, REQUEST_DEADLINE).await;
@@ -218,7 +219,7 @@ async fn wait(tpus: Tpus, patience: Duration, interval: Duration) -> Outcome {
         );
     };
     let end = Instant::now() + patience;
-    let mut listed = api.list().await?;
+    let mut listed = api.list().await.map_err(|error| error.to_string())?;
     if listed.tpus.is_empty() && listed.unreachable.is_empty() {
         return Err(format!(
             "project {} has no Cloud TPU to wait for; check --project and --zone",
@@ -278,7 +279,7 @@ async fn wait(tpus: Tpus, patience: Duration, interval: Duration) -> Outcome {
         match timeout_at(end, again).await {
             Ok(Ok(fresh)) => listed = fresh,
             // The API's own hiccup is no reason to give up early.
-            Ok(Err(error)) => note(&error),
+            Ok(Err(error)) => note(&error.to_string()),
             Err(_) => {
                 note(&format!(
                     "timed out after {} s: {}; raise --timeout to wait longer",
@@ -297,7 +298,7 @@ async fn set_runtime(tpus: Tpus, version: &str, restart: Restart, is_confirmed: 
         Tpus::InApi(api) if !api.names_one() => {
             return Err("set-runtime restarts a TPU, so it never takes all of a project's; name one with --tpu".into());
         }
-        Tpus::InApi(api) => match &api.list().await?.tpus[..] {
+        Tpus::InApi(api) => match &api.list().await.map_err(|error| error.to_string())?.tpus[..] {
             [tpu] => tpu
                 .workers()
                 .map(|worker| worker.ip_address.clone())

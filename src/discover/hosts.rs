@@ -5,18 +5,21 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use tokio::sync::watch;
 
-use super::{Options, Orchestrator, Presence, Source};
-use crate::model::{Cluster, Inventory, Listing, Node, Target};
+use super::options::Options;
+use super::source::{Presence, Source, SourceError};
+use crate::model::{Cluster, Inventory, Listing, Node, Orchestrator, Target};
 
 pub struct Hosts;
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "--orchestrator hosts has no hosts to read; name them, as in --nodes 'gpu-[0-15]' or --nodes @FILE"
+)]
+struct NoHosts;
 
 impl Source for Hosts {
     fn orchestrator(&self) -> Orchestrator {
         Orchestrator::Hosts
-    }
-
-    fn name(&self) -> &'static str {
-        "hosts"
     }
 
     fn presence(&self, options: &Options) -> Presence {
@@ -31,29 +34,18 @@ impl Source for Hosts {
         &self,
         options: &'a Options,
         inventory: &'a watch::Sender<Inventory>,
-    ) -> BoxFuture<'a, Result<(), String>> {
+    ) -> BoxFuture<'a, Result<(), SourceError>> {
         Box::pin(async move {
             if options.nodes.is_empty() {
-                return Err(
-                    "--orchestrator hosts has no hosts to read; name them, as in --nodes 'gpu-[0-15]' or --nodes @FILE"
-                        .into(),
-                );
+                return Err(NoHosts.into());
             }
-            inventory.send_replace(of_names(
-                "hosts",
-                &crate::model::Orchestrator::Hosts,
-                &options.nodes,
-            ));
+            inventory.send_replace(of_names("hosts", &Orchestrator::Hosts, &options.nodes));
             Ok(())
         })
     }
 }
 
-pub fn of_names(
-    cluster: &str,
-    orchestrator: &crate::model::Orchestrator,
-    names: &[String],
-) -> Inventory {
+pub fn of_names(cluster: &str, orchestrator: &Orchestrator, names: &[String]) -> Inventory {
     let target = |name: &String| Target {
         node: Node {
             name: name.clone(),

@@ -3,8 +3,10 @@
 use futures::future::BoxFuture;
 use tokio::sync::watch;
 
-use super::{Options, Orchestrator, Presence, Source, hosts};
-use crate::model::Inventory;
+use super::hosts;
+use super::options::Options;
+use super::source::{Presence, Source, SourceError};
+use crate::model::{Inventory, Orchestrator};
 
 pub struct Local;
 
@@ -13,26 +15,22 @@ impl Source for Local {
         Orchestrator::Local
     }
 
-    fn name(&self) -> &'static str {
-        "local"
-    }
-
     fn presence(&self, _: &Options) -> Presence {
-        Presence::Missing(String::new())
+        Presence::OnlyByName
     }
 
     fn run<'a>(
         &self,
         _: &'a Options,
         inventory: &'a watch::Sender<Inventory>,
-    ) -> BoxFuture<'a, Result<(), String>> {
+    ) -> BoxFuture<'a, Result<(), SourceError>> {
         let name = rustix::system::uname()
             .nodename()
             .to_string_lossy()
             .into_owned();
         inventory.send_replace(hosts::of_names(
             &name.clone(),
-            &crate::model::Orchestrator::Local,
+            &Orchestrator::Local,
             &[name],
         ));
         Box::pin(async { Ok(()) })

@@ -4,40 +4,33 @@ use std::fmt::Write;
 
 use jiff::Timestamp;
 
+use super::layer::EVERY_TYPE;
 use crate::model::catalog::{self, Compare};
-use crate::model::text::printable;
-use crate::model::{Fact, Facts, Node, SCHEMA, Scope};
+use crate::model::text::{is_unprintable, printable};
+use crate::model::{Fact, Facts, Family, Key, Node, SCHEMA, Scope, roll_up};
 
-/// They agree within one job, and differ from job to job.
-const OF_ONE_JOB: &[&str] = &[
-    "image",
-    "image.digest",
-    "env.NCCL_COMM_ID",
-    "env.NCCL_SOCKET_MAGIC",
-    "env.MEGASCALE_COORDINATOR_ADDRESS",
-    "env.MEGASCALE_NUM_SLICES",
-];
+/// What stands in a value where the probe took a secret out.
+const MASK: &str = "***";
 
 pub fn capture(node: &Node, now: Timestamp) -> String {
     let mut golden = format!(
         "# Captured from {} on {}. Delete what you do not want to hold your nodes to.\nschema = {SCHEMA}\nmachine_type = {}\n",
         printable(&node.name),
         now.strftime("%F"),
-        quoted(node.machine_type.as_deref().unwrap_or("*")),
+        quoted(node.machine_type.as_deref().unwrap_or(EVERY_TYPE)),
     );
-    // The host sees other interfaces while a pod has some.
-    let host = lasting(Scope::Host, &node.facts).filter(|(key, _)| *key != "nic.mtu");
+    let host = lasting(Scope::Host, &node.facts);
     write_table(&mut golden, "[host]", Scope::Host, host);
 
     if let Some((first, others)) = node.workloads.split_first() {
-        let is_shared = |(key, fact): &(&str, &Fact)| {
+        let is_shared = |(key, fact): &(&Key, &Fact)| {
             others
                 .iter()
                 .all(|other| other.facts.value(key) == fact.value())
         };
         let (variables, rest): (Vec<_>, Vec<_>) = lasting(Scope::Workload, &first.facts)
             .filter(is_shared)
-            .partition(|(key, _)| key.starts_with("env."));
+            .partition(|(key, _)| key.name_in(Family::Variable).is_some());
         golden.push_str(
             "\n# What this node's workloads have in common. It applies to every workload on this machine type.",
         );
@@ -59,50 +52,54 @@ pub fn capture(node: &Node, now: Timestamp) -> String {
     golden
 }
 
-fn lasting(scope: Scope, facts: &Facts) -> impl Iterator<Item = (&str, &Fact)> {
-    let mut facts: Vec<(&str, &Fact)> = facts
+/// The facts that other nodes can be held to, in the order that lists show them.
+fn lasting(scope: Scope, facts: &Facts) -> impl Iterator<Item = (&Key, &Fact)> {
+    let mut facts: Vec<(&Key, &Fact)> = facts
         .iter()
-        .map(|(key, fact)| (key.as_str(), fact))
+        .filter(|(key, fact)| is_lasting_key(scope, key) && is_one_observed_value(fact))
         .collect();
     facts.sort_by_key(|(key, _)| catalog::position(scope, key));
-    facts.into_iter().filter(move |(key, fact)| {
-        let is_stable = fact.value().is_some()
-            && !crate::model::roll_up::ranks_disagree(fact)
-            && !fact.is_predicted();
-        let is_compared = matches!(
-            catalog::compare(scope, key),
-            Compare::Peers | Compare::MustMatch
-        );
-        is_stable
-            && is_compared
-            && !OF_ONE_JOB.contains(key)
-            && catalog::canonical(scope, key).is_some()
-    })
+    facts.into_iter()
+}
+
+fn is_lasting_key(scope: Scope, key: &Key) -> bool {
+    let row = catalog::row(scope, key);
+    let is_compared = matches!(row.compare, Compare::Peers | Compare::MustMatch);
+    let can_be_written = catalog::canonical(scope, key).is_some();
+    is_compared && !row.is_transient && can_be_written
+}
+
+/// A masked value is not the node's real one, and would match whatever secret another node has there.
+fn is_one_observed_value(fact: &Fact) -> bool {
+    let is_whole = fact.value().is_some_and(|value| !value.contains(MASK));
+    is_whole && !fact.is_predicted() && !roll_up::ranks_disagree(fact)
 }
 
 fn write_table<'a>(
     golden: &mut String,
     heading: &str,
     scope: Scope,
-    facts: impl Iterator<Item = (&'a str, &'a Fact)>,
+    facts: impl Iterator<Item = (&'a Key, &'a Fact)>,
 ) {
     let _ = writeln!(golden, "\n{heading}");
     for (key, fact) in facts {
         let name = key
-            .strip_prefix("env.")
+            .name_in(Family::Variable)
             .map_or_else(|| quoted(key), String::from);
         let line = format!("{name} = {}", quoted(fact.value().unwrap_or_default()));
         let _ = match catalog::fixed_row(scope, key) {
-            Some(spec) => writeln!(golden, "{line:<48} # {}", spec.about),
+            Some(row) => writeln!(golden, "{line:<48} # {}", row.about),
             None => writeln!(golden, "{line}"),
         };
     }
 }
 
+/// A TOML string on one printable line. The `toml` crate will not do: it escapes only ASCII's control
+/// characters, and would print a node's bidirectional overrides and C1 controls as they are.
 fn quoted(text: &str) -> String {
     let escape = |c: char| match c {
         '"' | '\\' => format!("\\{c}"),
-        _ if crate::model::text::is_unprintable(c) => format!("\\u{:04X}", u32::from(c)),
+        _ if is_unprintable(c) => format!("\\u{:04X}", u32::from(c)),
         _ => c.to_string(),
     };
     format!("\"{}\"", text.chars().map(escape).collect::<String>())

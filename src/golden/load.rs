@@ -4,7 +4,10 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{EVERY_TYPE, Golden, Goldens, Layer, parse, qualified, shipped};
+use super::error::{Error, FileLine};
+use super::goldens::Goldens;
+use super::layer::{EVERY_TYPE, Golden, Layer};
+use super::{parse, qualified, shipped};
 use crate::input;
 use crate::model::text;
 
@@ -30,13 +33,15 @@ struct Chain {
     /// The real paths of its files, topmost first.
     files: Vec<PathBuf>,
     /// Where its lowest file asks for the shipped golden.
-    builtin_at: Option<String>,
+    builtin_at: Option<FileLine>,
 }
 
 impl Loader {
-    pub fn load(&self) -> Result<Goldens, String> {
+    pub fn load(&self) -> Result<Goldens, Error> {
         let mut chains: Vec<Chain> = Vec::new();
-        if let Some((origin, text)) = self.unless_named.filter(|_| self.paths.is_empty()) {
+        if self.paths.is_empty()
+            && let Some((origin, text)) = self.unless_named
+        {
             let parsed = parse::parse(origin, text.into(), &self.checks)?;
             chains.push(Chain {
                 machine_types: parsed.machine_types,
@@ -64,9 +69,7 @@ impl Loader {
                 .collect();
             let origin = chain.layers.last().map_or("", |layer| &layer.origin);
             if chain.machine_types.is_empty() && extenders.is_empty() {
-                return Err(format!(
-                    "{origin}:1: it names no machine type; add machine_type = \"a3-megagpu-8g\", a list, or \"*\""
-                ));
+                return Err(Error::NoMachineType(origin.into()));
             }
             let types: BTreeSet<String> = chain
                 .machine_types
@@ -82,10 +85,11 @@ impl Loader {
             };
             for name in types.iter().filter(|name| !is_taken_over(name)) {
                 if let Some(first) = own.iter().find(|golden| golden.machine_type == *name) {
-                    return Err(format!(
-                        "{origin} and {} are both for {name}; keep one, or let one extend the other",
-                        first.origin()
-                    ));
+                    return Err(Error::TwoForOneType {
+                        first: first.origin().into(),
+                        second: origin.into(),
+                        machine_type: name.clone(),
+                    });
                 }
                 own.push(chain.golden(name)?);
             }
@@ -93,11 +97,10 @@ impl Loader {
         Ok(Goldens { own })
     }
 
-    fn chain(&self, path: &Path, mut files: Vec<PathBuf>) -> Result<Chain, String> {
-        let (text, origin) = (
-            input::read_text(path, MAX_FILE_BYTES)?,
-            path.display().to_string(),
-        );
+    /// `files` are the real paths of the files that extend this one, topmost first.
+    fn chain(&self, path: &Path, mut files: Vec<PathBuf>) -> Result<Chain, Error> {
+        let text = input::read_text(path, MAX_FILE_BYTES)?;
+        let origin = path.display().to_string();
         files.push(real_path(path));
         let parsed = if is_meant_as_json(path, &text) {
             qualified::parse(&origin, text, self.machine_type.as_deref())?
@@ -107,25 +110,25 @@ impl Loader {
         let mut chain = match &parsed.extends {
             Some((base, line)) if base != "builtin" => {
                 let base = path.parent().unwrap_or(Path::new("")).join(base);
+                let at = FileLine::new(&origin, *line);
                 if files.contains(&real_path(&base)) {
-                    return Err(format!(
-                        "{origin}:{line}: extends makes a loop, back to {}; remove one extends",
-                        base.display()
-                    ));
-                } else if files.len() > MAX_EXTENDS {
-                    return Err(format!(
-                        "{origin}:{line}: extends goes more than {MAX_EXTENDS} files deep; merge some of them"
-                    ));
-                } else if !base.exists() {
-                    return Err(format!(
-                        "{origin}:{line}: {} does not exist; extends takes \"builtin\", or a path from this file",
-                        base.display()
-                    ));
+                    return Err(Error::ExtendsItself { at, base });
+                }
+                if files.len() > MAX_EXTENDS {
+                    return Err(Error::ExtendsTooDeep {
+                        at,
+                        limit: MAX_EXTENDS,
+                    });
+                }
+                if !base.exists() {
+                    return Err(Error::MissingBase { at, base });
                 }
                 self.chain(&base, files)?
             }
             builtin => {
-                let builtin_at = builtin.as_ref().map(|(_, line)| format!("{origin}:{line}"));
+                let builtin_at = builtin
+                    .as_ref()
+                    .map(|(_, line)| FileLine::new(&origin, *line));
                 Chain {
                     machine_types: Vec::new(),
                     layers: Vec::new(),
@@ -143,25 +146,24 @@ impl Loader {
 }
 
 impl Chain {
-    fn golden(&self, machine_type: &str) -> Result<Golden, String> {
+    fn golden(&self, machine_type: &str) -> Result<Golden, Error> {
         let mut layers = Vec::new();
         // The shipped goldens apply beside a "*" golden in any case.
-        if let Some(at) = self
-            .builtin_at
-            .as_ref()
-            .filter(|_| machine_type != EVERY_TYPE)
+        if machine_type != EVERY_TYPE
+            && let Some(at) = &self.builtin_at
         {
-            let Some(base) = super::shipped_for(machine_type) else {
+            let Some(base) = shipped::shipped_for(machine_type) else {
                 let nearest = text::nearest(
                     machine_type,
                     shipped::all()
                         .iter()
                         .map(|golden| golden.machine_type.as_str()),
                 );
-                let nearest = nearest.unwrap_or_default();
-                return Err(format!(
-                    "{at}: no golden is shipped for {machine_type}; remove extends, or did you mean {nearest:?}?"
-                ));
+                return Err(Error::NotShipped {
+                    at: at.clone(),
+                    machine_type: machine_type.into(),
+                    nearest: nearest.unwrap_or_default(),
+                });
             };
             layers.clone_from(&base.layers);
         }
@@ -173,7 +175,8 @@ impl Chain {
     }
 }
 
-/// Its name decides only for a file that is neither, and so whose error is given.
+/// The text decides. A file's name counts only where the text is neither JSON nor TOML, and then
+/// chooses which parser's error the user sees.
 fn is_meant_as_json(path: &Path, text: &str) -> bool {
     let is_toml = || toml::de::DeTable::parse(text).is_ok_and(|table| !table.get_ref().is_empty());
     text.trim_start().starts_with('{')
@@ -188,13 +191,14 @@ fn real_path(path: &Path) -> PathBuf {
 }
 
 /// The file itself, or a folder's `*.toml`.
-pub fn files_of(path: &Path) -> Result<Vec<PathBuf>, String> {
+pub fn files_of(path: &Path) -> Result<Vec<PathBuf>, Error> {
     if !path.is_dir() {
         return Ok(vec![path.into()]);
     }
-    let entries = path
-        .read_dir()
-        .map_err(|error| format!("cannot list {}: {error}", path.display()))?;
+    let entries = path.read_dir().map_err(|cause| Error::UnlistableFolder {
+        folder: path.into(),
+        cause,
+    })?;
     // Editors and macOS leave hidden twins beside a file.
     let is_golden = |file: &PathBuf| {
         file.extension()
@@ -210,10 +214,7 @@ pub fn files_of(path: &Path) -> Result<Vec<PathBuf>, String> {
         .collect();
     files.sort();
     if files.is_empty() {
-        return Err(format!(
-            "{} holds no *.toml file; `goldiff golden capture NODE` prints one to start from",
-            path.display()
-        ));
+        return Err(Error::EmptyFolder(path.into()));
     }
     Ok(files)
 }

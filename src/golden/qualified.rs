@@ -2,25 +2,42 @@
 
 use serde_json::{Map, Value};
 
+use super::error::{Error, FileLine};
+use super::layer::{Block, Expectation, Layer};
 use super::parse::Parsed;
-use super::{Block, Expectation, Layer, Test};
-use crate::model::{Scope, Severity, catalog, text};
+use super::test::Test;
+use crate::model::catalog::{self, host, workload};
+use crate::model::{Family, Key, Scope, Severity, text};
 
-const HOST_KEYS: [(&str, &str); 5] = [
-    ("cosVersion", "os.build"),
-    ("cudaVersion", "driver.cuda"),
-    ("gpuDriverVersion", "driver.version"),
-    ("ncclVersion", "nccl.version"),
-    ("ncclPluginVersion", "nccl.plugin_abi"),
+/// Each field of an entry, the host's fact that it sets, and the fact that it sets in jobs, if any.
+const FIELDS: [(&str, &Key, Option<&Key>); 5] = [
+    ("cosVersion", host::OS_BUILD, None),
+    ("cudaVersion", host::DRIVER_CUDA, None),
+    ("gpuDriverVersion", host::DRIVER_VERSION, None),
+    (
+        "ncclVersion",
+        host::NCCL_VERSION,
+        Some(workload::NCCL_VERSION),
+    ),
+    (
+        "ncclPluginVersion",
+        host::NCCL_PLUGIN_ABI,
+        Some(workload::NCCL_PLUGIN_ABI),
+    ),
 ];
 const SETTINGS: &str = "ncclConfigs";
 
-pub fn parse(origin: &str, text: String, machine_type: Option<&str>) -> Result<Parsed, String> {
-    let document: Value = serde_json::from_str(&text).map_err(|error| {
-        format!(
-            "{origin}:{}: it is not valid JSON: {error}; fetch the file again",
-            error.line()
-        )
+/// Something in the ACTIVE entry that is not understood.
+struct BadEntry {
+    /// Text of the line to point at, since parsed JSON keeps no positions.
+    near: String,
+    message: String,
+}
+
+pub fn parse(origin: &str, text: String, machine_type: Option<&str>) -> Result<Parsed, Error> {
+    let document: Value = serde_json::from_str(&text).map_err(|cause| Error::NotJson {
+        at: FileLine::new(origin, cause.line()),
+        cause,
     })?;
     let refuse = |near: &str, message: String| {
         let line = text
@@ -28,7 +45,10 @@ pub fn parse(origin: &str, text: String, machine_type: Option<&str>) -> Result<P
             .position(|line| line.contains(near))
             .unwrap_or(0)
             + 1;
-        format!("{origin}:{line}: {message}")
+        Error::Invalid {
+            at: FileLine::new(origin, line),
+            message,
+        }
     };
     let is_active = |entry: &&Map<String, Value>| {
         entry
@@ -44,11 +64,9 @@ pub fn parse(origin: &str, text: String, machine_type: Option<&str>) -> Result<P
     let Some(active) = entries.into_iter().find(is_active) else {
         return Err(refuse("version", "its \"version\" list has no entry whose status is ACTIVE; a JSON golden must be Cluster Health Scanner's qualified_versions.json".into()));
     };
-    let blocks = read_entry(active).map_err(|(key, message)| refuse(&key, message))?;
+    let blocks = read_entry(active).map_err(|bad| refuse(&bad.near, bad.message))?;
     let Some(machine_type) = machine_type else {
-        return Err(format!(
-            "{origin} does not say which machine type it is for; name it, as in `goldiff a3-megagpu-8g --golden {origin}`"
-        ));
+        return Err(Error::NoMachineTypeGiven(origin.into()));
     };
     let layer = Layer {
         origin: origin.into(),
@@ -63,21 +81,17 @@ pub fn parse(origin: &str, text: String, machine_type: Option<&str>) -> Result<P
     })
 }
 
-/// An error is the text to point at, and the message.
-fn read_entry(entry: &Map<String, Value>) -> Result<Vec<Block>, (String, String)> {
-    let known = HOST_KEYS
-        .map(|(name, _)| name)
-        .into_iter()
-        .chain([SETTINGS]);
+fn read_entry(entry: &Map<String, Value>) -> Result<Vec<Block>, BadEntry> {
+    let known = FIELDS.map(|(name, ..)| name).into_iter().chain([SETTINGS]);
     // The file is Google's and may grow, so only a slip of a key that we know is refused.
     for key in entry.keys() {
         if let Some(meant) = text::nearest(key, known.clone()).filter(|meant| {
             meant != key && strsim::osa_distance(&key.to_lowercase(), &meant.to_lowercase()) <= 2
         }) {
-            return Err((
-                key.clone(),
-                format!("{key:?} is no known key; did you mean {meant:?}?"),
-            ));
+            return Err(BadEntry {
+                near: key.clone(),
+                message: format!("{key:?} is no known key; did you mean {meant:?}?"),
+            });
         }
     }
     let mut always = Block::default();
@@ -85,17 +99,17 @@ fn read_entry(entry: &Map<String, Value>) -> Result<Vec<Block>, (String, String)
         conditions: vec![
             expect(
                 Scope::Workload,
-                "job.nodes",
+                workload::JOB_NODES,
                 Test {
                     min: Some("2".into()),
                     ..Test::default()
                 },
             ),
-            expect(Scope::Workload, "nccl.version", Test::default()),
+            expect(Scope::Workload, workload::NCCL_VERSION, Test::default()),
         ],
         expectations: Vec::new(),
     };
-    for (name, key) in HOST_KEYS {
+    for (name, host_key, job_key) in FIELDS {
         let value = match entry.get(name) {
             None | Some(Value::Null) => continue,
             Some(Value::String(value)) => value
@@ -104,20 +118,20 @@ fn read_entry(entry: &Map<String, Value>) -> Result<Vec<Block>, (String, String)
                 .to_owned(),
             Some(Value::Number(number)) if number.is_u64() => number.to_string(),
             Some(other) => {
-                return Err((
-                    other.to_string(),
-                    format!("{name} is {other}, not a string; put it in quotes"),
-                ));
+                return Err(BadEntry {
+                    near: other.to_string(),
+                    message: format!("{name} is {other}, not a string; put it in quotes"),
+                });
             }
         };
-        if key.starts_with("nccl.") {
+        if let Some(key) = job_key {
             in_jobs
                 .expectations
                 .push(expect(Scope::Workload, key, Test::equals(&value)));
         }
         always
             .expectations
-            .push(expect(Scope::Host, key, Test::equals(value)));
+            .push(expect(Scope::Host, host_key, Test::equals(value)));
     }
     let settings = entry.get(SETTINGS).map_or(&[][..], |list| {
         list.as_array()
@@ -125,31 +139,35 @@ fn read_entry(entry: &Map<String, Value>) -> Result<Vec<Block>, (String, String)
     });
     for setting in settings {
         let parsed = setting.as_str().and_then(|setting| setting.split_once('='));
-        let Some((key, value)) = parsed
-            .and_then(|(name, value)| Some((catalog::family_key(&format!("env.{name}"))?, value)))
-        else {
-            return Err((
-                setting.to_string(),
-                format!("{setting} in {SETTINGS} is no setting; write it as \"NCCL_PROTO=Simple\""),
-            ));
+        let Some((key, value)) = parsed.and_then(|(name, value)| {
+            Some((catalog::family_key(&Family::Variable.key(name))?, value))
+        }) else {
+            return Err(BadEntry {
+                near: setting.to_string(),
+                message: format!(
+                    "{setting} in {SETTINGS} is no setting; write it as \"NCCL_PROTO=Simple\""
+                ),
+            });
         };
         always
             .expectations
             .push(expect(Scope::Workload, &key, Test::equals(value)));
     }
     if always.expectations.is_empty() {
-        return Err((
-            "ACTIVE".into(),
-            "the ACTIVE entry holds no version or setting; add one, as \"gpuDriverVersion\"".into(),
-        ));
+        return Err(BadEntry {
+            near: "ACTIVE".into(),
+            message:
+                "the ACTIVE entry holds no version or setting; add one, as \"gpuDriverVersion\""
+                    .into(),
+        });
     }
     Ok(vec![always, in_jobs])
 }
 
-fn expect(scope: Scope, key: &str, test: Test) -> Expectation {
+fn expect(scope: Scope, key: &Key, test: Test) -> Expectation {
     Expectation {
         scope,
-        key: key.into(),
+        key: key.clone(),
         test,
         severity: Severity::Error,
         why: None,

@@ -24,11 +24,9 @@ pub fn schema(checks: &[&str]) -> Value {
             .collect();
         json!({"type": "object", "properties": fixed, "patternProperties": open, "additionalProperties": false})
     };
-    let (value, text, switch) = (
-        reference("value"),
-        json!({"type": "string"}),
-        json!({"type": "boolean"}),
-    );
+    let value = reference("value");
+    let text = json!({"type": "string"});
+    let switch = json!({"type": "boolean"});
     let names = json!({"anyOf": [text, {"type": "array", "items": text, "minItems": 1}]});
     let any_of = |keys: &[&str]| {
         keys.iter()

@@ -4,7 +4,8 @@ use std::sync::{Arc, LazyLock};
 
 use include_dir::{Dir, include_dir};
 
-use super::{Golden, SHIPPED, parse};
+use super::layer::{Golden, SHIPPED, closest};
+use super::parse;
 
 pub static FILES: Dir = include_dir!("$CARGO_MANIFEST_DIR/golden_configs");
 
@@ -28,4 +29,8 @@ pub fn all() -> &'static [Golden] {
             .collect()
     });
     &ALL
+}
+
+pub fn shipped_for(machine_type: &str) -> Option<&'static Golden> {
+    closest(all(), machine_type)
 }

@@ -13,7 +13,7 @@ pub struct Test {
     pub one_of: Vec<String>,
     pub min: Option<String>,
     pub below: Option<String>,
-    /// As written, and anchored.
+    /// The pattern as it was written, and compiled to match a whole value.
     pub matches: Option<(String, Regex)>,
     pub absent: bool,
     pub if_present: bool,
@@ -28,7 +28,7 @@ impl Test {
         }
     }
 
-    /// None while the fact is unknown.
+    /// Whether the fact passes. None while it is unknown.
     pub fn passes(&self, fact: &Fact) -> Option<bool> {
         match fact {
             Fact::Unknown { .. } => None,
@@ -38,10 +38,10 @@ impl Test {
     }
 
     fn accepts(&self, value: &str) -> bool {
-        let is_it = |allowed: &String| {
+        let is_the_value = |allowed: &String| {
             allowed == value || (self.ignores_case && allowed.eq_ignore_ascii_case(value))
         };
-        (self.one_of.is_empty() || self.one_of.iter().any(is_it))
+        (self.one_of.is_empty() || self.one_of.iter().any(is_the_value))
             && self.matches.as_ref().is_none_or(|(_, pattern)| pattern.is_match(value))
             // A per-device fact is in range only if every device is.
             && value.split([',', '|']).all(|item| self.is_in_range(item.trim()))

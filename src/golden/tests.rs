@@ -1,7 +1,8 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::model::Fact;
+use crate::model::text::is_unprintable;
+use crate::model::{Fact, Family};
 use crate::testing::{load, seeded};
 
 const HEAD: &str = "machine_type = 'test-8g'\n";
@@ -173,15 +174,11 @@ fn naming_a_member_of_an_open_family_has_it_read() {
     )])
     .unwrap()
     .plan();
-    assert!(
-        plan.names(crate::model::Family::Variable)
-            .any(|name| name == "MY_FLAG")
-    );
+    assert!(plan.names(Family::Variable).any(|name| name == "MY_FLAG"));
     assert_eq!(
         (
-            plan.names(crate::model::Family::Module).collect::<Vec<_>>(),
-            plan.names(crate::model::Family::Distribution)
-                .collect::<Vec<_>>()
+            plan.names(Family::Module).collect::<Vec<_>>(),
+            plan.names(Family::Distribution).collect::<Vec<_>>()
         ),
         (vec!["nf_nat"], vec!["numpy"])
     );
@@ -247,6 +244,50 @@ fn every_shipped_file_parses_fits_the_schema_and_gives_each_value_a_source() {
         jiff::Timestamp::UNIX_EPOCH
     )));
     assert!(!fits("[host]\n'driver.verison' = '1'") && !fits("[workload]\n'nccl.version' = 2.2"));
+}
+
+#[test]
+fn a_capture_leaves_out_masked_values_and_those_that_change_from_job_to_job() {
+    let mut node = crate::testing::fleet(1)
+        .hosts(&[("nic.mtu", "8244")])
+        .nodes
+        .remove(0);
+    for (key, value) in [
+        ("env.NCCL_ALGO", "Ring"),
+        ("env.NCCL_TOPO_FILE", "https://***@host/topology.xml"),
+        ("env.NCCL_COMM_ID", "10.0.0.1:1234"),
+        ("env.NCCL_PROTO", "LL | Simple"),
+        ("image", "trainer:7"),
+    ] {
+        node.workloads[0]
+            .facts
+            .set(key, Fact::present(value, "a test"));
+    }
+    let golden = capture::capture(&node, jiff::Timestamp::UNIX_EPOCH);
+    assert!(golden.contains("NCCL_ALGO = \"Ring\""), "{golden}");
+    for left_out in [
+        "NCCL_TOPO_FILE",
+        "NCCL_COMM_ID",
+        "NCCL_PROTO",
+        "trainer:7",
+        "nic.mtu",
+    ] {
+        assert!(!golden.contains(left_out), "{left_out}: {golden}");
+    }
+}
+
+#[test]
+fn a_capture_escapes_what_a_terminal_would_obey() {
+    let node = crate::testing::fleet(1)
+        .hosts(&[("os.build", "a\x1b\u{9b}\u{202e}\nb")])
+        .nodes
+        .remove(0);
+    let golden = capture::capture(&node, jiff::Timestamp::UNIX_EPOCH);
+    assert!(
+        golden.contains(r#""a\u001B\u009B\u202E\u000Ab""#),
+        "{golden}"
+    );
+    assert!(!golden.lines().any(|line| line.contains(is_unprintable)));
 }
 
 proptest! {

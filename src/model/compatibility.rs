@@ -62,13 +62,16 @@ pub fn nccl_abis(nccl: &Version) -> Option<RangeInclusive<u32>> {
 /// Whether the list of NCCL's variables was made with this release in view.
 pub fn knows_variables_of(nccl: &Version) -> bool {
     let marks = NCCL_VARIABLES.iter().filter(|row| row[0] == COVERS);
-marks.filter_map(|row| Version::parse(row[1])).any(|newest| *nccl <= newest)
+    marks
+        .filter_map(|row| Version::parse(row[1]))
+        .any(|newest| *nccl <= newest)
 }
 
 pub fn nccl_variables() -> &'static BTreeSet<&'static str> {
-    static NAMES: LazyLock<BTreeSet<&str>> =
-        LazyLock::new(|| { let names = NCCL_VARIABLES.iter().map(|row| row[0]);
-names.filter(|name| *name != COVERS).collect() });
+    static NAMES: LazyLock<BTreeSet<&str>> = LazyLock::new(|| {
+        let names = NCCL_VARIABLES.iter().map(|row| row[0]);
+        names.filter(|name| *name != COVERS).collect()
+    });
     &NAMES
 }
 
@@ -128,20 +131,24 @@ mod tests {
     }
 
     #[test]
-fn the_rows_that_were_read_from_wheels_are_in_use() {
-let nccl = Version::of(&[2, 32, 3]);
-assert_eq!(nccl_abis(&nccl), Some(6..=12));
-assert!(knows_variables_of(&nccl));
-assert!(nccl_variables().contains("NCCL_IB_RAIL_POLICY"));
-assert!(nccl_variables().iter().all(|name| name.starts_with("NCCL_")));
-assert_eq!(libtpu_pin("jax", "0.12.1").unwrap().pin, "0.0.53.*");
-}
+    fn the_rows_that_were_read_from_wheels_are_in_use() {
+        let nccl = Version::of(&[2, 32, 3]);
+        assert_eq!(nccl_abis(&nccl), Some(6..=12));
+        assert!(knows_variables_of(&nccl));
+        assert!(nccl_variables().contains("NCCL_IB_RAIL_POLICY"));
+        assert!(
+            nccl_variables()
+                .iter()
+                .all(|name| name.starts_with("NCCL_"))
+        );
+        assert_eq!(libtpu_pin("jax", "0.12.1").unwrap().pin, "0.0.53.*");
+    }
 
-#[test]
-fn a_version_newer_than_a_table_is_not_covered() {
+    #[test]
+    fn a_version_newer_than_a_table_is_not_covered() {
         assert_eq!(nccl_abis(&Version::of(&[2, 21, 5])), Some(5..=8));
         assert_eq!(nccl_abis(&Version::of(&[2, 99, 0])), None);
-assert!(!knows_variables_of(&Version::of(&[2, 99, 0])));
+        assert!(!knows_variables_of(&Version::of(&[2, 99, 0])));
         assert_eq!(driver_cuda(&Version::of(&[570, 124, 6])), Some("12.8"));
         assert_eq!(driver_cuda(&Version::of(&[615, 1])), None);
         assert!(libtpu_pin("jax", "0.6.0.dev20250401").is_none());

@@ -10,6 +10,8 @@ pub const MAX_NAMES: usize = 200_000;
 const MAX_RANGE: u64 = 65_536;
 /// The longest name that DNS allows.
 const MAX_NAME_BYTES: usize = 253;
+/// A number of this many digits, and the one after it, always fit in a `u64`.
+const MAX_DIGITS: usize = 18;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -74,9 +76,11 @@ fn numbers(ranges: &str, room: usize) -> Result<Vec<String>, Error> {
     for range in ranges.split(',').map(str::trim) {
         let (low, high) = range.split_once('-').unwrap_or((range, range));
         let parse = |text: &str| {
-            text.parse::<u64>()
-                .ok()
-                .filter(|_| !text.starts_with('+') && text.len() <= 18)
+            // Rust's parser takes a plus sign, which Slurm's does not.
+            if text.starts_with('+') || text.len() > MAX_DIGITS {
+                return None;
+            }
+            text.parse::<u64>().ok()
         };
         let Some((first, last)) = parse(low)
             .zip(parse(high))
@@ -98,12 +102,9 @@ pub fn fold<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
     let mut by_prefix: BTreeMap<(&str, bool), Vec<&str>> = BTreeMap::new();
     for name in names.iter().map(AsRef::as_ref) {
         let prefix = name.trim_end_matches(|c: char| c.is_ascii_digit());
-        let folds = (1..=18).contains(&(name.len() - prefix.len()));
-        let (prefix, digits) = if folds {
-            name.split_at(prefix.len())
-        } else {
-            (name, "")
-        };
+        let folds = (1..=MAX_DIGITS).contains(&(name.len() - prefix.len()));
+        let fold_at = if folds { prefix.len() } else { name.len() };
+        let (prefix, digits) = name.split_at(fold_at);
         by_prefix.entry((prefix, folds)).or_default().push(digits);
     }
     let mut parts: Vec<String> = by_prefix
@@ -114,7 +115,7 @@ pub fn fold<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> String {
     parts.join(",")
 }
 
-/// `0-3,7`
+/// Numbers as ranges, such as `0-3,7`.
 pub fn ranges(numbers: impl IntoIterator<Item = impl ToString>) -> String {
     fold(numbers.into_iter().map(|number| number.to_string()))
         .trim_matches(['[', ']'])

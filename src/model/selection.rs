@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::{Job, JobId, Node, Snapshot, machine_type, nodeset, text};
+use super::{Job, JobId, Node, Orchestrator, Snapshot, machine_type, nodeset, text};
 
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
@@ -12,7 +12,43 @@ pub struct Selection {
     pub job: Option<String>,
 }
 
-/// The job that `--job` names.
+/// Why a selection leaves nothing to show.
+#[derive(Debug, thiserror::Error)]
+pub enum SelectionError {
+    #[error("no job is called {wanted:?}, and no accelerator job was found; check --namespace")]
+    NoJobs { wanted: String },
+    #[error("no job is called {wanted:?}; pass one of {}", some_of(ids))]
+    NoSuchJob { wanted: String, ids: Vec<JobId> },
+    #[error("several jobs are called {wanted:?}; pass one of {}", some_of(ids))]
+    SeveralJobs { wanted: String, ids: Vec<JobId> },
+    #[error(
+        "no node with a GPU or TPU was found; check --context, --namespace, --selector or --partition, or try --demo"
+    )]
+    NoNodes,
+    #[error("no accelerator node matches --nodes; there are {}", some_of(nodeset::fold(listed).split(',')))]
+    NoSuchNode { listed: Vec<String> },
+    #[error(
+        "no node has the machine type {wanted:?}; the types here are {}",
+        counted_types(nodes_by_type)
+    )]
+    NoSuchType {
+        wanted: String,
+        nodes_by_type: BTreeMap<String, usize>,
+    },
+    /// Another source, which this run did not use, may have what is wanted.
+    #[error("{error}; or try --orchestrator {}", others.join(" or "))]
+    MaybeElsewhere {
+        error: Box<Self>,
+        others: Vec<String>,
+    },
+}
+
+/// Wanted nodes that are missing beside others that were found. The run goes on, with this as a gap.
+#[derive(Debug, thiserror::Error)]
+#[error("--nodes names {0}, which the source does not list as having an accelerator")]
+struct UnlistedNodes(String);
+
+/// The one job that the user asked about.
 pub struct Focus {
     id: JobId,
     member_nodes: HashSet<String>,
@@ -32,36 +68,30 @@ impl Focus {
 }
 
 impl Selection {
-    /// The id of the job that `--job` names, if it names one.
-    pub fn focus(&self, jobs: &[Job]) -> Result<Option<JobId>, String> {
-        let Some(wanted) = &self.job else {
+    /// The id of the wanted job, if the user named one.
+    pub fn focus(&self, jobs: &[Job]) -> Result<Option<JobId>, SelectionError> {
+        let Some(wanted) = self.job.clone() else {
             return Ok(None);
         };
-        let by_id = jobs
-            .iter()
-            .find(|job| job.id.as_str() == wanted || job.id.slurm_number() == Some(wanted));
-        let found: Vec<&Job> = by_id.map_or_else(
-            || jobs.iter().filter(|job| job.name == *wanted).collect(),
-            |job| vec![job],
-        );
-        let ids = |jobs: &[&Job]| some_of(jobs.iter().map(|job| job.id.to_string()).collect());
-        match found[..] {
-            [job] => Ok(Some(job.id.clone())),
-            [] if jobs.is_empty() => Err(format!(
-                "no job is called {wanted:?}, and no accelerator job was found; check --namespace"
-            )),
-            [] => Err(format!(
-                "no job is called {wanted:?}; pass one of {}",
-                ids(&jobs.iter().collect::<Vec<_>>())
-            )),
-            _ => Err(format!(
-                "several jobs are called {wanted:?}; pass one of {}",
-                ids(&found)
-            )),
+        let has_the_id =
+            |job: &&Job| job.id.as_str() == wanted || job.id.slurm_number() == Some(&wanted);
+        if let Some(job) = jobs.iter().find(has_the_id) {
+            return Ok(Some(job.id.clone()));
+        }
+        let named = jobs.iter().filter(|job| job.name == wanted);
+        let mut ids: Vec<JobId> = named.map(|job| job.id.clone()).collect();
+        match ids.len() {
+            1 => Ok(ids.pop()),
+            0 if jobs.is_empty() => Err(SelectionError::NoJobs { wanted }),
+            0 => Err(SelectionError::NoSuchJob {
+                wanted,
+                ids: jobs.iter().map(|job| job.id.clone()).collect(),
+            }),
+            _ => Err(SelectionError::SeveralJobs { wanted, ids }),
         }
     }
 
-    /// Whether the node may be wanted. One whose type is not known yet may be.
+    /// Whether the node may be wanted. A node whose type is not known yet passes for any type.
     pub fn admits(&self, node: &Node, focus: Option<&Focus>) -> bool {
         let type_fits = self.machine_type.as_ref().zip(node.machine_type.as_ref());
         type_fits.is_none_or(|(wanted, actual)| machine_type::matches(wanted, actual))
@@ -78,26 +108,26 @@ impl Selection {
     }
 
     /// Cuts a snapshot down to what is wanted, or says why nothing is left.
-    pub fn apply(&self, snapshot: &mut Snapshot) -> Result<(), String> {
-        self.cut_down(snapshot).map_err(|error| {
-            let cluster = &snapshot.cluster;
-            let may_be_plain_hosts =
-                self.nodes.is_some() && self.job.is_none() && cluster.orchestrator != "hosts";
-            let others: Vec<&str> = cluster
-                .also_found
-                .iter()
-                .map(String::as_str)
-                .chain(may_be_plain_hosts.then_some("hosts"))
-                .collect();
-            if others.is_empty() || cluster.demo {
-                error
-            } else {
-                format!("{error}; or try --orchestrator {}", others.join(" or "))
-            }
+    pub fn apply(&self, snapshot: &mut Snapshot) -> Result<(), SelectionError> {
+        let Err(error) = self.cut_down(snapshot) else {
+            return Ok(());
+        };
+        let cluster = &snapshot.cluster;
+        let hosts = Orchestrator::Hosts.name();
+        let mut others = cluster.also_found.clone();
+        if self.nodes.is_some() && self.job.is_none() && cluster.orchestrator != hosts {
+            others.push(hosts.into());
+        }
+        if others.is_empty() || cluster.demo {
+            return Err(error);
+        }
+        Err(SelectionError::MaybeElsewhere {
+            error: Box::new(error),
+            others,
         })
     }
 
-    fn cut_down(&self, snapshot: &mut Snapshot) -> Result<(), String> {
+    fn cut_down(&self, snapshot: &mut Snapshot) -> Result<(), SelectionError> {
         if self.job.is_some() {
             snapshot.focus = self.focus(&snapshot.jobs)?;
         }
@@ -116,10 +146,9 @@ impl Selection {
             .filter(|name| !listed.contains(name))
             .collect();
         if !unlisted.is_empty() {
-            let folded = nodeset::fold(unlisted);
-            snapshot.gaps.push(format!(
-                "--nodes names {folded}, which the source does not list as having an accelerator"
-            ));
+            snapshot
+                .gaps
+                .push(UnlistedNodes(nodeset::fold(unlisted)).to_string());
         }
         snapshot
             .nodes
@@ -144,9 +173,9 @@ impl Selection {
         Ok(())
     }
 
-    fn nothing_matched(&self, nodes: &[Node]) -> String {
+    fn nothing_matched(&self, nodes: &[Node]) -> SelectionError {
         if nodes.is_empty() {
-            return "no node with a GPU or TPU was found; check --context, --namespace, --selector or --partition, or try --demo".into();
+            return SelectionError::NoNodes;
         }
         let named: Vec<&Node> = nodes
             .iter()
@@ -156,30 +185,37 @@ impl Selection {
                     .is_none_or(|names| names.contains(&node.name))
             })
             .collect();
-        let Some(wanted) = self.machine_type.as_ref().filter(|_| !named.is_empty()) else {
-            let folded = nodeset::fold(nodes.iter().map(|node| &node.name));
-            return format!(
-                "no accelerator node matches --nodes; there are {}",
-                some_of(folded.split(',').map(Into::into).collect())
-            );
-        };
-        let mut types: BTreeMap<&str, usize> = BTreeMap::new();
-        for node in named {
-            *types.entry(node.type_name()).or_default() += 1;
+        match &self.machine_type {
+            Some(wanted) if !named.is_empty() => {
+                let mut nodes_by_type = BTreeMap::new();
+                for node in named {
+                    *nodes_by_type
+                        .entry(node.type_name().to_owned())
+                        .or_default() += 1;
+                }
+                SelectionError::NoSuchType {
+                    wanted: wanted.clone(),
+                    nodes_by_type,
+                }
+            }
+            _ => SelectionError::NoSuchNode {
+                listed: nodes.iter().map(|node| node.name.clone()).collect(),
+            },
         }
-        let types = types
-            .into_iter()
-            .map(|(name, nodes)| format!("{name} ({})", text::count(nodes, "node")))
-            .collect();
-        format!(
-            "no node has the machine type {wanted:?}; the types here are {}",
-            some_of(types)
-        )
     }
 }
 
-fn some_of(mut names: Vec<String>) -> String {
+fn counted_types(nodes_by_type: &BTreeMap<String, usize>) -> String {
+    let counted = nodes_by_type
+        .iter()
+        .map(|(name, nodes)| format!("{name} ({})", text::count(*nodes, "node")));
+    some_of(counted)
+}
+
+/// A list that stays short enough for one message.
+fn some_of(items: impl IntoIterator<Item = impl ToString>) -> String {
     const SHOWN: usize = 20;
+    let mut names: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
     if names.len() > SHOWN {
         let more = names.len() - SHOWN;
         names.truncate(SHOWN);

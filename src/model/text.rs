@@ -17,9 +17,9 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     let mut safe = String::with_capacity(text.len() + 8);
     for c in text.chars() {
         if is_unprintable(c) {
-            safe.extend(c.escape_default())
+            safe.extend(c.escape_default());
         } else {
-            safe.push(c)
+            safe.push(c);
         }
     }
     Cow::Owned(safe)
@@ -53,7 +53,7 @@ pub fn shell_line<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String {
         .join(" ")
 }
 
-/// The last line of a program's complaints, which is the one that tells.
+/// The last line of a program's error output, where most programs put the cause.
 pub fn last_line(stderr: &str) -> String {
     stderr
         .lines()

@@ -8,17 +8,21 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
+use super::credentials;
+use super::error::Error;
 use super::scope::{Project, gcloud_setting};
-use super::{Tpu, credentials};
-use crate::discover::{back_off, root_cause, variable};
+use super::tpu::Tpu;
+use crate::discover::back_off::back_off;
+use crate::discover::root_cause::root_cause;
+use crate::input::variable;
 use crate::model::CloudInstance;
 
 const ROOT: &str = "https://tpu.googleapis.com/";
 const RETRIES: u32 = 5;
-/// Against a server whose pages never end.
+/// A listing stops here, in case the server gives pages without end.
 const MAX_PAGES: usize = 10_000;
 
-pub struct Api {
+pub struct TpuApi {
     http: reqwest::Client,
     root: String,
     project: Project,
@@ -35,18 +39,18 @@ pub struct Listed {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Page {
+struct TpuPage {
     nodes: Vec<Tpu>,
     next_page_token: String,
     unreachable: Vec<String>,
 }
 
-impl Api {
+impl TpuApi {
     pub async fn open(
         http: reqwest::Client,
         project: Project,
         timeout: Duration,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, Error> {
         let root = match (
             gcloud_setting("api_endpoint_overrides", "tpu"),
             variable("TPU_API_DISCOVERY_URL"),
@@ -76,22 +80,25 @@ impl Api {
         self.project.tpu.is_some()
     }
 
-    pub async fn list(&self) -> Result<Listed, String> {
+    pub async fn list(&self) -> Result<Listed, Error> {
         let Project { name, zone, tpu } = &self.project;
         let nodes = format!(
             "projects/{name}/locations/{}/nodes",
             zone.as_deref().unwrap_or("-")
         );
-        if let Some(tpu) = tpu.as_ref().filter(|_| zone.is_some()) {
+        if zone.is_some()
+            && let Some(tpu) = tpu
+        {
             return Ok(Listed {
                 tpus: vec![self.call(&format!("{nodes}/{tpu}"), "", None).await?],
                 ..Listed::default()
             });
         }
-        let (mut listed, mut token) = (Listed::default(), String::new());
+        let mut listed = Listed::default();
+        let mut token = String::new();
         // A page may be empty and still not be the last.
         for _ in 0..MAX_PAGES {
-            let page: Page = self.call(&nodes, &token, None).await?;
+            let page: TpuPage = self.call(&nodes, &token, None).await?;
             listed.tpus.extend(page.nodes.into_iter().filter(|found| {
                 tpu.as_ref()
                     .is_none_or(|wanted| found.short_name() == wanted)
@@ -105,15 +112,16 @@ impl Api {
             if token.is_empty() {
                 listed.unreachable.sort();
                 listed.unreachable.dedup();
-                return match tpu.as_ref().filter(|_| listed.tpus.is_empty()) {
-                    Some(tpu) => Err(format!(
-                        "TPU {tpu} was not found in project {name}; check --tpu, --project and --zone"
-                    )),
-                    None => Ok(listed),
+                return match tpu {
+                    Some(tpu) if listed.tpus.is_empty() => Err(Error::NoSuchTpu {
+                        tpu: tpu.clone(),
+                        project: name.clone(),
+                    }),
+                    _ => Ok(listed),
                 };
             }
         }
-        Err("the Cloud TPU API's list does not end; pass --zone or --tpu".into())
+        Err(Error::EndlessList)
     }
 
     /// The VM behind each worker. Empty where guest attributes are turned off.
@@ -161,12 +169,11 @@ impl Api {
         path: &str,
         page_token: &str,
         body: Option<Value>,
-    ) -> Result<T, String> {
-        let (url, deadline) = (
-            format!("{}/v2/{path}", self.root),
-            Instant::now() + self.timeout,
-        );
-        let (mut failures, mut has_refreshed) = (0, false);
+    ) -> Result<T, Error> {
+        let url = format!("{}/v2/{path}", self.root);
+        let deadline = Instant::now() + self.timeout;
+        let mut failures = 0;
+        let mut has_refreshed = false;
         loop {
             let mut request = body.as_ref().map_or_else(
                 || self.http.get(&url),
@@ -176,22 +183,23 @@ impl Api {
                 request = request.query(&[("pageToken", page_token)]);
             }
             let headers = self.headers.lock().await.clone();
-            let response = request.headers(headers).send().await.map_err(|error| {
-                format!(
-                    "cannot reach the Cloud TPU API at {}: {}; check the network",
-                    self.root,
-                    root_cause(&error)
-                )
+            let started = Instant::now();
+            let sent = request.headers(headers).send().await;
+            let response = sent.map_err(|error| Error::Unreachable {
+                root: self.root.clone(),
+                cause: root_cause(&error),
             })?;
-            let (status, pause) = (response.status().as_u16(), back_off(failures));
+            let status = response.status().as_u16();
+            tracing::debug!(path, status, took = ?started.elapsed(), "asked the Cloud TPU API");
+            let pause = back_off(failures);
             match status {
                 200 => {
-                    return response.json().await.map_err(|error| {
-                        format!(
-                            "the Cloud TPU API's answer cannot be read: {}",
-                            root_cause(&error)
-                        )
-                    });
+                    return response
+                        .json()
+                        .await
+                        .map_err(|error| Error::UnreadableAnswer {
+                            cause: root_cause(&error),
+                        });
                 }
                 401 if !has_refreshed => {
                     has_refreshed = true;
@@ -212,32 +220,29 @@ impl Api {
         }
     }
 
-    /// A disabled API and a missing permission are both 403.
-    fn explain(&self, status: u16, path: &str, body: &Value) -> String {
-        let (project, message) = (
-            self.project(),
-            body["error"]["message"].as_str().unwrap_or("no message"),
-        );
+    fn explain(&self, status: u16, path: &str, body: &Value) -> Error {
+        let project = self.project().to_owned();
+        let message = body["error"]["message"]
+            .as_str()
+            .unwrap_or("no message")
+            .to_owned();
+        // A disabled API and a missing permission are both 403, and only the details tell them apart.
         let is_disabled = body["error"]["details"]
             .as_array()
             .into_iter()
             .flatten()
             .any(|detail| detail["reason"] == "SERVICE_DISABLED");
         match status {
-            403 if is_disabled => format!(
-                "the Cloud TPU API is disabled in project {project}; run `gcloud services enable tpu.googleapis.com --project={project}`"
-            ),
-            403 => {
-                format!("you lack a permission on the TPUs of project {project} ({message}); ask for roles/tpu.viewer")
-            }
-            401 => "Google does not accept your credentials, which may have expired; run `gcloud auth login`".into(),
-            404 => format!("{path} was not found; check --tpu, --project and --zone"),
-            _ => format!("the Cloud TPU API answered {status}: {message}; try again later"),
+            403 if is_disabled => Error::Disabled { project },
+            403 => Error::Forbidden { project, message },
+            401 => Error::Unauthorized,
+            404 => Error::NotFound { path: path.into() },
+            _ => Error::Refused { status, message },
         }
     }
 }
 
-async fn discover_root(http: &reqwest::Client, url: &str) -> Result<String, String> {
+async fn discover_root(http: &reqwest::Client, url: &str) -> Result<String, Error> {
     let url = url.replace("{api}", "tpu").replace("{apiVersion}", "v2");
     let document = async {
         http.get(&url)
@@ -248,11 +253,8 @@ async fn discover_root(http: &reqwest::Client, url: &str) -> Result<String, Stri
             .await
     }
     .await;
-    let document = document.map_err(|error| {
-        format!(
-            "cannot read the document at TPU_API_DISCOVERY_URL: {}; check the variable",
-            root_cause(&error)
-        )
+    let document = document.map_err(|error| Error::UnreadableDiscovery {
+        cause: root_cause(&error),
     })?;
     let root = document["rootUrl"].as_str().map(|root| {
         format!(
@@ -261,7 +263,5 @@ async fn discover_root(http: &reqwest::Client, url: &str) -> Result<String, Stri
         )
     });
     root.or(document["baseUrl"].as_str().map(Into::into))
-        .ok_or_else(|| {
-            "the document at TPU_API_DISCOVERY_URL has no rootUrl; check the variable".into()
-        })
+        .ok_or(Error::NoRootUrl)
 }

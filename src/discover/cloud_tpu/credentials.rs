@@ -7,23 +7,23 @@ use google_cloud_auth::credentials::{self as google, CacheableResource};
 use http::{HeaderMap, HeaderValue};
 use tokio::time::timeout;
 
+use super::error::Error;
 use super::metadata;
-use crate::discover::{root_cause, variable};
+use crate::discover::root_cause::root_cause;
+use crate::input::variable;
 
 const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
-const REMEDY: &str =
-    "run `gcloud auth login`, or set CLOUDSDK_AUTH_ACCESS_TOKEN or GOOGLE_APPLICATION_CREDENTIALS";
 
 /// The headers that authorize a request.
-pub async fn fetch(deadline: Duration) -> Result<HeaderMap, String> {
+pub async fn fetch(deadline: Duration) -> Result<HeaderMap, Error> {
     if let Some(token) = variable("CLOUDSDK_AUTH_ACCESS_TOKEN") {
         return bearer(&token);
     }
     let failure = match timeout(deadline, application_default()).await {
         Ok(Some(Ok(headers))) => return Ok(headers),
-        Ok(Some(Err(cause))) => format!("application default credentials failed: {cause}"),
-        Ok(None) => "there are no Google credentials".into(),
-        Err(_) => "application default credentials did not answer".into(),
+        Ok(Some(Err(error))) => error,
+        Ok(None) => Error::NoCredentials,
+        Err(_) => Error::CredentialsSilent,
     };
     let mut gcloud = tokio::process::Command::new("gcloud");
     gcloud
@@ -34,12 +34,13 @@ pub async fn fetch(deadline: Duration) -> Result<HeaderMap, String> {
         Ok(Ok(output)) if output.status.success() => {
             bearer(&String::from_utf8_lossy(&output.stdout))
         }
-        _ => Err(format!("{failure}; {REMEDY}")),
+        _ => Err(failure),
     }
 }
 
-/// Left to itself, Google's crate would try the metadata server from any machine.
-async fn application_default() -> Option<Result<HeaderMap, String>> {
+/// None where there is neither a file of credentials nor a metadata server. Left to itself,
+/// Google's crate would try the metadata server from any machine.
+async fn application_default() -> Option<Result<HeaderMap, Error>> {
     let has_file = variable("GOOGLE_APPLICATION_CREDENTIALS").is_some()
         || std::env::home_dir().is_some_and(|home| {
             home.join(".config/gcloud/application_default_credentials.json")
@@ -52,19 +53,20 @@ async fn application_default() -> Option<Result<HeaderMap, String>> {
             .with_endpoint(metadata::root()?)
             .build()
     };
+    let failed = |cause: String| Err(Error::CredentialsFailed { cause });
     Some(match built {
-        Err(error) => Err(root_cause(&error)),
+        Err(error) => failed(root_cause(&error)),
         Ok(credentials) => match credentials.headers(http::Extensions::new()).await {
             Ok(CacheableResource::New { data, .. }) => Ok(data),
-            Ok(CacheableResource::NotModified) => Err("they gave no token".into()),
-            Err(error) => Err(root_cause(&error)),
+            Ok(CacheableResource::NotModified) => failed("they gave no token".into()),
+            Err(error) => failed(root_cause(&error)),
         },
     })
 }
 
-fn bearer(token: &str) -> Result<HeaderMap, String> {
-    let mut value = HeaderValue::try_from(format!("Bearer {}", token.trim()))
-        .map_err(|_| format!("the access token is not one line of text; {REMEDY}"))?;
+fn bearer(token: &str) -> Result<HeaderMap, Error> {
+    let mut value =
+        HeaderValue::try_from(format!("Bearer {}", token.trim())).map_err(|_| Error::BadToken)?;
     value.set_sensitive(true);
     Ok(HeaderMap::from_iter([(http::header::AUTHORIZATION, value)]))
 }

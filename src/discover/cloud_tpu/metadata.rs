@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use crate::discover::variable;
+use crate::input::variable;
 
-/// Google's libraries each honour another of these.
+/// Variables that name another metadata server. Google's libraries disagree on which one to use.
 const OVERRIDES: [&str; 3] = ["GCE_METADATA_HOST", "GCE_METADATA_ROOT", "GCE_METADATA_IP"];
 
 pub fn is_on_google() -> bool {

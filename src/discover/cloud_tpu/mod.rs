@@ -2,6 +2,7 @@
 
 mod api;
 mod credentials;
+mod error;
 mod metadata;
 pub mod runtime;
 mod scope;
@@ -15,52 +16,57 @@ use futures::future::{BoxFuture, join_all};
 use tokio::sync::{Mutex, watch};
 pub use tpu::{Symptom, Tpu};
 
-use self::api::Api;
-use self::scope::Scope;
-use super::{Options, Orchestrator, Presence, Source, hosts, poll};
-use crate::model::{CloudInstance, Cluster, Inventory, Listing, Target};
+use self::api::TpuApi;
+use self::error::Error;
+use self::scope::TpuScope;
+use super::hosts;
+use super::options::Options;
+use super::poll::poll;
+use super::root_cause::root_cause;
+use super::source::{Presence, Source, SourceError};
+use crate::input::variable;
+use crate::model::catalog::host;
+use crate::model::{CloudInstance, Cluster, Inventory, Listing, Orchestrator, Target};
 
 type InstancesByTpu = HashMap<String, Vec<Option<CloudInstance>>>;
 
 pub struct CloudTpu;
 
-/// What the options and the environment name.
+/// The TPUs that the options and the environment name.
 pub enum Tpus {
-    InApi(Box<Api>),
+    InApi(Box<TpuApi>),
     /// Workers that `grpc://` names, as host and port. They have no API.
     Endpoints(Vec<(String, u16)>),
 }
 
 impl Tpus {
-    pub async fn find(options: &Options) -> Result<Self, String> {
+    pub async fn find(options: &Options) -> Result<Self, Error> {
         let http = reqwest::Client::builder()
             .timeout(options.timeout)
             .build()
-            .map_err(|error| format!("cannot set up HTTPS: {}", super::root_cause(&error)))?;
+            .map_err(|error| Error::NoHttps {
+                cause: root_cause(&error),
+            })?;
         Ok(match scope::resolve(options).await? {
-            Scope::Endpoints(endpoints) => Self::Endpoints(endpoints),
-            Scope::Project(project) => {
-                Self::InApi(Box::new(Api::open(http, project, options.timeout).await?))
-            }
+            TpuScope::Endpoints(endpoints) => Self::Endpoints(endpoints),
+            TpuScope::Project(project) => Self::InApi(Box::new(
+                TpuApi::open(http, project, options.timeout).await?,
+            )),
         })
     }
 }
 
 impl Source for CloudTpu {
     fn orchestrator(&self) -> Orchestrator {
-        Orchestrator::Tpu
-    }
-
-    fn name(&self) -> &'static str {
-        "tpu"
+        Orchestrator::CloudTpu
     }
 
     fn presence(&self, options: &Options) -> Presence {
-        match scope::NAMING_VARIABLES
-            .into_iter()
-            .find(|name| super::variable(name).is_some())
-        {
-            _ if options.tpu.is_some() => Presence::Asked("--tpu".into()),
+        if options.tpu.is_some() {
+            return Presence::Asked("--tpu".into());
+        }
+        let mut variables = scope::NAMING_VARIABLES.into_iter();
+        match variables.find(|name| variable(name).is_some()) {
             Some(name) => Presence::Found(format!("{name} is set")),
             None => Presence::Missing("no TPU named in the environment".into()),
         }
@@ -70,7 +76,7 @@ impl Source for CloudTpu {
         &self,
         options: &'a Options,
         inventory: &'a watch::Sender<Inventory>,
-    ) -> BoxFuture<'a, Result<(), String>> {
+    ) -> BoxFuture<'a, Result<(), SourceError>> {
         Box::pin(async move {
             let instances = Mutex::default();
             match Tpus::find(options).await? {
@@ -78,27 +84,27 @@ impl Source for CloudTpu {
                     poll(options, inventory, || {
                         from_api(&api, options.wants_tunnels.then_some(&instances))
                     })
-                    .await
+                    .await?;
                 }
                 Tpus::Endpoints(endpoints) => {
-                    poll(options, inventory, || from_endpoints(&endpoints, options)).await
+                    poll(options, inventory, || from_endpoints(&endpoints, options)).await?;
                 }
             }
+            Ok(())
         })
     }
 }
 
 /// `instances` remembers, by TPU id, the VMs behind the workers, which only a tunnel needs.
 async fn from_api(
-    api: &Api,
+    api: &TpuApi,
     instances: Option<&Mutex<InstancesByTpu>>,
-) -> Result<Inventory, String> {
+) -> Result<Inventory, Error> {
     let Listed { tpus, unreachable } = api.list().await?;
     if tpus.is_empty() && unreachable.is_empty() {
-        return Err(format!(
-            "project {} has no Cloud TPU; check --project and --zone (TPUs on GKE or Compute Engine are not in this API)",
-            api.project()
-        ));
+        return Err(Error::NoTpus {
+            project: api.project().into(),
+        });
     }
     let mut known = HashMap::new();
     if let Some(instances) = instances {
@@ -145,13 +151,9 @@ async fn from_api(
 async fn from_endpoints(
     endpoints: &[(String, u16)],
     options: &Options,
-) -> Result<Inventory, String> {
+) -> Result<Inventory, Error> {
     let names: Vec<String> = endpoints.iter().map(|(host, _)| host.clone()).collect();
-    let mut inventory = hosts::of_names(
-        "grpc endpoints",
-        &crate::model::Orchestrator::CloudTpu,
-        &names,
-    );
+    let mut inventory = hosts::of_names("grpc endpoints", &Orchestrator::CloudTpu, &names);
     let versions = join_all(
         names
             .iter()
@@ -160,7 +162,7 @@ async fn from_endpoints(
     .await;
     for (target, version) in inventory.targets.iter_mut().zip(versions) {
         let target: &mut Target = Arc::make_mut(target);
-        target.node.facts.set("tpu.runtime", version);
+        target.node.facts.set(host::TPU_RUNTIME, version);
         target.node.machine_type = Some("cloud-tpu".into());
     }
     Ok(inventory)

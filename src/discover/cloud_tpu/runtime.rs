@@ -2,8 +2,19 @@
 
 use std::time::Duration;
 
-use crate::discover::root_cause;
+use crate::discover::root_cause::root_cause;
 use crate::model::Fact;
+
+/// Why a worker did not switch its runtime.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum SwitchError {
+    #[error("{cause}; only the older TPU Node architecture serves port 8475")]
+    Unreachable { cause: String },
+    #[error("version {0} is not available")]
+    NoSuchVersion(String),
+    #[error("it answered {0}")]
+    Refused(reqwest::StatusCode),
+}
 
 fn url(host: &str) -> String {
     format!("http://{host}:8475/requestversion")
@@ -47,7 +58,7 @@ pub async fn switch(
     version: &str,
     restart: &str,
     timeout: Duration,
-) -> Result<(), String> {
+) -> Result<(), SwitchError> {
     let sent = async {
         client(timeout)?
             .post(format!("{}/{version}?restartType={restart}", url(host)))
@@ -56,17 +67,12 @@ pub async fn switch(
             .await
     }
     .await;
-    match sent
-        .map_err(|error| {
-            format!(
-                "{}; only the older TPU Node architecture serves port 8475",
-                root_cause(&error)
-            )
-        })?
-        .status()
-    {
+    let response = sent.map_err(|error| SwitchError::Unreachable {
+        cause: root_cause(&error),
+    })?;
+    match response.status() {
         status if status.is_success() => Ok(()),
-        reqwest::StatusCode::NOT_FOUND => Err(format!("version {version} is not available")),
-        status => Err(format!("it answered {status}")),
+        reqwest::StatusCode::NOT_FOUND => Err(SwitchError::NoSuchVersion(version.into())),
+        status => Err(SwitchError::Refused(status)),
     }
 }

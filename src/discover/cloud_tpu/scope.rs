@@ -4,23 +4,25 @@ use std::path::PathBuf;
 
 use serde::Deserialize;
 
+use super::error::Error;
 use super::metadata;
-use crate::discover::{Options, variable};
+use crate::discover::options::Options;
+use crate::input::{self, variable};
 
 pub const NAMING_VARIABLES: [&str; 3] =
     ["KUBE_GOOGLE_CLOUD_TPU_ENDPOINTS", "TPU_NAME", "TPU_CONFIG"];
 const GRPC_PORT: u16 = 8470;
 
-pub enum Scope {
+pub enum TpuScope {
     Endpoints(Vec<(String, u16)>),
     Project(Project),
 }
 
 pub struct Project {
     pub name: String,
-    /// None is every zone.
+    /// None stands for every zone.
     pub zone: Option<String>,
-    /// None is every TPU.
+    /// None stands for every TPU.
     pub tpu: Option<String>,
 }
 
@@ -32,11 +34,13 @@ struct TpuConfig {
     zone: Option<String>,
 }
 
-pub async fn resolve(options: &Options) -> Result<Scope, String> {
-    let config = variable("TPU_CONFIG")
-        .map(|json| serde_json::from_str::<TpuConfig>(&json))
-        .transpose();
-    let config = config.map_err(|error| format!("TPU_CONFIG is not valid: {error}; it should be {{\"tpu_node_name\": ..., \"project\": ..., \"zone\": ...}}"))?.unwrap_or_default();
+pub async fn resolve(options: &Options) -> Result<TpuScope, Error> {
+    let config = match variable("TPU_CONFIG") {
+        Some(json) => serde_json::from_str(&json).map_err(|error| Error::BadConfig {
+            cause: error.to_string(),
+        })?,
+        None => TpuConfig::default(),
+    };
     let tpu = options
         .tpu
         .clone()
@@ -48,7 +52,7 @@ pub async fn resolve(options: &Options) -> Result<Scope, String> {
             .split(',')
             .map(endpoint)
             .collect::<Result<_, _>>()
-            .map(Scope::Endpoints);
+            .map(TpuScope::Endpoints);
     }
     if let Some(["projects", project, "locations", zone, "nodes", tpu]) = tpu
         .as_deref()
@@ -69,16 +73,15 @@ pub async fn resolve(options: &Options) -> Result<Scope, String> {
         .or_else(|| gcloud_setting("core", "project"))
     {
         Some(name) => name,
-        None => metadata::get("project/project-id").await.ok_or(
-            "no Google Cloud project is set; pass --project, or run `gcloud config set project`",
-        )?,
+        None => metadata::get("project/project-id")
+            .await
+            .ok_or(Error::NoProject)?,
     };
     // A default zone tells where a named TPU is. It does not narrow a listing of the whole project.
-    let mut zone = options
-        .zone
-        .clone()
-        .or(config.zone)
-        .or_else(|| tpu.as_ref().and_then(|_| gcloud_setting("compute", "zone")));
+    let mut zone = options.zone.clone().or(config.zone);
+    if zone.is_none() && tpu.is_some() {
+        zone = gcloud_setting("compute", "zone");
+    }
     if zone.is_none() && tpu.is_some() {
         zone = metadata::get("instance/zone")
             .await
@@ -87,8 +90,8 @@ pub async fn resolve(options: &Options) -> Result<Scope, String> {
     checked(Project { name, zone, tpu })
 }
 
-/// These become parts of a URL.
-fn checked(project: Project) -> Result<Scope, String> {
+/// The names become parts of a URL, so a name that could change its path is refused.
+fn checked(project: Project) -> Result<TpuScope, Error> {
     let is_odd = |part: &&String| {
         !part.starts_with(|c: char| c.is_ascii_alphanumeric())
             || !part
@@ -104,32 +107,28 @@ fn checked(project: Project) -> Result<Scope, String> {
     .flatten()
     .find(is_odd)
     {
-        return Err(format!(
-            "{odd:?} is no project, zone or TPU name; check --project, --zone and --tpu"
-        ));
+        return Err(Error::BadName(odd.clone()));
     }
-    Ok(Scope::Project(project))
+    Ok(TpuScope::Project(project))
 }
 
-fn endpoint(text: &str) -> Result<(String, u16), String> {
+fn endpoint(text: &str) -> Result<(String, u16), Error> {
     let address = text.trim().trim_start_matches("grpc://");
-    let (host, port) = address
-        .split_once(':')
-        .map_or((address, Some(GRPC_PORT)), |(host, port)| {
-            (host, port.parse().ok())
-        });
+    let (host, port) = match address.split_once(':') {
+        Some((host, port)) => (host, port.parse().ok()),
+        None => (address, Some(GRPC_PORT)),
+    };
     let is_host = host.starts_with(|c: char| c.is_ascii_alphanumeric())
         && host
             .chars()
             .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
-    port.filter(|_| is_host)
-        .map(|port| (host.into(), port))
-        .ok_or_else(|| {
-            format!("{text:?} is no TPU endpoint; write grpc://HOST or grpc://HOST:PORT")
-        })
+    match port {
+        Some(port) if is_host => Ok((host.into(), port)),
+        _ => Err(Error::BadEndpoint(text.into())),
+    }
 }
 
-/// As gcloud would find it, without the second that starting gcloud takes.
+/// A setting of gcloud, read from its variables and files, since starting gcloud takes a second.
 pub fn gcloud_setting(section: &str, name: &str) -> Option<String> {
     if let Some(value) = variable(&format!("CLOUDSDK_{section}_{name}").to_uppercase()) {
         return Some(value);
@@ -143,7 +142,7 @@ pub fn gcloud_setting(section: &str, name: &str) -> Option<String> {
         "configurations/config_{}",
         active.as_deref().unwrap_or("default").trim()
     ));
-    let text = crate::input::read_text(&file, 1 << 20).ok()?;
+    let text = input::read_text(&file, 1 << 20).ok()?;
     let lines = text
         .lines()
         .map(str::trim)

@@ -3,9 +3,10 @@
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use crate::model::{self, Access, CloudInstance, Fact, Facts, Node, Target};
+use crate::model::catalog::host;
+use crate::model::{self, Access, CloudInstance, Fact, Facts, Node, Orchestrator, Target};
 
-/// Not there on purpose, or not yet.
+/// States in which a TPU has no workers to read, on purpose or not yet.
 const ASLEEP: &[&str] = &[
     "CREATING", "STARTING", "STOPPED", "STOPPING", "DELETING", "HIDING", "HIDDEN", "UNHIDING",
 ];
@@ -25,7 +26,7 @@ pub struct Tpu {
     network_endpoints: Vec<Endpoint>,
     network_configs: Vec<serde::de::IgnoredAny>,
     upcoming_maintenance: Option<Maintenance>,
-    metadata: Metadata,
+    metadata: TpuMetadata,
 }
 
 #[derive(Default, Deserialize)]
@@ -59,9 +60,9 @@ struct Maintenance {
     window_start_time: String,
 }
 
-/// The rest of it holds start-up scripts and keys, and is never kept.
+/// The rest of a TPU's metadata holds start-up scripts and keys, and is never kept.
 #[derive(Default, Deserialize)]
-struct Metadata {
+struct TpuMetadata {
     #[serde(rename = "enable-oslogin")]
     os_login: Option<String>,
 }
@@ -103,7 +104,8 @@ impl Tpu {
             && !is_recent("HBM_OUT_OF_MEMORY")
     }
 
-    /// A symptom that names no worker of ours is every worker's.
+    /// When a worker, or with None any worker, last showed this kind of symptom. A symptom that names
+    /// none of this TPU's workers counts for all of them.
     fn latest(&self, kind: &str, worker: Option<usize>) -> Option<Timestamp> {
         let named = |symptom: &Symptom| {
             symptom
@@ -136,14 +138,18 @@ impl Tpu {
         } else {
             self.short_name().into()
         };
+        // A TPU without workers still gets one node, to show its state.
         let mut endpoints: Vec<Option<&Endpoint>> = self.workers().map(Some).collect();
         endpoints.resize(endpoints.len().max(1), None);
         let target = |(worker, endpoint): (usize, Option<&Endpoint>)| {
             let address = endpoint.and_then(|endpoint| {
-                [&endpoint.access_config.external_ip, &endpoint.ip_address]
-                    .into_iter()
-                    .skip(is_inside.into())
-                    .find(|address| !address.is_empty())
+                let external = &endpoint.access_config.external_ip;
+                let address = if is_inside || external.is_empty() {
+                    &endpoint.ip_address
+                } else {
+                    external
+                };
+                (!address.is_empty()).then_some(address)
             });
             Target {
                 node: Node {
@@ -151,7 +157,7 @@ impl Tpu {
                     machine_type: Some(self.accelerator_type.clone())
                         .filter(|name| !name.is_empty()),
                     pool: Some(slice.clone()),
-                    orchestrator: crate::model::Orchestrator::CloudTpu,
+                    orchestrator: Orchestrator::CloudTpu,
                     skipped: ASLEEP
                         .contains(&self.state.as_str())
                         .then(|| format!("the TPU is {}", self.state)),
@@ -190,17 +196,17 @@ impl Tpu {
             )
         };
         Facts::from_iter([
-            ("tpu.state", told(&self.state)),
+            (host::TPU_STATE, told(&self.state)),
             // The API often states none, which is no fault: the rule lists it as not checked.
             (
-                "tpu.health",
+                host::TPU_HEALTH,
                 Fact::found(told(&self.health).value(), &self.name),
             ),
-            ("tpu.type", told(&self.accelerator_type)),
-            ("tpu.runtime", told(&self.runtime_version)),
-            ("tpu.maintenance", Fact::found(maintenance, &self.name)),
-            ("tpu.oom_runtime", out_of_memory("OUT_OF_MEMORY")),
-            ("tpu.oom_hbm", out_of_memory("HBM_OUT_OF_MEMORY")),
+            (host::TPU_TYPE, told(&self.accelerator_type)),
+            (host::TPU_RUNTIME, told(&self.runtime_version)),
+            (host::TPU_MAINTENANCE, Fact::found(maintenance, &self.name)),
+            (host::TPU_OOM_RUNTIME, out_of_memory("OUT_OF_MEMORY")),
+            (host::TPU_OOM_HBM, out_of_memory("HBM_OUT_OF_MEMORY")),
         ])
     }
 }

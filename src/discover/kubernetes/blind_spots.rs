@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::client::Refusal;
 use super::feed::{Object, Resource};
+use super::refusal::Refusal;
 use super::store::Store;
 use super::targets::Sight;
 use crate::model::{Inventory, Unchecked};
@@ -18,7 +18,7 @@ pub fn describe(
 ) {
     let mut notes: BTreeSet<String> = kinds_failure
         .iter()
-        .map(|refusal| format!("jobs were not listed: {}", refusal.text()))
+        .map(|refusal| format!("jobs were not listed: {refusal}"))
         .collect();
     let names = scopes
         .iter()
@@ -49,8 +49,8 @@ pub fn describe(
                 }
                 (Some(Refusal::Forbidden(_)), _) if is_superseded => {}
                 (Some(Refusal::Forbidden(_)), _) => notes.extend([format!("you lack \"list {plural}\", so they were not listed; assets/rbac/reader.yaml grants it for the known kinds")]),
-                (Some(refusal), _) if is_vital => inventory.gaps.push(format!("{plural} were not all listed: {}", refusal.text())),
-                (Some(refusal), _) => notes.extend([format!("{plural} were not listed: {}", refusal.text())]),
+                (Some(refusal), _) if is_vital => inventory.gaps.push(format!("{plural} were not all listed: {refusal}")),
+                (Some(refusal), _) => notes.extend([format!("{plural} were not listed: {refusal}")]),
             }
         down.extend(shelf.down.as_ref().map(|why| (plural, why)));
         if shelf.down.is_some() && is_vital {

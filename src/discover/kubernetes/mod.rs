@@ -3,8 +3,10 @@
 //! `watch` keeps one `feed` of objects current, `node`, `pod` and `owner` trim them as they arrive, `store` holds them,
 //! and `targets` and `jobs` make the inventory from it.
 
+mod api;
 mod blind_spots;
 mod client;
+mod error;
 mod feed;
 mod job_state;
 mod jobs;
@@ -15,6 +17,7 @@ mod node;
 mod owner;
 mod pod;
 mod pod_state;
+mod refusal;
 mod resources;
 mod rights;
 mod session;
@@ -26,20 +29,16 @@ mod watch;
 
 use futures::future::BoxFuture;
 
-use super::{Options, Orchestrator, Presence, Source, variable};
-use crate::model::Inventory;
+use super::options::Options;
+use super::source::{Presence, Source, SourceError};
+use crate::input::variable;
+use crate::model::{Inventory, Orchestrator};
 
 pub struct Kubernetes;
-
-const NAME: &str = "kubernetes";
 
 impl Source for Kubernetes {
     fn orchestrator(&self) -> Orchestrator {
         Orchestrator::Kubernetes
-    }
-
-    fn name(&self) -> &'static str {
-        NAME
     }
 
     fn presence(&self, options: &Options) -> Presence {
@@ -65,7 +64,7 @@ impl Source for Kubernetes {
         &self,
         options: &'a Options,
         inventory: &'a tokio::sync::watch::Sender<Inventory>,
-    ) -> BoxFuture<'a, Result<(), String>> {
-        Box::pin(session::run(options, inventory))
+    ) -> BoxFuture<'a, Result<(), SourceError>> {
+        Box::pin(async { Ok(session::run(options, inventory).await?) })
     }
 }

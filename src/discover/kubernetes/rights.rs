@@ -6,8 +6,9 @@ use futures::future::join_all;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResourceList};
 use serde_json::{Value, json};
 
-use super::client::{Api, Refusal};
+use super::api::Api;
 use super::feed::Resource;
+use super::refusal::Refusal;
 use crate::model::Permission;
 
 pub const DRA_GROUP: &str = "resource.k8s.io";

@@ -7,13 +7,16 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 
-use super::client::{self, Api, Refusal};
+use super::api::Api;
+use super::client;
+use super::error::Error;
 use super::feed::{Feed, Key, Resource};
+use super::refusal::Refusal;
 use super::store::{REMEMBERED, Shelf, Store, has_ended};
 use super::targets::Sight;
 use super::watch::{Event, Watch};
 use super::{blind_spots, jobs, kinds, rights, targets};
-use crate::discover::Options;
+use crate::discover::options::Options;
 use crate::model::{Cluster, Inventory, Listing, Permission};
 
 /// How often to look for CRDs that were installed, and for rights that were granted.
@@ -52,7 +55,7 @@ struct Session<'a> {
     nodes_settled: watch::Sender<bool>,
 }
 
-pub async fn run(options: &Options, inventory: &watch::Sender<Inventory>) -> Result<(), String> {
+pub async fn run(options: &Options, inventory: &watch::Sender<Inventory>) -> Result<(), Error> {
     let (api, cluster) = client::connect(options).await?;
     let _ = options.client.set(api.client.clone());
     let (messages, mut inbox) = mpsc::unbounded_channel();
@@ -211,7 +214,7 @@ impl Session<'_> {
     }
 
     /// Returns whether the inventory may have changed.
-    fn take(&mut self, message: Message) -> Result<bool, String> {
+    fn take(&mut self, message: Message) -> Result<bool, Error> {
         let mut has_changed = self.listing != Listing::Done;
         self.open -= usize::from(!matches!(message, Message::Feed(..)));
         match message {
@@ -248,20 +251,18 @@ impl Session<'_> {
         Ok(has_changed)
     }
 
-    fn on_refusal(&mut self, feed: &Feed, refusal: &Refusal) -> Result<(), String> {
+    fn on_refusal(&mut self, feed: &Feed, refusal: &Refusal) -> Result<(), Error> {
         match (&feed.resource, refusal) {
-            (Resource::Nodes, Refusal::Forbidden(message)) if self.options.selector.is_some() => {
-                Err(format!(
-                    "cannot apply --selector: {} lacks \"list nodes\"; drop it, or apply assets/rbac/reader.yaml",
-                    user(message)
-                ))
+            (Resource::Nodes, Refusal::Forbidden(denial)) if self.options.selector.is_some() => {
+                Err(Error::SelectorForbidden {
+                    denial: denial.clone(),
+                })
             }
-            (Resource::Pods, Refusal::Forbidden(message)) if self.options.namespace.is_some() => {
-                Err(format!(
-                    "cannot list pods in {}: {} lacks \"list pods\" there; check --namespace, or apply assets/rbac/namespace.yaml",
-                    feed.namespace.as_deref().unwrap_or_default(),
-                    user(message)
-                ))
+            (Resource::Pods, Refusal::Forbidden(denial)) if self.options.namespace.is_some() => {
+                Err(Error::NamespaceForbidden {
+                    namespace: feed.namespace.clone().unwrap_or_default(),
+                    denial: denial.clone(),
+                })
             }
             (Resource::Pods, Refusal::Forbidden(_)) if feed.namespace.is_none() => {
                 self.is_finding_namespaces = true;
@@ -271,18 +272,18 @@ impl Session<'_> {
                 Ok(())
             }
             (Resource::Nodes | Resource::Pods, Refusal::NotFound) => {
-                Err(self.api.not_kubernetes().text().into())
+                Err(self.api.not_kubernetes().into())
             }
-            (Resource::Nodes | Resource::Pods, Refusal::Failed(_) | Refusal::Expired)
-                if self.store.nodes().next().is_none() && feed.resource == Resource::Nodes =>
+            (Resource::Nodes, Refusal::Failed { .. } | Refusal::Expired)
+                if self.store.nodes().next().is_none() =>
             {
-                Err(refusal.text().into())
+                Err(refusal.clone().into())
             }
             _ => Ok(()),
         }
     }
 
-    fn inventory(&mut self) -> Result<Inventory, String> {
+    fn inventory(&mut self) -> Result<Inventory, Error> {
         let settled = |wanted: fn(&Resource) -> bool| {
             self.store
                 .shelves_of(wanted)
@@ -305,13 +306,15 @@ impl Session<'_> {
             all_pods: pods()
                 .any(|(feed, shelf)| feed.namespace.is_none() && shelf.refusal.is_none()),
         };
-        if let Some(Refusal::Forbidden(message)) =
-            refusal_of(Resource::Nodes).filter(|_| !sight.any_pods)
+        if !sight.any_pods
+            && let Some(Refusal::Forbidden(denial)) = refusal_of(Resource::Nodes)
         {
-            let failure = refusal_of(Resource::Pods)
-                .filter(|refusal| matches!(refusal, Refusal::Failed(_)))
-                .map(|refusal| refusal.text().into());
-            return Err(failure.unwrap_or_else(|| format!("cannot list nodes: {} lacks \"list nodes\", and \"list pods\" in all namespaces; pass --namespace, or apply assets/rbac/reader.yaml", user(message))));
+            return Err(match refusal_of(Resource::Pods) {
+                Some(failure @ Refusal::Failed { .. }) => failure.clone().into(),
+                _ => Error::AllForbidden {
+                    denial: denial.clone(),
+                },
+            });
         }
 
         let wanted = targets::accelerator_nodes(&self.store);
@@ -363,12 +366,4 @@ impl Session<'_> {
             ..inventory
         })
     }
-}
-
-/// `user "tenant"`, from the API server's message.
-fn user(message: &str) -> String {
-    message
-        .split_once("User \"")
-        .and_then(|(_, rest)| rest.split('"').next())
-        .map_or("your user".into(), |name| format!("user {name:?}"))
 }

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
-use super::client::Refusal;
 use super::feed::{Feed, Key, Object, Resource, ServiceInfo};
 use super::node::NodeInfo;
 use super::owner::{Owner, Reference};
 use super::pod::{Candidate, PodInfo};
+use super::refusal::Refusal;
 use super::watch::Event;
 use crate::model::{JobState, Permission};
 

@@ -10,9 +10,10 @@ use serde_json::value::RawValue;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::time::timeout;
 
-use super::client::{Api, Refusal};
+use super::api::Api;
 use super::feed::{Feed, Head, Key, Metadata, Object, Resource};
-use crate::discover::back_off;
+use super::refusal::Refusal;
+use crate::discover::back_off::back_off;
 
 const PAGE: usize = 500;
 /// Short, since a server that has frozen shows only by failing to end a watch on time.
@@ -103,7 +104,7 @@ impl Watch {
                     self.send(Event::Down(if matches!(refusal, Refusal::Forbidden(_)) {
                         lack()
                     } else {
-                        refusal.text().split("; ").next().unwrap_or_default().into()
+                        refusal.cause()
                     }));
                     failures += 1;
                 }
@@ -191,7 +192,10 @@ impl Watch {
         );
         *failures = 0;
         self.send(Event::Up);
-        let lost = || Refusal::Failed("the connection to the API server was lost".into());
+        let lost = || Refusal::Failed {
+            cause: "the connection to the API server was lost".into(),
+            remedy: None,
+        };
         while let Some(line) = timeout(Duration::from_secs(seconds) + GRACE, lines.try_next())
             .await
             .map_err(|_| self.api.silence())?

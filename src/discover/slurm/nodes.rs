@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::gpus_in;
-use super::queue::Queue;
-use crate::model::{Access, Fact, Facts, Node, SlurmAccess, Target, machine_type};
+use super::gres::gpus_in;
+use crate::model::catalog::host;
+use crate::model::{Access, Fact, Facts, Node, Orchestrator, SlurmAccess, Target, machine_type};
 
 /// A colon without a width means no limit. The reason comes last, since it may hold a `|`.
 pub const ARGUMENTS: &[&str] = &[
@@ -15,8 +15,24 @@ pub const ARGUMENTS: &[&str] = &[
     "NodeList:|,NodeAddr:|,NodeHost:|,PartitionName:|,StateComplete:|,Gres:|,GresUsed:|,Features:|,Reason:",
 ];
 const ASLEEP: &[&str] = &["powered_down", "powering_down", "powering_up", "future"];
+const DRAINED: &[&str] = &[
+    "drain",
+    "drained",
+    "draining",
+    "fail",
+    "maintenance",
+    "invalid_reg",
+];
 
-pub struct Row {
+#[derive(Debug, Default, PartialEq)]
+pub struct JobsOnNode {
+    /// The numbers of the jobs that run on the node.
+    pub numbers: Vec<String>,
+    /// The job whose allocation is best to join.
+    pub holder: Option<String>,
+}
+
+pub struct SlurmNode {
     pub name: String,
     pub partitions: Vec<String>,
     pub gpus: u64,
@@ -28,8 +44,8 @@ pub struct Row {
 }
 
 /// Each node with a GPU once, though `sinfo` has a row for each of its partitions.
-pub fn parse(sinfo: &str) -> Vec<Row> {
-    let mut rows: BTreeMap<&str, Row> = BTreeMap::new();
+pub fn parse(sinfo: &str) -> Vec<SlurmNode> {
+    let mut rows: BTreeMap<&str, SlurmNode> = BTreeMap::new();
     for line in sinfo.lines() {
         let fields: Vec<&str> = line.splitn(9, '|').map(str::trim).collect();
         let [
@@ -48,22 +64,15 @@ pub fn parse(sinfo: &str) -> Vec<Row> {
         };
         let gpus = gpus_in(gres);
         if gpus > 0 {
-            let (address, state, gres, features, reason) = (
-                address.into(),
-                state.to_lowercase(),
-                gres.into(),
-                features.into(),
-                reason.into(),
-            );
-            let row = rows.entry(name).or_insert(Row {
+            let row = rows.entry(name).or_insert_with(|| SlurmNode {
                 name: name.into(),
                 partitions: Vec::new(),
                 gpus,
-                address,
-                state,
-                gres,
-                features,
-                reason,
+                address: address.into(),
+                state: state.to_lowercase(),
+                gres: gres.into(),
+                features: features.into(),
+                reason: reason.into(),
             });
             row.partitions.push(partition.into());
         }
@@ -71,7 +80,8 @@ pub fn parse(sinfo: &str) -> Vec<Row> {
     rows.into_values().collect()
 }
 
-/// Where the site sets it, from Slurm 23.11. Other values of `scontrol` have spaces, but these two cannot.
+/// Each node's instance type, where the site sets one (from Slurm 23.11). Other values in `scontrol`'s
+/// output may hold spaces, but a node's name and its instance type cannot.
 pub fn instance_types(described: &str) -> HashMap<&str, &str> {
     let records = described.split("NodeName=").skip(1);
     let typed = records.filter_map(|record| {
@@ -86,7 +96,7 @@ pub fn instance_types(described: &str) -> HashMap<&str, &str> {
         .collect()
 }
 
-impl Row {
+impl SlurmNode {
     pub fn is_in(&self, partitions: &str) -> bool {
         partitions
             .split(',')
@@ -99,13 +109,16 @@ impl Row {
             .any(|own| own.trim_end_matches('*') == flag)
     }
 
-    /// The feature that names a machine type. Failing that, the only one there is.
+    /// The feature that names a machine type, or else the node's only feature.
     fn type_in_features(&self, known_types: &[String]) -> Option<&str> {
         let features: Vec<&str> = self
             .features
             .split(',')
             .filter(|feature| !matches!(*feature, "" | "(null)"))
             .collect();
+        if let [only] = features[..] {
+            return Some(only);
+        }
         let is_known = |feature: &&&str| {
             known_types
                 .iter()
@@ -121,95 +134,97 @@ impl Row {
             .iter()
             .find(is_known)
             .or(features.iter().find(looks_like_one))
-            .or(features.first().filter(|_| features.len() == 1))
             .copied()
+    }
+
+    fn responds(&self) -> bool {
+        let is_silent = self.has("not_responding") || self.state.contains('*');
+        !is_silent && !self.has("down") && !self.has("unknown")
+    }
+
+    fn is_drained(&self) -> bool {
+        DRAINED.iter().any(|flag| self.has(flag))
+    }
+
+    fn reason(&self) -> Option<&str> {
+        match self.reason.as_str() {
+            "" | "none" | "(null)" => None,
+            reason => Some(reason),
+        }
+    }
+
+    /// The type in a GRES such as `gpu:h100:8(S:0-1)`.
+    fn gpu_type(&self) -> Option<&str> {
+        self.gres.split(',').find_map(|entry| {
+            let without_sockets = entry.strip_prefix("gpu:")?.split('(').next()?;
+            let (name, _count) = without_sockets.split_once(':')?;
+            Some(name)
+        })
+    }
+
+    fn facts(&self) -> Facts {
+        const SOURCE: &str = "sinfo";
+        // MIG slices have types such as `1g.10gb`, and their number is not that of the GPUs.
+        let advertised = if self.gres.contains("gb:") {
+            Fact::absent(SOURCE)
+        } else {
+            Fact::present(self.gpus.to_string(), SOURCE)
+        };
+        Facts::from_iter([
+            (host::GPU_ADVERTISED, advertised),
+            (
+                host::NODE_READY,
+                Fact::present(self.responds().to_string(), SOURCE),
+            ),
+            (
+                host::NODE_CORDONED,
+                Fact::present(self.is_drained().to_string(), SOURCE),
+            ),
+            (host::NODE_STATE, Fact::present(&self.state, SOURCE)),
+            (host::NODE_REASON, Fact::found(self.reason(), SOURCE)),
+        ])
+    }
+
+    fn warning(&self) -> Option<String> {
+        if self.responds() {
+            return None;
+        }
+        Some(match self.reason() {
+            Some(reason) => format!("Slurm has it {} ({reason})", self.state),
+            None => format!("Slurm has it {}", self.state),
+        })
     }
 
     pub fn target(
         &self,
         instance_type: Option<&str>,
         known_types: &[String],
-        queue: &Queue,
+        jobs: JobsOnNode,
     ) -> Target {
-        let responds = !self.has("not_responding")
-            && !self.has("down")
-            && !self.has("unknown")
-            && !self.state.contains('*');
-        let is_drained = [
-            "drain",
-            "drained",
-            "draining",
-            "fail",
-            "maintenance",
-            "invalid_reg",
-        ]
-        .iter()
-        .any(|flag| self.has(flag));
-        let reason =
-            Some(self.reason.as_str()).filter(|reason| !matches!(*reason, "" | "none" | "(null)"));
-        let facts = Facts::from_iter([
-            (
-                "gpu.advertised",
-                Fact::found(
-                    Some(self.gpus.to_string()).filter(|_| !self.gres.contains("gb:")),
-                    "sinfo",
-                ),
-            ),
-            ("node.ready", Fact::present(responds.to_string(), "sinfo")),
-            (
-                "node.cordoned",
-                Fact::present(is_drained.to_string(), "sinfo"),
-            ),
-            ("node.state", Fact::present(&self.state, "sinfo")),
-            ("node.reason", Fact::found(reason, "sinfo")),
-        ]);
-        let (jobs, holder) = queue.on(&self.name);
+        let machine_type = instance_type.or_else(|| self.type_in_features(known_types));
+        let asleep = ASLEEP.iter().find(|flag| self.has(flag));
         let takes_jobs =
-            self.has("idle") && !is_drained && !self.has("reserved") && !self.has("planned");
-        // A feature such as "ib" can span different GPUs, which are then no peers.
-        let gpu_type = self
-            .gres
-            .split(',')
-            .find_map(|entry| {
-                entry
-                    .strip_prefix("gpu:")?
-                    .split('(')
-                    .next()?
-                    .split_once(':')
-            })
-            .map(|(name, _)| name.to_owned());
+            self.has("idle") && !self.is_drained() && !self.has("reserved") && !self.has("planned");
         Target {
             node: Node {
                 name: self.name.clone(),
-                machine_type: instance_type
-                    .or_else(|| self.type_in_features(known_types))
-                    .map(Into::into),
-                pool: gpu_type,
-                orchestrator: crate::model::Orchestrator::Slurm,
-                skipped: ASLEEP
-                    .iter()
-                    .find(|flag| self.has(flag))
-                    .map(|flag| format!("Slurm has it {}", flag.replace('_', " "))),
-                facts,
+                machine_type: machine_type.map(Into::into),
+                // A feature such as "ib" can span different GPUs, whose nodes are no peers.
+                pool: self.gpu_type().map(Into::into),
+                orchestrator: Orchestrator::Slurm,
+                skipped: asleep.map(|flag| format!("Slurm has it {}", flag.replace('_', " "))),
+                facts: self.facts(),
                 ..Node::default()
             },
             access: Access {
-                address: Some(self.address.clone()).filter(|address| *address != self.name),
-                warning: (!responds).then(|| {
-                    format!(
-                        "Slurm has it {}{}",
-                        self.state,
-                        reason
-                            .map(|reason| format!(" ({reason})"))
-                            .unwrap_or_default()
-                    )
-                }),
+                address: (self.address != self.name).then(|| self.address.clone()),
+                warning: self.warning(),
                 slurm: Some(SlurmAccess {
-                    jobs,
-                    holder,
+                    jobs: jobs.numbers,
+                    holder: jobs.holder,
                     partition: self.partitions.first().cloned().unwrap_or_default(),
                     takes_jobs,
-                    responds,
+                    responds: self.responds(),
                 }),
                 ..Access::default()
             },
@@ -232,7 +247,7 @@ c1|c1|c1|train|idle|(null)|gpu:0|(null)|none
     fn targets() -> Vec<Target> {
         parse(SINFO)
             .iter()
-            .map(|row| row.target(None, &[], &Queue::default()))
+            .map(|row| row.target(None, &[], JobsOnNode::default()))
             .collect()
     }
 

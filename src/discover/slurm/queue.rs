@@ -1,13 +1,13 @@
 //! `squeue`'s rows as jobs.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::gpus_in;
-use super::nodes::Row;
+use super::gres::gpus_in;
+use super::nodes::{JobsOnNode, SlurmNode};
 use crate::model::JobState::{
     self, Failed, Finished, Preempted, Running, Starting, Stopping, Suspended,
 };
-use crate::model::{Capacity, Job, Member, Unschedulable, nodeset};
+use crate::model::{Capacity, Job, JobId, Member, Unschedulable, nodeset};
 
 /// The name comes last, since it may hold a `|`.
 pub const ARGUMENTS: &[&str] = &[
@@ -41,139 +41,193 @@ const NO_ROOM: &[&str] = &[
 #[derive(Default)]
 pub struct Queue {
     pub jobs: Vec<Job>,
-    /// The running jobs of each node: number, whether it has GPUs, whether it is the user's own.
-    running: HashMap<String, Vec<(String, bool, bool)>>,
+    /// The running jobs, by the name of their node.
+    running: HashMap<String, Vec<RunningJob>>,
+}
+
+struct RunningJob {
+    number: String,
+    has_gpus: bool,
+    is_mine: bool,
+}
+
+/// One row of `squeue`.
+struct QueuedJob<'a> {
+    number: &'a str,
+    user: &'a str,
+    state_word: &'a str,
+    hosts: Vec<String>,
+    /// A number of nodes, or for a waiting job perhaps a range.
+    size: &'a str,
+    partitions: &'a str,
+    has_gpus: bool,
+    gpus_per_node: u64,
+    reason: Option<&'a str>,
+    name: &'a str,
+}
+
+impl<'a> QueuedJob<'a> {
+    fn parse(line: &'a str) -> Option<Self> {
+        let fields: Vec<&str> = line.splitn(12, '|').map(str::trim).collect();
+        let [
+            number,
+            user,
+            state_word,
+            set,
+            size,
+            partitions,
+            allocated,
+            per_node,
+            per_job,
+            per_task,
+            reason,
+            name,
+        ] = fields[..]
+        else {
+            return None;
+        };
+        // A job's name may hold a newline, so a line need not be a row.
+        number.parse::<u64>().ok()?;
+        let resources = [allocated, per_node, per_job, per_task];
+        Some(Self {
+            number,
+            user,
+            state_word,
+            hosts: nodeset::expand(set).unwrap_or_default(),
+            size,
+            partitions,
+            has_gpus: resources.into_iter().any(|list| gpus_in(list) > 0),
+            gpus_per_node: gpus_in(per_node),
+            reason: match reason {
+                "" | "None" => None,
+                reason => Some(reason),
+            },
+            name,
+        })
+    }
+
+    fn state(&self) -> JobState {
+        let known = STATES
+            .iter()
+            .find(|(word, _)| self.state_word.starts_with(word));
+        let is_held = self
+            .reason
+            .is_some_and(|reason| reason.starts_with("JobHeld"));
+        match known {
+            Some((_, Starting)) if is_held => Suspended,
+            Some((_, state)) => *state,
+            None => JobState::Unknown,
+        }
+    }
+
+    fn is_in(&self, partitions: &str) -> bool {
+        partitions
+            .split(',')
+            .any(|wanted| self.partitions.split(',').any(|own| own == wanted))
+    }
+
+    fn unschedulable(&self, nodes: &[SlurmNode]) -> Option<Unschedulable> {
+        let reason = self.reason?;
+        let has_no_room = NO_ROOM.iter().any(|start| reason.starts_with(start));
+        if self.state() != Starting || !has_no_room {
+            return None;
+        }
+        let usable = nodes.iter().filter(|node| node.is_in(self.partitions));
+        let capacity = match usable.map(|node| node.gpus).max() {
+            Some(largest) if self.gpus_per_node > 0 => Some(Capacity {
+                resource: "gpu".into(),
+                asked: self.gpus_per_node,
+                largest,
+            }),
+            _ => None,
+        };
+        Some(Unschedulable {
+            message: reason.into(),
+            capacity,
+        })
+    }
+
+    fn job(&self, nodes: &[SlurmNode]) -> Job {
+        let state = self.state();
+        // The state's own word tells how a job ended, as in TIMEOUT or OUT_OF_MEMORY.
+        let reason = match self.reason {
+            None if matches!(state, Failed | Preempted) => Some(self.state_word),
+            reason => reason,
+        };
+        let mut counts = BTreeMap::new();
+        if !self.hosts.is_empty() {
+            counts.insert(state, self.hosts.len());
+        }
+        let least_size = self
+            .size
+            .split('-')
+            .next()
+            .and_then(|size| size.parse().ok());
+        let member = |(index, host): (usize, &String)| Member {
+            name: host.clone(),
+            node: Some(host.clone()),
+            rank: index.try_into().ok(),
+            state,
+            ..Member::default()
+        };
+        Job {
+            id: JobId::slurm(self.number),
+            name: self.name.into(),
+            kind: "Slurm".into(),
+            state,
+            reason: reason.map(Into::into),
+            counts,
+            size: least_size.unwrap_or(self.hosts.len()),
+            members: self.hosts.iter().enumerate().map(member).collect(),
+            unschedulable: self.unschedulable(nodes),
+            ..Job::default()
+        }
+    }
 }
 
 impl Queue {
-    pub fn parse(squeue: &str, nodes: &[Row], partition: Option<&str>, me: Option<&str>) -> Self {
-        let by_name: HashMap<&str, &Row> =
-            nodes.iter().map(|row| (row.name.as_str(), row)).collect();
+    /// `nodes` are the GPU nodes in `partition`, and `me` is the user who runs goldiff.
+    pub fn parse(
+        squeue: &str,
+        nodes: &[SlurmNode],
+        partition: Option<&str>,
+        me: Option<&str>,
+    ) -> Self {
+        let gpu_nodes: HashSet<&String> = nodes.iter().map(|node| &node.name).collect();
         let mut queue = Self::default();
-        for line in squeue.lines() {
-            let fields: Vec<&str> = line.splitn(12, '|').map(str::trim).collect();
-            let [
-                number,
-                user,
-                word,
-                set,
-                size,
-                partitions,
-                allocated,
-                per_node,
-                per_job,
-                per_task,
-                reason,
-                name,
-            ] = fields[..]
-            else {
-                continue;
-            };
-            // A job's name may hold a newline, and so imitate a row.
-            if number.parse::<u64>().is_err()
-                || queue
-                    .jobs
-                    .last()
-                    .is_some_and(|job| job.id.slurm_number() == Some(number))
-            {
+        for row in squeue.lines().filter_map(QueuedJob::parse) {
+            let last_number = queue.jobs.last().and_then(|job| job.id.slurm_number());
+            if last_number == Some(row.number) {
                 continue;
             }
-            let mut state = STATES
-                .iter()
-                .find(|(known, _)| word.starts_with(known))
-                .map_or(JobState::Unknown, |(_, state)| *state);
-            if state == Starting && reason.starts_with("JobHeld") {
-                state = Suspended;
+            let mut runs_on_gpu_node = false;
+            if row.state() == Running {
+                for host in row.hosts.iter().filter(|host| gpu_nodes.contains(host)) {
+                    runs_on_gpu_node = true;
+                    let job = RunningJob {
+                        number: row.number.into(),
+                        has_gpus: row.has_gpus,
+                        is_mine: Some(row.user) == me,
+                    };
+                    queue.running.entry(host.clone()).or_default().push(job);
+                }
             }
-            let hosts = nodeset::expand(set).unwrap_or_default();
-            let ours: Vec<&String> = hosts
-                .iter()
-                .filter(|host| by_name.contains_key(host.as_str()))
-                .collect();
-            let has_gpus = [allocated, per_node, per_job, per_task]
-                .into_iter()
-                .any(|list| gpus_in(list) > 0);
-            for host in ours.iter().filter(|_| state == Running) {
-                queue.running.entry((*host).clone()).or_default().push((
-                    number.into(),
-                    has_gpus,
-                    Some(user) == me,
-                ));
-            }
-            let is_in_scope = partition.is_none_or(|wanted| {
-                wanted
-                    .split(',')
-                    .any(|wanted| partitions.split(',').any(|own| own == wanted))
-            });
+            let asks_for_gpus = row.has_gpus && partition.is_none_or(|wanted| row.is_in(wanted));
             // An exclusive job has its nodes' GPUs without asking for them.
-            if !(has_gpus && is_in_scope || state == Running && !ours.is_empty()) {
-                continue;
+            if asks_for_gpus || runs_on_gpu_node {
+                queue.jobs.push(row.job(nodes));
             }
-            let reason = Some(reason).filter(|reason| !matches!(*reason, "" | "None"));
-            let waiting = reason.filter(|reason| {
-                state == Starting && NO_ROOM.iter().any(|start| reason.starts_with(start))
-            });
-            let largest = || {
-                nodes
-                    .iter()
-                    .filter(|row| row.is_in(partitions))
-                    .map(|row| row.gpus)
-                    .max()
-            };
-            let capacity = || {
-                largest()
-                    .filter(|_| gpus_in(per_node) > 0)
-                    .map(|largest| Capacity {
-                        resource: "gpu".into(),
-                        asked: gpus_in(per_node),
-                        largest,
-                    })
-            };
-            let member = |(index, host): (usize, &String)| Member {
-                name: host.clone(),
-                node: Some(host.clone()),
-                rank: index.try_into().ok(),
-                state,
-                ..Member::default()
-            };
-            queue.jobs.push(Job {
-                id: crate::model::JobId::slurm(number),
-                name: name.into(),
-                kind: "Slurm".into(),
-                state,
-                reason: reason
-                    .map(Into::into)
-                    .or_else(|| (state == Failed || state == Preempted).then(|| word.into())),
-                counts: (!hosts.is_empty())
-                    .then_some((state, hosts.len()))
-                    .into_iter()
-                    .collect(),
-                size: size
-                    .split('-')
-                    .next()
-                    .and_then(|size| size.parse().ok())
-                    .unwrap_or(hosts.len()),
-                members: hosts.iter().enumerate().map(member).collect(),
-                unschedulable: waiting.map(|reason| Unschedulable {
-                    message: reason.into(),
-                    capacity: capacity(),
-                }),
-                ..Job::default()
-            });
         }
         queue
     }
 
-    /// The node's jobs, and the job whose allocation is best to join.
-    pub fn on(&self, node: &str) -> (Vec<String>, Option<String>) {
+    pub fn on(&self, node: &str) -> JobsOnNode {
         let running = self.running.get(node).map_or(&[][..], Vec::as_slice);
-        let holder = running
-            .iter()
-            .max_by_key(|(_, has_gpus, is_mine)| (*is_mine, *has_gpus));
-        (
-            running.iter().map(|(number, ..)| number.clone()).collect(),
-            holder.map(|(number, ..)| number.clone()),
-        )
+        let holder = running.iter().max_by_key(|job| (job.is_mine, job.has_gpus));
+        JobsOnNode {
+            numbers: running.iter().map(|job| job.number.clone()).collect(),
+            holder: holder.map(|job| job.number.clone()),
+        }
     }
 }
 
@@ -216,7 +270,13 @@ mod tests {
                 largest: 8
             })
         );
-        assert_eq!(queue.on("g2"), (vec!["7".into()], Some("7".into())));
+        assert_eq!(
+            queue.on("g2"),
+            JobsOnNode {
+                numbers: vec!["7".into()],
+                holder: Some("7".into())
+            }
+        );
     }
 
     proptest::proptest! {
@@ -229,7 +289,7 @@ mod tests {
         ) {
             let rows = super::super::nodes::parse(&sinfo);
             let queue = Queue::parse(&squeue, &rows, None, Some("ada"));
-            let targets: Vec<_> = rows.iter().map(|row| row.target(None, &[], &queue)).collect();
+            let targets: Vec<_> = rows.iter().map(|row| row.target(None, &[], queue.on(&row.name))).collect();
             proptest::prop_assert!(targets.len() <= 1 && queue.jobs.len() <= 1);
         }
     }

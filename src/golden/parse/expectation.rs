@@ -3,22 +3,24 @@
 use regex::RegexBuilder;
 use toml::de::DeTable;
 
-use super::{Checked, Key, Value, list, only_keys, refuse, scalar, unknown};
-use crate::golden::{Expectation, Test};
-use crate::model::{Scope, Severity, Version, catalog};
+use super::values::{Checked, TomlKey, Value, list, only_keys, refuse, scalar, unknown};
+use crate::golden::layer::Expectation;
+use crate::golden::test::Test;
+use crate::model::catalog::{self, Kind};
+use crate::model::{Family, Key, Scope, Severity, Version};
 
 const TESTS: &[&str] = &[
     "equals", "one_of", "min", "below", "matches", "present", "absent",
 ];
 const NOTES: &[&str] = &["if_present", "severity", "why", "source"];
 
-pub struct Reader<'a> {
+pub struct ExpectationReader<'a> {
     /// Where to look a key up, in order.
     pub scopes: &'a [Scope],
     pub text: &'a str,
 }
 
-impl Reader<'_> {
+impl ExpectationReader<'_> {
     /// A dotted key without quotes arrives as nested tables, so this descends until it has a fact's whole name.
     pub fn read_all(
         &self,
@@ -33,9 +35,9 @@ impl Reader<'_> {
                     self.read_all(inner, &format!("{name}."), found)?;
                 }
                 _ => {
-                    let (scope, name) = self
-                        .resolve(&name)
-                        .map_or_else(|| self.explain(key, &name), Ok)?;
+                    let Some((scope, name)) = self.resolve(&name) else {
+                        return self.refuse_key(key, &name);
+                    };
                     if found
                         .iter()
                         .any(|earlier| earlier.scope == scope && earlier.key == name)
@@ -49,6 +51,7 @@ impl Reader<'_> {
         Ok(())
     }
 
+    /// Whether a table is the test of the fact `name`, rather than more of a dotted key.
     fn is_test(&self, name: &str, value: &Value, inner: &DeTable) -> bool {
         let names_a_test = inner
             .keys()
@@ -62,19 +65,23 @@ impl Reader<'_> {
             .text
             .get(value.span())
             .is_some_and(|written| written.starts_with('{'));
-        let may_have_dots = name.starts_with("sysctl.") || name.starts_with("python.");
+        let may_have_dots = matches!(
+            Family::of(name),
+            Some((Family::Sysctl | Family::Distribution, _))
+        );
         names_a_test
             || inner.is_empty()
             || (self.resolve(name).is_some() && !continues_a_key && (is_inline || !may_have_dots))
     }
 
-    fn resolve(&self, name: &str) -> Option<(Scope, crate::model::Key)> {
+    fn resolve(&self, name: &str) -> Option<(Scope, Key)> {
         self.scopes
             .iter()
             .find_map(|scope| Some((*scope, catalog::canonical(*scope, name)?)))
     }
 
-    fn explain<T>(&self, key: &Key, name: &str) -> Checked<T> {
+    /// Refuses a name that is no fact here, with the likeliest reason.
+    fn refuse_key<T>(&self, key: &TomlKey, name: &str) -> Checked<T> {
         if let Some(scope) = [Scope::Host, Scope::Workload]
             .into_iter()
             .find(|scope| catalog::canonical(*scope, name).is_some())
@@ -87,13 +94,15 @@ impl Reader<'_> {
                 ),
             );
         }
-        if let Some(bare) = name.strip_prefix("env.env.") {
+        if let Some((Family::Variable, variable)) = Family::of(name)
+            && let Some((Family::Variable, bare)) = Family::of(variable)
+        {
             return refuse(
                 key,
                 format!("under [env] a variable has no prefix; write {bare}"),
             );
         }
-        if crate::model::Family::of(name).is_some() {
+        if Family::of(name).is_some() {
             return refuse(
                 key,
                 format!("{name:?} is not a well-formed name; use only letters, digits and _"),
@@ -123,14 +132,14 @@ impl Reader<'_> {
     }
 }
 
-fn read(scope: Scope, key: crate::model::Key, value: &Value) -> Checked<Expectation> {
+fn read(scope: Scope, key: Key, value: &Value) -> Checked<Expectation> {
     let mut expectation = read_as_written(scope, key, value)?;
     expectation.test.ignores_case =
-        (catalog::row(scope, &expectation.key).kind == catalog::Kind::TextInAnyCase);
+        catalog::row(scope, &expectation.key).kind == Kind::TextInAnyCase;
     Ok(expectation)
 }
 
-fn read_as_written(scope: Scope, key: crate::model::Key, value: &Value) -> Checked<Expectation> {
+fn read_as_written(scope: Scope, key: Key, value: &Value) -> Checked<Expectation> {
     let mut expectation = Expectation {
         scope,
         key,
@@ -150,10 +159,8 @@ fn read_as_written(scope: Scope, key: crate::model::Key, value: &Value) -> Check
     expectation.why = fields.get("why").map(scalar).transpose()?;
     expectation.source = fields.get("source").map(scalar).transpose()?;
     if let Some(severity) = fields.get("severity") {
-        let (typed, known) = (
-            scalar(severity)?,
-            [Severity::Error, Severity::Warning, Severity::Info],
-        );
+        let typed = scalar(severity)?;
+        let known = [Severity::Error, Severity::Warning, Severity::Info];
         let Some(named) = known
             .into_iter()
             .find(|known| known.name().eq_ignore_ascii_case(typed.trim()))
@@ -258,7 +265,7 @@ fn bound(value: &Value) -> Checked<String> {
 fn pattern(value: &Value) -> Checked<(String, regex::Regex)> {
     let written = scalar(value)?;
     let build = |pattern: &str| RegexBuilder::new(pattern).size_limit(1 << 20).build();
-    // Alone first, so that a stray bracket cannot pair with the anchors' own.
+    // The pattern is compiled alone first, since a stray bracket could pair with those that anchor it.
     match build(&written).and_then(|_| build(&format!("^(?:{written})$"))) {
         Ok(regex) => Ok((written, regex)),
         Err(error) => {

@@ -1,8 +1,8 @@
 //! One `[[ignore]]`.
 
-use super::{Checked, Value, list, only_keys, refuse, scalar, table, unknown};
-use crate::golden::Ignore;
-use crate::model::{Scope, catalog, nodeset};
+use super::values::{Checked, Value, list, only_keys, refuse, scalar, table, unknown};
+use crate::golden::layer::Ignore;
+use crate::model::{Family, Key, Scope, catalog, nodeset};
 
 pub fn read(at: &Value, checks: &[&str]) -> Checked<Ignore> {
     let fields = table(at, "[[ignore]]")?;
@@ -54,9 +54,10 @@ fn check(value: &Value, checks: &[&str]) -> Checked<String> {
     }
 }
 
-fn fact(value: &Value) -> Checked<crate::model::Key> {
-    let (key, scopes) = (scalar(value)?, [Scope::Host, Scope::Workload]);
-    let as_variable = format!("env.{key}");
+fn fact(value: &Value) -> Checked<Key> {
+    let key = scalar(value)?;
+    let scopes = [Scope::Host, Scope::Workload];
+    let as_variable = Family::Variable.key(&key);
     let known = scopes
         .into_iter()
         .flat_map(catalog::fixed_rows)

@@ -1,0 +1,39 @@
+//! What the user asked of the sources.
+
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use crate::model::Orchestrator;
+
+/// Set by the Kubernetes source, and used by the routes that go through the API server.
+pub type SharedClient = Arc<OnceLock<kube::Client>>;
+
+#[derive(Clone, Default)]
+pub struct Options {
+    /// The sources that the user named. With none, the first that is present is used.
+    pub orchestrators: Vec<Orchestrator>,
+    /// The source that `--via` implies.
+    pub implied: Option<Orchestrator>,
+    pub nodes: Vec<String>,
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+    pub namespace: Option<String>,
+    pub selector: Option<String>,
+    pub workload_container: Option<String>,
+    pub partition: Option<String>,
+    pub tpu: Option<String>,
+    pub project: Option<String>,
+    pub zone: Option<String>,
+    /// Types that a golden or the user names, to tell them from a Slurm node's other features.
+    pub known_types: Vec<String>,
+    /// The deadline of one request.
+    pub timeout: Duration,
+    /// How often a source without watches looks again. With None it lists only once.
+    pub refresh: Option<Duration>,
+    /// Whether an auth plugin may use the terminal.
+    pub may_prompt: bool,
+    /// Whether IAP may be used. A source then finds out which VM is behind each node.
+    pub wants_tunnels: bool,
+    pub client: SharedClient,
+}
