@@ -2,6 +2,10 @@
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
+#[derive(Debug, thiserror::Error)]
+#[error("cannot listen for signals: {0}")]
+pub struct SignalError(#[from] std::io::Error);
+
 pub struct Signals {
     interrupt: Signal,
     terminate: Signal,
@@ -9,13 +13,11 @@ pub struct Signals {
 }
 
 impl Signals {
-    pub fn listen() -> Result<Self, String> {
-        let listen =
-            |kind| signal(kind).map_err(|error| format!("cannot listen for signals: {error}"));
+    pub fn listen() -> Result<Self, SignalError> {
         Ok(Self {
-            interrupt: listen(SignalKind::interrupt())?,
-            terminate: listen(SignalKind::terminate())?,
-            hang_up: listen(SignalKind::hangup())?,
+            interrupt: signal(SignalKind::interrupt())?,
+            terminate: signal(SignalKind::terminate())?,
+            hang_up: signal(SignalKind::hangup())?,
         })
     }
 
@@ -27,7 +29,8 @@ impl Signals {
         }
     }
 
-    /// Without ctrl-c, which belongs to a shell for as long as it has the terminal.
+    /// Waits for any of the signals but ctrl-c, which belongs to a shell for as long as that shell
+    /// has the terminal.
     pub async fn next_from_outside(&mut self) {
         loop {
             tokio::select! {

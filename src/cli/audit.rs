@@ -1,122 +1,127 @@
 //! `goldiff [MACHINE_TYPE]`: the screen, one report, or a stream of them.
 
 use std::io::IsTerminal;
-use std::sync::Arc;
 
 use clap::ColorChoice;
 
-use super::arguments::{Audit, Output};
-use super::{Outcome, logging, note, output, setup};
-use crate::audit::{Cadence, Handle};
+use super::flags::{AuditFlags, OutputFlags};
+use super::outcome::{Outcome, SUCCESS};
+use super::settle::settle;
+use super::setup::Setup;
+use super::watch::watch;
+use super::{logging, output};
+use crate::audit::Cadence;
 use crate::model::Report;
-use crate::report::{Format, json};
-use crate::signals::Signals;
+use crate::report::Format;
+use crate::report::file::OutFile;
 use crate::tui;
 
-pub async fn run(machine_type: Option<String>, flags: Audit) -> Outcome {
-    let Audit {
-        output: wishes,
-        fleet,
-        reach,
-        judging,
-    } = &flags;
-    let format = format(wishes)?;
-    let cadence = match format {
-        None => Cadence::Live,
-        Some(_) if wishes.watch => Cadence::Milestones,
-        Some(_) => Cadence::Once,
+#[derive(Debug, thiserror::Error)]
+enum FormatError {
+    #[error(
+        "--json and --output-format ask for different formats; keep one, and add --out FILE for \
+         the other"
+    )]
+    TwoFormats,
+    #[error(
+        "--watch prints one JSON report a line; add --json, or drop --watch for the live screen"
+    )]
+    WatchWithoutJson,
+}
+
+#[derive(Clone, Copy)]
+enum Mode {
+    Screen,
+    Once(Format),
+    Watch,
+}
+
+pub async fn run(machine_type: Option<String>, flags: AuditFlags) -> Outcome {
+    let mode = mode(&flags.output)?;
+    let setup = Setup {
+        machine_type,
+        fleet: &flags.fleet,
+        reach: &flags.reach,
+        judging: &flags.judging,
+        cadence: match mode {
+            Mode::Screen => Cadence::Live,
+            Mode::Once(_) => Cadence::Once,
+            Mode::Watch => Cadence::Milestones,
+        },
     };
-    let log = logging::start(wishes.verbose, cadence == Cadence::Live)?;
-    let audit = setup::start(machine_type, fleet, reach, judging, cadence)?;
-    let save = |report: &Report| {
-        wishes
-            .out
-            .iter()
-            .map(|file| file.write(report).map_err(|error| error.to_string()))
-            .fold(Ok(()), Result::and)
+    match mode {
+        Mode::Screen => show_screen(&setup, &flags.output).await,
+        Mode::Once(format) => report_once(&setup, &flags.output, format).await,
+        Mode::Watch => {
+            logging::to_stderr(flags.output.verbose);
+            watch(setup.start()?, |report| save(report, &flags.output.out)).await
+        }
+    }
+}
+
+pub fn has_screen(flags: &AuditFlags) -> bool {
+    matches!(mode(&flags.output), Ok(Mode::Screen))
+}
+
+fn mode(flags: &OutputFlags) -> Result<Mode, FormatError> {
+    let format = match flags.output_format {
+        None | Some(Format::Json) if flags.json => Some(Format::Json),
+        Some(_) if flags.json => return Err(FormatError::TwoFormats),
+        chosen => chosen,
     };
     match format {
-        Some(_) if wishes.watch => watch(audit, save).await,
-        Some(format) => {
-            let report = output::settle(audit, wishes.verbose == 0).await?;
-            // Stdout first: a file that cannot be written must not cost the report.
-            let printed = output::print(&format.render(&report));
-            save(&report).and(printed).map(|_| report.exit_code)
-        }
-        None => {
-            let has_color = wishes.color == ColorChoice::Always
-                || (wishes.color == ColorChoice::Auto
-                    && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()));
-            let last = tui::run(
-                audit,
-                tui::Options {
-                    has_color,
-                    is_replay: fleet.demo || fleet.from.is_some(),
-                },
-            )
-            .await;
-            if let Some(log) = log {
-                note(&format!("the log is in {}", log.display()));
-            }
-            last?.map_or(Ok(()), |report| save(&report)).map(|()| 0)
-        }
+        Some(Format::Json) if flags.watch => Ok(Mode::Watch),
+        _ if flags.watch => Err(FormatError::WatchWithoutJson),
+        Some(format) => Ok(Mode::Once(format)),
+        None if flags.once || !can_draw() => Ok(Mode::Once(Format::Markdown)),
+        None => Ok(Mode::Screen),
     }
 }
 
-pub fn has_screen(flags: &Audit) -> bool {
-    format(&flags.output) == Ok(None)
+fn can_draw() -> bool {
+    let is_dumb = std::env::var_os("TERM").is_some_and(|term| term == "dumb");
+    std::io::stdout().is_terminal() && !is_dumb
 }
 
-/// None is the screen.
-fn format(wishes: &Output) -> Result<Option<Format>, String> {
-    let format = match (wishes.json, wishes.output_format) {
-        (true, Some(other)) if other != Format::Json => {
-            return Err(
-                "--json and --output-format ask for different formats; keep one, and add --out FILE for the other"
-                    .into(),
-            );
-        }
-        (true, _) => Some(Format::Json),
-        (false, chosen) => chosen,
+async fn report_once(setup: &Setup<'_>, flags: &OutputFlags, format: Format) -> Outcome {
+    logging::to_stderr(flags.verbose);
+    let report = settle(setup.start()?, flags.verbose == 0).await?;
+    // Both are tried before either failure counts, so that one cannot cost the other's report.
+    let printed = output::print(&format.render(&report));
+    save(&report, &flags.out)?;
+    printed?;
+    Ok(report.exit_code)
+}
+
+async fn show_screen(setup: &Setup<'_>, flags: &OutputFlags) -> Outcome {
+    let log = logging::to_file(flags.verbose)?;
+    let options = tui::Options {
+        has_color: has_color(flags.color),
+        is_replay: setup.fleet.demo || setup.fleet.from.is_some(),
     };
-    if wishes.watch && format != Some(Format::Json) {
-        return Err("--watch prints one JSON report a line; add --json, or drop --watch for the live screen".into());
+    let last_report = tui::run(setup.start()?, options).await;
+    if let Some(log) = log {
+        output::note(&format!("the log is in {}", log.display()));
     }
-    let has_screen = std::io::stdout().is_terminal()
-        && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
-    Ok(format.or((wishes.once || !has_screen).then_some(Format::Markdown)))
+    if let Some(report) = last_report? {
+        save(&report, &flags.out)?;
+    }
+    Ok(SUCCESS)
 }
 
-async fn watch(mut audit: Handle, save: impl Fn(&Report) -> Result<(), String>) -> Outcome {
-    let mut signals = Signals::listen()?;
-    let (mut printed, mut has_announced): (Option<Arc<Report>>, _) = (None, false);
-    let outcome = loop {
-        tokio::select! {
-            changed = audit.updates.changed() => if changed.is_err() { break Ok(()) },
-            () = signals.next() => break Ok(()),
-        }
-        let update = audit.updates.borrow_and_update().clone();
-        if let Some(notice) = update
-            .notice
-            .filter(|_| !std::mem::replace(&mut has_announced, true))
-        {
-            note(&notice);
-        }
-        let Some(report) = update.report.filter(|report| {
-            printed
-                .as_ref()
-                .is_none_or(|earlier| !Arc::ptr_eq(earlier, report))
-        }) else {
-            continue;
-        };
-        match save(&report).and_then(|()| output::print(&json::line(&report))) {
-            Ok(true) => printed = Some(report),
-            other => break other.map(drop),
-        }
-    };
-    let fatal = audit.finish().await.fatal;
-    // Stopped before its first report, it has checked nothing.
-    fatal
-        .map_or(outcome, Err)
-        .map(|()| printed.map_or(3, |report| report.exit_code))
+fn has_color(choice: ColorChoice) -> bool {
+    match choice {
+        ColorChoice::Always => true,
+        ColorChoice::Never => false,
+        ColorChoice::Auto => std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
+    }
+}
+
+/// Tries every file, and returns the first failure.
+fn save(report: &Report, files: &[OutFile]) -> Outcome<()> {
+    let results: Vec<_> = files.iter().map(|file| file.write(report)).collect();
+    for result in results {
+        result?;
+    }
+    Ok(())
 }

@@ -2,14 +2,18 @@
 
 use clap::{ArgAction, Args, ValueEnum};
 
-use super::arguments::{FailOn, Fleet, GoldenPaths, Judging, Reach};
+use super::flags::{FleetFlags, GoldenPaths, JudgingFlags, ReachFlags};
+use super::outcome::Outcome;
+use super::settle::settle;
+use super::setup::Setup;
 use super::source_choice::SourceChoice;
-use super::{Outcome, logging, output, setup};
+use super::values::FailOn;
+use super::{logging, output};
 use crate::audit::Cadence;
 use crate::report::{self, Format};
 
 #[derive(Debug, Args)]
-pub struct Options {
+pub struct ConfigcheckFlags {
     /// In any letter case
     machine_type: String,
     /// gke or slurm [default: whichever is present]
@@ -53,7 +57,7 @@ pub struct Options {
     #[command(flatten)]
     goldens: GoldenPaths,
     #[command(flatten)]
-    reach: Reach,
+    reach: ReachFlags,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -63,48 +67,32 @@ enum TableFormat {
     Csv,
 }
 
-pub async fn run(options: Options) -> Outcome {
-    logging::start(options.verbose, false)?;
-    let Options {
-        machine_type,
-        orchestrator,
-        nodes,
-        skip_diff,
-        workload_container,
-        goldens,
-        fail_on,
-        ..
-    } = options;
+pub async fn run(flags: ConfigcheckFlags) -> Outcome {
+    logging::to_stderr(flags.verbose);
     // The original takes the container's name on Slurm too, and ignores it there.
-    let workload_container =
-        workload_container.filter(|_| orchestrator != Some(SourceChoice::Slurm));
-    let fleet = Fleet {
-        nodes,
-        orchestrator: orchestrator.into_iter().collect(),
-        workload_container,
-        ..Fleet::default()
+    let workload_container = match flags.orchestrator {
+        Some(SourceChoice::Slurm) => None,
+        _ => flags.workload_container,
     };
-    let judging = Judging {
-        goldens,
-        skip_diff,
-        baseline: None,
-        fail_on,
-        max_unknown: 0,
-        require_golden: false,
+    let setup = Setup {
+        machine_type: Some(flags.machine_type),
+        fleet: &FleetFlags {
+            nodes: flags.nodes,
+            orchestrator: Vec::from_iter(flags.orchestrator),
+            workload_container,
+            ..FleetFlags::default()
+        },
+        reach: &flags.reach,
+        judging: &JudgingFlags::with(flags.goldens, flags.skip_diff, flags.fail_on),
+        cadence: Cadence::Once,
     };
-    let audit = setup::start(
-        Some(machine_type),
-        &fleet,
-        &options.reach,
-        &judging,
-        Cadence::Once,
-    )?;
-    let report = output::settle(audit, options.verbose == 0).await?;
-    let format = match options.output_format {
+    let report = settle(setup.start()?, flags.verbose == 0).await?;
+    let format = match flags.output_format {
         TableFormat::Markdown => Format::Markdown,
         TableFormat::Json => Format::Json,
         TableFormat::Csv => Format::Csv,
     };
-    output::print(&report::configcheck::render(&report, format, !skip_diff))
-        .map(|_| report.exit_code)
+    let table = report::configcheck::render(&report, format, !flags.skip_diff);
+    output::print(&table)?;
+    Ok(report.exit_code)
 }

@@ -2,16 +2,21 @@
 
 use std::path::PathBuf;
 
-use super::arguments::{FailOn, Fleet, GoldenPaths, Judging, Reach};
+use super::flags::{FleetFlags, GoldenPaths, JudgingFlags, ReachFlags};
+use super::outcome::{Outcome, SUCCESS};
+use super::output;
+use super::settle::settle;
+use super::setup::{Setup, loader};
 use super::source_choice::SourceChoice;
-use super::{Outcome, output, setup};
+use super::values::FailOn;
 use crate::audit::Cadence;
-use crate::golden::{Golden, Loader, capture};
+use crate::golden::{self, Golden};
+use crate::model::catalog::host::{DRIVER_VERSION, TPU_CHIPS};
 use crate::model::text::{count, nearest};
 use crate::report::plain_table;
 
 #[derive(Debug, clap::Subcommand)]
-pub enum Command {
+pub enum GoldenCommand {
     /// List the machine types that have a golden
     List(GoldenPaths),
     /// Print a type's golden, with everything that lies under it
@@ -31,142 +36,130 @@ pub enum Command {
         #[command(flatten)]
         goldens: GoldenPaths,
         #[command(flatten)]
-        fleet: Box<Fleet>,
+        fleet: Box<FleetFlags>,
         #[command(flatten)]
-        reach: Box<Reach>,
+        reach: Box<ReachFlags>,
     },
 }
 
-pub async fn run(command: Command) -> Outcome {
+#[derive(Debug, thiserror::Error)]
+enum GoldenCommandError {
+    #[error(
+        "there is no golden for {machine_type:?}; did you mean {nearest:?}? `goldiff golden list` \
+         has them all"
+    )]
+    NoSuchType {
+        machine_type: String,
+        nearest: String,
+    },
+    #[error("{node} gives nothing to capture: {why}; choose a healthy node")]
+    NothingToCapture { node: String, why: String },
+    #[error("{name} names {}; capture one", count(*nodes, "node"))]
+    NotOneNode { name: String, nodes: usize },
+}
+
+pub async fn run(command: GoldenCommand) -> Outcome {
     let text = match command {
-        Command::List(paths) => {
-            let goldens = setup::loader(&paths.golden, None)
-                .load()
-                .map_err(|error| error.to_string())?;
-            plain_table(
-                &["MACHINE TYPE", "CHECKS", "SOURCE"],
-                goldens.list().map(|golden| {
-                    vec![
-                        golden.machine_type.clone(),
-                        checks(golden).to_string(),
-                        golden.origin().into(),
-                    ]
-                }),
-            )
-        }
-        Command::Show {
+        GoldenCommand::List(goldens) => list(&goldens)?,
+        GoldenCommand::Show {
             machine_type,
             goldens,
-        } => show(
-            &setup::loader(&goldens.golden, Some(&machine_type)),
-            &machine_type,
-        )?,
-        Command::Check { files } => check(&files)?,
-        Command::Capture {
+        } => show(&goldens, &machine_type)?,
+        GoldenCommand::Check { files } => check(&files)?,
+        GoldenCommand::Capture {
             node,
             goldens,
             fleet,
             reach,
-        } => {
-            let judging = Judging {
-                goldens,
-                skip_diff: true,
-                baseline: None,
-                fail_on: FailOn::Never,
-                max_unknown: 0,
-                require_golden: false,
-            };
-            // This machine has one name, whatever the user calls it.
-            let is_local = fleet.orchestrator.contains(&SourceChoice::Local);
-            let fleet = Fleet {
-                nodes: if is_local {
-                    Vec::new()
-                } else {
-                    vec![node.clone()]
-                },
-                ..*fleet
-            };
-            let report = output::settle(
-                setup::start(None, &fleet, &reach, &judging, Cadence::Once)?,
-                true,
-            )
-            .await?;
-            match &report.nodes[..] {
-                [found]
-                    if found
-                        .facts
-                        .value("driver.version")
-                        .or(found.facts.value("tpu.chips"))
-                        .is_some() =>
-                {
-                    capture::capture(found, report.generated_at)
-                }
-                [found] => {
-                    return Err(format!(
-                        "{node} gives nothing to capture: {}; choose a healthy node",
-                        found.trouble().unwrap_or("it has no driver")
-                    ));
-                }
-                _ => {
-                    return Err(format!(
-                        "{node} names {}; capture one",
-                        count(report.nodes.len(), "node")
-                    ));
-                }
-            }
-        }
+        } => capture(node, goldens, *fleet, &reach).await?,
     };
-    output::print(&text).map(|_| 0)
+    output::print(&text)?;
+    Ok(SUCCESS)
 }
 
 fn checks(golden: &Golden) -> usize {
     golden.blocks().map(|block| block.expectations.len()).sum()
 }
 
-fn show(loader: &Loader, machine_type: &str) -> Result<String, String> {
-    let goldens = loader.load().map_err(|error| error.to_string())?;
-    let Some(golden) = goldens.for_type(Some(machine_type)) else {
-        let nearest = nearest(
-            machine_type,
-            goldens.list().map(|golden| golden.machine_type.as_str()),
-        )
-        .unwrap_or_default();
-        return Err(format!(
-            "there is no golden for {machine_type:?}; did you mean {nearest:?}? `goldiff golden list` has them all"
-        ));
-    };
-    Ok(match &golden.layers[..] {
-        [only] => only.text.clone(),
-        layers => layers
-            .iter()
-            .map(|layer| {
-                format!(
-                    "# ---- {} (a later part wins, key by key) ----\n{}",
-                    layer.origin, layer.text
-                )
-            })
-            .collect::<Vec<_>>()
-            .join("\n"),
-    })
+fn list(paths: &GoldenPaths) -> Outcome<String> {
+    let goldens = loader(&paths.golden, None).load()?;
+    let rows = goldens.list().map(|golden| {
+        vec![
+            golden.machine_type.clone(),
+            checks(golden).to_string(),
+            golden.origin().into(),
+        ]
+    });
+    Ok(plain_table(&["MACHINE TYPE", "CHECKS", "SOURCE"], rows))
 }
 
-/// Together, as a run would load them, so that two files for one type are found too.
-fn check(files: &[PathBuf]) -> Result<String, String> {
-    let goldens = setup::loader(files, Some("MACHINE_TYPE"))
-        .load()
-        .map_err(|error| error.to_string())?;
+fn show(paths: &GoldenPaths, machine_type: &str) -> Outcome<String> {
+    let goldens = loader(&paths.golden, Some(machine_type)).load()?;
+    let Some(golden) = goldens.for_type(Some(machine_type)) else {
+        let types = goldens.list().map(|golden| golden.machine_type.as_str());
+        return Err(Box::new(GoldenCommandError::NoSuchType {
+            machine_type: machine_type.into(),
+            nearest: nearest(machine_type, types).unwrap_or_default().into(),
+        }));
+    };
+    if let [only] = &golden.layers[..] {
+        return Ok(only.text.clone());
+    }
+    let parts = golden.layers.iter().map(|layer| {
+        format!(
+            "# ---- {} (a later part wins, key by key) ----\n{}",
+            layer.origin, layer.text
+        )
+    });
+    Ok(parts.collect::<Vec<_>>().join("\n"))
+}
+
+/// The files are loaded together, as a run would load them, so that two for one type are found too.
+fn check(files: &[PathBuf]) -> Outcome<String> {
+    let goldens = loader(files, Some("MACHINE_TYPE")).load()?;
     let own = goldens
         .list()
-        .filter(|golden| golden.origin() != crate::golden::SHIPPED);
-    Ok(own
-        .map(|golden| {
-            format!(
-                "{}: ok, {} for {}\n",
-                golden.origin(),
-                count(checks(golden), "check"),
-                golden.machine_type
-            )
-        })
-        .collect::<Vec<_>>()
-        .concat())
+        .filter(|golden| golden.origin() != golden::SHIPPED);
+    let lines = own.map(|golden| {
+        let checks = count(checks(golden), "check");
+        let origin = golden.origin();
+        format!("{origin}: ok, {checks} for {}\n", golden.machine_type)
+    });
+    Ok(lines.collect::<Vec<_>>().concat())
+}
+
+async fn capture(
+    name: String,
+    goldens: GoldenPaths,
+    mut fleet: FleetFlags,
+    reach: &ReachFlags,
+) -> Outcome<String> {
+    // This machine has one name, whatever the user calls it.
+    fleet.nodes = if fleet.orchestrator.contains(&SourceChoice::Local) {
+        Vec::new()
+    } else {
+        vec![name.clone()]
+    };
+    let setup = Setup {
+        machine_type: None,
+        fleet: &fleet,
+        reach,
+        judging: &JudgingFlags::with(goldens, true, FailOn::Never),
+        cadence: Cadence::Once,
+    };
+    let report = settle(setup.start()?, true).await?;
+    let [node] = &report.nodes[..] else {
+        let nodes = report.nodes.len();
+        return Err(Box::new(GoldenCommandError::NotOneNode { name, nodes }));
+    };
+    let has_accelerators = [DRIVER_VERSION, TPU_CHIPS]
+        .into_iter()
+        .any(|key| node.facts.value(key).is_some());
+    if !has_accelerators {
+        return Err(Box::new(GoldenCommandError::NothingToCapture {
+            node: name,
+            why: node.trouble().unwrap_or("it has no driver").into(),
+        }));
+    }
+    Ok(golden::capture::capture(node, report.generated_at))
 }

@@ -1,4 +1,4 @@
-//! `-v`.
+//! `-v` and `-vv`.
 
 use std::fs::{self, File};
 use std::path::PathBuf;
@@ -8,47 +8,57 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::writer::BoxMakeWriter;
 use tracing_subscriber::prelude::*;
 
-/// Under the screen, logs go to a file, whose path is returned.
-pub fn start(verbosity: u8, has_screen: bool) -> Result<Option<PathBuf>, String> {
+#[derive(Debug, thiserror::Error)]
+pub enum LogError {
+    #[error("there is no home folder for the log; set XDG_STATE_HOME")]
+    NoHome,
+    #[error("cannot write {}: {cause}; set XDG_STATE_HOME", path.display())]
+    Unwritable {
+        path: PathBuf,
+        cause: std::io::Error,
+    },
+}
+
+pub fn to_stderr(verbosity: u8) {
+    if verbosity > 0 {
+        start(verbosity, BoxMakeWriter::new(std::io::stderr));
+    }
+}
+
+/// For the screen, which leaves no room for stderr. Returns the file's path, if there is a log.
+pub fn to_file(verbosity: u8) -> Result<Option<PathBuf>, LogError> {
     if verbosity == 0 {
         return Ok(None);
     }
-    let (writer, path) = if has_screen {
-        let state = std::env::var_os("XDG_STATE_HOME")
-            .map(PathBuf::from)
-            .or_else(|| Some(std::env::home_dir()?.join(".local/state")));
-        let folder = state
-            .ok_or("there is no home folder for the log; set XDG_STATE_HOME")?
-            .join("goldiff");
-        let path = folder.join("goldiff.log");
-        let file = fs::create_dir_all(folder)
-            .and_then(|()| File::create(&path))
-            .map_err(|error| {
-                format!(
-                    "cannot write {}: {error}; set XDG_STATE_HOME",
-                    path.display()
-                )
-            })?;
-        (BoxMakeWriter::new(file), Some(path))
+    let folder = state_folder().ok_or(LogError::NoHome)?.join("goldiff");
+    let path = folder.join("goldiff.log");
+    match fs::create_dir_all(folder).and_then(|()| File::create(&path)) {
+        Ok(file) => start(verbosity, BoxMakeWriter::new(file)),
+        Err(cause) => return Err(LogError::Unwritable { path, cause }),
+    }
+    Ok(Some(path))
+}
+
+fn state_folder() -> Option<PathBuf> {
+    match std::env::var_os("XDG_STATE_HOME") {
+        Some(folder) => Some(folder.into()),
+        None => Some(std::env::home_dir()?.join(".local/state")),
+    }
+}
+
+fn start(verbosity: u8, writer: BoxMakeWriter) {
+    let level = if verbosity > 1 {
+        Level::DEBUG
     } else {
-        (BoxMakeWriter::new(std::io::stderr), None)
+        Level::INFO
     };
-    // Only our own events: the libraries' can hold whole API objects, secrets included.
-    let ours = Targets::new().with_target(
-        "goldiff",
-        if verbosity > 1 {
-            Level::DEBUG
-        } else {
-            Level::INFO
-        },
-    );
+    // The libraries' events are left out, since they can hold whole API objects, secrets included.
+    let only_ours = Targets::new().with_target("goldiff", level);
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(writer)
+        .with_target(false);
     tracing_subscriber::registry()
-        .with(
-            tracing_subscriber::fmt::layer()
-                .with_writer(writer)
-                .with_target(false),
-        )
-        .with(ours)
+        .with(lines)
+        .with(only_ours)
         .init();
-    Ok(path)
 }

@@ -1,14 +1,16 @@
-//! `goldiff reference`: pages and schemas made from the code's own tables. A test keeps `docs/` and `assets/` equal to them.
+//! `goldiff reference`: pages and schemas made from the code's own tables. A test keeps `docs/` and
+//! `assets/` equal to them.
 
 use std::time::Duration;
 
 use schemars::generate::SchemaSettings;
 
-use crate::model::catalog::{self, Compare};
-use crate::model::{ReadPlan, Scope, environment};
-use crate::probe::{Probe, View};
-use crate::report::json;
-use crate::{golden, judge, tui};
+use crate::audit::ProbeScript;
+use crate::model::catalog::{self, Compare, Row};
+use crate::model::{Key, ReadPlan, Scope, environment};
+use crate::probe::View;
+use crate::report::{format1, json};
+use crate::{golden, judge, reach, tui};
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub enum Page {
@@ -28,18 +30,8 @@ impl Page {
         match self {
             Self::Facts => facts(),
             Self::Rules => rules(),
-            Self::Keys => {
-                let keys = |binding: &tui::keys::Binding| {
-                    format!("| `{}` | {} |", binding.keys.join("` `"), binding.help)
-                };
-                table(&["Keys", "What they do"], tui::keys::bindings().map(keys))
-            }
-            Self::ReportSchema => json::pretty(
-                &SchemaSettings::draft2020_12()
-                    .for_serialize()
-                    .into_generator()
-                    .into_root_schema_for::<crate::report::format1::Report>(),
-            ),
+            Self::Keys => keys(),
+            Self::ReportSchema => report_schema(),
             Self::GoldenSchema => json::pretty(&golden::schema::schema(&judge::check_ids())),
             Self::HostProbe => probe(View::Host),
             Self::ContainerProbe => probe(View::Container { devices: 0 }),
@@ -47,88 +39,93 @@ impl Page {
     }
 }
 
-fn probe(view: View) -> String {
-    let plan = ReadPlan::default();
-    crate::audit::script(
-        &Probe::new(&plan, view, "SECTION".into()),
-        Duration::from_secs(30),
+fn facts() -> String {
+    let header = ["Key", "Meaning", "Compared with peers"];
+    let host = table(&header, facts_of(Scope::Host));
+    let device = table(&header, catalog::device::ROWS.iter().map(fixed_fact));
+    let workload = table(&header, facts_of(Scope::Workload));
+    let modules = listed(catalog::kernel::MODULES);
+    let distributions = listed(catalog::python::READ);
+    let variables = listed(environment::READ);
+    let launch = listed(environment::LAUNCH);
+    format!(
+        "## Host\n\n{host}\n\
+         ## Device\n\n{device}\n\
+         ## Workload\n\n{workload}\n\
+         ## Read by default\n\n\
+         - Modules: {modules}\n\
+         - Python distributions: {distributions}\n\
+         - Variables: {variables}\n\
+         - Variables that describe the launch: {launch}\n"
     )
-    .whole()
+}
+
+fn facts_of(scope: Scope) -> impl Iterator<Item = String> {
+    let families = catalog::families(scope).iter().map(|family| {
+        let about = catalog::family_row(*family, "").about;
+        format!("| `{}NAME` | {about} | by name |", family.prefix())
+    });
+    let fixed = catalog::fixed_rows(scope).iter().map(fixed_fact);
+    fixed.chain(families)
+}
+
+fn fixed_fact((key, row): &(&Key, Row)) -> String {
+    let compared = match row.compare {
+        Compare::Never => "no",
+        Compare::Peers => "yes",
+        Compare::Roughly => "within a tenth",
+        Compare::MustMatch | Compare::WithinSlice => "must match",
+    };
+    let follows: Vec<&str> = row.follows.iter().map(|key| key.as_str()).collect();
+    let given = if follows.is_empty() {
+        String::new()
+    } else {
+        format!(", given {}", listed(&follows))
+    };
+    format!("| `{key}` | {} | {compared}{given} |", row.about)
+}
+
+fn rules() -> String {
+    let rows = judge::rules::all().map(|rule| {
+        let scope = rule.scope().name();
+        format!(
+            "| `{}` | {scope} | {} | {} |",
+            rule.id, rule.fires, rule.why
+        )
+    });
+    table(&["Rule", "Scope", "Fires when", "Why it matters"], rows)
+}
+
+fn keys() -> String {
+    let rows = tui::keys::bindings()
+        .map(|binding| format!("| `{}` | {} |", binding.keys.join("` `"), binding.help));
+    table(&["Keys", "What they do"], rows)
+}
+
+fn report_schema() -> String {
+    let schema = SchemaSettings::draft2020_12()
+        .for_serialize()
+        .into_generator()
+        .into_root_schema_for::<format1::Report>();
+    json::pretty(&schema)
+}
+
+fn probe(view: View) -> String {
+    let script = ProbeScript {
+        plan: &ReadPlan::default(),
+        view,
+        has_devices: true,
+        timeout: Duration::from_secs(30),
+    };
+    reach::whole_text(&script, "SECTION")
 }
 
 fn table(header: &[&str], rows: impl Iterator<Item = String>) -> String {
-    format!(
-        "| {} |\n|{}\n{}\n",
-        header.join(" | "),
-        "---|".repeat(header.len()),
-        rows.collect::<Vec<_>>().join("\n")
-    )
+    let rule = "---|".repeat(header.len());
+    let rows: Vec<String> = rows.collect();
+    format!("| {} |\n|{rule}\n{}\n", header.join(" | "), rows.join("\n"))
 }
 
 fn listed(names: &[&str]) -> String {
     format!("`{}`", names.join("`, `"))
-}
-
-fn facts() -> String {
-    let of = |scope: Scope| {
-        let fixed = catalog::fixed_rows(scope).iter().map(|(key, spec)| {
-            let compared = match spec.compare {
-                Compare::Never => "no",
-                Compare::Peers => "yes",
-                Compare::Roughly => "within a tenth",
-                Compare::MustMatch | Compare::WithinSlice => "must match",
-            };
-            let given = if spec.follows.is_empty() {
-                String::new()
-            } else {
-                format!(
-                    ", given {}",
-                    listed(
-                        &spec
-                            .follows
-                            .iter()
-                            .map(|key| key.as_str())
-                            .collect::<Vec<_>>()
-                    )
-                )
-            };
-            format!("| `{}` | {} | {compared}{given} |", key, spec.about)
-        });
-        let open = catalog::families(scope).iter().map(|family| {
-            format!(
-                "| `{}NAME` | {} | by name |",
-                family.prefix(),
-                catalog::family_row(*family, "").about
-            )
-        });
-        table(
-            &["Key", "Meaning", "Compared with peers"],
-            fixed.chain(open),
-        )
-    };
-    format!(
-        "## Host\n\n{}\n## Workload\n\n{}\n## Read by default\n\n- Modules: {}\n- Python distributions: {}\n- Variables: {}\n- Variables that describe the launch: {}\n",
-        of(Scope::Host),
-        of(Scope::Workload),
-        listed(catalog::kernel::MODULES),
-        listed(catalog::python::READ),
-        listed(environment::READ),
-        listed(environment::LAUNCH),
-    )
-}
-
-fn rules() -> String {
-    let row = |rule: &judge::rules::Rule| {
-        format!(
-            "| `{}` | {} | {} | {} |",
-            rule.id,
-            rule.scope().name(),
-            rule.fires,
-            rule.why
-        )
-    };
-    table(
-        &["Rule", "Scope", "Fires when", "Why it matters"],
-        judge::rules::all().map(row),
-    )
 }

@@ -1,21 +1,35 @@
-//! Turns flags into a running audit. Everything that can be wrong with them is found before any node is touched.
+//! Turns flags into a running audit. Everything that can be wrong with them is found before any
+//! node is touched.
 
-use std::collections::BTreeSet;
-use std::path::Path;
+use std::io::IsTerminal;
+use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::arguments::{Fleet, Judging, Reach};
-use super::{demo, node_names};
-use crate::audit::{self, Cadence, Handle, Judge, Settings, Via};
-use crate::discover;
+use super::flags::{FleetFlags, JudgingFlags, ReachFlags};
+use super::outcome::Outcome;
+use super::{demo, node_names, saved_report};
+use crate::audit::{self, AuditSettings, Cadence, Handle, Judge, ProbeReader};
 use crate::golden::Loader;
 use crate::judge::{self, Criteria};
+use crate::model::Selection;
 use crate::model::text::shell_line;
-use crate::model::{Orchestrator, Selection, Snapshot, Unchecked};
-use crate::reach::{iap, ssh};
-use crate::{input, report};
+use crate::reach::{Reach, RouteSettings};
+use crate::{discover, input};
 
-pub fn loader(paths: &[std::path::PathBuf], machine_type: Option<&str>) -> Loader {
+#[derive(Debug, thiserror::Error)]
+#[error("{} does not exist; check --ssh-config", .0.display())]
+struct MissingSshConfig(PathBuf);
+
+pub struct Setup<'a> {
+    pub machine_type: Option<String>,
+    pub fleet: &'a FleetFlags,
+    pub reach: &'a ReachFlags,
+    pub judging: &'a JudgingFlags,
+    pub cadence: Cadence,
+}
+
+pub fn loader(paths: &[PathBuf], machine_type: Option<&str>) -> Loader {
     Loader {
         paths: paths.to_vec(),
         unless_named: None,
@@ -24,168 +38,143 @@ pub fn loader(paths: &[std::path::PathBuf], machine_type: Option<&str>) -> Loade
     }
 }
 
-pub fn start(
-    machine_type: Option<String>,
-    fleet: &Fleet,
-    reach: &Reach,
-    judging: &Judging,
-    cadence: Cadence,
-) -> Result<Handle, String> {
-    let loader = Loader {
-        unless_named: fleet.demo.then_some(demo::GOLDEN),
-        ..loader(&judging.goldens.golden, machine_type.as_deref())
-    };
-    let nodes = node_names::read(&fleet.nodes)?;
-    let selection = Selection {
-        machine_type,
-        nodes: (!nodes.is_empty()).then(|| nodes.iter().cloned().collect()),
-        job: fleet.job.clone(),
-    };
-    let criteria = Criteria {
-        goldens: loader.load().map_err(|error| error.to_string())?,
-        baseline: judging
-            .baseline
-            .as_deref()
-            .map(saved_report)
-            .transpose()?
-            .map(Arc::new),
-        skip_diff: judging.skip_diff,
-        require_golden: judging.require_golden,
-        fail_on: judging.fail_on.severity(),
-        max_unknown: judging.max_unknown,
-    };
-    let known_types = selection
-        .machine_type
-        .iter()
-        .cloned()
-        .chain(
-            criteria
-                .goldens
-                .list()
-                .map(|golden| golden.machine_type.clone()),
-        )
-        .collect();
-    let words = std::env::args_os()
-        .skip(1)
-        .map(|word| word.to_string_lossy().into_owned());
-    let judge = Judge::new(
-        criteria,
-        loader,
-        shell_line(std::iter::once("goldiff".into()).chain(words)),
-    );
-    let selected = |mut snapshot: Snapshot| {
-        selection
-            .apply(&mut snapshot)
-            .map(|()| snapshot)
-            .map_err(|error| error.to_string())
-    };
-    if fleet.demo {
-        let (first, later) = demo::snapshots()?;
-        return Ok(audit::replay(
-            selected(first)?,
-            Some((demo::CHANGE_AFTER, selected(later)?)),
-            judge,
-            cadence,
-        ));
-    }
-    if let Some(path) = &fleet.from {
-        let mut snapshot = saved_report(path)?;
-        note_other_goldens(&mut snapshot, &judge.criteria);
-        return Ok(audit::replay(selected(snapshot)?, None, judge, cadence));
+impl Setup<'_> {
+    pub fn start(&self) -> Outcome<Handle> {
+        let nodes = node_names::read(&self.fleet.nodes)?;
+        let selection = Selection {
+            machine_type: self.machine_type.clone(),
+            nodes: (!nodes.is_empty()).then(|| nodes.iter().cloned().collect()),
+            job: self.fleet.job.clone(),
+        };
+        let judge = self.judge()?;
+        if self.fleet.demo {
+            let (mut first, mut later) = demo::snapshots()?;
+            selection.apply(&mut first)?;
+            selection.apply(&mut later)?;
+            let later = Some((demo::CHANGE_AFTER, later));
+            return Ok(audit::replay(first, later, judge, self.cadence));
+        }
+        if let Some(path) = &self.fleet.from {
+            let mut snapshot = saved_report::read(path)?;
+            saved_report::note_other_goldens(&mut snapshot, &judge.criteria);
+            selection.apply(&mut snapshot)?;
+            return Ok(audit::replay(snapshot, None, judge, self.cadence));
+        }
+        self.start_live(nodes, selection, judge)
     }
 
-    if let Some(path) = reach.ssh_config.as_ref().filter(|path| !path.exists()) {
-        return Err(format!(
-            "{} does not exist; check --ssh-config",
-            path.display()
-        ));
+    fn judge(&self) -> Outcome<Judge> {
+        let flags = self.judging;
+        let mut loader = loader(&flags.goldens.golden, self.machine_type.as_deref());
+        if self.fleet.demo {
+            loader.unless_named = Some(demo::GOLDEN);
+        }
+        let goldens = loader.load()?;
+        let baseline = match &flags.baseline {
+            Some(path) => Some(Arc::new(saved_report::read(path)?)),
+            None => None,
+        };
+        let criteria = Criteria {
+            goldens,
+            baseline,
+            skip_diff: flags.skip_diff,
+            require_golden: flags.require_golden,
+            fail_on: flags.fail_on.severity(),
+            max_unknown: flags.max_unknown,
+        };
+        Ok(Judge::new(criteria, loader, own_command_line()))
     }
-    let options = discover::Options {
-        nodes,
-        known_types,
-        ..discovery(fleet, reach, cadence)
-    };
-    let settings = Settings {
-        cadence,
-        selection,
-        via: reach.via,
-        login: ssh::Login {
-            user: reach.ssh_user.clone(),
-            config: reach.ssh_config.clone(),
-        },
-        sudo: reach.sudo,
-        project: reach.project.clone(),
-        zone: reach.zone.clone(),
-        debug_image: reach.debug_image.clone(),
-        debug_namespace: reach
-            .debug_namespace
-            .clone()
-            .or_else(|| fleet.namespace.clone()),
-        timeout: reach.timeout,
-        concurrency: reach.concurrency.into(),
-        refresh: reach.refresh,
-    };
-    audit::start(
-        settings,
-        judge,
-        discover::open(&options).map_err(|error| error.to_string())?,
-        options.client,
-    )
-}
 
-fn discovery(fleet: &Fleet, reach: &Reach, cadence: Cadence) -> discover::Options {
-    discover::Options {
-        orchestrators: fleet
-            .orchestrator
-            .iter()
-            .filter_map(|choice| choice.orchestrator())
-            .collect(),
-        implied: match reach.via {
-            Via::Exec | Via::DebugPod => Some(Orchestrator::Kubernetes),
-            Via::Srun => Some(Orchestrator::Slurm),
-            Via::Auto | Via::Ssh | Via::Iap => None,
-        },
-        kubeconfig: fleet.kubeconfig.clone(),
-        context: fleet.context.clone(),
-        namespace: fleet.namespace.clone(),
-        selector: fleet.selector.clone(),
-        workload_container: fleet.workload_container.clone(),
-        partition: fleet.partition.clone(),
-        tpu: fleet.tpu.clone(),
-        project: reach.project.clone(),
-        zone: reach.zone.clone(),
-        timeout: reach.timeout,
-        refresh: (cadence != Cadence::Once).then_some(reach.refresh),
-        may_prompt: cadence != Cadence::Live && std::io::IsTerminal::is_terminal(&std::io::stdin()),
-        wants_tunnels: matches!(reach.via, Via::Auto | Via::Iap) && iap::is_available(),
-        ..discover::Options::default()
+    fn start_live(
+        &self,
+        nodes: Vec<String>,
+        selection: Selection,
+        judge: Judge,
+    ) -> Outcome<Handle> {
+        if let Some(path) = &self.reach.ssh_config
+            && !path.exists()
+        {
+            return Err(Box::new(MissingSshConfig(path.clone())));
+        }
+        let has_gcloud = input::find_program("gcloud").is_some();
+        let options = self.discovery(nodes, &judge.criteria, has_gcloud);
+        let inventories = discover::open(&options)?;
+        let routes = self.route_settings(has_gcloud);
+        let reader = ProbeReader {
+            reach: Reach::start(&self.reach.via, routes, options.client)?,
+            timeout: self.reach.timeout,
+        };
+        let settings = AuditSettings {
+            cadence: self.cadence,
+            selection,
+            refresh: self.reach.refresh,
+        };
+        Ok(audit::start(settings, judge, inventories, reader))
+    }
+
+    fn discovery(
+        &self,
+        nodes: Vec<String>,
+        criteria: &Criteria,
+        has_gcloud: bool,
+    ) -> discover::Options {
+        let Self { fleet, reach, .. } = self;
+        let mut known_types = Vec::from_iter(self.machine_type.clone());
+        let goldens = criteria.goldens.list();
+        known_types.extend(goldens.map(|golden| golden.machine_type.clone()));
+        let choices = fleet.orchestrator.iter();
+        discover::Options {
+            orchestrators: choices.filter_map(|choice| choice.orchestrator()).collect(),
+            implied: reach.via.source.clone(),
+            nodes,
+            kubeconfig: fleet.kubeconfig.clone(),
+            context: fleet.context.clone(),
+            namespace: fleet.namespace.clone(),
+            selector: fleet.selector.clone(),
+            workload_container: fleet.workload_container.clone(),
+            partition: fleet.partition.clone(),
+            tpu: fleet.tpu.clone(),
+            project: reach.project.clone(),
+            zone: reach.zone.clone(),
+            known_types,
+            timeout: reach.timeout,
+            refresh: self.refresh(),
+            may_prompt: self.cadence != Cadence::Live && std::io::stdin().is_terminal(),
+            wants_tunnels: has_gcloud && reach.via.may_use_tunnels(),
+            client: discover::SharedClient::default(),
+        }
+    }
+
+    fn route_settings(&self, has_gcloud: bool) -> RouteSettings {
+        let Self { fleet, reach, .. } = self;
+        RouteSettings {
+            ssh_user: reach.ssh_user.clone(),
+            ssh_config: reach.ssh_config.clone(),
+            sudo: reach.sudo,
+            has_gcloud,
+            project: reach.project.clone(),
+            zone: reach.zone.clone(),
+            debug_image: reach.debug_image.clone(),
+            debug_namespace: reach.debug_namespace.clone().or(fleet.namespace.clone()),
+            timeout: reach.timeout,
+            concurrency: reach.concurrency.into(),
+            refresh: self.refresh(),
+            has_screen: self.cadence == Cadence::Live,
+        }
+    }
+
+    /// None if nothing is read twice.
+    fn refresh(&self) -> Option<Duration> {
+        match self.cadence {
+            Cadence::Once => None,
+            Cadence::Milestones | Cadence::Live => Some(self.reach.refresh),
+        }
     }
 }
 
-fn saved_report(path: &Path) -> Result<Snapshot, String> {
-    report::json::read(
-        &path.display().to_string(),
-        &input::read_text(path, report::json::MAX_BYTES).map_err(|error| error.to_string())?,
-    )
-    .map_err(|error| error.to_string())
-}
-
-/// A report holds what was read, not the goldens that judged it.
-fn note_other_goldens(snapshot: &mut Snapshot, criteria: &Criteria) {
-    const NOTE: &str = "the saved report was judged against";
-    snapshot
-        .unchecked
-        .retain(|unchecked| !unchecked.reason.starts_with(NOTE));
-    let sources: BTreeSet<&str> = snapshot
-        .goldens
-        .iter()
-        .map(|used| used.source.as_str())
-        .filter(|source| *source != crate::golden::SHIPPED)
-        .collect();
-    if !sources.is_empty() && criteria.goldens.own_files().next().is_none() && !criteria.skip_diff {
-        let sources = Vec::from_iter(sources).join(", ");
-        snapshot.unchecked.push(Unchecked::in_discovery(format!(
-            "{NOTE} {sources}; pass --golden to use that again"
-        )));
-    }
+/// The command that makes the same report again.
+fn own_command_line() -> String {
+    let arguments = std::env::args_os().skip(1);
+    let arguments = arguments.map(|word| word.to_string_lossy().into_owned());
+    shell_line(std::iter::once("goldiff".into()).chain(arguments))
 }

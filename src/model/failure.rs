@@ -1,25 +1,32 @@
 //! Why a route did not deliver.
 
+/// What retries and fallbacks depend on. The words of a failure are only for people.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FailureKind {
     /// The name does not resolve. An address may still work.
     UnknownHost,
+    /// The cloud has no such instance, or the node does not say which instance it is.
+    UnknownInstance,
     Unreachable,
+    /// The tunnel opens but cannot reach the node. A firewall may shut out only tunnels.
+    NoTunnel,
     /// The server sheds load. It is worth another try.
     Busy,
     /// The login was refused. Another try could get this machine blocked.
     Refused,
-    /// Refused by this node for now, which says nothing of others.
+    /// This node refuses the login for now, which says nothing of other nodes.
     RefusedHere,
-    /// Not permitted, or not set up: it will be the same on every node.
+    /// The route is not permitted or not set up, and will fail alike on every node.
     Forbidden,
+    /// The login worked, but sudo was refused.
     Sudo,
-    /// It ended before the script did.
+    /// The shell or its connection ended before the script did.
     Lost,
     Other,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}", self.in_full())]
 pub struct Failure {
     pub kind: FailureKind,
     /// Starts with the route, as in `ssh: key refused`.
@@ -36,13 +43,6 @@ impl Failure {
         }
     }
 
-    pub fn silence(route: &str, waited: std::time::Duration) -> Self {
-        Self::new(
-            FailureKind::Unreachable,
-            format!("{route}: no answer in {} s", waited.as_secs_f32()),
-        )
-    }
-
     pub fn remedy(self, remedy: impl Into<String>) -> Self {
         Self {
             remedy: Some(remedy.into()),
@@ -50,10 +50,11 @@ impl Failure {
         }
     }
 
+    /// The cause, then the remedy.
     pub fn in_full(&self) -> String {
-        self.remedy.as_ref().map_or_else(
-            || self.what.clone(),
-            |remedy| format!("{}; {remedy}", self.what),
-        )
+        match &self.remedy {
+            Some(remedy) => format!("{}; {remedy}", self.what),
+            None => self.what.clone(),
+        }
     }
 }

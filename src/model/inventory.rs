@@ -20,7 +20,7 @@ pub struct Inventory {
 /// How far the first listing has come.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Listing {
-    /// The source gave up: cause, then remedy.
+    /// The source gave up. The text gives the cause, then the remedy.
     Failed(String),
     /// Nodes may be shown, but their workloads are not all known.
     #[default]
@@ -41,7 +41,7 @@ pub struct Target {
 pub struct Access {
     /// The name to give ssh, where it is not the node's.
     pub host: Option<String>,
-    /// Tried where the name does not resolve.
+    /// An address to try if the name does not resolve.
     pub address: Option<String>,
     pub instance: Option<CloudInstance>,
     pub workloads: WorkloadSource,
@@ -50,16 +50,16 @@ pub struct Access {
     pub slurm: Option<SlurmAccess>,
     /// What the orchestrator says that may explain a failure, such as `node is NotReady`.
     pub warning: Option<String>,
-    /// There is no machine left to try.
+    /// Whether the node's machine no longer exists, so that no route is worth trying.
     pub is_gone: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum WorkloadSource {
-    /// The probe finds them.
+    /// The probe finds the workloads among the host's processes.
     #[default]
     Processes,
-    /// The orchestrator names them: one for each of the node's workloads, in order.
+    /// The orchestrator names one container for each of the node's workloads, in their order.
     Containers(Vec<Container>),
 }
 
@@ -79,9 +79,9 @@ pub struct SlurmAccess {
     /// A job whose allocation `srun` may join, the user's own if there is one.
     pub holder: Option<String>,
     pub partition: String,
-    /// Slurm would start a new job there.
+    /// Whether Slurm would start a new job on the node.
     pub takes_jobs: bool,
-    /// Its slurmd answers.
+    /// Whether the node's slurmd answers.
     pub responds: bool,
 }
 

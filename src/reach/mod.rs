@@ -1,19 +1,29 @@
-//! Routes. Each runs a script somewhere and streams its bytes, with typed failures.
+//! Runs a script on a node or in a container, and gives its bytes or a typed failure.
+//!
+//! `routes/` has one file or folder for each route, and the table of what `--via` can choose.
+//! `ssh/` logs in for the routes that use SSH. The other files serve every route.
 
-pub mod debug_pod;
-mod failure;
-pub mod iap;
-mod local;
-mod place;
-mod pod_exec;
+mod descriptors;
+mod dispatch;
+mod gate;
+mod host_route;
+mod lock;
+mod pool;
 mod reaper;
+mod resources;
+mod route;
+mod routes;
+mod run;
 mod script;
+mod settings;
 mod shell;
-pub mod srun;
-pub mod ssh;
+mod ssh;
+mod tail;
+#[cfg(test)]
+mod testing;
+mod wait;
 
-pub use failure::{Failure, FailureKind};
-pub use place::Place;
-pub use reaper::Reaper;
-pub use script::Script;
-pub use shell::Shell;
+pub use dispatch::Reach;
+pub use routes::{VIAS, Via};
+pub use script::{Output, Script, whole_text};
+pub use settings::RouteSettings;

@@ -43,7 +43,7 @@ pub struct Options {
 
 /// Returns the last report that was shown.
 pub async fn run(audit: Handle, options: Options) -> Result<Option<Arc<Report>>, String> {
-    let mut signals = Signals::listen()?;
+    let mut signals = Signals::listen().map_err(|error| error.to_string())?;
     let outcome = match Screen::open(options.has_color) {
         Ok(screen) => serve(screen, &audit, options, &mut signals).await,
         Err(error) => Err(error),
@@ -111,10 +111,10 @@ async fn serve(
                 let _ = audit.commands.send(Command::SshWords(node, answer));
                 tell(
                     &events,
-                    words.map(|words| {
-                        words
-                            .unwrap_or_else(|_| Err("the node has gone".into()))
-                            .map_or_else(Event::Said, Event::Shell)
+                    words.map(|reply| match reply {
+                        Ok(Ok(words)) => Event::Shell(words),
+                        Ok(Err(failure)) => Event::Said(failure.in_full()),
+                        Err(_) => Event::Said("the node has gone".into()),
                     }),
                 );
             }

@@ -4,7 +4,7 @@ use std::process::{Command, Stdio};
 use serde_json::json;
 
 use crate::support::http::Server;
-use crate::support::{BINARY, Finish, assert_has, audit, environment, goldiff, run};
+use crate::support::{BINARY, Finish, assert_has, audit, environment, goldiff, run, write_program};
 
 #[test]
 fn the_demo_needs_nothing_and_says_that_it_is_a_demo() {
@@ -261,6 +261,45 @@ fn input_past_the_limits_is_refused_within_a_cap_on_memory() {
             .finish();
         capped.assert_refused(&[]);
     }
+}
+
+#[test]
+fn twice_verbose_explains_a_read() {
+    let log = run("--orchestrator local --json -vv").stderr;
+    assert_has(
+        &log,
+        &[
+            "a sweep starts",
+            "running the script route=local sudo=false shell=\"new\" deadline_in=",
+            " bytes=",
+            "judged nodes=1",
+        ],
+    );
+}
+
+#[test]
+fn twice_verbose_explains_a_failed_login_and_once_gives_only_the_result() {
+    let folder = tempfile::tempdir().unwrap();
+    let busy_ssh = "#!/bin/sh\necho 'kex_exchange_identification: closed' >&2\nexit 255\n";
+    write_program(&folder.path().join("ssh"), busy_ssh);
+    let log = |flag: &str| {
+        goldiff(&format!("--json --orchestrator hosts -w gpu-0 {flag}"))
+            .env("PATH", folder.path())
+            .finish()
+            .stderr
+    };
+    assert_has(
+        &log("-vv"),
+        &[
+            "read{node=\"gpu-0\"}: chose a route to the host route=ssh because=",
+            "trying again pause=",
+            "cannot log in took=",
+            "the host was not read kind=Busy",
+        ],
+    );
+    let brief = log("-v");
+    assert!(!brief.contains("trying again"), "{brief}");
+    assert_has(&brief, &["gpu-0", "the server closed the connection"]);
 }
 
 fn against(server: &str, arguments: &str) -> crate::support::Run {

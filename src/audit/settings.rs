@@ -1,0 +1,24 @@
+//! What the user has chosen about an audit.
+
+use std::time::Duration;
+
+use crate::model::Selection;
+
+/// When reports are wanted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cadence {
+    /// One report, when every node has answered or failed.
+    Once,
+    /// A report after every sweep, every watched change, and every read that a change causes.
+    Milestones,
+    /// Reports as answers arrive.
+    Live,
+}
+
+#[derive(Clone, Debug)]
+pub struct AuditSettings {
+    pub cadence: Cadence,
+    pub selection: Selection,
+    /// The time between two sweeps of a small fleet.
+    pub refresh: Duration,
+}

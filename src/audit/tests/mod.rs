@@ -1,0 +1,5 @@
+//! The loop, with a fake reader, scripted inventories and a paused clock.
+
+mod fake_reader;
+mod rig;
+mod scenarios;

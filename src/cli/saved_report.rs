@@ -1,0 +1,42 @@
+//! `--from` and `--baseline`: a JSON report on disk, as a snapshot.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use super::outcome::Outcome;
+use crate::judge::Criteria;
+use crate::model::{Snapshot, Unchecked};
+use crate::report::json;
+use crate::{golden, input};
+
+/// Format 1 stores this note as text like any other, so a report that was itself made by `--from`
+/// has nothing but these words to mark it.
+const OTHER_GOLDENS: &str = "the saved report was judged against";
+
+pub fn read(path: &Path) -> Outcome<Snapshot> {
+    let text = input::read_text(path, json::MAX_BYTES)?;
+    Ok(json::read(&path.display().to_string(), &text)?)
+}
+
+/// A report holds what was read, not the goldens that judged it. If those were the user's own and
+/// none is given now, the findings will differ, so the snapshot gets a note that says why.
+pub fn note_other_goldens(snapshot: &mut Snapshot, criteria: &Criteria) {
+    snapshot
+        .unchecked
+        .retain(|unchecked| !unchecked.reason.starts_with(OTHER_GOLDENS));
+    let has_own_goldens = criteria.goldens.own_files().next().is_some();
+    if has_own_goldens || criteria.skip_diff {
+        return;
+    }
+    let files: BTreeSet<&str> = snapshot
+        .goldens
+        .iter()
+        .map(|used| used.source.as_str())
+        .filter(|source| *source != golden::SHIPPED)
+        .collect();
+    if !files.is_empty() {
+        let files = Vec::from_iter(files).join(", ");
+        let note = format!("{OTHER_GOLDENS} {files}; pass --golden to use that again");
+        snapshot.unchecked.push(Unchecked::in_discovery(note));
+    }
+}

@@ -1,0 +1,14 @@
+//! Logs in through the user's own `ssh`, with their config, agent, jump hosts and host-key policy.
+
+mod complaints;
+mod connections;
+mod destination;
+mod destinations;
+mod gcloud;
+mod handshakes;
+pub mod iap;
+mod master;
+
+pub use connections::{Connection, Connections, LoginRequest, TUNNELS};
+pub use destination::SshRoute;
+pub use destinations::{Destinations, Tunnels};
