@@ -5,7 +5,8 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::support::http::{Server, guest_attributes, tpu, tpu_page};
-use crate::support::{Finish, assert_has, goldiff, list, text};
+use crate::support::terminal::Terminal;
+use crate::support::{Finish, assert_has, goldiff, list, text, write_program};
 
 fn at(api: &Server, arguments: &str) -> Command {
     let mut command = goldiff(arguments);
@@ -124,6 +125,34 @@ fn status_follows_empty_pages_retries_and_shows_unreachable_zones_and_new_values
 }
 
 #[test]
+fn the_log_shows_each_try_of_a_listing_and_no_token() {
+    let api = serving(|_, before| match before {
+        0 => (503, json!({})),
+        _ => (
+            200,
+            tpu_page(
+                &[tpu("new", "CREATING", "HEALTH_UNSPECIFIED", &[])],
+                "",
+                &[],
+            ),
+        ),
+    });
+    let audit = at(&api, "--orchestrator tpu --json -vv")
+        .env("CLOUDSDK_AUTH_ACCESS_TOKEN", "never-logged")
+        .finish();
+    assert_has(
+        &audit.stderr,
+        &[
+            "asked the Cloud TPU API",
+            "status=503",
+            "status=200",
+            "listed nodes=1",
+        ],
+    );
+    assert!(!audit.stderr.contains("never-logged") && !audit.stderr.contains("never-shown"));
+}
+
+#[test]
 fn a_disabled_api_is_told_from_a_missing_permission() {
     let refusing = |reason: &'static str| {
         serving(move |_, _| {
@@ -216,7 +245,7 @@ fn credentials_come_from_google_s_defaults_and_then_from_gcloud_and_the_root_fro
     let folder = tempfile::tempdir().unwrap();
     let user = json!({"type": "authorized_user", "client_id": "a", "client_secret": "b", "refresh_token": "c", "token_uri": google.url()});
     std::fs::write(folder.path().join("user.json"), user.to_string()).unwrap();
-    crate::support::write_program(
+    write_program(
         &folder.path().join("gcloud"),
         "#!/bin/sh\n[ \"$*\" = 'auth print-access-token' ] && echo from-gcloud\n",
     );
@@ -313,10 +342,7 @@ fn set_runtime_asks_first_and_reports_each_worker() {
     at(&api, "tpu set-runtime 2.12.0 --yes")
         .finish()
         .assert_refused(&["--tpu"]);
-    let mut asking = crate::support::terminal::Terminal::open(
-        "tpu set-runtime 2.12.0 --tpu grpc://127.0.0.2",
-        &[],
-    );
+    let mut asking = Terminal::open("tpu set-runtime 2.12.0 --tpu grpc://127.0.0.2", &[]);
     assert_eq!(asking.wait_for("[y/N]").press("\n").restored(), 2);
     assert!(workers[0].requests().is_empty());
 

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::credentials;
 use super::error::Error;
-use super::scope::{Project, gcloud_setting};
+use super::scope::{TpusInProject, gcloud_setting};
 use super::tpu::Tpu;
 use crate::discover::back_off::back_off;
 use crate::discover::root_cause::root_cause;
@@ -25,7 +25,7 @@ const MAX_PAGES: usize = 10_000;
 pub struct TpuApi {
     http: reqwest::Client,
     root: String,
-    project: Project,
+    project: TpusInProject,
     timeout: Duration,
     headers: Mutex<HeaderMap>,
 }
@@ -48,7 +48,7 @@ struct TpuPage {
 impl TpuApi {
     pub async fn open(
         http: reqwest::Client,
-        project: Project,
+        project: TpusInProject,
         timeout: Duration,
     ) -> Result<Self, Error> {
         let root = match (
@@ -81,7 +81,7 @@ impl TpuApi {
     }
 
     pub async fn list(&self) -> Result<Listed, Error> {
-        let Project { name, zone, tpu } = &self.project;
+        let TpusInProject { name, zone, tpu } = &self.project;
         let nodes = format!(
             "projects/{name}/locations/{}/nodes",
             zone.as_deref().unwrap_or("-")

@@ -15,10 +15,10 @@ const GRPC_PORT: u16 = 8470;
 
 pub enum TpuScope {
     Endpoints(Vec<(String, u16)>),
-    Project(Project),
+    Project(TpusInProject),
 }
 
-pub struct Project {
+pub struct TpusInProject {
     pub name: String,
     /// None stands for every zone.
     pub zone: Option<String>,
@@ -59,7 +59,7 @@ pub async fn resolve(options: &Options) -> Result<TpuScope, Error> {
         .map(|name| name.split('/').collect::<Vec<_>>())
         .as_deref()
     {
-        return checked(Project {
+        return checked(TpusInProject {
             name: (*project).into(),
             zone: Some((*zone).into()),
             tpu: Some((*tpu).into()),
@@ -87,11 +87,11 @@ pub async fn resolve(options: &Options) -> Result<TpuScope, Error> {
             .await
             .and_then(|path| path.rsplit('/').next().map(Into::into));
     }
-    checked(Project { name, zone, tpu })
+    checked(TpusInProject { name, zone, tpu })
 }
 
 /// The names become parts of a URL, so a name that could change its path is refused.
-fn checked(project: Project) -> Result<TpuScope, Error> {
+fn checked(project: TpusInProject) -> Result<TpuScope, Error> {
     let is_odd = |part: &&String| {
         !part.starts_with(|c: char| c.is_ascii_alphanumeric())
             || !part

@@ -30,28 +30,31 @@ pub fn describe(
 
     let mut down: Vec<(&str, &String)> = Vec::new();
     for (feed, shelf) in &store.shelves {
-        let (plural, is_vital) = (
-            feed.resource.plural(),
-            matches!(feed.resource, Resource::Nodes | Resource::Pods),
-        );
+        let plural = feed.resource.plural();
+        let is_vital = matches!(feed.resource, Resource::Nodes | Resource::Pods);
+        // A feed of all namespaces that was refused has given way to one feed a namespace.
         let is_superseded = feed.resource.is_namespaced() && !scopes.contains(&feed.namespace);
-        match (&shelf.refusal, &feed.resource) {
-                (None | Some(Refusal::NotFound), _) | (_, Resource::Services) => {}
-                (_, Resource::Claims(_) | Resource::Slices(_)) if !uses_claims => {}
-                (Some(Refusal::Forbidden(_)), Resource::Pods) if !sight.any_pods => {
-                    notes.insert("you lack \"list pods\", so workloads were found by their processes; apply assets/rbac/reader.yaml".into());
-                }
-                (Some(Refusal::Forbidden(_)), Resource::Pods) => {
-                    notes.insert(format!("you lack \"list pods\" in all namespaces, so only the workloads of {names} were read"));
-                }
-                (Some(Refusal::Forbidden(_)), Resource::Nodes) => {
-                    notes.insert(format!("you lack \"list nodes\", so only the nodes that run workloads of {names} were read; assets/rbac/reader.yaml grants it"));
-                }
-                (Some(Refusal::Forbidden(_)), _) if is_superseded => {}
-                (Some(Refusal::Forbidden(_)), _) => notes.extend([format!("you lack \"list {plural}\", so they were not listed; assets/rbac/reader.yaml grants it for the known kinds")]),
-                (Some(refusal), _) if is_vital => inventory.gaps.push(format!("{plural} were not all listed: {refusal}")),
-                (Some(refusal), _) => notes.extend([format!("{plural} were not listed: {refusal}")]),
+        let is_needed = match feed.resource {
+            Resource::Services => false,
+            Resource::Claims(_) | Resource::Slices(_) => uses_claims,
+            _ => true,
+        };
+        match &shelf.refusal {
+            None | Some(Refusal::NotFound) => {}
+            Some(_) if !is_needed => {}
+            Some(Refusal::Forbidden(_)) if is_superseded && !is_vital => {}
+            Some(Refusal::Forbidden(_)) => {
+                notes.insert(missing_right(&feed.resource, sight, &names));
             }
+            Some(refusal) if is_vital => {
+                inventory
+                    .gaps
+                    .push(format!("{plural} were not all listed: {refusal}"));
+            }
+            Some(refusal) => {
+                notes.insert(format!("{plural} were not listed: {refusal}"));
+            }
+        }
         down.extend(shelf.down.as_ref().map(|why| (plural, why)));
         if shelf.down.is_some() && is_vital {
             inventory.gaps.push(format!(
@@ -68,9 +71,9 @@ pub fn describe(
                 format!("{namespace}/{name}").trim_start_matches('/')
             );
             if feed.resource == Resource::Nodes {
-                inventory.gaps.push(note)
+                inventory.gaps.push(note);
             } else {
-                notes.extend([note])
+                notes.insert(note);
             }
         }
     }
@@ -83,4 +86,14 @@ pub fn describe(
     }
     inventory.gaps.dedup();
     inventory.unchecked = notes.into_iter().map(Unchecked::in_discovery).collect();
+}
+
+/// What the user misses by not being allowed to list a resource. `namespaces` are those that are followed.
+fn missing_right(resource: &Resource, sight: Sight, namespaces: &str) -> String {
+    match resource {
+Resource::Pods if !sight.any_pods => "you lack \"list pods\", so workloads were found by their processes; apply assets/rbac/reader.yaml".into(),
+Resource::Pods => format!("you lack \"list pods\" in all namespaces, so only the workloads of {namespaces} were read"),
+Resource::Nodes => format!("you lack \"list nodes\", so only the nodes that run workloads of {namespaces} were read; assets/rbac/reader.yaml grants it"),
+other => format!("you lack \"list {}\", so they were not listed; assets/rbac/reader.yaml grants it for the known kinds", other.plural()),
+}
 }

@@ -30,7 +30,7 @@ pub enum Resource {
     Nodes,
     Pods,
     Services,
-    /// With the version of `resource.k8s.io` that is served.
+    /// These two hold the version of `resource.k8s.io` that is served.
     Claims(String),
     Slices(String),
     /// A kind that may own pods.
@@ -45,7 +45,7 @@ pub enum Resource {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Feed {
     pub resource: Resource,
-    /// None is every namespace.
+    /// None stands for every namespace.
     pub namespace: Option<String>,
 }
 
@@ -59,7 +59,7 @@ pub enum Object {
     /// The node that has accelerators.
     Slice(String),
     Owner(Box<Owner>),
-    /// With the node that it is on, if it says.
+    /// It holds the name of the node that the object is on, if that much could be read.
     Undecodable(Option<String>),
 }
 
@@ -70,12 +70,13 @@ pub struct ServiceInfo {
     pub selector: BTreeMap<String, String>,
 }
 
-/// Namespace and name.
-pub type Key = (String, String);
+/// An object's namespace and name.
+pub type ObjectName = (String, String);
 
+/// The fields that are used of the metadata of an object or a list.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Metadata {
+pub struct ApiMetadata {
     pub namespace: String,
     pub name: String,
     pub resource_version: String,
@@ -86,7 +87,7 @@ pub struct Metadata {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Head {
-    pub metadata: Metadata,
+    pub metadata: ApiMetadata,
     /// Only in a `Status`.
     pub code: u16,
 }
@@ -96,7 +97,7 @@ impl Head {
         serde_json::from_str(json).unwrap_or_default()
     }
 
-    pub fn key(self) -> Key {
+    pub fn key(self) -> ObjectName {
         (self.metadata.namespace, self.metadata.name)
     }
 }
@@ -140,10 +141,8 @@ impl Resource {
                 .map(|service| Some(Object::Service(ServiceInfo::of(service)))),
             Self::Claims(_) => value().map(|claim| Some(Object::Claim(allocated(&claim)))),
             Self::Slices(_) => value().map(|slice| {
-                slice["spec"]["nodeName"]
-                    .as_str()
-                    .filter(|_| is_accelerator(&slice["spec"]))
-                    .map(|node| Object::Slice(node.into()))
+                let node = slice["spec"]["nodeName"].as_str()?;
+                is_accelerator(&slice["spec"]).then(|| Object::Slice(node.into()))
             }),
             Self::Owners { group, kind, .. } => {
                 value().map(|owner| Some(Object::Owner(Box::new(Owner::of(group, kind, &owner)))))

@@ -2,100 +2,114 @@
 
 use std::time::Duration;
 
-use super::jobs::{Family, Pod};
-use super::owner::Reference;
-use super::store::has_ended;
-use crate::model::JobState;
+use super::owner_tree::{OwnedPod, OwnerTree};
+use super::pod_state::has_ended;
+use super::reference::Reference;
+use crate::model::JobState::{
+    self, Failed, Finished, Preempted, Running, Starting, Stopping, Suspended, Unknown,
+};
 
 /// A job that has its pods back still shows a preemption this long, so that nobody who watches misses it.
 const SHOWN_AT_LEAST: Duration = Duration::from_secs(3);
 
-impl Family<'_> {
-    pub fn state(&self, top: &Reference) -> (JobState, Option<String>) {
-        let said = self.top.map(|(owner, _)| &owner.standing);
-        let own = said.map_or(JobState::Unknown, |standing| standing.state);
-        let from_owner = (own, said.and_then(|standing| standing.reason.clone()));
-        let from_pod = |pod: &Pod| {
-            pod.info.reason.as_ref().map(|reason| {
-                if top.kind == "Pod" {
-                    reason.clone()
-                } else {
-                    format!("{}: {reason}", pod.name)
-                }
-            })
-        };
-        let first = |state: JobState| {
-            self.pods
-                .iter()
-                .filter(|pod| pod.info.state == state)
-                .max_by_key(|pod| (pod.info.is_restarting, pod.info.reason.is_some()))
-        };
-        let running = self
-            .active()
-            .filter(|pod| pod.info.state == JobState::Running)
-            .count();
-        let is_whole = running > 0
-            && running + self.count(JobState::Finished) >= self.asked()
-            && running == self.active().count();
-        let preempted = self.pods.iter().find(|pod| {
-            pod.info.state == JobState::Preempted
-                && (!is_whole
-                    || pod
-                        .gone_for
-                        .map_or(pod.info.is_terminating, |age| age < SHOWN_AT_LEAST))
-        });
-        let is_deleted = match self.top {
-            Some((_, is_deleted)) => is_deleted,
-            None => {
-                top.kind == "Pod"
-                    && self.pods.iter().all(|pod| {
-                        (pod.gone_for.is_some() || pod.info.is_terminating)
-                            && !has_ended(pod.info.state)
-                    })
-            }
-        };
+/// The job's state, and the reason for it.
+pub fn of(tree: &OwnerTree, top: &Reference) -> (JobState, Option<String>) {
+    let standing = tree.top.map(|owner| &owner.standing);
+    let owner_state = standing.map_or(Unknown, |standing| standing.state);
+    let owner_reason = standing.and_then(|standing| standing.reason.clone());
+    let reason_of = |pod: &OwnedPod| {
+        let reason = pod.info.reason.as_ref()?;
+        Some(if top.is_pod() {
+            reason.clone()
+        } else {
+            format!("{}: {reason}", pod.name)
+        })
+    };
+    let failed_pod_reason = || most_telling(tree, Failed).and_then(reason_of);
+    let is_deleted = is_deleted(tree, top);
 
-        match (own, preempted) {
-            (JobState::Finished | JobState::Suspended, _)
-                if !is_deleted || own == JobState::Finished =>
-            {
-                from_owner
-            }
-            (_, Some(pod))
-                if (top.kind == "Pod" || !is_deleted)
-                    && (own != JobState::Failed || self.count(JobState::Failed) == 0) =>
-            {
-                (JobState::Preempted, from_pod(pod))
-            }
-            (JobState::Failed, _) => (
-                own,
-                [from_owner.1, first(JobState::Failed).and_then(from_pod)]
-                    .into_iter()
-                    .flatten()
-                    .reduce(|a, b| format!("{a}; {b}")),
-            ),
-            _ if is_deleted => (JobState::Failed, Some("deleted before it finished".into())),
-            (JobState::Stopping | JobState::Preempted, _) => from_owner,
-            _ => match first(JobState::Starting) {
-                // Replicas serve one by one; ranks start together.
-                Some(pod) if running == 0 || !top.runs_replicas() => {
-                    (JobState::Starting, from_pod(pod).or(from_owner.1))
-                }
-                _ if said.is_some_and(|standing| standing.is_restarting) => from_owner,
-                _ if running > 0 => (JobState::Running, None),
-                _ if own != JobState::Unknown => (
-                    own,
-                    from_owner
-                        .1
-                        .or_else(|| first(JobState::Failed).and_then(from_pod)),
-                ),
-                // Only a bare pod's end is its job's: any other owner may start another.
-                _ => self
-                    .pods
-                    .first()
-                    .filter(|_| top.kind == "Pod")
-                    .map_or(from_owner, |pod| (pod.info.state, from_pod(pod))),
-            },
-        }
+    if owner_state == Finished || (owner_state == Suspended && !is_deleted) {
+        return (owner_state, owner_reason);
     }
+    // Preempting a bare pod deletes it. Any other owner is deleted by a person.
+    let was_deleted_by_hand = is_deleted && !top.is_pod();
+    let failed_by_itself = owner_state == Failed && tree.count(Failed) > 0;
+    if !was_deleted_by_hand
+        && !failed_by_itself
+        && let Some(pod) = preempted_pod(tree)
+    {
+        return (Preempted, reason_of(pod));
+    }
+    if owner_state == Failed {
+        let reasons = owner_reason.into_iter().chain(failed_pod_reason());
+        return (
+            Failed,
+            reasons.reduce(|first, second| format!("{first}; {second}")),
+        );
+    }
+    if is_deleted {
+        return (Failed, Some("deleted before it finished".into()));
+    }
+    if matches!(owner_state, Stopping | Preempted) {
+        return (owner_state, owner_reason);
+    }
+
+    let has_running_pod = running_pods(tree) > 0;
+    // Replicas serve one by one, but ranks start together.
+    let is_serving = has_running_pod && top.runs_replicas();
+    if !is_serving && let Some(pod) = most_telling(tree, Starting) {
+        return (Starting, reason_of(pod).or(owner_reason));
+    }
+    if tree.is_top_restarting() {
+        return (owner_state, owner_reason);
+    }
+    if has_running_pod {
+        return (Running, None);
+    }
+    if owner_state != Unknown {
+        return (owner_state, owner_reason.or_else(failed_pod_reason));
+    }
+    match tree.pods.first() {
+        // Only a bare pod's end is its job's end: any other owner may start another pod.
+        Some(pod) if top.is_pod() => (pod.info.state, reason_of(pod)),
+        _ => (Unknown, owner_reason),
+    }
+}
+
+/// Of the pods in a state, the one that best explains it: a crashing one, or else one with a reason.
+fn most_telling<'t, 'a>(tree: &'t OwnerTree<'a>, state: JobState) -> Option<&'t OwnedPod<'a>> {
+    let in_state = tree.pods.iter().filter(|pod| pod.info.state == state);
+    in_state.max_by_key(|pod| (pod.info.is_restarting, pod.info.reason.is_some()))
+}
+
+fn running_pods(tree: &OwnerTree) -> usize {
+    tree.active()
+        .filter(|pod| pod.info.state == Running)
+        .count()
+}
+
+/// A preempted pod that the job has not yet recovered from, or only just.
+fn preempted_pod<'t, 'a>(tree: &'t OwnerTree<'a>) -> Option<&'t OwnedPod<'a>> {
+    let running = running_pods(tree);
+    let has_recovered = running > 0
+        && running + tree.count(Finished) >= tree.asked()
+        && running == tree.active().count();
+    let is_recent = |pod: &OwnedPod| match pod.gone_for {
+        Some(age) => age < SHOWN_AT_LEAST,
+        None => pod.info.is_terminating,
+    };
+    tree.pods
+        .iter()
+        .find(|pod| pod.info.state == Preempted && (!has_recovered || is_recent(pod)))
+}
+
+fn is_deleted(tree: &OwnerTree, top: &Reference) -> bool {
+    if tree.top.is_some() {
+        return tree.is_top_deleted;
+    }
+    let went_unfinished = |pod: &OwnedPod| {
+        let is_going = pod.gone_for.is_some() || pod.info.is_terminating;
+        is_going && !has_ended(pod.info.state)
+    };
+    top.is_pod() && tree.pods.iter().all(went_unfinished)
 }

@@ -1,363 +1,327 @@
 //! From pods and their owners to jobs. A pod belongs to its topmost owner.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::time::Duration;
 
-use super::feed::Object;
+use super::feed::{Object, ObjectName};
+use super::labels::{
+    ATTEMPTS, INDEXES, JOB_INDEX, KUBEFLOW_ROLE, LWS_INDEX, ROLES, SLICES, first_of,
+};
 use super::lineage::{Lineage, first_owner};
-use super::node::first_of;
-use super::owner::{Owner, Reference};
+use super::owner_tree::{OwnedPod, OwnerTree};
 use super::pod::PodInfo;
+use super::reference::Reference;
 use super::store::Store;
-use super::{kinds, launch};
-use crate::model::{Capacity, Facts, Job, JobState, Member, Unschedulable, Workload, nodeset};
+use super::{job_state, kinds, launch};
+use crate::model::{
+    Capacity, Facts, Job, JobId, JobState, Member, Unschedulable, Workload, nodeset,
+};
 
-pub const COMPLETION_INDEX: &str = "batch.kubernetes.io/job-completion-index";
-const KUBEFLOW_ROLE: &str = "training.kubeflow.org/replica-type";
-const LWS_INDEX: &str = "leaderworkerset.sigs.k8s.io/worker-index";
-const INDEXES: &[&str] = &[
-    COMPLETION_INDEX,
-    LWS_INDEX,
-    "training.kubeflow.org/replica-index",
-    "volcano.sh/task-index",
-    "apps.kubernetes.io/pod-index",
-];
-const ROLES: &[&str] = &[
-    "jobset.sigs.k8s.io/replicatedjob-name",
-    KUBEFLOW_ROLE,
-    "ray.io/group",
-    "volcano.sh/task-spec",
-];
-const ATTEMPTS: &[&str] = &[
-    "jobset.sigs.k8s.io/restart-attempt",
-    "leaderworkerset.sigs.k8s.io/template-revision-hash",
-    "pod-template-hash",
-];
-const SLICES: &[&str] = &[
-    "leaderworkerset.sigs.k8s.io/group-index",
-    "jobset.sigs.k8s.io/job-index",
-    "replicaIndex",
-];
-pub struct Pod<'a> {
-    pub name: &'a String,
-    pub info: &'a PodInfo,
-    /// How long ago it was deleted.
-    pub gone_for: Option<Duration>,
+/// What a pod's job tells of the pod's workloads.
+pub struct PlaceInJob {
+    /// Only its job, rank, role, communicator, attempt and slice are set.
+    pub workload: Workload,
+    pub job_size: usize,
 }
 
-/// Everything under one topmost owner.
-#[derive(Default)]
-pub struct Family<'a> {
-    pub pods: Vec<Pod<'a>>,
-    /// The topmost owner, and whether it has been deleted.
-    pub top: Option<(&'a Owner, bool)>,
-    /// Accelerator pods that the owners under it ask for.
-    asked_below: u64,
-}
-
-/// The jobs, and each pod's place in its job as the start of a workload, with the job's size.
 #[derive(Default)]
 pub struct Roster {
     pub jobs: Vec<Job>,
-    pub places: HashMap<(String, String), (Workload, usize)>,
-    /// Kinds that own pods and are not being watched.
+    /// By the name of the pod.
+    pub places: HashMap<ObjectName, PlaceInJob>,
+    /// Groups and kinds that own pods and are not being watched.
     pub unseen_kinds: BTreeSet<(String, String)>,
 }
 
-/// `has_accelerator` tells of a node; `nodes_are_whole` whether every node of the cluster is listed.
+/// `has_accelerator` takes a node's name. `nodes_are_whole` says that every node of the cluster is listed.
 pub fn assemble(
     store: &Store,
     has_accelerator: impl Fn(&str) -> bool,
     nodes_are_whole: bool,
 ) -> Roster {
     let lineage = Lineage::of(store);
-    let mut families: BTreeMap<(&str, Reference), Family> = BTreeMap::new();
-
-    let gone = store.gone.iter().filter_map(|((_, key), gone)| {
-        if let Object::Pod(pod) = &gone.object {
-            Some((key, &**pod, Some(gone.at.elapsed())))
-        } else {
-            None
-        }
-    });
-    for ((namespace, name), info, gone_for) in
-        store.pods().map(|(key, pod)| (key, pod, None)).chain(gone)
-    {
-        // `--workload-container` may name a container that pods on CPU nodes have too.
-        let counts = |container: &&_| {
-            store.devices(namespace, container) > 0
-                || !info.asks.is_empty()
-                || info.node.as_deref().is_some_and(&has_accelerator)
-        };
-        if store
-            .holders(namespace, info)
-            .any(|container| counts(&container))
-        {
-            let top = lineage.top_of(namespace, first_owner(name, info));
-            families
-                .entry((namespace, top))
-                .or_default()
-                .pods
-                .push(Pod {
-                    name,
-                    info,
-                    gone_for,
-                });
-        }
-    }
-    for ((namespace, reference), (owner, is_deleted)) in
-        lineage
-            .owners
-            .iter()
-            .filter(|((_, reference), (owner, _))| {
-                owner.size > 0 && kinds::find(&reference.group, &reference.kind).is_some()
-            })
-    {
-        let top = lineage.top_of(namespace, reference.clone());
-        if top == *reference || !is_deleted {
-            let family = families.entry((namespace, top)).or_default();
-            family.asked_below = family.asked_below.max(owner.size);
-        }
-    }
-
-    let (mut assembled, mut ids) = (Roster::default(), HashSet::new());
-    for ((namespace, top), mut family) in families {
-        family.top = lineage.owner(namespace, &top);
-        if family.top.is_none() && !top.group.is_empty() {
-            assembled
+    let mut roster = Roster::default();
+    let mut ids = HashSet::new();
+    for ((namespace, top), tree) in trees(&lineage, has_accelerator) {
+        if tree.top.is_none() && !top.group.is_empty() {
+            roster
                 .unseen_kinds
                 .insert((top.group.clone(), top.kind.clone()));
         }
-        family
-            .pods
-            .sort_by(|a, b| nodeset::natural_order(a.name, b.name));
-        let mut job = family.job(&lineage, namespace, &top, nodes_are_whole);
+        let objects = JobObjects {
+            lineage: &lineage,
+            namespace,
+            top: &top,
+            tree: &tree,
+        };
+        let mut job = objects.job(nodes_are_whole);
+        // Owners of different kinds may have the same name.
         if !ids.insert(job.id.clone()) {
-            job.id = crate::model::JobId::kubernetes(
+            job.id = JobId::kubernetes(
                 namespace,
                 &format!("{}~{}", top.name, top.kind.to_lowercase()),
             );
         }
-        for pod in &family.pods {
-            let place = Workload {
-                job: Some(job.id.clone()),
-                ..family.place(&lineage, namespace, &top, pod)
+        for pod in &tree.pods {
+            let place = PlaceInJob {
+                workload: objects.workload(&job.id, pod),
+                job_size: job.size,
             };
-            assembled
+            roster
                 .places
-                .insert((namespace.into(), pod.name.clone()), (place, job.size));
+                .insert((namespace.into(), pod.name.clone()), place);
         }
-        assembled.jobs.push(job);
+        roster.jobs.push(job);
     }
-    assembled
+    roster
 }
 
-impl<'a> Family<'a> {
-    pub fn active(&self) -> impl Iterator<Item = &Pod<'a>> {
-        self.pods.iter().filter(|pod| {
-            pod.gone_for.is_none()
-                && matches!(pod.info.state, JobState::Starting | JobState::Running)
-        })
+/// Everything that has or asks for an accelerator, by namespace and topmost owner.
+fn trees<'a>(
+    lineage: &Lineage<'a>,
+    has_accelerator: impl Fn(&str) -> bool,
+) -> BTreeMap<(&'a str, Reference), OwnerTree<'a>> {
+    let store = lineage.store;
+    let mut trees: BTreeMap<(&str, Reference), OwnerTree> = BTreeMap::new();
+
+    let present = store.pods().map(|(name, pod)| (name, pod, None));
+    let gone = store
+        .gone
+        .iter()
+        .filter_map(|((_, name), gone)| match &gone.object {
+            Object::Pod(pod) => Some((name, &**pod, Some(gone.at.elapsed()))),
+            _ => None,
+        });
+    for ((namespace, name), info, gone_for) in present.chain(gone) {
+        // `--workload-container` may name a container that pods on CPU nodes have too.
+        let is_near_accelerator =
+            !info.asks.is_empty() || info.node.as_deref().is_some_and(&has_accelerator);
+        let is_of_a_job = store
+            .holders(namespace, info)
+            .any(|container| is_near_accelerator || store.devices(namespace, container) > 0);
+        if is_of_a_job {
+            let top = lineage.top_of(namespace, first_owner(name, info));
+            let tree = trees.entry((namespace, top)).or_default();
+            tree.pods.push(OwnedPod {
+                name,
+                info,
+                gone_for,
+            });
+        }
     }
 
-    pub fn count(&self, state: JobState) -> usize {
-        self.pods
-            .iter()
-            .filter(|pod| pod.info.state == state)
-            .count()
+    // A job is shown even while it has no pods.
+    for ((namespace, reference), (owner, is_deleted)) in &lineage.owners {
+        if owner.size == 0 || kinds::find(&reference.group, &reference.kind).is_none() {
+            continue;
+        }
+        let top = lineage.top_of(namespace, reference.clone());
+        if top == *reference || !is_deleted {
+            let tree = trees.entry((namespace, top)).or_default();
+            tree.asked_below = tree.asked_below.max(owner.size);
+        }
     }
 
-    pub fn asked(&self) -> usize {
-        let own = self.top.map_or(0, |(owner, _)| owner.size);
-        usize::try_from(own.max(self.asked_below)).unwrap_or(usize::MAX)
+    for ((namespace, top), tree) in &mut trees {
+        if let Some((owner, is_deleted)) = lineage.owner(namespace, top) {
+            tree.top = Some(owner);
+            tree.is_top_deleted = is_deleted;
+        }
+        tree.pods
+            .sort_by(|a, b| nodeset::natural_order(a.name, b.name));
     }
+    trees
+}
 
-    fn job(
-        &self,
-        lineage: &Lineage<'a>,
-        namespace: &'a str,
-        top: &Reference,
-        nodes_are_whole: bool,
-    ) -> Job {
-        let nodes: BTreeSet<&String> = self
-            .active()
-            .filter_map(|pod| pod.info.node.as_ref())
-            .collect();
-        let is_placed = self.active().all(|pod| pod.info.node.is_some())
-            && self.active().count() >= self.asked();
-        let size = match top.kind.as_str() {
-            _ if top.runs_replicas() => 1,
-            "LeaderWorkerSet" if self.asked() > 0 => self.asked(),
-            _ if is_placed && !nodes.is_empty() => nodes.len(),
-            _ => self.asked().max(self.active().count()).max(1),
-        };
-        let (state, reason) = self.state(top);
-        let mut counts = BTreeMap::new();
-        for pod in self
+/// What one job is made from.
+struct JobObjects<'a> {
+    lineage: &'a Lineage<'a>,
+    namespace: &'a str,
+    top: &'a Reference,
+    tree: &'a OwnerTree<'a>,
+}
+
+impl JobObjects<'_> {
+    fn job(&self, nodes_are_whole: bool) -> Job {
+        let tree = self.tree;
+        let (state, reason) = job_state::of(tree, self.top);
+        let size = self.size();
+
+        let shown = tree
             .pods
             .iter()
-            .filter(|pod| pod.gone_for.is_none() || state == JobState::Preempted)
-        {
-            *counts.entry(pod.info.state).or_default() += 1;
+            .filter(|pod| pod.gone_for.is_none() || state == JobState::Preempted);
+        let members: Vec<Member> = shown.map(|pod| self.member(pod)).collect();
+        let mut counts = BTreeMap::new();
+        for member in &members {
+            *counts.entry(member.state).or_default() += 1;
         }
-        let is_retrying = self.count(JobState::Failed) > 0 && state != JobState::Running;
-        let waiting = self
-            .active()
-            .find(|pod| pod.info.unschedulable.is_some())
-            .filter(|_| {
-                matches!(
-                    state,
-                    JobState::Starting | JobState::Running | JobState::Preempted
-                )
-            });
+
+        let is_retrying = tree.count(JobState::Failed) > 0 && state != JobState::Running;
+        let has_crashing_pod = tree.active().any(|pod| pod.info.is_restarting);
+        let wants_nodes = matches!(
+            state,
+            JobState::Starting | JobState::Running | JobState::Preempted
+        );
+        let waiting = if wants_nodes {
+            tree.active().find(|pod| pod.info.unschedulable.is_some())
+        } else {
+            None
+        };
+        let launch = if size > 1 {
+            launch::of(self.lineage, self.namespace, self.top, tree)
+        } else {
+            None
+        };
         Job {
-            id: crate::model::JobId::kubernetes(namespace, &top.name),
-            name: top.name.clone(),
-            namespace: Some(namespace.into()),
-            kind: top.kind.clone(),
+            id: JobId::kubernetes(self.namespace, &self.top.name),
+            name: self.top.name.clone(),
+            namespace: Some(self.namespace.into()),
+            kind: self.top.kind.clone(),
             state,
             reason,
             counts,
             size,
-            restarting: is_retrying
-                || self.active().any(|pod| pod.info.is_restarting)
-                || self
-                    .top
-                    .is_some_and(|(owner, _)| owner.standing.is_restarting),
-            members: self
-                .pods
-                .iter()
-                .filter(|pod| pod.gone_for.is_none() || state == JobState::Preempted)
-                .map(|pod| self.member(lineage, namespace, pod))
-                .collect(),
+            restarting: is_retrying || has_crashing_pod || tree.is_top_restarting(),
+            members,
             unschedulable: waiting
-                .map(|pod| unschedulable(lineage.store, pod.info, nodes_are_whole)),
-            launch: (size > 1)
-                .then(|| {
-                    launch::of(
-                        lineage,
-                        namespace,
-                        self,
-                        self.top.map(|(owner, _)| (top, owner)),
-                    )
-                })
-                .flatten(),
+                .map(|pod| unschedulable(self.lineage.store, pod.info, nodes_are_whole)),
+            launch,
         }
     }
 
-    fn member(&self, lineage: &Lineage<'a>, namespace: &'a str, pod: &Pod) -> Member {
+    /// How many nodes work together in the job. Until its pods are placed, each counts as a node.
+    fn size(&self) -> usize {
+        let tree = self.tree;
+        if self.top.runs_replicas() {
+            return 1;
+        }
+        if self.top.kind == "LeaderWorkerSet" && tree.asked() > 0 {
+            return tree.asked();
+        }
+        let active = tree.active().count();
+        let is_placed = active >= tree.asked() && tree.active().all(|pod| pod.info.node.is_some());
+        if is_placed && active > 0 {
+            let nodes: BTreeSet<&String> = tree
+                .active()
+                .filter_map(|pod| pod.info.node.as_ref())
+                .collect();
+            return nodes.len();
+        }
+        tree.asked().max(active).max(1)
+    }
+
+    fn member(&self, pod: &OwnedPod) -> Member {
+        // A container that does not run cannot be read, so its spec is all that is known of it.
         let mut facts = Facts::default();
-        if let Some(container) =
-            pod.info.candidates.iter().find(|container| {
-                container.running.is_none() && pod.info.state != JobState::Finished
-            })
+        let waiting = pod
+            .info
+            .candidates
+            .iter()
+            .find(|container| container.running.is_none());
+        if pod.info.state != JobState::Finished
+            && let Some(container) = waiting
         {
             facts = container.variables.clone();
             facts.fill_from(&container.images);
         }
-        let (name, node, reason) = (
-            pod.name.clone(),
-            pod.info.node.clone(),
-            pod.info.reason.clone(),
-        );
         Member {
-            name,
-            node,
-            rank: self.rank(lineage, namespace, pod.info),
+            name: pod.name.clone(),
+            node: pod.info.node.clone(),
+            rank: self.rank(pod.info),
             state: pod.info.state,
-            reason,
+            reason: pod.info.reason.clone(),
             facts,
         }
     }
 
-    fn rank(&self, lineage: &Lineage<'a>, namespace: &'a str, pod: &PodInfo) -> Option<u32> {
+    fn rank(&self, pod: &PodInfo) -> Option<u32> {
         let index: u32 = first_of(&pod.labels, INDEXES)?.parse().ok()?;
-        let role = |pod: &PodInfo| {
-            pod.labels
-                .get(KUBEFLOW_ROLE)
-                .map(|role| role.to_lowercase())
-        };
-        if role(pod).as_deref() == Some("worker") {
-            // Pods are in order of name, so a master comes first.
-            return index.checked_add(
-                self.pods
-                    .first()
-                    .is_some_and(|first| role(first.info).as_deref() == Some("master"))
-                    .into(),
-            );
+        if has_kubeflow_role(pod, "worker") {
+            // Workers are numbered after the master. Pods are in order of name, so a master comes first.
+            let first = self.tree.pods.first();
+            let has_master = first.is_some_and(|first| has_kubeflow_role(first.info, "master"));
+            return index.checked_add(has_master.into());
         }
+        // Each Job of a JobSet numbers its pods from 0.
         let job_index = pod
             .labels
-            .get("jobset.sigs.k8s.io/job-index")
+            .get(JOB_INDEX)
             .and_then(|index| index.parse::<u32>().ok());
-        let each = pod
+        let batch = pod
             .controller
             .as_ref()
-            .and_then(|job| Some(lineage.owner(namespace, job)?.0.batch.as_ref()?.parallelism));
-        job_index
-            .zip(each)
-            .map_or(Some(index), |(job_index, each)| {
-                job_index.checked_mul(each)?.checked_add(index)
-            })
+            .and_then(|job| self.lineage.batch(self.namespace, job));
+        match (job_index, batch) {
+            (Some(job_index), Some(batch)) => {
+                job_index.checked_mul(batch.parallelism)?.checked_add(index)
+            }
+            _ => Some(index),
+        }
     }
 
-    fn place(
-        &self,
-        lineage: &Lineage<'a>,
-        namespace: &'a str,
-        top: &Reference,
-        pod: &Pod,
-    ) -> Workload {
+    fn workload(&self, job: &JobId, pod: &OwnedPod) -> Workload {
         let labels = &pod.info.labels;
-        let in_group = labels
+        let role_in_group = labels
             .get(LWS_INDEX)
             .map(|index| if index == "0" { "leader" } else { "worker" });
-        let revision = labels
-            .get("controller-revision-hash")
-            .filter(|_| top.runs_replicas());
+        let role = first_of(labels, ROLES).map(|role| role.to_lowercase());
+        let attempt = if pod.info.is_terminating {
+            // A pod that is being deleted is no peer of the pod that replaces it.
+            Some(format!("ending {}", pod.name))
+        } else if self.top.runs_replicas() {
+            first_of(labels, ATTEMPTS)
+                .or(labels.get("controller-revision-hash"))
+                .cloned()
+        } else {
+            first_of(labels, ATTEMPTS).cloned()
+        };
+        // A master and its workers are ranks of one world, whatever else sets them apart.
+        let is_one_world = matches!(self.top.kind.as_str(), "PyTorchJob" | "LeaderWorkerSet");
         Workload {
-            rank: self.rank(lineage, namespace, pod.info),
-            role: first_of(labels, ROLES)
-                .map(|role| role.to_lowercase())
-                .or(in_group.map(Into::into)),
-            // A master and its workers are ranks of one world, whatever else sets them apart.
-            communicator: matches!(top.kind.as_str(), "PyTorchJob" | "LeaderWorkerSet")
-                .then(|| "ranks".into()),
-            attempt: if pod.info.is_terminating {
-                Some(format!("ending {}", pod.name))
-            } else {
-                first_of(labels, ATTEMPTS).or(revision).cloned()
-            },
+            job: Some(job.clone()),
+            rank: self.rank(pod.info),
+            role: role.or(role_in_group.map(Into::into)),
+            communicator: is_one_world.then(|| "ranks".into()),
+            attempt,
             slice: first_of(labels, SLICES).cloned(),
             ..Workload::default()
         }
     }
 }
 
+fn has_kubeflow_role(pod: &PodInfo, wanted: &str) -> bool {
+    pod.labels
+        .get(KUBEFLOW_ROLE)
+        .is_some_and(|role| role.eq_ignore_ascii_case(wanted))
+}
+
 fn unschedulable(store: &Store, pod: &PodInfo, nodes_are_whole: bool) -> Unschedulable {
-    let capacity = pod
-        .asks
-        .iter()
-        .filter(|_| nodes_are_whole)
-        .map(|(resource, asked)| {
-            let selected = store.nodes().filter(|(_, node)| {
-                pod.node_selector
-                    .iter()
-                    .all(|(key, value)| node.labels.get(key) == Some(value))
-            });
-            let largest = selected
-                .filter_map(|(_, node)| node.allocatable.get(resource))
-                .max()
-                .copied()
-                .unwrap_or(0);
-            Capacity {
-                resource: resource.clone(),
-                asked: *asked,
-                largest,
-            }
-        });
+    // A node that is not listed may be larger than any that is.
+    let capacity = if nodes_are_whole {
+        scarcest_resource(store, pod)
+    } else {
+        None
+    };
     Unschedulable {
         message: pod.unschedulable.clone().unwrap_or_default(),
-        capacity: capacity.max_by_key(|capacity| capacity.asked > capacity.largest),
+        capacity,
     }
+}
+
+/// One of the pod's resources, against the largest node that it selects. One that cannot fit is preferred.
+fn scarcest_resource(store: &Store, pod: &PodInfo) -> Option<Capacity> {
+    let capacities = pod.asks.iter().map(|(resource, asked)| {
+        let selected = store.nodes().filter(|(_, node)| {
+            pod.node_selector
+                .iter()
+                .all(|(key, value)| node.labels.get(key) == Some(value))
+        });
+        let amounts = selected.filter_map(|(_, node)| node.allocatable.get(resource));
+        Capacity {
+            resource: resource.clone(),
+            asked: *asked,
+            largest: amounts.max().copied().unwrap_or(0),
+        }
+    });
+    capacities.max_by_key(|capacity| capacity.asked > capacity.largest)
 }

@@ -3,63 +3,57 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::feed::Resource;
-use super::jobs::{COMPLETION_INDEX, Family};
-use super::lineage::{JOB_SET, Lineage};
-use super::owner::{Owner, Reference};
+use super::labels::{COMPLETION_INDEX, JOB_SET};
+use super::lineage::Lineage;
+use super::owner_tree::OwnerTree;
 use super::pod::PodInfo;
+use super::reference::Reference;
 use super::store::Store;
 use crate::model::{Launch, ServiceState};
 
 pub fn of<'a>(
     lineage: &Lineage<'a>,
     namespace: &'a str,
-    family: &Family<'a>,
-    top: Option<(&Reference, &'a Owner)>,
+    top: &Reference,
+    tree: &OwnerTree<'a>,
 ) -> Option<Launch> {
     let store = lineage.store;
-    let (pod, controller) = match family.active().next().or(family.pods.first()) {
+    // One pod stands for all. Before there is any, a Job's template stands in for it.
+    let (pod, controller) = match tree.active().next().or(tree.pods.first()) {
         Some(pod) => (pod.info, pod.info.controller.as_ref()),
-        None => (top?.1.batch.as_ref()?.template.as_ref()?, Some(top?.0)),
+        None => (tree.top?.batch.as_ref()?.template.as_ref()?, Some(top)),
     };
+    let container = pod.candidates.first()?;
     let batch_job = controller.filter(|owner| owner.is_batch_job());
-    let batch = batch_job.and_then(|job| lineage.owner(namespace, job)?.0.batch.as_ref());
-    let siblings = family
+    let batch = batch_job.and_then(|job| lineage.batch(namespace, job));
+    let siblings = tree
         .active()
         .filter(|other| other.info.controller.as_ref() == controller)
         .count();
     let job_set = pod.labels.get(JOB_SET).cloned();
-    let container = pod.candidates.first()?;
+    let service = match job_set.as_ref().or(pod.subdomain.as_ref()) {
+        Some(name) => service(store, namespace, name, &pod.labels),
+        None => ServiceState::Missing,
+    };
+    let account = (namespace.into(), pod.service_account.clone());
     Some(Launch {
         batch_job: batch_job.map(|job| job.name.clone()),
-        indexed: batch.map_or_else(
-            || pod.labels.contains_key(COMPLETION_INDEX),
-            |batch| batch.is_indexed,
-        ),
-        parallelism: batch.map_or_else(
-            || u32::try_from(siblings).unwrap_or(u32::MAX),
-            |batch| batch.parallelism,
-        ),
+        indexed: match batch {
+            Some(batch) => batch.is_indexed,
+            None => pod.labels.contains_key(COMPLETION_INDEX),
+        },
+        parallelism: match batch {
+            Some(batch) => batch.parallelism,
+            None => u32::try_from(siblings).unwrap_or(u32::MAX),
+        },
         completions: batch.and_then(|batch| batch.completions),
-        service: job_set
-            .as_ref()
-            .or(pod.subdomain.as_ref())
-            .map_or(ServiceState::Missing, |name| {
-                service(store, namespace, name, &pod.labels)
-            }),
+        service,
         job_set,
         subdomain: pod.subdomain.clone(),
-        permission: store
-            .permissions
-            .get(&(namespace.into(), pod.service_account.clone()))
-            .cloned()
-            .unwrap_or_default(),
+        permission: store.permissions.get(&account).cloned().unwrap_or_default(),
         service_account: pod.service_account.clone(),
         mounts_token: pod.mounts_token,
-        shared_address: family
-            .active()
-            .any(|pod| pod.info.is_on_host_network)
-            .then(|| shared_address(store, namespace, family))
-            .flatten(),
+        shared_address: pod_with_shared_address(store, namespace, tree),
         names_jax: container.names_jax,
         holds_tpu: pod.asks.contains_key("google.com/tpu"),
         facts: container.variables.clone(),
@@ -93,7 +87,10 @@ fn service(
 }
 
 /// JAX asks for the pods of its namespace that have its IP, finished ones too, and needs exactly one.
-fn shared_address(store: &Store, namespace: &str, family: &Family) -> Option<String> {
+fn pod_with_shared_address(store: &Store, namespace: &str, tree: &OwnerTree) -> Option<String> {
+    if !tree.active().any(|pod| pod.info.is_on_host_network) {
+        return None;
+    }
     let neighbours = store
         .pods()
         .filter(|((own, _), _)| own == namespace)
@@ -102,8 +99,7 @@ fn shared_address(store: &Store, namespace: &str, family: &Family) -> Option<Str
     let shared: HashSet<&String> = neighbours
         .filter(|address| !seen.insert(*address))
         .collect();
-    family
-        .active()
+    tree.active()
         .find(|pod| {
             pod.info
                 .address

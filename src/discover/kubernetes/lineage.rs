@@ -2,15 +2,15 @@
 
 use std::collections::HashMap;
 
-use super::owner::{Owner, Reference};
+use super::labels::JOB_SET;
+use super::owner::{Batch, Owner};
 use super::pod::PodInfo;
+use super::reference::Reference;
 use super::store::Store;
-
-pub const JOB_SET: &str = "jobset.sigs.k8s.io/jobset-name";
 
 pub struct Lineage<'a> {
     pub store: &'a Store,
-    /// With whether each has been deleted.
+    /// Each owner, and whether it has been deleted, by its namespace and name.
     pub owners: HashMap<(&'a str, Reference), (&'a Owner, bool)>,
 }
 
@@ -31,15 +31,22 @@ impl<'a> Lineage<'a> {
         self.owners.get(&(namespace, reference.clone())).copied()
     }
 
-    /// A CronJob starts separate runs, and a Node only mirrors a static pod: neither is a job.
+    /// The spec of an owner that is a batch Job.
+    pub fn batch(&self, namespace: &'a str, reference: &Reference) -> Option<&'a Batch> {
+        let (owner, _) = self.owner(namespace, reference)?;
+        owner.batch.as_ref()
+    }
+
+    /// The topmost owner that can be a job. A CronJob starts separate runs, and a Node only mirrors a static pod: neither is a job.
     pub fn top_of(&self, namespace: &'a str, start: Reference) -> Reference {
         let above = |reference: &Reference| {
-            self.owner(namespace, reference)?
-                .0
+            let (owner, _) = self.owner(namespace, reference)?;
+            owner
                 .controller
                 .clone()
                 .filter(|owner| owner.kind != "CronJob" && !owner.group.is_empty())
         };
+        // The walk is bounded, since owner references may form a loop.
         std::iter::successors(Some(start.clone()), above)
             .take(16)
             .last()
@@ -47,7 +54,7 @@ impl<'a> Lineage<'a> {
     }
 }
 
-/// Labels skip the links of a chain that a user may not read.
+/// The highest owner that the pod itself names. Its labels skip owners that the user may not read.
 pub fn first_owner(name: &str, pod: &PodInfo) -> Reference {
     let labelled = |label: &str, group: &str, kind: &str| {
         Some(Reference {
@@ -69,11 +76,11 @@ pub fn first_owner(name: &str, pod: &PodInfo) -> Reference {
                     .strip_suffix('-')?,
             ))
         });
-    (labelled(
+    labelled(
         "leaderworkerset.sigs.k8s.io/name",
         "leaderworkerset.x-k8s.io",
         "LeaderWorkerSet",
-    ))
+    )
     .or_else(|| labelled(JOB_SET, "jobset.x-k8s.io", "JobSet"))
     .or(deployment)
     .or(controller)

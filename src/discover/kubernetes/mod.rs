@@ -1,7 +1,7 @@
 //! Kubernetes: nodes, pods and jobs, listed once and then watched.
 //!
-//! `watch` keeps one `feed` of objects current, `node`, `pod` and `owner` trim them as they arrive, `store` holds them,
-//! and `targets` and `jobs` make the inventory from it.
+//! `session` decides which feeds to follow, and starts a `watch` for each. `node`, `pod` and `owner`
+//! trim the objects as they arrive, `store` holds them, and `targets` and `jobs` make the inventory.
 
 mod api;
 mod blind_spots;
@@ -11,12 +11,16 @@ mod feed;
 mod job_state;
 mod jobs;
 mod kinds;
+mod labels;
 mod launch;
 mod lineage;
+mod message;
 mod node;
 mod owner;
+mod owner_tree;
 mod pod;
 mod pod_state;
+mod reference;
 mod refusal;
 mod resources;
 mod rights;

@@ -6,54 +6,28 @@ use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use serde::Deserialize;
 
+use super::labels::{ACCELERATOR_LABELS, POOL_LABELS, TYPE_LABELS, first_of};
 use super::resources::{accelerators, is_accelerator_resource};
-use crate::model::{CloudInstance, Fact, Facts, machine_type};
-
-pub const TYPE_LABELS: &[&str] = &[
-    "node.kubernetes.io/instance-type",
-    "beta.kubernetes.io/instance-type",
-];
-const POOL_LABELS: &[&str] = &[
-    "cloud.google.com/gke-nodepool",
-    "eks.amazonaws.com/nodegroup",
-    "karpenter.sh/nodepool",
-    "kubernetes.azure.com/agentpool",
-];
-
-/// A broken driver leaves the node without capacity, but with these.
-const ACCELERATOR_LABELS: &[&str] = &[
-    "cloud.google.com/gke-accelerator",
-    "cloud.google.com/gke-tpu-accelerator",
-    "nvidia.com/gpu.present",
-    "nvidia.com/gpu.product",
-    "nvidia.com/gpu.count",
-    "feature.node.kubernetes.io/pci-10de.present",
-    "karpenter.k8s.aws/instance-gpu-name",
-    "karpenter.k8s.aws/instance-gpu-count",
-    "eks.amazonaws.com/instance-gpu-name",
-    "eks.amazonaws.com/instance-gpu-count",
-    "kubernetes.azure.com/accelerator",
-    "karpenter.azure.com/sku-gpu-name",
-    "accelerator",
-];
+use crate::model::catalog::host;
+use crate::model::{CloudInstance, Fact, Facts, Key, machine_type};
 
 /// The fields that are used. Most of a Node is its list of images and its managed fields, which are skipped unparsed.
 #[derive(Deserialize)]
 pub struct ListedNode {
-    metadata: Metadata,
+    metadata: NodeMetadata,
     spec: Option<core::NodeSpec>,
-    status: Option<Status>,
+    status: Option<NodeStatus>,
 }
 
 #[derive(Deserialize)]
-struct Metadata {
+struct NodeMetadata {
     labels: Option<BTreeMap<String, String>>,
     annotations: Option<BTreeMap<String, String>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Status {
+struct NodeStatus {
     addresses: Option<Vec<core::NodeAddress>>,
     allocatable: Option<BTreeMap<String, Quantity>>,
     capacity: Option<BTreeMap<String, Quantity>>,
@@ -75,10 +49,8 @@ pub struct NodeInfo {
 
 impl NodeInfo {
     pub fn of(node: ListedNode) -> Self {
-        let (spec, status) = (
-            node.spec.unwrap_or_default(),
-            node.status.unwrap_or_default(),
-        );
+        let spec = node.spec.unwrap_or_default();
+        let status = node.status.unwrap_or_default();
         let labels = node.metadata.labels.unwrap_or_default();
         let is_ready = status
             .conditions
@@ -107,30 +79,37 @@ impl NodeInfo {
                 || (key == "nvidia.com/gpu.product"
                     && (value.contains("-MIG-") || value.ends_with("-SHARED")))
         });
-        let whole = capacity
-            .get("nvidia.com/gpu")
-            .or(capacity.get("amd.com/gpu"))
-            .filter(|_| !is_shared);
+        // A node that shares or splits its GPUs advertises the parts, whose number says nothing of the GPUs.
+        let whole = if is_shared {
+            None
+        } else {
+            capacity
+                .get("nvidia.com/gpu")
+                .or(capacity.get("amd.com/gpu"))
+        };
         let mut facts = Facts::from_iter([
             (
-                "gpu.advertised",
+                host::GPU_ADVERTISED,
                 Fact::found(whole.map(u64::to_string), source),
             ),
-            ("node.ready", Fact::present(is_ready.to_string(), source)),
             (
-                "node.cordoned",
+                host::NODE_READY,
+                Fact::present(is_ready.to_string(), source),
+            ),
+            (
+                host::NODE_CORDONED,
                 Fact::present((spec.unschedulable == Some(true)).to_string(), source),
             ),
         ]);
         // What a silent node last said of itself may no longer be true.
-        if let Some(info) = status.node_info.filter(|_| is_ready) {
-            let stated = [("kernel.release", Some(info.kernel_version.as_str()))]
-                .into_iter()
-                .chain(operating_system(&info.os_image));
-            for (key, value) in stated
-                .filter_map(|(key, value)| Some((key, value.filter(|value| !value.is_empty())?)))
-            {
-                facts.set(key, Fact::present(value, source));
+        if is_ready && let Some(info) = &status.node_info {
+            let kernel = (host::KERNEL_RELEASE, Some(info.kernel_version.as_str()));
+            for (key, value) in operating_system(&info.os_image).into_iter().chain([kernel]) {
+                if let Some(value) = value
+                    && !value.is_empty()
+                {
+                    facts.set(key, Fact::present(value, source));
+                }
             }
         }
 
@@ -168,12 +147,8 @@ impl NodeInfo {
     }
 }
 
-pub fn first_of<'a>(labels: &'a BTreeMap<String, String>, keys: &[&str]) -> Option<&'a String> {
-    keys.iter().find_map(|key| labels.get(*key))
-}
-
-/// Only where the image's name gives exactly what os-release would.
-fn operating_system(image: &str) -> [(&'static str, Option<&str>); 2] {
+/// The OS's id and version, each only where the image's name gives exactly what os-release would.
+fn operating_system(image: &str) -> [(&'static Key, Option<&str>); 2] {
     let after = |name: &str| {
         image
             .strip_prefix(name)
@@ -190,10 +165,10 @@ fn operating_system(image: &str) -> [(&'static str, Option<&str>); 2] {
     } else {
         (None, None)
     };
-    [("os.id", id), ("os.version", version)]
+    [(host::OS_ID, id), (host::OS_VERSION, version)]
 }
 
-/// `gce://PROJECT/ZONE/INSTANCE`
+/// The instance that a provider id of the form `gce://PROJECT/ZONE/INSTANCE` names.
 fn compute_engine(provider_id: &str, id: Option<&String>) -> Option<CloudInstance> {
     let [project, zone, name] = provider_id
         .strip_prefix("gce://")?

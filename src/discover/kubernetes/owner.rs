@@ -4,37 +4,8 @@ use serde_json::Value;
 
 use super::kinds::{self, Standing};
 use super::pod::PodInfo;
+use super::reference::Reference;
 use super::resources::{is_accelerator_resource, quantity};
-
-/// An object in the namespace of whatever refers to it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Reference {
-    pub group: String,
-    pub kind: String,
-    pub name: String,
-}
-
-impl Reference {
-    pub fn new(api_version: &str, kind: impl Into<String>, name: impl Into<String>) -> Self {
-        Self {
-            group: api_version
-                .rsplit_once('/')
-                .map_or("", |(group, _)| group)
-                .into(),
-            kind: kind.into(),
-            name: name.into(),
-        }
-    }
-
-    pub fn is_batch_job(&self) -> bool {
-        self.group == "batch" && self.kind == "Job"
-    }
-
-    /// Its pods are copies that do not work together.
-    pub fn runs_replicas(&self) -> bool {
-        self.group == "apps" || self.kind == "Pod"
-    }
-}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Owner {
@@ -58,7 +29,8 @@ pub struct Batch {
 
 impl Owner {
     pub fn of(group: &str, kind: &str, object: &Value) -> Self {
-        let (metadata, spec) = (&object["metadata"], &object["spec"]);
+        let metadata = &object["metadata"];
+        let spec = &object["spec"];
         let controller = metadata["ownerReferences"]
             .as_array()
             .into_iter()
@@ -76,7 +48,7 @@ impl Owner {
                 .as_u64()
                 .and_then(|number| u32::try_from(number).ok())
         };
-        // Each of its groups is a job's worth of ranks.
+        // A LeaderWorkerSet's groups do not work together, so its size is that of one group.
         let size = match spec["leaderWorkerTemplate"].as_object() {
             Some(group) if accelerator_pods(&spec["leaderWorkerTemplate"]) > 0 => {
                 group.get("size").and_then(Value::as_u64).unwrap_or(1)
@@ -101,7 +73,7 @@ impl Owner {
     }
 }
 
-/// Counts in any kind's spec: each pod template that asks for an accelerator, times the replicas on the way to it.
+/// How many accelerator pods a spec of any kind asks for: each pod template that asks for an accelerator, times the replicas on the way to it.
 fn accelerator_pods(spec: &Value) -> u64 {
     let asks = |resources: &Value| {
         let amounts = ["limits", "requests"]

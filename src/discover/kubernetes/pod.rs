@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use super::owner::Reference;
+use super::labels::COMPLETION_INDEX;
 use super::pod_state::{self, is_crashing, running_id};
+use super::reference::Reference;
 use super::resources::held_by;
-use crate::model::{Fact, Facts, JobState, environment, secrets};
+use crate::model::catalog::workload;
+use crate::model::{Fact, Facts, Family, JobState, environment, secrets};
 
 const SPEC: &str = "the pod's spec";
 /// System containers that see the node's GPUs.
@@ -38,9 +41,11 @@ pub struct PodInfo {
     pub subdomain: Option<String>,
     pub service_account: String,
     pub mounts_token: bool,
-    /// Stack and release, of a TCPX(O) sidecar and of an NCCL installer.
-    pub sidecar: Option<(&'static str, String)>,
-    pub installer: Option<(&'static str, String)>,
+    /// The image of its TCPX or TCPXO sidecar.
+    pub sidecar: Option<GoogleImage>,
+    /// The image with which it installs NCCL on its node.
+    pub installer: Option<GoogleImage>,
+    /// A running container of its own that sees the node's GPUs.
     pub lookout: Option<String>,
 }
 
@@ -59,22 +64,24 @@ pub struct Candidate {
     pub variables: Facts,
 }
 
-/// The stack and tag of one of Google's images, if the image's own name has `part`.
-fn google_image(container: &core::Container, part: &str) -> Option<(&'static str, String)> {
-    let (path, name) = container
-        .image
-        .as_deref()?
-        .split('@')
-        .next()?
-        .rsplit_once('/')?;
+/// An image of one of Google's GPUDirect stacks.
+#[derive(Clone, Debug, PartialEq)]
+pub struct GoogleImage {
+    pub stack: &'static str,
+    pub tag: String,
+}
+
+/// The container's image, if it is one of Google's and its own name holds `part`.
+fn google_image(container: &core::Container, part: &str) -> Option<GoogleImage> {
+    let without_digest = container.image.as_deref()?.split('@').next()?;
+    let (path, name) = without_digest.rsplit_once('/')?;
     let stack = ["tcpxo", "tcpx", "gib"]
         .into_iter()
         .find(|stack| path.ends_with(&format!("gpudirect-{stack}")))?;
-    name.contains(part).then(|| {
-        (
-            stack,
-            name.split_once(':').map_or("latest", |(_, tag)| tag).into(),
-        )
+    let tag = name.split_once(':').map_or("latest", |(_, tag)| tag);
+    name.contains(part).then(|| GoogleImage {
+        stack,
+        tag: tag.into(),
     })
 }
 
@@ -87,7 +94,7 @@ fn is_datapath_sidecar(container: &core::Container) -> bool {
 }
 
 fn is_lookout(container: &core::Container, pod_name: Option<&str>) -> bool {
-    let is_ours = |text: &str| {
+    let names_a_lookout = |text: &str| {
         ["nvidia", "gpu", "tpu", "dcgm"]
             .iter()
             .any(|word| text.contains(word))
@@ -100,156 +107,169 @@ fn is_lookout(container: &core::Container, pod_name: Option<&str>) -> bool {
     ]
     .into_iter()
     .flatten()
-    .any(is_ours)
+    .any(names_a_lookout)
 }
 
 impl PodInfo {
     /// None for a pod of no interest.
     pub fn of(pod: core::Pod, workload_container: Option<&str>) -> Option<Self> {
-        let (spec, status) = (pod.spec?, pod.status.unwrap_or_default());
-        let init = || spec.init_containers.iter().flatten();
-        // A native sidecar is an init container that keeps running.
-        let lasting = || {
-            spec.containers.iter().chain(
-                init().filter(|container| container.restart_policy.as_deref() == Some("Always")),
-            )
-        };
-        let statuses: Vec<&core::ContainerStatus> = status
-            .container_statuses
-            .iter()
-            .chain(&status.init_container_statuses)
-            .flatten()
-            .collect();
-        let status_of = |name: &str| statuses.iter().copied().find(|status| status.name == name);
-
-        let named = lasting().find(|container| Some(container.name.as_str()) == workload_container);
-        let mut asks = BTreeMap::new();
-        let mut candidates = Vec::new();
-        for container in lasting() {
-            for (resource, amount) in held_by(container) {
-                let asked: &mut u64 = asks.entry(resource).or_default();
-                *asked = asked.saturating_add(amount);
-            }
-            let candidate = Candidate::of(
-                container,
-                &spec,
-                &status,
-                status_of(&container.name),
-                named.is_some(),
-            );
-            let holds = (candidate.devices > 0 || !candidate.claims.is_empty())
-                && !is_datapath_sidecar(container);
-            candidates.extend(
-                named
-                    .map_or(holds, |named| named.name == container.name)
-                    .then_some(candidate),
-            );
-        }
+        let metadata = pod.metadata;
+        let spec = pod.spec?;
+        let status = pod.status.unwrap_or_default();
         let is_running = |container: &&core::Container| {
-            status_of(&container.name).is_some_and(|status| running_id(status).is_some())
+            status_of(&status, &container.name)
+                .and_then(running_id)
+                .is_some()
         };
-        let is_lookout =
-            |container: &&core::Container| is_lookout(container, pod.metadata.name.as_deref());
-        let is_over = matches!(status.phase.as_deref(), Some("Succeeded" | "Failed"));
-        let is_terminating = pod.metadata.deletion_timestamp.is_some();
+        let lookout = lasting_containers(&spec)
+            .filter(|container| is_lookout(container, metadata.name.as_deref()))
+            .find(is_running);
         let mut info = Self {
             node: spec.node_name.clone(),
+            candidates: candidates(&spec, &status, workload_container),
             address: status.pod_ip.clone(),
             host_address: status.host_ip.clone(),
             is_on_host_network: spec.host_network == Some(true),
-            installer: init()
-                .chain(&spec.containers)
-                .find_map(|container| google_image(container, "nccl-plugin"))
-                .filter(|_| candidates.is_empty() && !is_over && !is_terminating),
-            lookout: lasting()
-                .filter(is_lookout)
-                .find(is_running)
-                .map(|container| container.name.clone()),
-            is_terminating,
+            lookout: lookout.map(|container| container.name.clone()),
+            is_terminating: metadata.deletion_timestamp.is_some(),
             ..Self::default()
         };
-        if candidates.is_empty() {
+        let is_over = matches!(status.phase.as_deref(), Some("Succeeded" | "Failed"));
+        let is_live = !is_over && !info.is_terminating;
+
+        if info.candidates.is_empty() {
+            if is_live {
+                let mut containers = spec
+                    .init_containers
+                    .iter()
+                    .flatten()
+                    .chain(&spec.containers);
+                info.installer =
+                    containers.find_map(|container| google_image(container, "nccl-plugin"));
+            }
             let is_of_interest =
                 info.installer.is_some() || info.lookout.is_some() || info.is_on_host_network;
             return is_of_interest.then_some(info);
         }
 
-        let refused = pod_state::condition(&status, "PodScheduled").filter(|condition| {
-            condition.status == "False"
-                && matches!(
-                    condition.reason.as_deref(),
-                    Some("Unschedulable" | "SchedulingGated")
-                )
-        });
-        info.unschedulable = refused
-            .filter(|_| !is_terminating && !is_over)
-            .map(|condition| {
-                condition
-                    .message
-                    .clone()
-                    .or(condition.reason.clone())
-                    .unwrap_or_default()
-            });
-        let ours: Vec<&core::ContainerStatus> = candidates
+        if is_live {
+            info.unschedulable = why_unschedulable(&status);
+        }
+        info.read_state(&spec, &status);
+        info.read_spec(spec);
+        info.read_metadata(metadata);
+        Some(info)
+    }
+
+    fn read_state(&mut self, spec: &core::PodSpec, status: &core::PodStatus) {
+        let all: Vec<&core::ContainerStatus> = container_statuses(status).collect();
+        let holders: Vec<&core::ContainerStatus> = self
+            .candidates
             .iter()
-            .filter_map(|candidate| status_of(&candidate.name))
+            .filter_map(|candidate| status_of(status, &candidate.name))
             .collect();
-        info.is_restarting = ours.iter().any(|status| is_crashing(status));
-        let are_running = candidates
+        let are_running = self
+            .candidates
             .iter()
             .all(|candidate| candidate.running.is_some());
         let always_restarts = spec.restart_policy.as_deref() == Some("Always");
-        (info.state, info.reason) = pod_state::of(
-            &status,
-            &ours,
-            &statuses,
+        let (state, reason) = pod_state::of(
+            status,
+            &holders,
+            &all,
             are_running,
-            is_terminating,
+            self.is_terminating,
             always_restarts,
         );
-        info.reason = info.reason.or(info.unschedulable.clone());
-        info.sidecar = lasting().find_map(|container| google_image(container, "tcpgpudmarxd"));
-        info.node_selector = required_labels(&spec);
-        info.mounts_token = spec.automount_service_account_token != Some(false)
-            || lasting()
-                .flat_map(|container| container.volume_mounts.iter().flatten())
-                .any(|mount| mount.mount_path.ends_with("kubernetes.io/serviceaccount"));
-        info.controller = pod
-            .metadata
-            .owner_references
-            .into_iter()
-            .flatten()
-            .find(|owner| owner.controller == Some(true))
-            .map(|owner| Reference::new(&owner.api_version, owner.kind, owner.name));
-        info.labels = pod.metadata.labels.unwrap_or_default();
-        if let Some(index) = pod
-            .metadata
-            .annotations
-            .and_then(|mut notes| notes.remove(super::jobs::COMPLETION_INDEX))
-        {
-            info.labels
-                .insert(super::jobs::COMPLETION_INDEX.into(), index);
+        self.state = state;
+        self.reason = reason.or(self.unschedulable.clone());
+        self.is_restarting = holders.iter().any(|status| is_crashing(status));
+    }
+
+    fn read_spec(&mut self, spec: core::PodSpec) {
+        for (resource, amount) in lasting_containers(&spec).flat_map(held_by) {
+            let asked = self.asks.entry(resource).or_default();
+            *asked = asked.saturating_add(amount);
         }
-        Some(Self {
-            candidates,
-            asks,
-            subdomain: spec.subdomain.filter(|name| !name.is_empty()),
-            service_account: spec
-                .service_account_name
-                .unwrap_or_else(|| "default".into()),
-            ..info
-        })
+        self.sidecar =
+            lasting_containers(&spec).find_map(|container| google_image(container, "tcpgpudmarxd"));
+        self.node_selector = required_labels(&spec);
+        let mounts_token_by_hand = lasting_containers(&spec)
+            .flat_map(|container| container.volume_mounts.iter().flatten())
+            .any(|mount| mount.mount_path.ends_with("kubernetes.io/serviceaccount"));
+        self.mounts_token =
+            spec.automount_service_account_token != Some(false) || mounts_token_by_hand;
+        self.subdomain = spec.subdomain.filter(|name| !name.is_empty());
+        self.service_account = spec
+            .service_account_name
+            .unwrap_or_else(|| "default".into());
+    }
+
+    fn read_metadata(&mut self, metadata: ObjectMeta) {
+        let mut owners = metadata.owner_references.into_iter().flatten();
+        let controller = owners.find(|owner| owner.controller == Some(true));
+        self.controller =
+            controller.map(|owner| Reference::new(&owner.api_version, owner.kind, owner.name));
+        self.labels = metadata.labels.unwrap_or_default();
+        // Older clusters give the completion index only as an annotation.
+        let mut annotations = metadata.annotations.unwrap_or_default();
+        if let Some(index) = annotations.remove(COMPLETION_INDEX) {
+            self.labels.insert(COMPLETION_INDEX.into(), index);
+        }
     }
 }
 
+/// The containers, and the native sidecars: init containers that keep running.
+fn lasting_containers(spec: &core::PodSpec) -> impl Iterator<Item = &core::Container> {
+    let init = spec.init_containers.iter().flatten();
+    let sidecars = init.filter(|container| container.restart_policy.as_deref() == Some("Always"));
+    spec.containers.iter().chain(sidecars)
+}
+
+fn container_statuses(pod: &core::PodStatus) -> impl Iterator<Item = &core::ContainerStatus> {
+    pod.container_statuses
+        .iter()
+        .chain(&pod.init_container_statuses)
+        .flatten()
+}
+
+fn status_of<'a>(pod: &'a core::PodStatus, name: &str) -> Option<&'a core::ContainerStatus> {
+    container_statuses(pod).find(|status| status.name == name)
+}
+
+/// The container that the user named, if the pod has it. Otherwise those that hold or claim a device.
+fn candidates(
+    spec: &core::PodSpec,
+    status: &core::PodStatus,
+    workload_container: Option<&str>,
+) -> Vec<Candidate> {
+    let named = lasting_containers(spec)
+        .find(|container| Some(container.name.as_str()) == workload_container);
+    if let Some(container) = named {
+        return vec![Candidate {
+            is_named: true,
+            ..Candidate::of(container, spec, status)
+        }];
+    }
+    lasting_containers(spec)
+        .filter(|container| !is_datapath_sidecar(container))
+        .map(|container| Candidate::of(container, spec, status))
+        .filter(|candidate| candidate.devices > 0 || !candidate.claims.is_empty())
+        .collect()
+}
+
+fn why_unschedulable(status: &core::PodStatus) -> Option<String> {
+    let condition = pod_state::condition(status, "PodScheduled")?;
+    let reason = condition.reason.as_deref()?;
+    if condition.status != "False" || !matches!(reason, "Unschedulable" | "SchedulingGated") {
+        return None;
+    }
+    Some(condition.message.as_deref().unwrap_or(reason).into())
+}
+
 impl Candidate {
-    fn of(
-        container: &core::Container,
-        spec: &core::PodSpec,
-        pod: &core::PodStatus,
-        status: Option<&core::ContainerStatus>,
-        is_named: bool,
-    ) -> Self {
+    fn of(container: &core::Container, spec: &core::PodSpec, pod: &core::PodStatus) -> Self {
+        let status = status_of(pod, &container.name);
         let claim_name = |used: &core::ResourceClaim| {
             let generated = pod
                 .resource_claim_statuses
@@ -270,9 +290,12 @@ impl Candidate {
             .map(|status| status.image_id.rsplit('@').next().unwrap_or_default())
             .filter(|digest| !digest.is_empty());
         let images = Facts::from_iter([
-            ("image", Fact::found(container.image.as_deref(), SPEC)),
             (
-                "image.digest",
+                workload::IMAGE,
+                Fact::found(container.image.as_deref(), SPEC),
+            ),
+            (
+                workload::IMAGE_DIGEST,
                 digest.map_or_else(
                     || Fact::unknown("the image has not been pulled"),
                     |digest| Fact::present(digest, "the pod's status"),
@@ -286,7 +309,7 @@ impl Candidate {
         let variables: Facts = readable
             .filter_map(|variable| {
                 Some((
-                    format!("env.{}", variable.name),
+                    Family::Variable.key(&variable.name),
                     Fact::present(secrets::masked(variable.value.as_ref()?), SPEC)
                         .predicted_if(true),
                 ))
@@ -303,8 +326,13 @@ impl Candidate {
         let names_jax = words
             .any(|text| text.split(|c: char| !c.is_ascii_alphabetic()).any(is_jax))
             || variables
-                .family(crate::model::Family::Variable)
+                .family(Family::Variable)
                 .any(|(name, _)| name.starts_with("JAX_"));
+        // A pod that has ended may still list a container as running.
+        let may_run = matches!(
+            pod.phase.as_deref(),
+            Some("Running" | "Pending" | "Unknown")
+        );
         Self {
             name: container.name.clone(),
             devices: held_by(container)
@@ -316,13 +344,12 @@ impl Candidate {
                 .flat_map(|resources| resources.claims.iter().flatten())
                 .filter_map(claim_name)
                 .collect(),
-            is_named,
-            running: status.and_then(running_id).filter(|_| {
-                matches!(
-                    pod.phase.as_deref(),
-                    Some("Running" | "Pending" | "Unknown")
-                )
-            }),
+            is_named: false,
+            running: if may_run {
+                status.and_then(running_id)
+            } else {
+                None
+            },
             names_jax,
             images,
             variables,

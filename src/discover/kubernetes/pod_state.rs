@@ -4,33 +4,37 @@ use k8s_openapi::api::core::v1 as core;
 
 use crate::model::JobState;
 
-/// `ours` are the containers that hold a device, among `all`.
+/// A pod's state and the reason for it. `holders` are those of `all` its containers that hold a device.
 pub fn of(
     pod: &core::PodStatus,
-    ours: &[&core::ContainerStatus],
+    holders: &[&core::ContainerStatus],
     all: &[&core::ContainerStatus],
     are_running: bool,
     is_terminating: bool,
     always_restarts: bool,
 ) -> (JobState, Option<String>) {
-    match condition(pod, "DisruptionTarget").filter(|condition| condition.status == "True") {
-        _ if pod.phase.as_deref() == Some("Succeeded") && !is_terminating => {
-            (JobState::Finished, None)
-        }
-        Some(disruption) => (
+    if pod.phase.as_deref() == Some("Succeeded") && !is_terminating {
+        return (JobState::Finished, None);
+    }
+    if let Some(disruption) = condition(pod, "DisruptionTarget")
+        && disruption.status == "True"
+    {
+        return (
             JobState::Preempted,
             joined(disruption.reason.as_deref(), disruption.message.as_deref()),
-        ),
-        None => match progress(pod, ours, all, are_running) {
-            (state, _) if is_terminating && state != JobState::Finished => {
-                (JobState::Stopping, Some("being deleted".into()))
-            }
-            (JobState::Finished, _) if always_restarts && !is_terminating => (
-                JobState::Starting,
-                Some("restarting after it exited with code 0".into()),
-            ),
-            standing => standing,
-        },
+        );
+    }
+    let (state, reason) = progress(pod, holders, all, are_running);
+    let has_finished = state == JobState::Finished;
+    if is_terminating && !has_finished {
+        (JobState::Stopping, Some("being deleted".into()))
+    } else if has_finished && always_restarts && !is_terminating {
+        (
+            JobState::Starting,
+            Some("restarting after it exited with code 0".into()),
+        )
+    } else {
+        (state, reason)
     }
 }
 
@@ -60,7 +64,7 @@ fn last_exit(status: &core::ContainerStatus) -> Option<&core::ContainerStateTerm
         .find_map(|state| state.terminated.as_ref())
 }
 
-/// It has failed, and does not run now. A restart long ago is no longer trouble.
+/// Whether a container has failed, and is down or only just up again. A restart long ago is no trouble.
 pub fn is_crashing(status: &core::ContainerStatus) -> bool {
     let just_restarted = status
         .state
@@ -91,7 +95,7 @@ fn joined(reason: Option<&str>, message: Option<&str>) -> Option<String> {
 
 fn progress(
     pod: &core::PodStatus,
-    ours: &[&core::ContainerStatus],
+    holders: &[&core::ContainerStatus],
     all: &[&core::ContainerStatus],
     are_running: bool,
 ) -> (JobState, Option<String>) {
@@ -101,13 +105,13 @@ fn progress(
             .find(|status| is_crashing(status))
             .and_then(|status| exit_reason(status))
     };
-    let has_ended = |status: &&core::ContainerStatus| {
+    let has_exited = |status: &&core::ContainerStatus| {
         status
             .state
             .as_ref()
             .is_some_and(|state| state.terminated.is_some())
     };
-    let waiting = ours.iter().chain(all).filter_map(|status| {
+    let waiting = holders.iter().chain(all).filter_map(|status| {
         Some((
             status,
             status.state.as_ref()?.waiting.as_ref()?.reason.as_deref()?,
@@ -131,7 +135,7 @@ fn progress(
         (Some("Failed"), _) => (
             JobState::Failed,
             joined(pod.reason.as_deref(), pod.message.as_deref())
-                .or_else(|| failed(ours))
+                .or_else(|| failed(holders))
                 .or_else(|| failed(all)),
         ),
         (Some("Unknown"), _) => (
@@ -147,15 +151,19 @@ fn progress(
             ),
         ),
         // A sidecar can keep the pod running after its work has ended.
-        _ if ours.iter().any(has_ended) => match failed(ours) {
-            Some(exit) if ours.iter().any(|status| status.restart_count > 0) => (
+        _ if holders.iter().any(has_exited) => match failed(holders) {
+            Some(exit) if holders.iter().any(|status| status.restart_count > 0) => (
                 JobState::Starting,
                 Some(format!("restarting; last exit: {exit}")),
             ),
             Some(exit) => (JobState::Failed, Some(exit)),
-            None if ours.iter().all(has_ended) => (JobState::Finished, None),
+            None if holders.iter().all(has_exited) => (JobState::Finished, None),
             None => (JobState::Running, None),
         },
         _ => (JobState::Starting, None),
     }
+}
+
+pub fn has_ended(state: JobState) -> bool {
+    matches!(state, JobState::Finished | JobState::Failed)
 }

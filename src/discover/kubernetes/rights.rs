@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use futures::StreamExt;
 use futures::future::join_all;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResourceList};
 use serde_json::{Value, json};
@@ -23,7 +24,8 @@ pub async fn resolve(
         .groups
         .iter()
         .filter(|group| wanted.iter().any(|(name, _)| *name == group.name));
-    // In the server's order of preference. A group that is broken costs only itself.
+    // Versions come in the server's order of preference, and the first that has a kind is used.
+    // A group that cannot be listed is skipped, so that it hides no other.
     let versions = of_interest.flat_map(|group| {
         group
             .versions
@@ -38,7 +40,8 @@ pub async fn resolve(
                 .await,
         )
     }));
-    let (mut found, mut resolved) = (Vec::new(), BTreeSet::new());
+    let mut found = Vec::new();
+    let mut resolved = BTreeSet::new();
     for (group, version, resources) in listed.await {
         for resource in resources
             .into_iter()
@@ -111,7 +114,6 @@ pub async fn permission(api: &Api, namespace: &str, account: &str) -> Permission
 
 /// The namespaces whose pods the user may list, for one who may not list them all at once.
 pub async fn readable_namespaces(api: &Api) -> Vec<String> {
-    use futures::StreamExt;
     let listed = api
         .json::<Value>("/api/v1/namespaces", None)
         .await

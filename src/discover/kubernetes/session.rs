@@ -10,11 +10,13 @@ use tokio::time::{Instant, timeout};
 use super::api::Api;
 use super::client;
 use super::error::Error;
-use super::feed::{Feed, Key, Resource};
+use super::feed::{Feed, ObjectName, Resource};
+use super::message::{FeedEvent, Message};
+use super::pod_state::has_ended;
 use super::refusal::Refusal;
-use super::store::{REMEMBERED, Shelf, Store, has_ended};
+use super::store::{REMEMBERED, Shelf, Store};
 use super::targets::Sight;
-use super::watch::{Event, Watch};
+use super::watch::Watch;
 use super::{blind_spots, jobs, kinds, rights, targets};
 use crate::discover::options::Options;
 use crate::model::{Cluster, Inventory, Listing, Permission};
@@ -22,17 +24,6 @@ use crate::model::{Cluster, Inventory, Listing, Permission};
 /// How often to look for CRDs that were installed, and for rights that were granted.
 const RECHECK: Duration = Duration::from_secs(10);
 const TICK: Duration = Duration::from_secs(1);
-
-#[expect(
-    clippy::large_enum_variant,
-    reason = "nearly every message is the large one"
-)]
-pub enum Message {
-    Feed(Feed, Event),
-    Kinds(Result<Vec<Resource>, Refusal>),
-    Namespaces(Vec<String>),
-    Permission(Key, Permission),
-}
 
 struct Session<'a> {
     options: &'a Options,
@@ -44,11 +35,12 @@ struct Session<'a> {
     /// None stands for every namespace.
     scopes: Vec<Option<String>>,
     resources: BTreeSet<Resource>,
-    /// Groups and kinds that have been asked about, and whether they were found.
+    /// Groups and kinds that have been asked about, whether or not they were found.
     kinds: BTreeSet<(String, String)>,
-    accounts: HashSet<Key>,
+    /// Service accounts whose rights have been asked about.
+    accounts: HashSet<ObjectName>,
     /// Questions that are not answered yet.
-    open: usize,
+    open_questions: usize,
     is_finding_namespaces: bool,
     kinds_failure: Option<Refusal>,
     listing: Listing,
@@ -78,7 +70,7 @@ pub async fn run(options: &Options, inventory: &watch::Sender<Inventory>) -> Res
             .map(|(group, kind)| (group.into(), kind.into()))
             .collect(),
         accounts: HashSet::new(),
-        open: 0,
+        open_questions: 0,
         is_finding_namespaces: false,
         kinds_failure: None,
         listing: Listing::Started,
@@ -91,7 +83,7 @@ pub async fn run(options: &Options, inventory: &watch::Sender<Inventory>) -> Res
     loop {
         let mut has_changed = match timeout(TICK, inbox.recv()).await {
             Ok(Some(message)) => session.take(message)?,
-            // What is remembered changes with its age.
+            // Nothing has arrived, but a deleted job or pod is shown differently as it ages.
             _ => !session.store.gone.is_empty(),
         };
         while let Ok(message) = inbox.try_recv() {
@@ -102,13 +94,11 @@ pub async fn run(options: &Options, inventory: &watch::Sender<Inventory>) -> Res
             session.recheck();
         }
         if has_changed {
-            let (started, next) = (Instant::now(), session.inventory()?);
-            inventory.send_if_modified(|current| {
-                *current != next && {
-                    *current = next;
-                    true
-                }
-            });
+            let started = Instant::now();
+            let next = session.inventory()?;
+            if *inventory.borrow() != next {
+                inventory.send_replace(next);
+            }
             if session.listing == Listing::Done && options.refresh.is_none() {
                 return Ok(());
             }
@@ -122,11 +112,12 @@ impl Session<'_> {
     /// Starts every feed that is wanted and not yet followed.
     fn follow(&mut self) {
         for resource in &self.resources {
-            for namespace in if resource.is_namespaced() {
+            let namespaces = if resource.is_namespaced() {
                 &self.scopes[..]
             } else {
                 &[None]
-            } {
+            };
+            for namespace in namespaces {
                 let feed = Feed {
                     resource: resource.clone(),
                     namespace: namespace.clone(),
@@ -135,11 +126,10 @@ impl Session<'_> {
                     continue;
                 }
                 self.store.shelves.insert(feed.clone(), Shelf::default());
-                let selector = self
-                    .options
-                    .selector
-                    .clone()
-                    .filter(|_| *resource == Resource::Nodes);
+                let selector = match resource {
+                    Resource::Nodes => self.options.selector.clone(),
+                    _ => None,
+                };
                 let watch = Watch {
                     api: self.api.clone(),
                     feed,
@@ -157,8 +147,9 @@ impl Session<'_> {
         &mut self,
         question: impl FnOnce(Api) -> F,
     ) {
-        let (answer, messages) = (question(self.api.clone()), self.messages.clone());
-        self.open += 1;
+        let answer = question(self.api.clone());
+        let messages = self.messages.clone();
+        self.open_questions += 1;
         self.tasks
             .spawn(async move { drop(messages.send(answer.await)) });
     }
@@ -189,9 +180,9 @@ impl Session<'_> {
         self.store
             .gone
             .retain(|_, gone| gone.at.elapsed() < REMEMBERED);
-        if self.open == 0 {
+        if self.open_questions == 0 {
             self.ask_for_kinds();
-            // Only a lack is worth asking about again: someone may be applying the fix.
+            // Only a missing right is worth asking about again: someone may be applying the fix.
             let lacking = self
                 .store
                 .permissions
@@ -206,7 +197,7 @@ impl Session<'_> {
         }
     }
 
-    fn ask_about(&mut self, account: Key) {
+    fn ask_about(&mut self, account: ObjectName) {
         self.ask(|api| async move {
             let permission = rights::permission(&api, &account.0, &account.1).await;
             Message::Permission(account, permission)
@@ -216,10 +207,12 @@ impl Session<'_> {
     /// Returns whether the inventory may have changed.
     fn take(&mut self, message: Message) -> Result<bool, Error> {
         let mut has_changed = self.listing != Listing::Done;
-        self.open -= usize::from(!matches!(message, Message::Feed(..)));
+        if !matches!(message, Message::Feed(..)) {
+            self.open_questions -= 1;
+        }
         match message {
             Message::Feed(feed, event) => {
-                if let Event::Refused(refusal) = &event {
+                if let FeedEvent::Refused(refusal) = &event {
                     self.on_refusal(&feed, refusal)?;
                 }
                 let has_changed = self.store.apply(&feed, event);
@@ -234,11 +227,20 @@ impl Session<'_> {
                 self.resources.extend(resources);
             }
             Message::Kinds(Err(refusal)) => {
-                self.kinds_failure = Some(refusal)
-                    .filter(|_| self.listing != Listing::Done)
-                    .or(self.kinds_failure.take());
+                tracing::info!(
+                    cause = refusal.cause(),
+                    "the kinds of job could not be listed"
+                );
+                // A failed recheck loses nothing, since the kinds found before are still followed.
+                if self.listing != Listing::Done {
+                    self.kinds_failure = Some(refusal);
+                }
             }
             Message::Namespaces(names) => {
+                tracing::info!(
+                    readable = names.len(),
+                    "pods cannot be listed in all namespaces, so each is followed alone"
+                );
                 self.is_finding_namespaces = false;
                 self.scopes = names.into_iter().map(Some).collect();
             }
@@ -354,12 +356,15 @@ impl Session<'_> {
                 self.ask_about(account);
             }
         }
-        let reached = match (are_listed, all_settled && self.open == 0) {
+        let reached = match (are_listed, all_settled && self.open_questions == 0) {
             (true, true) => Listing::Done,
             (true, false) if !self.store.uses_claims() => Listing::Readable,
             _ => Listing::Started,
         };
-        self.listing = reached.max(self.listing.clone());
+        if reached > self.listing {
+            tracing::info!(stage = ?reached, nodes = inventory.targets.len(), jobs = jobs.jobs.len(), "listed");
+            self.listing = reached;
+        }
         Ok(Inventory {
             listing: self.listing.clone(),
             jobs: jobs.jobs,

@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
-use super::feed::{Feed, Key, Object, Resource, ServiceInfo};
+use super::feed::{Feed, Object, ObjectName, Resource, ServiceInfo};
+use super::message::FeedEvent;
 use super::node::NodeInfo;
-use super::owner::{Owner, Reference};
+use super::owner::Owner;
 use super::pod::{Candidate, PodInfo};
+use super::pod_state::has_ended;
+use super::reference::Reference;
 use super::refusal::Refusal;
-use super::watch::Event;
 use crate::model::{JobState, Permission};
 
 /// How long a job that was deleted, or a pod that was preempted, is still shown.
@@ -16,9 +18,9 @@ pub const REMEMBERED: Duration = Duration::from_mins(10);
 
 #[derive(Default)]
 pub struct Shelf {
-    pub objects: BTreeMap<Key, Object>,
-    /// A later list, until it is whole.
-    incoming: Option<BTreeMap<Key, Object>>,
+    pub objects: BTreeMap<ObjectName, Object>,
+    /// The pages of a later list, which replaces `objects` only once it is whole.
+    incoming: Option<BTreeMap<ObjectName, Object>>,
     pub is_listed: bool,
     pub refusal: Option<Refusal>,
     pub down: Option<String>,
@@ -33,9 +35,9 @@ pub struct Gone {
 #[derive(Default)]
 pub struct Store {
     pub shelves: BTreeMap<Feed, Shelf>,
-    pub gone: BTreeMap<(Resource, Key), Gone>,
+    pub gone: BTreeMap<(Resource, ObjectName), Gone>,
     /// By namespace and service account.
-    pub permissions: HashMap<Key, Permission>,
+    pub permissions: HashMap<ObjectName, Permission>,
 }
 
 impl Shelf {
@@ -46,57 +48,59 @@ impl Shelf {
 
 impl Store {
     /// Returns whether anything changed.
-    pub fn apply(&mut self, feed: &Feed, event: Event) -> bool {
-        let stock = self.shelves.entry(feed.clone()).or_default();
+    pub fn apply(&mut self, feed: &Feed, event: FeedEvent) -> bool {
+        let feed_shelf = self.shelves.entry(feed.clone()).or_default();
         let mut removed = Vec::new();
         match event {
-            Event::Page {
+            // The first list is shown page by page.
+            FeedEvent::Page {
                 objects, is_last, ..
-            } if !stock.is_listed => {
-                stock.is_listed = is_last;
+            } if !feed_shelf.is_listed => {
+                feed_shelf.is_listed = is_last;
                 let has_changed = is_last || !objects.is_empty();
-                stock.objects.extend(objects);
+                feed_shelf.objects.extend(objects);
                 return has_changed;
             }
-            Event::Page {
+            FeedEvent::Page {
                 objects,
                 is_first,
                 is_last,
             } => {
-                let mut incoming = stock
-                    .incoming
-                    .take()
-                    .filter(|_| !is_first)
-                    .unwrap_or_default();
+                if is_first {
+                    feed_shelf.incoming = None;
+                }
+                let mut incoming = feed_shelf.incoming.take().unwrap_or_default();
                 incoming.extend(objects);
                 if !is_last {
-                    stock.incoming = Some(incoming);
+                    feed_shelf.incoming = Some(incoming);
                     return false;
                 }
-                let earlier = std::mem::replace(&mut stock.objects, incoming);
+                let earlier = std::mem::replace(&mut feed_shelf.objects, incoming);
                 removed.extend(
                     earlier
                         .into_iter()
-                        .filter(|(key, _)| !stock.objects.contains_key(key)),
+                        .filter(|(key, _)| !feed_shelf.objects.contains_key(key)),
                 );
             }
-            Event::Changed(key, None) => return stock.objects.remove(&key).is_some(),
-            Event::Changed(key, Some(object)) => {
+            FeedEvent::Changed(key, None) => return feed_shelf.objects.remove(&key).is_some(),
+            FeedEvent::Changed(key, Some(object)) => {
                 self.gone.remove(&(feed.resource.clone(), key.clone()));
-                return stock.objects.insert(key, object.clone()) != Some(object);
+                return feed_shelf.objects.insert(key, object.clone()) != Some(object);
             }
-            Event::Deleted(key, last) => {
-                let Some(known) = stock.objects.remove(&key) else {
+            FeedEvent::Deleted(key, last) => {
+                let Some(known) = feed_shelf.objects.remove(&key) else {
                     return false;
                 };
-                // Its last state is what deleting it did to it, unless that tells of a preemption.
-                let is_preempted =
-                    matches!(&last, Some(Object::Pod(pod)) if pod.state == JobState::Preempted);
-                removed.push((key, last.filter(|_| is_preempted).unwrap_or(known)));
+                // An object's last state shows only what deleting it did, unless it tells of a preemption.
+                let remembered = match last {
+                    Some(Object::Pod(pod)) if pod.state == JobState::Preempted => Object::Pod(pod),
+                    _ => known,
+                };
+                removed.push((key, remembered));
             }
-            Event::Refused(refusal) => stock.refusal = Some(refusal),
-            Event::Down(why) => return stock.down.replace(why.clone()) != Some(why),
-            Event::Up => return stock.down.take().is_some(),
+            FeedEvent::Refused(refusal) => feed_shelf.refusal = Some(refusal),
+            FeedEvent::Down(why) => return feed_shelf.down.replace(why.clone()) != Some(why),
+            FeedEvent::Up => return feed_shelf.down.take().is_some(),
         }
         for (key, object) in removed {
             let is_news = match &object {
@@ -131,7 +135,10 @@ impl Store {
             .filter(move |(feed, _)| wanted(&feed.resource))
     }
 
-    fn objects(&self, wanted: impl Fn(&Resource) -> bool) -> impl Iterator<Item = (&Key, &Object)> {
+    fn objects(
+        &self,
+        wanted: impl Fn(&Resource) -> bool,
+    ) -> impl Iterator<Item = (&ObjectName, &Object)> {
         self.shelves_of(wanted)
             .flat_map(|(_, shelf)| &shelf.objects)
     }
@@ -165,7 +172,7 @@ impl Store {
         })
     }
 
-    pub fn pods(&self) -> impl Iterator<Item = (&Key, &PodInfo)> {
+    pub fn pods(&self) -> impl Iterator<Item = (&ObjectName, &PodInfo)> {
         let pods = self.objects(|resource| *resource == Resource::Pods);
         pods.filter_map(|(key, object)| {
             if let Object::Pod(pod) = object {
@@ -263,8 +270,4 @@ impl Store {
             .iter()
             .filter(move |container| container.is_named || self.devices(namespace, container) > 0)
     }
-}
-
-pub fn has_ended(state: JobState) -> bool {
-    matches!(state, JobState::Finished | JobState::Failed)
 }

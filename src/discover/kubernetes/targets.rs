@@ -3,12 +3,17 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use super::feed::{Key, Object, Resource};
+use super::feed::{Object, ObjectName, Resource};
 use super::jobs::Roster;
-use super::node::{NodeInfo, TYPE_LABELS, first_of};
-use super::pod::PodInfo;
+use super::labels::{TYPE_LABELS, first_of};
+use super::node::NodeInfo;
+use super::pod::{GoogleImage, PodInfo};
+use super::pod_state::has_ended;
 use super::store::Store;
-use crate::model::{Access, Container, Fact, Facts, Node, Target, Workload, WorkloadSource};
+use crate::model::catalog::{host, workload};
+use crate::model::{
+    Access, Container, Fact, Facts, Key, Node, Orchestrator, Target, Workload, WorkloadSource,
+};
 
 /// What the user may see of the cluster.
 #[derive(Clone, Copy)]
@@ -24,8 +29,8 @@ pub fn accelerator_nodes(store: &Store) -> HashSet<&str> {
         .nodes()
         .filter(|(_, node)| node.has_accelerator)
         .map(|(name, _)| name);
-    let holds = |((namespace, _), pod): &(&Key, &PodInfo)| {
-        !super::store::has_ended(pod.state)
+    let holds = |((namespace, _), pod): &(&ObjectName, &PodInfo)| {
+        !has_ended(pod.state)
             && (!pod.asks.is_empty()
                 || pod
                     .candidates
@@ -49,13 +54,14 @@ pub fn assemble(
     wanted: &HashSet<&str>,
     sight: Sight,
 ) -> Vec<Arc<Target>> {
-    let mut pods_on: BTreeMap<&str, Vec<(&Key, &PodInfo)>> = BTreeMap::new();
+    let mut pods_on: BTreeMap<&str, Vec<(&ObjectName, &PodInfo)>> = BTreeMap::new();
     for (key, pod) in store.pods() {
         // A user who may not list nodes learns of them from the pods.
-        if let Some(node) = pod.node.as_deref().filter(|node| {
-            wanted.contains(node)
-                || (!sight.nodes && pod.candidates.iter().any(|container| container.is_named))
-        }) {
+        let is_named_by_pod =
+            !sight.nodes && pod.candidates.iter().any(|container| container.is_named);
+        if let Some(node) = pod.node.as_deref()
+            && (wanted.contains(node) || is_named_by_pod)
+        {
             pods_on.entry(node).or_default().push((key, pod));
         }
     }
@@ -71,7 +77,7 @@ pub fn assemble(
     let undecodable = store
         .shelves_of(|resource| *resource == Resource::Pods)
         .flat_map(|(_, shelf)| &shelf.objects);
-    let undecodable: BTreeMap<&str, &Key> = undecodable
+    let undecodable: BTreeMap<&str, &ObjectName> = undecodable
         .filter_map(|(key, object)| {
             if let Object::Undecodable(Some(node)) = object {
                 Some((node.as_str(), key))
@@ -102,73 +108,28 @@ fn target(
     jobs: &Roster,
     name: &str,
     info: Option<&NodeInfo>,
-    pods: &[(&Key, &PodInfo)],
+    pods: &[(&ObjectName, &PodInfo)],
     sight: Sight,
 ) -> Target {
     let mut facts = info.map(|info| info.facts.clone()).unwrap_or_default();
     let installer = pods.iter().find_map(|(_, pod)| pod.installer.as_ref());
+    let searched = if sight.all_pods {
+        "the pods on this node"
+    } else {
+        "the namespaces that were listed"
+    };
     set_release(
         &mut facts,
-        "installer",
+        host::INSTALLER_STACK,
+        host::INSTALLER_VERSION,
         installer,
-        if sight.all_pods {
-            "the pods on this node"
-        } else {
-            "the namespaces that were listed"
-        },
+        searched,
     );
-    let (mut workloads, mut containers) = (Vec::new(), Vec::new());
-    for (key @ (namespace, pod_name), pod) in pods {
-        let holders: Vec<_> = store.holders(namespace, pod).collect();
-        for (container, id) in holders
-            .iter()
-            .filter_map(|container| Some((container, container.running.as_ref()?)))
-        {
-            let (mut workload, size) = jobs
-                .places
-                .get(*key)
-                .cloned()
-                .unwrap_or((Workload::default(), 1));
-            // Two workloads of one pod do different work.
-            if holders.len() > 1 {
-                for part in [&mut workload.role, &mut workload.communicator] {
-                    *part = part.take().map(|part| format!("{part}/{}", container.name));
-                }
-                workload.role.get_or_insert_with(|| container.name.clone());
-            }
-            let mut facts = container.images.clone();
-            facts.set(
-                "job.nodes",
-                Fact::present(size.to_string(), "the job's spec and pods"),
-            );
-            facts.set(
-                "devices.held",
-                Fact::present(
-                    store.devices(namespace, container).to_string(),
-                    "the pod's spec",
-                ),
-            );
-            set_release(
-                &mut facts,
-                "sidecar",
-                pod.sidecar.as_ref(),
-                "the pod's spec",
-            );
-            workloads.push(Workload {
-                namespace: Some(namespace.clone()),
-                name: pod_name.clone(),
-                container: Some(container.name.clone()),
-                facts,
-                ..workload
-            });
-            containers.push(Container {
-                namespace: namespace.clone(),
-                pod: pod_name.clone(),
-                name: container.name.clone(),
-                id: id.clone(),
-            });
-        }
-    }
+
+    let running = pods
+        .iter()
+        .flat_map(|(name, pod)| workloads_of(store, jobs, name, pod));
+    let (workloads, containers) = running.unzip();
     let lookout = pods.iter().find_map(|((namespace, pod), info)| {
         Some(Container {
             namespace: namespace.clone(),
@@ -177,28 +138,30 @@ fn target(
             id: String::new(),
         })
     });
-    let machine_type = info.map_or_else(
-        || {
-            pods.iter()
-                .find_map(|(_, pod)| first_of(&pod.node_selector, TYPE_LABELS))
-        },
-        NodeInfo::machine_type,
-    );
+    // Without the Node object, its pods tell what they can of it.
+    let machine_type = match info {
+        Some(info) => info.machine_type(),
+        None => pods
+            .iter()
+            .find_map(|(_, pod)| first_of(&pod.node_selector, TYPE_LABELS)),
+    };
+    let address = match info {
+        Some(info) => info.address.clone(),
+        None => pods.iter().find_map(|(_, pod)| pod.host_address.clone()),
+    };
+    let is_not_ready = info.is_some_and(|info| !info.is_ready);
     Target {
         node: Node {
             name: name.into(),
             machine_type: machine_type.cloned(),
             pool: info.and_then(NodeInfo::pool).cloned(),
-            orchestrator: crate::model::Orchestrator::Kubernetes,
+            orchestrator: Orchestrator::Kubernetes,
             facts,
             workloads,
             ..Node::default()
         },
         access: Access {
-            address: info.map_or_else(
-                || pods.iter().find_map(|(_, pod)| pod.host_address.clone()),
-                |info| info.address.clone(),
-            ),
+            address,
             instance: info.and_then(|info| info.instance.clone()),
             workloads: if sight.any_pods {
                 WorkloadSource::Containers(containers)
@@ -206,26 +169,87 @@ fn target(
                 WorkloadSource::Processes
             },
             lookout,
-            warning: info
-                .filter(|info| !info.is_ready)
-                .map(|_| "node is NotReady".into()),
+            warning: is_not_ready.then(|| "node is NotReady".into()),
             ..Access::default()
         },
     }
 }
 
+/// A pod's running workloads, each with the container to read it in.
+fn workloads_of(
+    store: &Store,
+    jobs: &Roster,
+    name: &ObjectName,
+    pod: &PodInfo,
+) -> Vec<(Workload, Container)> {
+    const SPEC: &str = "the pod's spec";
+    let (namespace, pod_name) = name;
+    let place = jobs.places.get(name);
+    let job_size = place.map_or(1, |place| place.job_size);
+    let holders: Vec<_> = store.holders(namespace, pod).collect();
+    let mut running = Vec::new();
+    for holder in &holders {
+        let Some(id) = &holder.running else {
+            continue;
+        };
+        let mut facts = holder.images.clone();
+        facts.set(
+            workload::JOB_NODES,
+            Fact::present(job_size.to_string(), "the job's spec and pods"),
+        );
+        let devices = store.devices(namespace, holder);
+        facts.set(
+            workload::DEVICES_HELD,
+            Fact::present(devices.to_string(), SPEC),
+        );
+        set_release(
+            &mut facts,
+            workload::SIDECAR_STACK,
+            workload::SIDECAR_VERSION,
+            pod.sidecar.as_ref(),
+            SPEC,
+        );
+
+        let mut workload = Workload {
+            namespace: Some(namespace.clone()),
+            name: pod_name.clone(),
+            container: Some(holder.name.clone()),
+            facts,
+            ..place
+                .map(|place| place.workload.clone())
+                .unwrap_or_default()
+        };
+        // Two workloads of one pod do different work, so they are not each other's peers.
+        if holders.len() > 1 {
+            for part in [&mut workload.role, &mut workload.communicator] {
+                *part = part.take().map(|part| format!("{part}/{}", holder.name));
+            }
+            workload.role.get_or_insert_with(|| holder.name.clone());
+        }
+        let container = Container {
+            namespace: namespace.clone(),
+            pod: pod_name.clone(),
+            name: holder.name.clone(),
+            id: id.clone(),
+        };
+        running.push((workload, container));
+    }
+    running
+}
+
 fn set_release(
     facts: &mut Facts,
-    family: &str,
-    release: Option<&(&'static str, String)>,
+    stack_key: &Key,
+    version_key: &Key,
+    image: Option<&GoogleImage>,
     source: &str,
 ) {
     facts.set(
-        format!("{family}.stack"),
-        Fact::found(release.map(|(stack, _)| *stack), source),
+        stack_key,
+        Fact::found(image.map(|image| image.stack), source),
     );
     facts.set(
-        format!("{family}.version"),
-        Fact::found(release.map(|(_, tag)| tag), source),
+        version_key,
+        Fact::found(image.map(|image| &image.tag), source),
     );
 }

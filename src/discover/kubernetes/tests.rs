@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::feed::{Feed, Head, Resource};
+use super::message::FeedEvent;
 use super::store::Store;
 use super::targets::{self, Sight};
-use super::watch::Event;
 use super::{jobs, kinds};
 use crate::model::{Job, JobState, Target};
 
@@ -37,10 +37,11 @@ fn feed(object: &Value) -> Feed {
 fn store(objects: &[Value]) -> Store {
     let mut store = Store::default();
     for object in objects {
-        let (feed, text) = (feed(object), object.to_string());
+        let feed = feed(object);
+        let text = object.to_string();
         store.apply(
             &feed,
-            Event::Changed(
+            FeedEvent::Changed(
                 Head::of(&text).key(),
                 feed.resource.trim(&text, Some("named")),
             ),
@@ -52,7 +53,7 @@ fn store(objects: &[Value]) -> Store {
 fn delete(store: &mut Store, object: &Value) {
     store.apply(
         &feed(object),
-        Event::Deleted(Head::of(&object.to_string()).key(), None),
+        FeedEvent::Deleted(Head::of(&object.to_string()).key(), None),
     );
 }
 
@@ -383,7 +384,7 @@ fn a_later_list_drops_what_was_deleted_in_the_gap() {
     store.shelves.get_mut(&pods).unwrap().is_listed = true;
     store.apply(
         &pods,
-        Event::Page {
+        FeedEvent::Page {
             objects: Vec::new(),
             is_first: true,
             is_last: false,
@@ -392,7 +393,7 @@ fn a_later_list_drops_what_was_deleted_in_the_gap() {
     assert_eq!(store.pods().count(), 1);
     store.apply(
         &pods,
-        Event::Page {
+        FeedEvent::Page {
             objects: Vec::new(),
             is_first: false,
             is_last: true,
@@ -436,8 +437,9 @@ proptest::proptest! {
     ) {
         let mut store = Store::default();
         for (usual, damaged) in usual_objects().iter().zip([node, pod, job]) {
-            let (feed, text) = (feed(usual), damaged.to_string());
-            store.apply(&feed, Event::Changed(Head::of(&text).key(), feed.resource.trim(&text, None)));
+            let feed = feed(usual);
+let text = damaged.to_string();
+            store.apply(&feed, FeedEvent::Changed(Head::of(&text).key(), feed.resource.trim(&text, None)));
         }
         for target in inventory(&store).0 {
             proptest::prop_assert_eq!(target.node.workloads.len(), target.access.containers().len());

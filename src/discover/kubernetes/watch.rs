@@ -8,35 +8,20 @@ use futures::{AsyncBufReadExt, TryStreamExt};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::sync::mpsc::UnboundedSender;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::api::Api;
-use super::feed::{Feed, Head, Key, Metadata, Object, Resource};
+use super::feed::{ApiMetadata, Feed, Head, Object, Resource};
+use super::message::{FeedEvent, Message};
 use super::refusal::Refusal;
 use crate::discover::back_off::back_off;
 
 const PAGE: usize = 500;
-/// Short, since a server that has frozen shows only by failing to end a watch on time.
+/// A watch is kept short, since a server that has frozen shows only by failing to end a watch on time.
 const WATCH_SECONDS: std::ops::Range<u64> = 40..60;
 const GRACE: Duration = Duration::from_secs(10);
-/// For a user who may list but not watch.
+/// How often a user who may list but not watch lists again.
 const RELIST: Duration = Duration::from_secs(15);
-
-pub enum Event {
-    /// A part of a list. After the last part, whatever no part had is gone.
-    Page {
-        objects: Vec<(Key, Object)>,
-        is_first: bool,
-        is_last: bool,
-    },
-    /// None where the object is no longer of interest.
-    Changed(Key, Option<Object>),
-    Deleted(Key, Option<Object>),
-    /// It has never been listed, and is not tried again.
-    Refused(Refusal),
-    Down(String),
-    Up,
-}
 
 pub struct Watch {
     pub api: Api,
@@ -45,19 +30,19 @@ pub struct Watch {
     pub workload_container: Option<String>,
     /// Whether the nodes are listed. They fill the screen, so other lists wait for them after their first page.
     pub nodes_settled: tokio::sync::watch::Receiver<bool>,
-    pub events: UnboundedSender<super::session::Message>,
+    pub events: UnboundedSender<Message>,
 }
 
 #[derive(Deserialize)]
-struct List<'a> {
+struct ListPage<'a> {
     #[serde(default)]
-    metadata: Metadata,
+    metadata: ApiMetadata,
     #[serde(borrow)]
     items: Option<Vec<&'a RawValue>>,
 }
 
 #[derive(Deserialize)]
-struct Change<'a> {
+struct WatchLine<'a> {
     #[serde(rename = "type")]
     kind: &'a str,
     #[serde(borrow)]
@@ -68,7 +53,14 @@ impl Watch {
     pub async fn run(self, keep_watching: bool) {
         let mut version = match self.list().await {
             Ok(version) => Some(version),
-            Err(refusal) => return self.send(Event::Refused(refusal)),
+            Err(refusal) => {
+                tracing::info!(
+                    feed = self.feed.path(),
+                    cause = refusal.cause(),
+                    "listing failed"
+                );
+                return self.send(FeedEvent::Refused(refusal));
+            }
         };
         let mut failures = 0;
         while keep_watching && !self.events.is_closed() {
@@ -79,33 +71,41 @@ impl Watch {
             let mut pause = back_off(failures);
             match outcome {
                 Ok(()) => pause = Duration::from_millis(50),
-                Err(Refusal::Expired) => version = None,
+                Err(Refusal::Expired) => {
+                    tracing::debug!(
+                        feed = self.feed.path(),
+                        "the watch has expired; listing again"
+                    );
+                    version = None;
+                }
                 Err(Refusal::NotFound) => {
                     // Its CRD has been removed.
-                    self.send(Event::Page {
+                    self.send(FeedEvent::Page {
                         objects: Vec::new(),
                         is_first: true,
                         is_last: true,
                     });
-                    self.send(Event::Up);
-                    (version, pause) = (None, RELIST / 3);
+                    self.send(FeedEvent::Up);
+                    version = None;
+                    pause = RELIST / 3;
                 }
                 Err(refusal) => {
                     // A server that has just restarted refuses everyone for a moment.
-                    if matches!(refusal, Refusal::Forbidden(_)) && failures > 4 {
-                        (version, pause) = (None, RELIST);
+                    let is_forbidden = matches!(refusal, Refusal::Forbidden(_));
+                    if is_forbidden && failures > 4 {
+                        version = None;
+                        pause = RELIST;
                     }
-                    let lack = || {
+                    let cause = if is_forbidden {
                         format!(
                             "you lack \"watch {}\"; apply assets/rbac/reader.yaml",
                             self.feed.resource.plural()
                         )
-                    };
-                    self.send(Event::Down(if matches!(refusal, Refusal::Forbidden(_)) {
-                        lack()
                     } else {
                         refusal.cause()
-                    }));
+                    };
+                    tracing::info!(feed = self.feed.path(), cause, ?pause, "the watch is down");
+                    self.send(FeedEvent::Down(cause));
                     failures += 1;
                 }
             }
@@ -113,10 +113,8 @@ impl Watch {
         }
     }
 
-    fn send(&self, event: Event) {
-        let _ = self
-            .events
-            .send(super::session::Message::Feed(self.feed.clone(), event));
+    fn send(&self, event: FeedEvent) {
+        let _ = self.events.send(Message::Feed(self.feed.clone(), event));
     }
 
     fn path(&self, query: &str) -> String {
@@ -138,6 +136,7 @@ impl Watch {
     async fn list(&self) -> Result<String, Refusal> {
         let mut token = String::new();
         loop {
+            let started = Instant::now();
             let text = self
                 .api
                 .text(
@@ -145,7 +144,8 @@ impl Watch {
                     None,
                 )
                 .await?;
-            let list: List = serde_json::from_str(&text).map_err(|_| self.api.not_kubernetes())?;
+            let list: ListPage =
+                serde_json::from_str(&text).map_err(|_| self.api.not_kubernetes())?;
             let items = list.items.iter().flatten();
             let objects = items
                 .filter_map(|item| {
@@ -154,7 +154,8 @@ impl Watch {
                 })
                 .collect();
             let is_last = list.metadata.next_page.is_empty();
-            self.send(Event::Page {
+            tracing::debug!(feed = self.feed.path(), bytes = text.len(), is_last, took = ?started.elapsed(), "listed a page");
+            self.send(FeedEvent::Page {
                 objects,
                 is_first: token.is_empty(),
                 is_last,
@@ -184,14 +185,11 @@ impl Watch {
             self.api.client.request_stream(Api::request(&path, None)?),
         )
         .await;
-        let mut lines = std::pin::pin!(
-            opened
-                .map_err(|_| self.api.silence())?
-                .map_err(|error| self.api.refusal(&error))?
-                .lines()
-        );
+        let response = opened.map_err(|_| self.api.silence())?;
+        let body = response.map_err(|error| self.api.refusal(&error))?;
+        let mut lines = std::pin::pin!(body.lines());
         *failures = 0;
-        self.send(Event::Up);
+        self.send(FeedEvent::Up);
         let lost = || Refusal::Failed {
             cause: "the connection to the API server was lost".into(),
             remedy: None,
@@ -201,7 +199,7 @@ impl Watch {
             .map_err(|_| self.api.silence())?
             .map_err(|_| lost())?
         {
-            let change: Change = serde_json::from_str(&line).map_err(|_| lost())?;
+            let change: WatchLine = serde_json::from_str(&line).map_err(|_| lost())?;
             let head = Head::of(change.object.get());
             if change.kind == "ERROR" {
                 return Err(if head.code == 410 || head.code == 504 {
@@ -215,9 +213,9 @@ impl Watch {
             }
             match change.kind {
                 "ADDED" | "MODIFIED" => {
-                    self.send(Event::Changed(head.key(), self.trim(change.object)))
+                    self.send(FeedEvent::Changed(head.key(), self.trim(change.object)));
                 }
-                "DELETED" => self.send(Event::Deleted(head.key(), self.trim(change.object))),
+                "DELETED" => self.send(FeedEvent::Deleted(head.key(), self.trim(change.object))),
                 _ => {}
             }
         }
