@@ -2,19 +2,22 @@
 //!
 //! `PROPTEST_CASES=20000 cargo test fuzz` searches further than the usual run.
 
+use std::sync::Arc;
+
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use serde_json::Value;
 
-use crate::model::{ReadPlan, Snapshot, nodeset};
+use crate::golden::Goldens;
+use crate::model::{Facts, Node, ReadPlan, Snapshot, nodeset};
 use crate::probe::{Probe, View};
 use crate::report::{Format, json};
-use crate::testing::{criteria, fleet, load, seeded};
+use crate::testing::{DOWN, criteria, first_release, fleet, job, load, seeded, set};
 
 #[rustfmt::skip]
 const SPLINTERS: &[&str] = &[
     "", "0", "-1", "4294967295", "18446744073709551615", "99999999999999999999999", "é", "界", "\x1b[2J", "\0", "\x01", "\n", " ",
-    "[", "]", "[0-", "{", "}", "\"", "'", "\\", ",", ".", ":", "=", "/", "|", "-", "*", "(", "null", "NONCE ", "==> ",
+    "[", "]", "[0-", "{", "}", "\"", "'", "\\", ",", ".", ":", "=", "/", "|", "-", "*", "(", "null", "NONCE ", "==> ", " | ", "***",
 ];
 
 /// `good`, with a few of its words replaced, prefixed or swapped.
@@ -81,7 +84,7 @@ pub fn damaged_json(good: &Value) -> impl Strategy<Value = Value> + use<> {
     })
 }
 
-fn assert_printable(snapshot: Snapshot, goldens: crate::golden::Goldens) {
+fn assert_printable(snapshot: Snapshot, goldens: Goldens) {
     let report = snapshot.judged_by(&criteria(goldens));
     for format in [Format::Markdown, Format::Csv, Format::Junit] {
         let text = format.render(&report);
@@ -101,32 +104,53 @@ fn assert_printable(snapshot: Snapshot, goldens: crate::golden::Goldens) {
     );
 }
 
-fn report_with_odd_values() -> impl Strategy<Value = Snapshot> {
-    let change = (
-        any::<Index>(),
-        any::<Index>(),
-        select(SPLINTERS),
-        select(SPLINTERS),
+/// A job with ranks and devices, and with something for the rules and the peers to say.
+fn cabled_job() -> Snapshot {
+    let ports = [
+        ("mlx5_0", "a", "400"),
+        ("mlx5_1", "a", "400"),
+        ("mlx5_2", "b", DOWN),
+    ];
+    let cable = |job: Snapshot, node| job.ports(node, &ports).nics(node, &[("eth0", "1460")]);
+    (0..2)
+        .fold(job(2, 2), cable)
+        .ranks(&[("env.NCCL_IB_GID_INDEX", "3")])
+        .workers_by("env.NCCL_IB_HCA", |_, local| format!("mlx5_{local}"))
+}
+
+/// The facts of a node's host, devices, workloads and ranks.
+fn facts_of(node: &mut Node) -> Vec<&mut Facts> {
+    let mut all = vec![&mut node.facts];
+    all.extend(
+        Arc::make_mut(&mut node.devices)
+            .iter_mut()
+            .map(|device| &mut device.facts),
     );
-    prop::collection::vec(change, 1..40).prop_map(|changes| {
-        let mut snapshot = crate::testing::recording();
-        for (node, key, first, second) in changes {
-            let node = node.get_mut(&mut snapshot.nodes);
-            for facts in node
-                .workloads
+    for workload in &mut node.workloads {
+        all.push(&mut workload.facts);
+        all.extend(
+            workload
+                .processes
                 .iter_mut()
-                .map(|workload| &mut workload.facts)
-                .chain([&mut node.facts])
-            {
-                let keys: Vec<String> = facts.iter().map(|(key, _)| key.to_string()).collect();
-                crate::testing::set(
-                    facts,
-                    &[(
-                        keys[key.index(keys.len())].as_str(),
-                        &format!("{first}{second}"),
-                    )],
-                );
-            }
+                .map(|process| &mut process.facts),
+        );
+    }
+    all
+}
+
+fn with_odd_values(good: Snapshot) -> impl Strategy<Value = Snapshot> {
+    let odd_value = (select(SPLINTERS), select(SPLINTERS));
+    let change = (any::<[Index; 3]>(), odd_value);
+    prop::collection::vec(change, 1..80).prop_map(move |changes| {
+        let mut snapshot = good.clone();
+        for ([node, part, key], (start, end)) in changes {
+            let mut parts = facts_of(node.get_mut(&mut snapshot.nodes));
+            let facts = part.get_mut(&mut parts);
+            let keys: Vec<String> = facts.iter().map(|(key, _)| key.to_string()).collect();
+            set(
+                facts,
+                &[(key.get(&keys).as_str(), &format!("{start}{end}"))],
+            );
         }
         snapshot
     })
@@ -149,7 +173,7 @@ proptest! {
         let mut snapshot = fleet(2);
         snapshot.nodes[0].facts = reading.host;
         snapshot.nodes[0].workloads[0].facts = reading.workloads.into_iter().next().unwrap_or_default().facts;
-        assert_printable(snapshot, crate::golden::Goldens::default());
+        assert_printable(snapshot, Goldens::default());
     }
 
     #[test]
@@ -169,15 +193,20 @@ proptest! {
     }
 
     #[test]
-    fn a_saved_report(text in damaged(&json::line(&fleet(1).judged()))) {
+    fn a_saved_report(text in damaged(&json::line(&cabled_job().judged()))) {
         match json::read("r.json", &text) {
-            Ok(snapshot) => assert_printable(snapshot, crate::golden::Goldens::default()),
+            Ok(snapshot) => assert_printable(snapshot, Goldens::default()),
             Err(error) => prop_assert!(error.to_string().contains("r.json"), "{error}"),
         }
     }
 
     #[test]
-    fn the_values_that_rules_parse(snapshot in report_with_odd_values()) {
-        assert_printable(snapshot, crate::golden::Goldens::default());
+    fn the_values_that_rules_parse(snapshot in with_odd_values(first_release())) {
+        assert_printable(snapshot, Goldens::default());
+    }
+
+    #[test]
+    fn the_values_of_ranks_and_devices(snapshot in with_odd_values(cabled_job())) {
+        assert_printable(snapshot, Goldens::default());
     }
 }

@@ -1,4 +1,5 @@
-//! What the unit tests build their fleets from: the healthy node of the demo's recording, changed fact by fact.
+//! What the unit tests build their fleets from: a healthy node of a stored report, changed fact by
+//! fact, rank by rank and device by device.
 
 use std::sync::LazyLock;
 
@@ -6,12 +7,19 @@ use proptest::test_runner::{Config, RngSeed};
 
 use crate::golden::{Goldens, Loader};
 use crate::judge::{Criteria, check_ids, judge};
-use crate::model::{Fact, Facts, Finding, Job, JobState, Node, Report, Severity, Snapshot};
+use crate::model::catalog::{device, host, workload};
+use crate::model::{
+    Device, DeviceKind, Fact, Facts, Family, Finding, Job, JobId, JobState, Node, Process, Report,
+    Role, Severity, Snapshot, Workload, roll_up,
+};
+use crate::report::json;
 
 pub const JOB: &str = "research/llama";
 /// As a value, these make a fact absent or unknown.
 pub const ABSENT: &str = "(absent)";
 pub const UNKNOWN: &str = "(unknown)";
+/// As a rate, this makes a port down.
+pub const DOWN: &str = "(down)";
 
 /// The same cases on every run.
 pub fn seeded() -> Config {
@@ -22,11 +30,19 @@ pub fn seeded() -> Config {
     }
 }
 
+/// The demo as it is today. It changes whenever the demo is recorded again.
 pub fn recording() -> Snapshot {
-    static RECORDING: LazyLock<Snapshot> = LazyLock::new(|| {
-        crate::report::json::read("demo", include_str!("../assets/demo/report.json")).unwrap()
-    });
+    static RECORDING: LazyLock<Snapshot> =
+        LazyLock::new(|| json::read("demo", include_str!("../assets/demo/report.json")).unwrap());
     RECORDING.clone()
+}
+
+/// The first release's demo, which never changes.
+pub fn first_release() -> Snapshot {
+    static STORED: LazyLock<Snapshot> = LazyLock::new(|| {
+        json::read("stored", include_str!("../tests/format-1/demo.json")).unwrap()
+    });
+    STORED.clone()
 }
 
 pub fn set(facts: &mut Facts, changes: &[(&str, &str)]) {
@@ -41,8 +57,9 @@ pub fn set(facts: &mut Facts, changes: &[(&str, &str)]) {
 }
 
 /// Healthy nodes `n0`, `n1`... of a type without a shipped golden, each with one rank of one job.
+/// As in a report of the first release, they list no processes and no devices.
 pub fn fleet(size: u32) -> Snapshot {
-    let mut healthy = recording()
+    let mut healthy = first_release()
         .nodes
         .into_iter()
         .find(|node| node.name == "mega-0")
@@ -62,7 +79,8 @@ pub fn fleet(size: u32) -> Snapshot {
             ..healthy.clone()
         };
         let workload = &mut node.workloads[0];
-        (workload.name, workload.rank) = (format!("llama-{rank}"), Some(rank));
+        workload.name = format!("llama-{rank}");
+        workload.rank = Some(rank);
         set(
             &mut workload.facts,
             &[
@@ -73,7 +91,7 @@ pub fn fleet(size: u32) -> Snapshot {
         node
     };
     let job = Job {
-        id: crate::model::JobId::stored(JOB),
+        id: JobId::stored(JOB),
         name: "llama".into(),
         namespace: Some("research".into()),
         kind: "Job".into(),
@@ -84,9 +102,71 @@ pub fn fleet(size: u32) -> Snapshot {
     Snapshot {
         nodes: (0..size).map(node).collect(),
         jobs: vec![job],
-        taken_at: recording().taken_at,
+        taken_at: first_release().taken_at,
         ..Snapshot::default()
     }
+}
+
+/// A fleet whose job runs `per_node` numbered rank processes on each node, as under torchrun. The
+/// pid of rank N is 100 + N in its container, and 1,000 more on its host.
+pub fn job(nodes: u32, per_node: u32) -> Snapshot {
+    let world_size = (nodes * per_node).to_string();
+    let mut fleet = fleet(nodes).ranks(&[
+        ("env.MASTER_ADDR", "llama-0"),
+        ("env.MASTER_PORT", "29500"),
+        ("env.WORLD_SIZE", &world_size),
+        ("limit.memlock", "unlimited"),
+    ]);
+    for (index, node) in (0..).zip(&mut fleet.nodes) {
+        let workload = &mut node.workloads[0];
+        let process = |local: u32| {
+            let rank = index * per_node + local;
+            let mut facts = workload.facts.clone();
+            set(
+                &mut facts,
+                &[
+                    ("env.RANK", &rank.to_string()),
+                    ("env.LOCAL_RANK", &local.to_string()),
+                ],
+            );
+            Process {
+                pid: 100 + rank,
+                host_pid: Some(1100 + rank),
+                name: "python3".into(),
+                role: Role::Rank,
+                rank: Some(rank),
+                loaders: 0,
+                facts,
+            }
+        };
+        workload.processes = (0..per_node).map(process).collect();
+        roll_up_ranks(workload);
+    }
+    fleet
+}
+
+fn roll_up_ranks(workload: &mut Workload) {
+    let Some(first) = workload.workers().next().cloned() else {
+        return;
+    };
+    let ranks: Vec<&Facts> = workload.workers().map(|rank| &rank.facts).collect();
+    workload.facts = roll_up::of_ranks(&ranks);
+    workload.rank = first.rank;
+    workload.pid = Some(first.pid);
+    workload.host_pid = first.host_pid;
+}
+
+fn device(kind: DeviceKind, id: &str, values: &[(&str, &str)]) -> Device {
+    let mut facts = Facts::default();
+    set(&mut facts, values);
+    Device::new(kind, id, facts)
+}
+
+fn replace_devices(node: &mut Node, kind: DeviceKind, new: Vec<Device>) {
+    let kept = node.devices.iter().filter(|device| device.kind != kind);
+    let mut devices: Vec<Device> = kept.cloned().chain(new).collect();
+    devices.sort_by_key(|device| device.kind);
+    node.devices = devices.into();
 }
 
 impl Snapshot {
@@ -95,9 +175,144 @@ impl Snapshot {
         self
     }
 
+    /// Changes the node's workload, with every rank in it.
     pub fn rank(mut self, node: usize, changes: &[(&str, &str)]) -> Self {
-        set(&mut self.nodes[node].workloads[0].facts, changes);
+        let workload = &mut self.nodes[node].workloads[0];
+        set(&mut workload.facts, changes);
+        for process in &mut workload.processes {
+            set(&mut process.facts, changes);
+        }
         self
+    }
+
+    /// Changes the one process of a [`job`] that has this rank.
+    pub fn worker(self, rank: u32, changes: &[(&str, &str)]) -> Self {
+        self.each_worker(|process| {
+            if process.rank == Some(rank) {
+                set(&mut process.facts, changes);
+            }
+        })
+    }
+
+    /// Gives each process of a [`job`] the value that its rank and its local rank make.
+    pub fn workers_by(self, key: &str, value: impl Fn(u64, u64) -> String) -> Self {
+        self.each_worker(|process| {
+            let number = |key| process.facts.get(key).number().unwrap();
+            let value = value(number("env.RANK"), number("env.LOCAL_RANK"));
+            set(&mut process.facts, &[(key, &value)]);
+        })
+    }
+
+    pub fn each_worker(mut self, change: impl Fn(&mut Process)) -> Self {
+        for workload in self.nodes.iter_mut().flat_map(|node| &mut node.workloads) {
+            workload.processes.iter_mut().for_each(&change);
+            roll_up_ranks(workload);
+        }
+        self
+    }
+
+    /// Each rank has overwritten its environment with a title, and shows its launcher's.
+    pub fn titled(self) -> Self {
+        self.each_worker(|process| {
+            let of_launcher = (process.facts.iter())
+                .filter(|(key, _)| !matches!(key.as_str(), "env.RANK" | "env.LOCAL_RANK"));
+            let predicted = of_launcher.map(|(key, fact)| {
+                let is_variable = key.name_in(Family::Variable).is_some();
+                (
+                    key,
+                    fact.clone()
+                        .predicted_if(is_variable || key == workload::COLLECTED_ENV),
+                )
+            });
+            let mut facts: Facts = predicted.collect();
+            facts
+                .retain(|key, fact| !(key.name_in(Family::Variable).is_some() && fact.is_absent()));
+            process.facts = facts;
+        })
+    }
+
+    /// Its workloads run on plain hosts, in this job or in none.
+    pub fn on_plain_hosts(mut self, job: Option<&JobId>) -> Self {
+        for workload in self.nodes.iter_mut().flat_map(|node| &mut node.workloads) {
+            workload.name = format!("python3[{}]", workload.host_pid.unwrap());
+            workload.namespace = None;
+            workload.container = None;
+            workload.job = job.cloned();
+        }
+        match job {
+            Some(id) => self.jobs[0].id = id.clone(),
+            None => self.jobs.clear(),
+        }
+        self
+    }
+
+    /// Gives a node these RoCE ports, each as its device's name, its board and its rate.
+    pub fn ports(mut self, node: usize, ports: &[(&str, &str, &str)]) -> Self {
+        let port = |(name, board, rate): &(&str, &str, &str)| {
+            let (state, rate, gids) = match *rate {
+                DOWN => ("DOWN", ABSENT, ABSENT),
+                rate => (Device::ACTIVE, rate, "0,1,2,3"),
+            };
+            let values = [
+                ("rdma.state", state),
+                ("rdma.rate", rate),
+                ("rdma.gid_indexes", gids),
+                ("rdma.board", board),
+                ("rdma.firmware", "28.39.1002"),
+                ("rdma.link_layer", "Ethernet"),
+            ];
+            device(DeviceKind::RdmaPort, &format!("{name}/1"), &values)
+        };
+        self.set_ports(node, ports.iter().map(port).collect());
+        self
+    }
+
+    /// Changes one of the ports that [`Self::ports`] gave a node.
+    pub fn port(mut self, node: usize, index: usize, changes: &[(&str, &str)]) -> Self {
+        let ports = self.nodes[node].devices_of(DeviceKind::RdmaPort);
+        let mut ports: Vec<Device> = ports.cloned().collect();
+        set(&mut ports[index].facts, changes);
+        self.set_ports(node, ports);
+        self
+    }
+
+    fn set_ports(&mut self, node: usize, ports: Vec<Device>) {
+        let node = &mut self.nodes[node];
+        for (key, fact) in roll_up::of_ports(&ports) {
+            node.facts.set(key, fact);
+        }
+        replace_devices(node, DeviceKind::RdmaPort, ports);
+    }
+
+    /// Leaves a node these network interfaces, each as its name and its MTU.
+    pub fn nics(self, node: usize, nics: &[(&str, &str)]) -> Self {
+        let mut fleet = self.devices(node, DeviceKind::Nic, device::NIC_MTU, nics);
+        let visible = Fact::present(nics.len().to_string(), "/a/test");
+        fleet.nodes[node].facts.set(host::NIC_VISIBLE, visible);
+        fleet
+    }
+
+    /// Gives a node these devices, each as its id and its value of `key`.
+    pub fn devices(
+        mut self,
+        node: usize,
+        kind: DeviceKind,
+        key: &str,
+        values: &[(&str, &str)],
+    ) -> Self {
+        let node = &mut self.nodes[node];
+        let joined = roll_up::distinct(values.iter().map(|(_, value)| value));
+        node.facts.set(key, Fact::found(joined, "/a/test"));
+        let devices = values
+            .iter()
+            .map(|(id, value)| device(kind, id, &[(key, value)]));
+        replace_devices(node, kind, devices.collect());
+        self
+    }
+
+    /// As `--from` reads it back.
+    pub fn saved(self) -> Self {
+        json::read("saved", &json::line(&self.judged())).unwrap()
     }
 
     pub fn hosts(self, changes: &[(&str, &str)]) -> Self {
@@ -190,6 +405,12 @@ impl Report {
             .iter()
             .find(|finding| finding.subject() == subject)
             .unwrap_or_else(|| panic!("nothing on {subject} in {:?}", self.findings))
+    }
+
+    /// Why `check` did not run, once for each reason.
+    pub fn not_checked_by(&self, check: &str) -> Vec<&str> {
+        let entries = self.unchecked.iter().filter(|entry| entry.check == check);
+        entries.map(|entry| entry.reason.as_str()).collect()
     }
 
     #[track_caller]

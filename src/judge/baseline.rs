@@ -2,122 +2,130 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::ledger::{Ledger, Subject, Testimony, shown};
+use super::case::{Case, RankSet};
+use super::check::BASELINE;
+use super::ledger::{Ledger, Testimony};
+use super::subject::Subject;
+use super::value::{self, shown};
 use crate::model::catalog::{self, Compare};
-use crate::model::{Facts, Node, Severity, Snapshot, Workload, nodeset};
+use crate::model::{Facts, JobId, Key, Node, Severity, Snapshot, Workload, nodeset, roll_up};
 
-pub const CHECK: &str = "baseline";
+/// Pods get new names and Slurm jobs new numbers, so a workload is known by its job and its part in it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Lasting<'a> {
+    job: Option<&'a str>,
+    role: Option<&'a str>,
+    container: Option<&'a str>,
+}
 
-pub fn apply(ledger: &mut Ledger, baseline: &Snapshot) {
-    let nodes: HashMap<&str, &Node> = baseline
-        .nodes
-        .iter()
-        .map(|node| (node.name.as_str(), node))
-        .collect();
-    let names: HashMap<&str, &str> = baseline
-        .jobs
-        .iter()
-        .map(|job| (job.id.as_str(), job.name.as_str()))
-        .collect();
-    // Pods get new names and Slurm jobs new numbers, so a workload is matched by its job and its part in it.
-    let lasting = |id: &str, name: Option<&str>| {
-        name.filter(|_| id.starts_with("slurm:"))
-            .unwrap_or(id)
-            .to_owned()
-    };
-    let mut workloads: HashMap<_, Vec<(&Node, &Workload)>> = HashMap::new();
-    for (node, workload) in baseline
-        .nodes
-        .iter()
-        .flat_map(|node| node.workloads.iter().map(move |workload| (node, workload)))
-    {
-        let job = workload
-            .job
-            .as_deref()
-            .map(|id| lasting(id, names.get(id).copied()));
-        workloads
-            .entry((job, &workload.role, &workload.container))
-            .or_default()
-            .push((node, workload));
-    }
-
-    for host in ledger.hosts() {
-        let node = ledger.node(host);
-        match nodes.get(node.name.as_str()) {
-            Some(earlier) => compare(ledger, host, &earlier.facts),
-            None => ledger.not_checked(CHECK, "it is not in the baseline".into(), Some(host)),
+impl<'a> Lasting<'a> {
+    fn of(workload: &'a Workload, job_name: impl Fn(&JobId) -> Option<&'a str>) -> Self {
+        let job = workload.job.as_ref().map(|id| match id {
+            JobId::Slurm(_) => job_name(id).unwrap_or(id),
+            JobId::Kubernetes(_) | JobId::Processes(_) => id.as_str(),
+        });
+        Self {
+            job,
+            role: workload.role.as_deref(),
+            container: workload.container.as_deref(),
         }
-        for (subject, workload) in ledger.workloads_on(host).zip(&node.workloads) {
-            let job = workload
-                .job
-                .as_deref()
-                .map(|id| lasting(id, ledger.job(id).map(|job| job.name.as_str())));
-            let earlier = workloads
-                .get(&(job, &workload.role, &workload.container))
-                .map_or(&[][..], Vec::as_slice);
-            let here = earlier.iter().find(|(then, _)| then.name == node.name);
-            if let Some((_, earlier)) = here.or(earlier.first().filter(|_| workload.job.is_some()))
-            {
-                compare(ledger, subject, &earlier.facts);
-            }
-        }
-    }
-    let present: BTreeSet<&str> = ledger
-        .snapshot
-        .nodes
-        .iter()
-        .map(|node| node.name.as_str())
-        .collect();
-    let gone: Vec<&str> = nodes
-        .keys()
-        .filter(|name| !present.contains(*name))
-        .copied()
-        .collect();
-    if !gone.is_empty() {
-        ledger.not_checked(
-            CHECK,
-            format!(
-                "the baseline also has {}, which this run does not",
-                nodeset::fold(gone)
-            ),
-            None,
-        );
     }
 }
 
-fn compare(ledger: &mut Ledger, subject: Subject, earlier: &Facts) {
-    let (scope, current) = (subject.scope(), ledger.facts(subject));
-    let has_changed = |key: &str| {
-        let (then, now) = (earlier.get(key), current.get(key));
-        then.is_known()
-            && now.is_known()
-            && then.is_predicted() == now.is_predicted()
-            && then.value() != now.value()
-    };
-    let keys: BTreeSet<&str> = earlier
-        .iter()
-        .chain(current.iter())
-        .map(|(key, _)| key.as_str())
+/// The baseline's first workload of each kind: on each node, and under None on any node.
+type EarlierWorkloads<'a> = HashMap<(Lasting<'a>, Option<&'a str>), &'a Workload>;
+
+fn index_workloads(baseline: &Snapshot) -> EarlierWorkloads<'_> {
+    let names: HashMap<&JobId, &str> = (baseline.jobs.iter())
+        .map(|job| (&job.id, job.name.as_str()))
         .collect();
-    for key in keys.into_iter().filter(|key| has_changed(key)) {
-        let is_compared = matches!(
-            catalog::compare(scope, key),
-            Compare::Peers | Compare::MustMatch
-        );
-        if is_compared
-            && !catalog::row(scope, key)
-                .follows
-                .iter()
-                .any(|cause| has_changed(cause))
-        {
-            ledger.hit_fact(
-                subject,
-                key,
-                Severity::Warning,
-                Testimony::Baseline {
-                    was: shown(earlier.value(key)).into(),
-                },
-            );
+    let mut workloads = EarlierWorkloads::new();
+    for node in &baseline.nodes {
+        for workload in &node.workloads {
+            let lasting = Lasting::of(workload, |id| names.get(id).copied());
+            workloads
+                .entry((lasting, Some(&node.name)))
+                .or_insert(workload);
+            if workload.job.is_some() {
+                workloads.entry((lasting, None)).or_insert(workload);
+            }
         }
     }
+    workloads
+}
+
+pub fn apply(case: &Case, baseline: &Snapshot, ledger: &mut Ledger) {
+    let nodes: HashMap<&str, &Node> = (baseline.nodes.iter())
+        .map(|node| (node.name.as_str(), node))
+        .collect();
+    let workloads = index_workloads(baseline);
+    for host in case.hosts() {
+        let name = case.node(host).name.as_str();
+        match nodes.get(name) {
+            Some(earlier) => compare(case, host, &earlier.facts, ledger),
+            None => ledger.not_checked(BASELINE, "it is not in the baseline".into(), Some(host)),
+        }
+        for set in case.rank_sets_on(host) {
+            let lasting = Lasting::of(set.workload, |id| Some(case.job(id)?.name.as_str()));
+            let here = workloads.get(&(lasting, Some(name)));
+            if let Some(earlier) = here.or_else(|| workloads.get(&(lasting, None))) {
+                compare_ranks(case, set, earlier, ledger);
+            }
+        }
+    }
+
+    let present: BTreeSet<&str> = case.nodes.iter().map(|node| node.name.as_str()).collect();
+    let gone: Vec<&str> = (nodes.into_keys())
+        .filter(|name| !present.contains(name))
+        .collect();
+    if !gone.is_empty() {
+        let gone = nodeset::fold(gone);
+        let reason = format!("the baseline also has {gone}, which this run does not");
+        ledger.not_checked(BASELINE, reason, None);
+    }
+}
+
+/// Each rank against the one in its place, or against the whole workload where places have changed.
+fn compare_ranks(case: &Case, set: &RankSet, earlier: &Workload, ledger: &mut Ledger) {
+    let in_place: Vec<&Facts> = earlier.workers().map(|rank| &rank.facts).collect();
+    let has_same_places = in_place.len() == set.workload.workers().count();
+    for (place, rank) in set.ranks.iter().enumerate() {
+        let earlier = match in_place.get(place) {
+            Some(facts) if has_same_places => facts,
+            _ => &earlier.facts,
+        };
+        compare(case, *rank, earlier, ledger);
+    }
+}
+
+fn compare(case: &Case, subject: Subject, earlier: &Facts, ledger: &mut Ledger) {
+    let changed = |key: &Key| has_changed(case, subject, earlier, key);
+    for key in earlier.differing_keys(case.facts(subject)) {
+        let row = catalog::row(subject.scope(), key);
+        let is_compared = matches!(row.compare, Compare::Peers | Compare::MustMatch);
+        if is_compared && changed(key) && !row.follows.iter().any(|cause| changed(cause)) {
+            let was = shown(earlier.value(key)).into();
+            ledger.hit_fact(subject, key, Severity::Warning, Testimony::Baseline { was });
+        }
+    }
+}
+
+fn has_changed(case: &Case, subject: Subject, earlier: &Facts, key: &Key) -> bool {
+    let now = case.fact(subject, key);
+    let mut then = earlier.get(key);
+    if subject.is_process() {
+        then = value::in_running_rank(then);
+    }
+    let is_comparable =
+        then.is_known() && now.is_known() && then.is_predicted() == now.is_predicted();
+    if !is_comparable || then.value() == now.value() {
+        return false;
+    }
+    // A joined value does not tell which rank had which, so any of them will do while ranks differ.
+    let ranks_still_differ = roll_up::ranks_disagree(case.facts(subject.whole()).get(key));
+    if subject.is_process() && ranks_still_differ && roll_up::ranks_disagree(then) {
+        let mut values = roll_up::values_of_ranks(then.value().unwrap_or_default());
+        return !values.any(|value| value == now.value());
+    }
+    true
 }

@@ -2,39 +2,35 @@
 
 use std::collections::BTreeSet;
 
-use super::golden::CHECK;
+use super::case::{Case, GoldensByType};
+use super::check::GOLDEN;
 use super::ledger::Ledger;
 use super::rules::near_miss;
 use crate::golden::{EVERY_TYPE, Expectation, Golden, Goldens, shipped_for};
-use crate::model::{Version, machine_type};
+use crate::model::{Family, Version, machine_type};
 
-pub fn note<'a>(ledger: &mut Ledger, goldens: &Goldens, in_use: impl Iterator<Item = &'a Golden>) {
-    let types: BTreeSet<&str> = ledger
-        .snapshot
-        .nodes
-        .iter()
+pub fn note(case: &Case, goldens: &Goldens, in_use: &GoldensByType, ledger: &mut Ledger) {
+    let types: BTreeSet<&str> = (case.nodes.iter())
         .filter_map(|node| node.machine_type.as_deref())
         .collect();
     let of_types = goldens
         .list()
         .filter_map(|golden| misspelt_type(golden, &types));
-    let blocks = in_use.flat_map(Golden::own_blocks);
+    let blocks = in_use.values().flatten().flat_map(Golden::own_blocks);
     let tests = blocks.flat_map(|block| block.conditions.iter().chain(&block.expectations));
-    for doubt in of_types
-        .chain(tests.filter_map(|test| misspelt_variable(test).or_else(|| bound_with_a_tail(test))))
-    {
-        ledger.not_checked(CHECK, doubt, None);
+    let of_tests =
+        tests.filter_map(|test| misspelt_variable(test).or_else(|| bound_with_a_tail(test)));
+    for doubt in of_types.chain(of_tests) {
+        ledger.not_checked(GOLDEN, doubt, None);
     }
 }
 
 fn misspelt_type(golden: &Golden, types: &BTreeSet<&str>) -> Option<String> {
     let written = &golden.machine_type;
-    if written == EVERY_TYPE
-        || shipped_for(written).is_some()
-        || types
-            .iter()
-            .any(|name| machine_type::matches(written, name))
-    {
+    let is_in_use = types
+        .iter()
+        .any(|name| machine_type::matches(written, name));
+    if is_in_use || written == EVERY_TYPE || shipped_for(written).is_some() {
         return None;
     }
     let near = types
@@ -46,24 +42,21 @@ fn misspelt_type(golden: &Golden, types: &BTreeSet<&str>) -> Option<String> {
     ))
 }
 
-/// It is not refused: the name may be newer than our list, or the golden may forbid that very typo.
-fn misspelt_variable(test: &Expectation) -> Option<String> {
-    let name = test.key.strip_prefix("env.")?;
+/// Such a golden still loads: the name may be newer than our list, or the golden may forbid that
+/// very typo.
+fn misspelt_variable(expectation: &Expectation) -> Option<String> {
+    let name = expectation.key.name_in(Family::Variable)?;
+    let meant = near_miss(name)?;
     Some(format!(
-        "the golden names {name}, which NCCL is not known to read; did you mean {}?",
-        near_miss(name)?
+        "the golden names {name}, which NCCL is not known to read; did you mean {meant}?"
     ))
 }
 
-fn bound_with_a_tail(test: &Expectation) -> Option<String> {
-    let bound = test
-        .test
-        .min
-        .iter()
-        .chain(&test.test.below)
-        .find(|bound| Version::has_tail(bound))?;
+fn bound_with_a_tail(expectation: &Expectation) -> Option<String> {
+    let mut bounds = expectation.test.min.iter().chain(&expectation.test.below);
+    let bound = bounds.find(|bound| Version::has_tail(bound))?;
     Some(format!(
         "only the leading numbers of {}'s bound {bound} are compared; use one_of or matches for the rest",
-        test.key
+        expectation.key
     ))
 }

@@ -1,11 +1,14 @@
-//! From hits to findings: one cause is one finding, however many nodes share it.
+//! From hits to findings: one fact or rule is one finding, however many nodes and ranks share it.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use super::ledger::{Hit, Ledger, Subject, Testimony, shown};
-use super::verify;
-use crate::model::{Fact, Finding, Group, Scope, Severity, catalog, nodeset, text};
+use super::case::Case;
+use super::ledger::{Hit, Ledger};
+use super::sentences::{self, Side};
+use super::subject::Subject;
+use super::{check, places, rules, verify};
+use crate::model::{Finding, Group, JobId, Scope, Severity, catalog};
 
 /// Hits on one fact that are only info, or ignored, are kept apart so that they blame nobody.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,54 +18,35 @@ enum Weight {
     Ignored,
 }
 
-pub fn collect(ledger: &Ledger) -> Vec<Finding> {
-    let mut by_id: BTreeMap<String, Vec<&Hit>> = BTreeMap::new();
-    for hit in &ledger.hits {
-        by_id.entry(id(ledger, hit)).or_default().push(hit);
-    }
+/// Every id that a finding's `checks` can hold, in the order that it lists them.
+pub fn check_ids() -> Vec<&'static str> {
+    [check::GOLDEN, check::PEERS, check::BASELINE]
+        .into_iter()
+        .chain(rules::all().map(|rule| rule.id))
+        .collect()
+}
+
+pub fn collect(case: &Case, ledger: &Ledger) -> Vec<Finding> {
     let mut findings = Vec::new();
-    for (id, hits) in by_id {
-        let mut worst: HashMap<Option<Subject>, Severity> = HashMap::new();
-        for hit in hits.iter().filter(|hit| hit.ignored.is_none()) {
-            worst
-                .entry(hit.subject)
-                .and_modify(|severity| *severity = hit.severity.max(*severity))
-                .or_insert(hit.severity);
-        }
-        let mut by_weight: BTreeMap<Weight, Vec<&Hit>> = BTreeMap::new();
-        for hit in hits {
-            let counts = worst
-                .get(&hit.subject)
-                .is_some_and(|severity| *severity > Severity::Info);
-            let weight = if hit.ignored.is_some() {
-                Weight::Ignored
-            } else if counts {
-                Weight::Counts
-            } else {
-                Weight::Info
-            };
-            by_weight.entry(weight).or_default().push(hit);
-        }
-        for (index, (weight, mut hits)) in by_weight.into_iter().enumerate() {
+    for (id, hits) in by_id(case, ledger.hits()) {
+        for (index, (weight, mut hits)) in by_weight(hits).into_iter().enumerate() {
             let suffix = match (index, weight) {
                 (0, _) => "",
                 (_, Weight::Ignored) => "/ignored",
                 _ => "/info",
             };
             hits.sort_by_key(|hit| (Reverse(hit.severity), hit.subject));
-            findings.push(finding(ledger, format!("{id}{suffix}"), &hits));
+            findings.push(finding(case, format!("{id}{suffix}"), &hits));
         }
     }
     // Among equals, what stops a job comes before what differs on a host.
     findings.sort_by_cached_key(|finding| {
+        let position = |key: &String| catalog::position(finding.scope, key);
         (
             Reverse(finding.severity),
             Reverse(finding.checks.len()),
             Reverse(finding.scope),
-            finding
-                .fact
-                .as_ref()
-                .map(|key| catalog::position(finding.scope, key)),
+            finding.fact.as_ref().map(position),
             finding.id.clone(),
         )
     });
@@ -70,299 +54,166 @@ pub fn collect(ledger: &Ledger) -> Vec<Finding> {
 }
 
 fn scope(hit: &Hit) -> Scope {
-    match &hit.testimony {
-        Testimony::Rule { rule, .. } if rule.scope() == Scope::Job => Scope::Job,
-        _ => hit.subject.map_or(Scope::Job, Subject::scope),
+    match (hit.testimony.charge(), hit.subject) {
+        (Some(charge), _) if charge.scope == Scope::Job => Scope::Job,
+        (_, Some(subject)) => subject.scope(),
+        (_, None) => Scope::Job,
     }
 }
 
-fn id(ledger: &Ledger, hit: &Hit) -> String {
-    let within = hit.job.map(String::from).or_else(|| {
-        Some(
-            ledger
-                .node(hit.subject?)
-                .type_name()
-                .to_lowercase()
-                .replace(' ', "-"),
-        )
-    });
-    let about = match &hit.testimony {
-        Testimony::Rule { rule, .. } => rule.id,
-        _ => hit.fact.as_deref().unwrap_or_default(),
+/// An id is made of the scope, the job or else the machine type, and the rule or else the fact.
+fn by_id<'h, 'a>(case: &Case, hits: &'h [Hit<'a>]) -> BTreeMap<String, Vec<&'h Hit<'a>>> {
+    let mut by_id: BTreeMap<String, Vec<&Hit>> = BTreeMap::new();
+    for hit in hits {
+        let within = match (hit.job, hit.subject) {
+            (Some(job), _) => job.to_string(),
+            (None, Some(subject)) => {
+                let machine_type = case.node(subject).type_name();
+                machine_type.to_lowercase().replace(' ', "-")
+            }
+            (None, None) => String::new(),
+        };
+        let about = match hit.testimony.charge() {
+            Some(charge) => charge.rule,
+            None => hit.fact.as_deref().unwrap_or_default(),
+        };
+        let id = [scope(hit).name(), &within, about].join("/");
+        by_id.entry(id).or_default().push(hit);
+    }
+    by_id
+}
+
+/// All hits on one subject count if any of them does. A device counts with its host.
+fn by_weight<'h, 'a>(hits: Vec<&'h Hit<'a>>) -> BTreeMap<Weight, Vec<&'h Hit<'a>>> {
+    let blamed = |hit: &Hit| match hit.subject {
+        Some(device) if device.is_device() => Some(device.host()),
+        other => other,
     };
-    format!(
-        "{}/{}/{about}",
-        scope(hit).name(),
-        within.unwrap_or_default()
-    )
+    let alarms = hits.iter().filter(|hit| hit.severity > Severity::Info);
+    let counting: HashSet<Option<Subject>> = alarms.map(|hit| blamed(hit)).collect();
+    let mut by_weight: BTreeMap<Weight, Vec<&Hit>> = BTreeMap::new();
+    for hit in hits {
+        let weight = if hit.ignored.is_some() {
+            Weight::Ignored
+        } else if counting.contains(&blamed(hit)) {
+            Weight::Counts
+        } else {
+            Weight::Info
+        };
+        by_weight.entry(weight).or_default().push(hit);
+    }
+    by_weight
 }
 
 /// `hits` is not empty, and its worst comes first.
-fn finding(ledger: &Ledger, id: String, hits: &[&Hit]) -> Finding {
+fn finding(case: &Case, id: String, hits: &[&Hit]) -> Finding {
     let lead = hits[0];
-    let subjects: BTreeMap<Subject, &Hit> = hits
-        .iter()
-        .rev()
-        .filter_map(|hit| Some((hit.subject?, *hit)))
+    let subjects = in_order(hits.iter().filter_map(|hit| hit.subject).collect());
+    let sides = sides(hits);
+    let wording = match lead.testimony.charge() {
+        Some(charge) => sentences::of_rule(case, charge, hits, &subjects),
+        None => sentences::of_fact(case, hits, &sides),
+    };
+    let ranks: BTreeSet<u32> = (subjects.iter())
+        .filter_map(|subject| case.rank_number(*subject))
         .collect();
-    let mut groups: BTreeMap<Option<&str>, Group> = BTreeMap::new();
-    let (mut jobs, mut ranks) = (BTreeSet::from_iter(lead.job), BTreeSet::new());
-    for (subject, hit) in &subjects {
-        let node = ledger.node(*subject);
-        let group = groups.entry(hit.value.as_deref()).or_insert_with(|| Group {
-            value: hit.value.clone(),
-            nodes: Vec::new(),
-            workloads: Vec::new(),
-        });
-        if group.nodes.last() != Some(&node.name) {
-            group.nodes.push(node.name.clone());
-        }
-        match ledger.workload(*subject) {
-            Some(workload) => {
-                group.workloads.push(workload.id());
-                ranks.extend(workload.rank);
-            }
-            None => jobs.extend(
-                node.workloads
-                    .iter()
-                    .filter_map(|workload| workload.job.as_deref()),
-            ),
-        }
-    }
-    let mut nodes: Vec<String> = subjects
-        .keys()
-        .map(|subject| ledger.node(*subject).name.clone())
-        .collect();
-    nodes.dedup();
-    let mut groups: Vec<Group> = groups.into_values().collect();
-    groups.sort_by_key(|group| Reverse(group.nodes.len()));
-    let mut checks: Vec<&'static str> = hits.iter().map(|hit| hit.testimony.check()).collect();
-    checks.extend(
-        hits.iter()
-            .any(|hit| {
-                matches!(
-                    hit.testimony,
-                    Testimony::Rule {
-                        with_golden: true,
-                        ..
-                    }
-                )
-            })
-            .then_some(super::golden::CHECK),
-    );
-    let order = super::check_ids();
-    checks.sort_by_key(|check| order.iter().position(|known| known == check));
-    checks.dedup();
-
-    let mut finding = Finding {
+    Finding {
         id,
-        checks,
+        checks: checks(hits),
         severity: lead.severity,
         scope: scope(lead),
-        fact: lead.fact.clone(),
-        machine_type: lead
-            .subject
-            .and_then(|subject| ledger.node(subject).machine_type.clone()),
-        job: lead.job.map(Into::into),
-        jobs: jobs.into_iter().map(Into::into).collect(),
+        fact: lead.fact.as_deref().map(Into::into),
+        machine_type: (lead.subject).and_then(|subject| case.node(subject).machine_type.clone()),
+        job: lead.job.map(JobId::to_string),
+        jobs: jobs(case, lead, &subjects),
         ranks: ranks.into_iter().collect(),
-        nodes,
-        expected: None,
-        groups,
-        message: String::new(),
-        why: None,
-        fix: String::new(),
-        verify: lead
-            .subject
-            .zip(lead.fact.as_deref())
-            .map(|(subject, key)| verify::fact(ledger, subject, key))
-            .unwrap_or_default(),
+        nodes: places::node_names(case, &subjects),
+        expected: wording.expected,
+        groups: sides.iter().map(|side| group(case, side)).collect(),
+        message: match lead.ignored {
+            Some(reason) => format!("{} (ignored: {reason})", wording.message),
+            None => wording.message,
+        },
+        why: wording.why,
+        fix: wording.fix,
+        verify: by_hand(case, lead).unwrap_or_default(),
         ignored: lead.ignored.map(Into::into),
-    };
-    match &lead.testimony {
-        Testimony::Rule {
-            rule,
-            message,
-            expected,
-            fix,
-            verify,
-            ..
-        } => {
-            let others = finding.groups.len().saturating_sub(1);
-            finding.message = if others == 0 {
-                message.clone()
-            } else {
-                format!("{message} (and {})", text::count(others, "similar case"))
-            };
-            (finding.expected, finding.why, finding.fix) =
-                (expected.clone(), Some(rule.why.into()), fix.clone());
-            if let Some(verify) = verify {
-                finding.verify.clone_from(verify);
-            }
-        }
-        _ => describe_fact(ledger, &mut finding, hits),
-    }
-    if let Some(reason) = lead.ignored {
-        finding.message = format!("{} (ignored: {reason})", finding.message);
-    }
-    finding
-}
-
-fn describe_fact(ledger: &Ledger, finding: &mut Finding, hits: &[&Hit]) {
-    let key = finding.fact.as_deref().unwrap_or_default();
-    let label = catalog::label(finding.scope, key);
-    let peer = if finding.scope == Scope::Host {
-        "peer"
-    } else {
-        "other rank"
-    };
-    let (mut wants, mut others, mut was, mut source) = (None, None, None, None);
-    for hit in hits.iter().rev() {
-        match &hit.testimony {
-            Testimony::Golden {
-                wants: text,
-                why,
-                source: link,
-            } => {
-                (wants, finding.why, source) = (Some(text.as_str()), why.clone(), link.as_deref());
-            }
-            Testimony::Peers {
-                others: Some((value, count)),
-            } => others = Some((value.as_str(), *count)),
-            Testimony::Baseline { was: value } => was = Some(value.as_str()),
-            _ => {}
-        }
-    }
-    let is_predicted = hits[0]
-        .subject
-        .is_some_and(|subject| ledger.fact(subject, key).is_predicted());
-    let mut clauses = vec![format!(
-        "{label} {} {}",
-        if is_predicted { "would be" } else { "is" },
-        found(&finding.groups)
-    )];
-    let have = |count: usize| {
-        format!(
-            "{} {}",
-            text::count(count, peer),
-            if count == 1 { "has" } else { "have" }
-        )
-    };
-    let or_none = |value: &str| {
-        if value == "absent" {
-            "none".to_owned()
-        } else {
-            value.to_owned()
-        }
-    };
-    match (wants, others) {
-        (Some(wants), Some((value, count))) if wants == value => {
-            clauses.push(format!(
-                "golden and {} have {}",
-                text::count(count, peer),
-                or_none(value)
-            ));
-        }
-        _ => {
-            clauses.extend(wants.map(|wants| {
-                format!(
-                    "golden wants {}",
-                    if wants == "present" {
-                        "it present".into()
-                    } else {
-                        or_none(wants)
-                    }
-                )
-            }));
-            clauses
-                .extend(others.map(|(value, count)| format!("{} {}", have(count), or_none(value))));
-        }
-    }
-    clauses.extend(was.map(|was| format!("the baseline had {}", or_none(was))));
-    if clauses.len() == 1 {
-        let within_one = finding.groups.iter().any(|group| {
-            group
-                .value
-                .as_deref()
-                .is_some_and(|value| value.contains(" | "))
-        });
-        clauses.push(
-            if within_one {
-                "its own workers disagree"
-            } else {
-                "no side is the majority"
-            }
-            .into(),
-        );
-    }
-    finding.message = clauses.join("; ");
-    finding.expected = wants
-        .or(others.map(|(value, _)| value))
-        .or(was)
-        .map(Into::into);
-
-    let must_match = matches!(
-        catalog::compare(finding.scope, key),
-        catalog::Compare::MustMatch | catalog::Compare::WithinSlice
-    );
-    if finding.why.is_none() && must_match && finding.checks.contains(&super::peers::CHECK) {
-        finding.why = Some(
-            "Ranks that disagree on this fail to start, or hang in their first collective.".into(),
-        );
-    }
-    let is_setting = key.starts_with("env.");
-    let change = match finding.expected.as_deref() {
-        None => format!("Choose one value of {label}"),
-        Some("absent") => format!("Remove {label}"),
-        Some("present") => format!("Add {label}"),
-        Some(expected) => format!(
-            "{} {label} to {expected}",
-            if is_setting { "Set" } else { "Bring" }
-        ),
-    };
-    finding.fix = match finding.scope {
-        Scope::Host => {
-            format!("{change}, draining each node first; or record the difference in the golden.")
-        }
-        _ if is_setting => format!(
-            "{change} in {}, and restart the job.",
-            setting_origin(ledger, hits[0], key)
-        ),
-        _ => format!(
-            "{change} in the image, or in what the host mounts into it, and restart the job."
-        ),
-    };
-    if let Some(source) = source {
-        finding.fix = format!("{} Source: {source}", finding.fix);
     }
 }
 
-fn setting_origin<'a>(ledger: &Ledger<'a>, hit: &Hit, key: &str) -> &'a str {
-    let origin = hit
-        .subject
-        .map(|subject| ledger.fact(subject, key).origin());
-    origin
-        .filter(|origin| origin.starts_with('/') && !origin.starts_with("/proc/"))
-        .unwrap_or("the job's spec, its launcher or a profile that it sources")
+fn in_order(mut subjects: Vec<Subject>) -> Vec<Subject> {
+    subjects.sort_unstable();
+    subjects.dedup();
+    subjects
 }
 
-fn found(groups: &[Group]) -> String {
-    const SHOWN: usize = 3;
-    if let [only] = groups {
-        return shown(only.value.as_deref()).into();
+/// The subjects by the value that they have, with the side on most nodes first.
+fn sides<'h>(hits: &[&'h Hit]) -> Vec<Side<'h>> {
+    let subjects = hits.iter().filter_map(|hit| hit.subject);
+    let hit_hosts: HashSet<Subject> = subjects
+        .filter(|subject| *subject == subject.host())
+        .collect();
+    let mut by_value: HashMap<Option<&str>, Vec<Subject>> = HashMap::new();
+    for hit in hits {
+        let Some(subject) = hit.subject else { continue };
+        // A host's own value already holds that of its device.
+        if !subject.is_device() || !hit_hosts.contains(&subject.host()) {
+            by_value
+                .entry(hit.value.as_deref())
+                .or_default()
+                .push(subject);
+        }
     }
-    let side = |group: &Group| {
-        let nodes = Some(nodeset::fold(&group.nodes))
-            .filter(|set| set.len() <= 40)
-            .unwrap_or_else(|| text::count(group.nodes.len(), "node"));
-        format!("{} on {nodes}", shown(group.value.as_deref()))
+    let side = |(value, subjects)| Side {
+        value,
+        subjects: in_order(subjects),
     };
-    let more = (groups.len() > SHOWN).then(|| text::count(groups.len() - SHOWN, "more value"));
-    groups
-        .iter()
-        .take(SHOWN)
-        .map(side)
-        .chain(more)
-        .collect::<Vec<_>>()
-        .join(", ")
+    let mut sides: Vec<Side> = by_value.into_iter().map(side).collect();
+    sides.sort_by_cached_key(|side| {
+        let nodes = side.subjects.chunk_by(|a, b| a.node == b.node).count();
+        (Reverse(nodes), side.value)
+    });
+    sides
+}
+
+fn group(case: &Case, side: &Side) -> Group {
+    let wholes = side.subjects.chunk_by(|a, b| a.whole() == b.whole());
+    let workloads = wholes.filter_map(|ranks| Some(case.workload(ranks[0])?.id()));
+    Group {
+        value: side.value.map(Into::into),
+        nodes: places::node_names(case, &side.subjects),
+        workloads: workloads.collect(),
+    }
+}
+
+/// The finding's own job, and every job on a host that is at fault.
+fn jobs(case: &Case, lead: &Hit, subjects: &[Subject]) -> Vec<String> {
+    let mut jobs: BTreeSet<&str> = lead.job.into_iter().map(JobId::as_str).collect();
+    for host in subjects.iter().filter(|it| it.scope() == Scope::Host) {
+        let workloads = case.node(*host).workloads.iter();
+        jobs.extend(workloads.filter_map(|workload| workload.job.as_deref()));
+    }
+    jobs.into_iter().map(Into::into).collect()
+}
+
+fn checks(hits: &[&Hit]) -> Vec<&'static str> {
+    let mut agreeing = HashSet::new();
+    for hit in hits {
+        agreeing.insert(hit.testimony.check());
+        if hit
+            .testimony
+            .charge()
+            .is_some_and(|charge| charge.with_golden)
+        {
+            agreeing.insert(check::GOLDEN);
+        }
+    }
+    let mut checks = check_ids();
+    checks.retain(|check| agreeing.contains(check));
+    checks
+}
+
+fn by_hand(case: &Case, lead: &Hit) -> Option<String> {
+    let of_rule = lead.testimony.charge().and_then(|it| it.verify.clone());
+    of_rule.or_else(|| Some(verify::fact(case, lead.subject?, lead.fact.as_ref()?)))
 }

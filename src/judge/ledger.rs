@@ -1,324 +1,219 @@
-//! Where every witness writes down what it found, what it needed and could not get, and what it left unchecked.
+//! Where the witnesses write down what they found, what they needed and could not use, and what
+//! they left unchecked.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::Timestamp;
-use jiff::civil::Date;
-
-use super::rules::Rule;
-use crate::golden::{Golden, Ignore};
-use crate::model::{
-    Expected, Fact, Facts, Job, Node, Scope, Severity, Snapshot, Verdict, Workload,
-};
-
-/// A host or one of its workloads, by position in the snapshot.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Subject {
-    pub node: usize,
-    pub workload: Option<usize>,
-}
-
-impl Subject {
-    pub fn scope(self) -> Scope {
-        if self.workload.is_some() {
-            Scope::Workload
-        } else {
-            Scope::Host
-        }
-    }
-
-    pub fn host(self) -> Self {
-        Self {
-            workload: None,
-            ..self
-        }
-    }
-}
+use super::case::Case;
+use super::subject::Subject;
+use super::{check, value};
+use crate::golden::Expectation;
+use crate::model::{JobId, Key, Scope, Severity, Unchecked, catalog};
 
 /// One witness's objection to one subject, or to a whole job.
-#[derive(Clone, Debug)]
 pub struct Hit<'a> {
     pub subject: Option<Subject>,
-    pub job: Option<&'a str>,
+    pub job: Option<&'a JobId>,
     pub severity: Severity,
-    pub fact: Option<String>,
+    pub fact: Option<Key>,
     pub value: Option<String>,
-    pub testimony: Testimony,
+    pub testimony: Testimony<'a>,
+    /// The reason of the `[[ignore]]` that covers it.
     pub ignored: Option<&'a str>,
 }
 
-#[derive(Clone, Debug)]
-pub enum Testimony {
-    Golden {
-        wants: String,
-        why: Option<String>,
-        source: Option<String>,
-    },
-    /// What the others have, and how many they are. In a tie there are no others.
+pub enum Testimony<'a> {
+    Golden(&'a Expectation),
     Peers {
-        others: Option<(String, usize)>,
+        /// In a tie there is none.
+        majority: Option<Majority<'a>>,
+        /// It was compared with the ranks or devices in the same place on other nodes.
+        by_place: bool,
     },
     Baseline {
         was: String,
     },
-    Rule {
-        rule: &'static Rule,
-        message: String,
-        expected: Option<String>,
-        fix: String,
-        verify: Option<String>,
-        with_golden: bool,
-    },
+    Rule(Box<Charge>),
 }
 
-impl Testimony {
+/// What most peers have, and how many they are.
+#[derive(Clone, Copy)]
+pub struct Majority<'a> {
+    pub value: Option<&'a str>,
+    pub size: usize,
+}
+
+/// What a rule says of a fault.
+pub struct Charge {
+    pub rule: &'static str,
+    pub scope: Scope,
+    pub why: &'static str,
+    pub message: String,
+    pub expected: Option<String>,
+    pub fix: String,
+    pub verify: Option<String>,
+    /// The golden fails on the same fact, and has nothing to add.
+    pub with_golden: bool,
+}
+
+impl Testimony<'_> {
     pub fn check(&self) -> &'static str {
         match self {
-            Self::Golden { .. } => super::golden::CHECK,
-            Self::Peers { .. } => super::peers::CHECK,
-            Self::Baseline { .. } => super::baseline::CHECK,
-            Self::Rule { rule, .. } => rule.id,
+            Self::Golden(_) => check::GOLDEN,
+            Self::Peers { .. } => check::PEERS,
+            Self::Baseline { .. } => check::BASELINE,
+            Self::Rule(charge) => charge.rule,
+        }
+    }
+
+    pub fn charge(&self) -> Option<&Charge> {
+        match self {
+            Self::Rule(charge) => Some(charge),
+            _ => None,
         }
     }
 }
 
-/// What goes onto the nodes of the report.
-#[derive(Default)]
-pub struct Marks {
-    pub cells: Vec<(Subject, String, Verdict)>,
-    pub at_fault: HashSet<usize>,
-    pub incomplete: Vec<(usize, String)>,
-    pub expected: HashMap<Subject, Expected>,
-    pub proofs: Vec<(Subject, String)>,
-    /// Nodes by check and reason.
-    pub unchecked: BTreeMap<(&'static str, String), BTreeSet<usize>>,
+/// A hit's place in the ledger.
+#[derive(Clone, Copy)]
+pub struct HitId(usize);
+
+/// Why a check could not use a fact that it needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gap {
+    Unknown,
+    /// With what the value should have been, such as `a version`.
+    Unparsable(&'static str),
 }
 
 pub struct Ledger<'a> {
-    pub snapshot: &'a Snapshot,
-    goldens: Vec<Option<&'a Golden>>,
-    jobs: HashMap<&'a str, &'a Job>,
-    today: Date,
-    pub hits: Vec<Hit<'a>>,
-    /// Facts whose odd value is the symptom of a rule's finding.
-    pub explained: HashMap<Subject, Vec<String>>,
-    /// Where a rule's hit says all that a golden's would: its place in `hits`.
-    pub absorbing: HashMap<(Subject, String), usize>,
-    /// The facts on which each subject fails its golden.
-    pub failing: HashMap<Subject, Vec<&'a str>>,
-    pub marks: Marks,
-    pub bootstraps: HashMap<crate::model::JobId, crate::model::Bootstrap>,
+    case: &'a Case<'a>,
+    hits: Vec<Hit<'a>>,
+    /// Devices that show a finding on their host.
+    marked_devices: Vec<(Subject, Key, Severity)>,
+    gaps: BTreeMap<(Subject, Key), Gap>,
+    /// Reasons, other than gaps, why a node is incomplete.
+    incomplete: Vec<(usize, String)>,
+    /// Nodes by check and reason.
+    unchecked: BTreeMap<(&'static str, String), BTreeSet<usize>>,
 }
 
 impl<'a> Ledger<'a> {
-    pub fn new(
-        snapshot: &'a Snapshot,
-        goldens: &'a BTreeMap<Option<String>, Option<Golden>>,
-        now: Timestamp,
-    ) -> Self {
+    pub fn new(case: &'a Case<'a>) -> Self {
         Self {
-            snapshot,
-            goldens: snapshot
-                .nodes
-                .iter()
-                .map(|node| goldens.get(&node.machine_type)?.as_ref())
-                .collect(),
-            jobs: snapshot
-                .jobs
-                .iter()
-                .map(|job| (job.id.as_str(), job))
-                .collect(),
-            today: now.to_zoned(jiff::tz::TimeZone::UTC).date(),
+            case,
             hits: Vec::new(),
-            explained: HashMap::new(),
-            absorbing: HashMap::new(),
-            failing: HashMap::new(),
-            marks: Marks::default(),
-            bootstraps: HashMap::new(),
+            marked_devices: Vec::new(),
+            gaps: BTreeMap::new(),
+            incomplete: Vec::new(),
+            unchecked: BTreeMap::new(),
         }
     }
 
-    /// Every host that was meant to be read.
-    pub fn hosts(&self) -> impl Iterator<Item = Subject> + use<'a> {
-        let wanted = self
-            .snapshot
-            .nodes
-            .iter()
-            .enumerate()
-            .filter(|(_, node)| node.skipped.is_none());
-        wanted.map(|(node, _)| Subject {
-            node,
-            workload: None,
-        })
-    }
-
-    pub fn workloads_on(&self, host: Subject) -> impl Iterator<Item = Subject> + use<> {
-        (0..self.node(host).workloads.len()).map(move |index| Subject {
-            workload: Some(index),
-            ..host
-        })
-    }
-
-    pub fn workloads(&self) -> Vec<Subject> {
-        self.hosts()
-            .flat_map(|host| self.workloads_on(host))
-            .collect()
-    }
-
-    pub fn node(&self, subject: Subject) -> &'a Node {
-        &self.snapshot.nodes[subject.node]
-    }
-
-    pub fn workload(&self, subject: Subject) -> Option<&'a Workload> {
-        self.node(subject).workloads.get(subject.workload?)
-    }
-
-    pub fn facts(&self, subject: Subject) -> &'a Facts {
-        self.workload(subject)
-            .map_or(&self.node(subject).facts, |workload| &workload.facts)
-    }
-
-    pub fn fact(&self, subject: Subject, key: &str) -> &'a Fact {
-        self.facts(subject).get(key)
-    }
-
-    pub fn job(&self, id: &str) -> Option<&'a Job> {
-        self.jobs.get(id).copied()
-    }
-
-    pub fn job_of(&self, subject: Subject) -> Option<&'a str> {
-        self.workload(subject)?.job.as_deref()
-    }
-
-    pub fn golden(&self, subject: Subject) -> Option<&'a Golden> {
-        self.goldens[subject.node]
-    }
-
-    /// Records a hit, as info if a golden ignores it. Returns whether it counts.
-    pub fn hit(&mut self, mut hit: Hit<'a>) -> bool {
-        hit.job = hit.job.or_else(|| self.job_of(hit.subject?));
-        if let Some(ignore) = self.ignore(
-            hit.testimony.check(),
-            hit.fact.as_deref(),
-            hit.subject,
-            hit.job,
-        ) {
-            (hit.severity, hit.ignored) = (Severity::Info, Some(ignore.reason.as_str()));
+    /// Records a hit. One that a golden ignores becomes info, and gets no id.
+    pub fn hit(&mut self, mut hit: Hit<'a>) -> Option<HitId> {
+        let check = hit.testimony.check();
+        let ignore = (self.case).ignore(check, hit.subject, hit.job, hit.fact.as_ref());
+        if let Some(ignore) = ignore {
+            hit.severity = Severity::Info;
+            hit.ignored = Some(&ignore.reason);
         }
-        let counts = hit.ignored.is_none();
         self.hits.push(hit);
-        counts
+        ignore.is_none().then_some(HitId(self.hits.len() - 1))
     }
 
     /// A hit on a fact, with the value that the subject has.
     pub fn hit_fact(
         &mut self,
         subject: Subject,
-        key: &str,
+        key: &Key,
         severity: Severity,
-        testimony: Testimony,
-    ) {
-        let value = self.fact(subject, key).value().map(Into::into);
+        testimony: Testimony<'a>,
+    ) -> Option<HitId> {
         self.hit(Hit {
             subject: Some(subject),
-            job: None,
+            job: self.case.job_of(subject),
             severity,
-            fact: Some(key.into()),
-            value,
+            fact: Some(key.clone()),
+            value: self.case.fact(subject, key).value().map(Into::into),
             testimony,
             ignored: None,
-        });
+        })
     }
 
-    pub fn ignores(&self, check: &str, key: &str, subject: Subject) -> bool {
-        self.ignore(check, Some(key), Some(subject), self.job_of(subject))
-            .is_some()
-    }
-
-    /// A check needs this fact. While it is unknown, the node is incomplete.
-    pub fn need(&mut self, check: &str, subject: Subject, key: &str) {
-        // One that waits for its first answer lacks its driver, and thousands may wait.
-        if !self.node(subject).is_waiting()
-            && !self.fact(subject, key).is_known()
-            && !self.ignores(check, key, subject)
-        {
-            self.marks
-                .cells
-                .push((subject, key.into(), Verdict::Missing));
+    /// Adds a failing golden to the rule's hit that already says it all.
+    pub fn join_golden(&mut self, id: HitId, severity: Severity) {
+        let hit = &mut self.hits[id.0];
+        hit.severity = hit.severity.max(severity);
+        if let Testimony::Rule(charge) = &mut hit.testimony {
+            charge.with_golden = true;
         }
+    }
+
+    pub fn mark_device(&mut self, device: Subject, key: &Key, severity: Severity) {
+        self.marked_devices.push((device, key.clone(), severity));
+    }
+
+    /// `check` needs this fact and cannot use it, which makes the node incomplete.
+    pub fn gap(&mut self, check: &str, subject: Subject, key: &Key, gap: Gap) {
+        // Skip nodes that have not answered yet: each would lack every fact, and thousands may wait.
+        if self.case.node(subject).is_waiting() || self.case.ignores(check, subject, key) {
+            return;
+        }
+        // A topic that nobody asked for is listed as not checked instead.
+        let topic = catalog::row(subject.scope(), key).topic;
+        if topic.is_none_or(|topic| self.case.topics.contains(topic)) {
+            self.add_gap(subject, key, gap);
+        }
+    }
+
+    /// A gap that nothing excuses.
+    pub fn add_gap(&mut self, subject: Subject, key: &Key, gap: Gap) {
+        self.gaps.insert((subject, key.clone()), gap);
+    }
+
+    /// Records a gap unless the fact's value fits its row. Returns whether it fits.
+    pub fn require_fit(&mut self, check: &str, subject: Subject, key: &Key) -> bool {
+        let misfit = value::misfit(subject, key, self.case.fact(subject, key));
+        if let Some(wanted) = misfit {
+            self.gap(check, subject, key, Gap::Unparsable(wanted));
+        }
+        misfit.is_none()
+    }
+
+    pub fn leave_incomplete(&mut self, subject: Subject, reason: String) {
+        self.incomplete.push((subject.node, reason));
     }
 
     pub fn not_checked(&mut self, check: &'static str, reason: String, subject: Option<Subject>) {
-        self.marks
-            .unchecked
-            .entry((check, reason))
-            .or_default()
-            .extend(subject.map(|subject| subject.node));
+        let nodes = self.unchecked.entry((check, reason)).or_default();
+        nodes.extend(subject.map(|subject| subject.node));
     }
 
-    fn ignore(
-        &self,
-        check: &str,
-        fact: Option<&str>,
-        subject: Option<Subject>,
-        job: Option<&str>,
-    ) -> Option<&'a Ignore> {
-        let is_rule = ![
-            super::golden::CHECK,
-            super::peers::CHECK,
-            super::baseline::CHECK,
-        ]
-        .contains(&check);
-        let names_job = |wanted: &str, id: &str| {
-            id == wanted || self.job(id).is_some_and(|job| job.name == wanted)
-        };
-        let applies = |ignore: &&Ignore| {
-            // A fact alone does not silence a rule: a rule is about more than one fact.
-            ignore
-                .check
-                .as_deref()
-                .map_or(!is_rule, |ignored| ignored == check)
-                && ignore
-                    .fact
-                    .as_deref()
-                    .is_none_or(|ignored| Some(ignored) == fact)
-                && ignore.until.is_none_or(|until| self.today <= until)
-                && ignore.nodes.as_ref().is_none_or(|names| {
-                    subject.is_some_and(|subject| names.contains(&self.node(subject).name))
-                })
-                && ignore
-                    .job
-                    .as_deref()
-                    .is_none_or(|wanted| job.is_some_and(|id| names_job(wanted, id)))
-        };
-        if let Some(subject) = subject {
-            return self.golden(subject)?.ignores().find(applies);
-        }
-        // A job may have no node, so any golden of the run may speak for it.
-        let mut goldens: Vec<&Golden> = self.goldens.iter().flatten().copied().collect();
-        goldens.dedup_by(|a, b| std::ptr::eq(*a, *b));
-        goldens.into_iter().flat_map(Golden::ignores).find(applies)
+    pub fn hits(&self) -> &[Hit<'a>] {
+        &self.hits
     }
 
-    pub fn into_marks(mut self) -> Marks {
-        for hit in self.hits {
-            let Some(subject) = hit.subject else { continue };
-            if hit.severity > Severity::Info {
-                self.marks.at_fault.insert(subject.node);
-            }
-            self.marks
-                .cells
-                .extend(hit.fact.map(|key| (subject, key, hit.severity.into())));
-        }
-        self.marks
+    pub fn marked_devices(&self) -> &[(Subject, Key, Severity)] {
+        &self.marked_devices
     }
-}
 
-/// A value as a sentence shows it.
-pub fn shown(value: Option<&str>) -> &str {
-    match value {
-        None => "absent",
-        Some("") => "empty",
-        Some(value) => value,
+    /// In order of subject and key.
+    pub fn gaps(&self) -> impl Iterator<Item = (Subject, &Key, Gap)> {
+        let gaps = self.gaps.iter();
+        gaps.map(|((subject, key), gap)| (*subject, key, *gap))
+    }
+
+    pub fn incomplete(&self) -> &[(usize, String)] {
+        &self.incomplete
+    }
+
+    pub fn unchecked(&self) -> impl Iterator<Item = Unchecked> {
+        let name = |node: &usize| self.case.nodes[*node].name.clone();
+        let entries = self.unchecked.iter();
+        entries.map(move |((check, reason), nodes)| Unchecked {
+            check: (*check).into(),
+            reason: reason.clone(),
+            nodes: nodes.iter().map(name).collect(),
+        })
     }
 }

@@ -1,146 +1,127 @@
 //! Pure: a snapshot and goldens in, a report with every verdict out. No front end judges.
 //!
-//! Each witness (`rules`, `golden`, `peers`, `baseline`) writes into one [`Ledger`]; `findings` and `status` sum it up.
+//! Each witness (`rules`, `golden`, `peers`, `baseline`) reads one [`Case`] and writes into one
+//! [`Ledger`]. Then `findings`, `verdicts` and `status` sum the ledger up.
 
 mod baseline;
 mod bootstrap;
+mod case;
+mod check;
+mod coverage;
+mod criteria;
 mod doubts;
+mod explanations;
 mod findings;
 mod golden;
 mod ledger;
+mod nvidia_smi;
 mod peers;
+mod places;
 pub mod rules;
+mod sentences;
 mod status;
+mod subject;
 #[cfg(test)]
 mod tests;
+mod value;
+mod verdicts;
 mod verify;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use case::{Case, GoldensByType};
+pub use criteria::Criteria;
+pub use findings::check_ids;
 use jiff::Timestamp;
 use ledger::Ledger;
 
-use crate::golden::{Golden, Goldens};
-use crate::model::{GoldenUse, Report, Severity, Snapshot, Unchecked, nodeset};
-
-/// What to judge by.
-#[derive(Clone, Debug, Default)]
-pub struct Criteria {
-    pub goldens: Goldens,
-    pub baseline: Option<Arc<Snapshot>>,
-    pub skip_diff: bool,
-    pub require_golden: bool,
-    /// None never fails.
-    pub fail_on: Option<Severity>,
-    pub max_unknown: usize,
-}
-
-/// Every id that a finding's `checks` can hold.
-pub fn check_ids() -> Vec<&'static str> {
-    [golden::CHECK, peers::CHECK, baseline::CHECK]
-        .into_iter()
-        .chain(rules::all().map(|rule| rule.id))
-        .collect()
-}
+use crate::model::{
+    GoldenUse, Job, JobState, JudgedNode, Node, Report, Snapshot, Unchecked, nodeset,
+};
 
 pub fn judge(mut snapshot: Snapshot, criteria: &Criteria, now: Timestamp) -> Report {
     snapshot
-        .nodes
-        .sort_by(|a, b| nodeset::natural_order(&a.name, &b.name));
-    snapshot
         .jobs
         .sort_by(|a, b| nodeset::natural_order(&a.id, &b.id));
-    snapshot
-        .unchecked
-        .retain(|unchecked| unchecked.check == Unchecked::DISCOVERY);
-    let bootstraps = bootstrap::work_out(&snapshot);
+    let mut nodes = std::mem::take(&mut snapshot.nodes);
+    nodes.sort_by(|a, b| nodeset::natural_order(&a.name, &b.name));
+    let mut nodes: Vec<JudgedNode> = nodes.into_iter().map(JudgedNode::new).collect();
+    let read: Vec<Arc<Node>> = nodes.iter().map(|node| node.read.clone()).collect();
 
-    let mut goldens: BTreeMap<Option<String>, Option<Golden>> = BTreeMap::new();
-    for node in snapshot.nodes.iter().filter(|_| !criteria.skip_diff) {
-        if !goldens.contains_key(&node.machine_type) {
-            goldens.insert(
-                node.machine_type.clone(),
-                criteria.goldens.for_type(node.machine_type.as_deref()),
-            );
-        }
-    }
-    let mut ledger = Ledger::new(&snapshot, &goldens, now);
-    ledger.bootstraps.clone_from(&bootstraps);
-    status::require_accelerator(&mut ledger);
+    let goldens = goldens_in_use(&read, criteria);
+    let case = Case::new(&snapshot, &read, &goldens, now);
+    let bootstraps = bootstrap::work_out(&case);
+    let mut ledger = Ledger::new(&case);
+    coverage::require_the_basics(&case, &mut ledger);
     if !criteria.skip_diff {
-        // Rules come first: they explain facts that the others would report again.
-        rules::apply(&mut ledger);
-        golden::apply(&mut ledger, criteria.require_golden);
-        doubts::note(&mut ledger, &criteria.goldens, goldens.values().flatten());
-        peers::apply(&mut ledger);
+        // Rules come first, because they explain facts that the others would report again.
+        let explanations = rules::apply(&case, &bootstraps, &mut ledger);
+        let standing = golden::apply(&case, &explanations, criteria.require_golden, &mut ledger);
+        doubts::note(&case, &criteria.goldens, &goldens, &mut ledger);
+        let groups = peers::apply(&case, &explanations, &standing, &mut ledger);
         if let Some(baseline) = &criteria.baseline {
-            baseline::apply(&mut ledger, baseline);
+            baseline::apply(&case, baseline, &mut ledger);
         }
+        verdicts::attach_expectations(&case, &standing, &mut nodes);
+        verdicts::attach_peers(groups, &mut nodes);
     }
-    let findings = findings::collect(&ledger);
-    let running = ledger.workloads().into_iter().filter(|subject| {
-        ledger
-            .workload(*subject)
-            .is_some_and(|workload| workload.pid.is_some())
-    });
-    ledger.marks.proofs = running
-        .map(|subject| (subject, verify::loaded(&ledger, subject)))
-        .collect();
-    let marks = ledger.into_marks();
+    let findings = findings::collect(&case, &ledger);
+    verdicts::attach(&case, &ledger, &mut nodes);
+    status::settle_nodes(&ledger, criteria, &mut nodes);
 
-    let mut job_counts = BTreeMap::new();
-    for job in &snapshot.jobs {
-        *job_counts.entry(job.state).or_default() += 1;
-    }
-    let used = goldens.iter().filter_map(|(machine_type, golden)| {
-        let machine_type = machine_type
-            .clone()
-            .unwrap_or_else(|| "unknown type".into());
-        Some(GoldenUse {
-            machine_type,
-            source: golden.as_ref()?.origin().into(),
-        })
-    });
-    let Snapshot {
-        topics,
-        taken_at,
-        cluster,
-        nodes,
-        jobs,
-        focus,
-        gaps,
-        degraded,
-        unchecked,
-        ..
-    } = snapshot;
+    let mut unchecked = status::unread(&nodes);
+    let of_discovery = |entry: &&Unchecked| entry.check == Unchecked::DISCOVERY;
+    unchecked.extend(snapshot.unchecked.iter().filter(of_discovery).cloned());
+    unchecked.extend(ledger.unchecked());
+
     let mut report = Report {
-        topics,
-        generated_at: taken_at,
-        goldens: used.collect(),
-        cluster,
-        focus,
-        gaps,
-        degraded,
+        generated_at: snapshot.taken_at,
+        goldens: golden_uses(&goldens),
+        job_counts: job_counts(&snapshot.jobs),
+        jobs: status::settle_jobs(snapshot.jobs, bootstraps, &nodes, &findings, criteria),
+        topics: snapshot.topics,
+        cluster: snapshot.cluster,
+        focus: snapshot.focus,
+        gaps: snapshot.gaps,
+        degraded: snapshot.degraded,
         unchecked,
-        nodes: nodes
-            .into_iter()
-            .map(crate::model::JudgedNode::new)
-            .collect(),
-        jobs: jobs
-            .into_iter()
-            .map(|job| crate::model::JudgedJob {
-                status: crate::model::Status::Unknown,
-                worst_finding: None,
-                ranks: Vec::new(),
-                bootstrap: bootstraps.get(&job.id).cloned(),
-                read: job,
-            })
-            .collect(),
-        job_counts,
+        nodes,
         findings,
         ..Report::default()
     };
-    status::conclude(&mut report, marks, criteria);
+    status::settle_run(&mut report, criteria);
     report
+}
+
+fn goldens_in_use(nodes: &[Arc<Node>], criteria: &Criteria) -> GoldensByType {
+    let mut goldens = GoldensByType::new();
+    if criteria.skip_diff {
+        return goldens;
+    }
+    for node in nodes {
+        if !goldens.contains_key(&node.machine_type) {
+            let golden = criteria.goldens.for_type(node.machine_type.as_deref());
+            goldens.insert(node.machine_type.clone(), golden);
+        }
+    }
+    goldens
+}
+
+fn golden_uses(goldens: &GoldensByType) -> Vec<GoldenUse> {
+    let uses = goldens.iter().filter_map(|(machine_type, golden)| {
+        Some(GoldenUse {
+            machine_type: machine_type.as_deref().unwrap_or("unknown type").into(),
+            source: golden.as_ref()?.origin().into(),
+        })
+    });
+    uses.collect()
+}
+
+fn job_counts(jobs: &[Job]) -> BTreeMap<JobState, usize> {
+    let mut counts = BTreeMap::new();
+    for job in jobs {
+        *counts.entry(job.state).or_default() += 1;
+    }
+    counts
 }

@@ -1,178 +1,136 @@
-//! Completeness, statuses and the exit code.
+//! The status of each node, of each job and of the run, and the exit code.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use super::Criteria;
-use super::ledger::{Ledger, Marks};
-use crate::model::{Facts, Report, Severity, Status, Unchecked, Verdict};
-
-const CHECK: &str = "facts";
-
-/// No node passes without its driver or its TPU chips being known, and one of them being there.
-pub fn require_accelerator(ledger: &mut Ledger) {
-    for host in ledger.hosts() {
-        let facts = ledger.facts(host);
-        let has = |key| facts.value(key).is_some();
-        if facts.get("driver.version").is_absent()
-            && !["tpu.chips", "gpu.count", "gpu.on_bus"]
-                .into_iter()
-                .any(has)
-        {
-            ledger
-                .marks
-                .incomplete
-                .push((host.node, "no GPU or TPU was found on it".into()));
-        } else if !has("tpu.chips") && !facts.get("driver.version").is_known() {
-            ledger
-                .marks
-                .cells
-                .push((host, "driver.version".into(), Verdict::Missing));
-        }
-        if let Some(reason) = &ledger.node(host).workloads_unknown {
-            ledger.marks.incomplete.push((host.node, reason.clone()));
-        }
-    }
-}
-
-pub fn conclude(report: &mut Report, marks: Marks, criteria: &Criteria) {
-    for (subject, key, cell) in marks.cells {
-        let node = &mut report.nodes[subject.node];
-        let verdicts = match subject.workload {
-            Some(index) => &mut node.workloads[index].verdicts,
-            None => &mut node.verdicts,
-        };
-        verdicts
-            .entry(key.into())
-            .and_modify(|worst| *worst = cell.max(*worst))
-            .or_insert(cell);
-    }
-    for (subject, expected) in marks.expected {
-        let node = &mut report.nodes[subject.node];
-        *subject.workload.map_or(&mut node.expected, |index| {
-            &mut node.workloads[index].expected
-        }) = expected;
-    }
-    for (subject, command) in marks.proofs {
-        if let Some(index) = subject.workload {
-            report.nodes[subject.node].workloads[index].verify = Some(command);
-        }
-    }
-    for node in &mut report.nodes {
-        node.incomplete = missing_facts(node);
-    }
-    for (index, reason) in marks.incomplete {
-        if !report.nodes[index].incomplete.contains(&reason) {
-            report.nodes[index].incomplete.push(reason);
-        }
-    }
-
-    let mut unread: BTreeMap<String, Vec<String>> = BTreeMap::new();
-    for (index, node) in report.nodes.iter_mut().enumerate() {
-        node.status = match node.skipped {
-            Some(_) => Status::Skipped,
-            None => status(
-                criteria,
-                marks.at_fault.contains(&index),
-                node.is_complete(),
-            ),
-        };
-        for reason in node.incomplete.iter().chain(&node.skipped) {
-            unread
-                .entry(reason.clone())
-                .or_default()
-                .push(node.name.clone());
-        }
-    }
-    let first = unread.into_iter().map(|(reason, nodes)| Unchecked {
-        check: CHECK.into(),
-        reason,
-        nodes,
-    });
-    report.unchecked.splice(0..0, first);
-    for ((check, reason), nodes) in marks.unchecked {
-        let nodes = nodes
-            .into_iter()
-            .map(|index| report.nodes[index].name.clone())
-            .collect();
-        report.unchecked.push(Unchecked {
-            check: check.into(),
-            reason,
-            nodes,
-        });
-    }
-
-    let incomplete = report
-        .nodes
-        .iter()
-        .filter(|node| !node.incomplete.is_empty())
-        .count();
-    let all_skipped =
-        !report.nodes.is_empty() && report.nodes.iter().all(|node| node.skipped.is_some());
-    if all_skipped {
-        report
-            .gaps
-            .push("every node was skipped, so nothing was read".into());
-        report.gaps.dedup();
-    }
-    let worst = report.findings.iter().map(|finding| finding.severity).max();
-    report.status = status(
-        criteria,
-        worst > Some(Severity::Info),
-        incomplete == 0 && report.gaps.is_empty(),
-    );
-    report.exit_code = match criteria.fail_on {
-        Some(threshold) if worst >= Some(threshold) => 1,
-        Some(_) if incomplete > criteria.max_unknown || !report.gaps.is_empty() => 3,
-        _ => 0,
-    };
-}
+use super::bootstrap::Bootstraps;
+use super::check::FACTS;
+use super::criteria::Criteria;
+use super::ledger::Ledger;
+use crate::model::{
+    Finding, Job, JobId, JobState, JudgedJob, JudgedNode, Member, Report, Severity, Status,
+    Unchecked,
+};
 
 fn status(criteria: &Criteria, is_at_fault: bool, is_complete: bool) -> Status {
-    match (criteria.skip_diff, is_at_fault, is_complete) {
-        (true, ..) => Status::Unjudged,
-        (_, true, _) => Status::Drift,
-        (_, _, false) => Status::Unknown,
-        _ => Status::Ok,
+    if criteria.skip_diff {
+        Status::Unjudged
+    } else if is_at_fault {
+        Status::Drift
+    } else if is_complete {
+        Status::Ok
+    } else {
+        Status::Unknown
     }
 }
 
-/// One line for each reason why a needed fact is unknown.
-fn missing_facts(node: &crate::model::JudgedNode) -> Vec<String> {
-    const NAMED: usize = 3;
-    let sides: Vec<(&Facts, &crate::model::Verdicts)> =
-        std::iter::once((&node.facts, &node.verdicts))
-            .chain(
-                node.workloads
-                    .iter()
-                    .map(|workload| (&workload.facts, &workload.verdicts)),
-            )
-            .collect();
-    let mut by_reason: Vec<(&str, Vec<&str>)> = Vec::new();
-    for (facts, verdicts) in sides {
-        for key in verdicts
-            .iter()
-            .filter(|(key, cell)| **cell >= Verdict::Missing && !facts.get(key).is_known())
-            .map(|(key, _)| key.as_str())
-        {
-            let reason = facts.get(key).origin();
-            match by_reason.iter_mut().find(|(known, _)| *known == reason) {
-                Some((_, keys)) => keys.push(key),
-                None => by_reason.push((reason, vec![key])),
+pub fn settle_nodes(ledger: &Ledger, criteria: &Criteria, nodes: &mut [JudgedNode]) {
+    let alarms = (ledger.hits().iter()).filter(|hit| hit.severity > Severity::Info);
+    let at_fault: HashSet<usize> = alarms.filter_map(|hit| Some(hit.subject?.node)).collect();
+    for (index, node) in nodes.iter_mut().enumerate() {
+        node.status = match node.skipped {
+            Some(_) => Status::Skipped,
+            None => status(criteria, at_fault.contains(&index), node.is_complete()),
+        };
+    }
+}
+
+/// The nodes that are incomplete or were skipped, by reason.
+pub fn unread(nodes: &[JudgedNode]) -> Vec<Unchecked> {
+    let mut by_reason: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+    for node in nodes {
+        for reason in node.incomplete.iter().chain(&node.skipped) {
+            by_reason.entry(reason).or_default().push(node.name.clone());
+        }
+    }
+    let entries = by_reason.into_iter().map(|(reason, nodes)| Unchecked {
+        check: FACTS.into(),
+        reason: reason.into(),
+        nodes,
+    });
+    entries.collect()
+}
+
+/// What the nodes show of one job.
+#[derive(Default)]
+struct Sighting {
+    ranks: BTreeSet<u32>,
+    is_on_incomplete_node: bool,
+}
+
+pub fn settle_jobs(
+    jobs: Vec<Job>,
+    mut bootstraps: Bootstraps,
+    nodes: &[JudgedNode],
+    findings: &[Finding],
+    criteria: &Criteria,
+) -> Vec<JudgedJob> {
+    let mut sightings: HashMap<&JobId, Sighting> = HashMap::new();
+    for node in nodes {
+        for workload in &node.read.workloads {
+            if let Some(id) = &workload.job {
+                let sighting = sightings.entry(id).or_default();
+                sighting.ranks.extend(workload.ranks());
+                sighting.is_on_incomplete_node |= !node.is_complete();
             }
         }
     }
-    by_reason.sort_by_key(|(_, keys)| !keys.contains(&"driver.version"));
-    let describe = |(reason, keys): (&str, Vec<&str>)| match keys.len() {
-        // Without its driver the node was not read at all, and naming facts would only hide the reason.
-        _ if keys.contains(&"driver.version") && reason != Facts::NOT_COLLECTED => {
-            reason.to_owned()
-        }
-        0..=NAMED => format!("{}: {reason}", keys.join(", ")),
-        count => format!(
-            "{} and {} more: {reason}",
-            keys[..NAMED - 1].join(", "),
-            count + 1 - NAMED
-        ),
+    let complete_nodes: HashSet<&str> = (nodes.iter())
+        .filter(|node| node.is_complete())
+        .map(|node| node.name.as_str())
+        .collect();
+    let is_unread = |member: &Member| {
+        let node = member.node.as_deref();
+        member.state == JobState::Running && node.is_none_or(|node| !complete_nodes.contains(node))
     };
-    by_reason.into_iter().map(describe).collect()
+    let worst_findings = worst_findings(findings);
+
+    let settle = |job: Job| {
+        let sighting = sightings.remove(&job.id).unwrap_or_default();
+        let worst_finding = worst_findings.get(job.id.as_str()).copied();
+        let is_hit = worst_finding.is_some_and(|index| findings[index].severity > Severity::Info);
+        let is_complete = !sighting.is_on_incomplete_node && !job.members.iter().any(is_unread);
+        JudgedJob {
+            status: status(criteria, is_hit, is_complete),
+            worst_finding,
+            ranks: sighting.ranks.into_iter().collect(),
+            bootstrap: bootstraps.remove(&job.id),
+            read: job,
+        }
+    };
+    jobs.into_iter().map(settle).collect()
+}
+
+/// For each job, the place of the first finding that hits it. `findings` has the worst first.
+fn worst_findings(findings: &[Finding]) -> HashMap<&str, usize> {
+    let mut worst = HashMap::new();
+    for (index, finding) in findings.iter().enumerate() {
+        // Info on a node, such as a shadowed library, is no reason to look at a job.
+        if finding.severity > Severity::Info || finding.nodes.is_empty() {
+            for job in &finding.jobs {
+                worst.entry(job.as_str()).or_insert(index);
+            }
+        }
+    }
+    worst
+}
+
+pub fn settle_run(report: &mut Report, criteria: &Criteria) {
+    let nodes = &report.nodes;
+    if !nodes.is_empty() && nodes.iter().all(|node| node.skipped.is_some()) {
+        let gap = "every node was skipped, so nothing was read";
+        report.gaps.push(gap.into());
+        report.gaps.dedup();
+    }
+    let incomplete = (nodes.iter())
+        .filter(|node| !node.incomplete.is_empty())
+        .count();
+    let has_gaps = !report.gaps.is_empty();
+    let worst = report.findings.iter().map(|finding| finding.severity).max();
+    let is_at_fault = worst > Some(Severity::Info);
+    report.status = status(criteria, is_at_fault, incomplete == 0 && !has_gaps);
+    report.exit_code = match criteria.fail_on {
+        Some(threshold) if worst >= Some(threshold) => 1,
+        Some(_) if incomplete > criteria.max_unknown || has_gaps => 3,
+        _ => 0,
+    };
 }

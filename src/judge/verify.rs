@@ -1,178 +1,162 @@
 //! Commands that show a fact by hand. Every name in them is quoted, since tenants choose the names.
 
-use super::ledger::{Ledger, Subject};
+use super::case::Case;
+use super::subject::Subject;
+use crate::model::catalog::{self, ByHand, workload};
 use crate::model::text::{shell_line, shell_word};
-use crate::model::{Cluster, Scope};
+use crate::model::{Cluster, Family, Key, Node, Orchestrator, Scope, Topic};
 
-pub fn fact(ledger: &Ledger, subject: Subject, key: &str) -> String {
-    let origin = ledger.fact(subject, key).origin();
-    let file = origin
-        .starts_with('/')
-        .then(|| shell_word(origin.trim_end_matches(" (deleted)")));
-    let in_root = |path: &String| format!("/proc/PID/root{path}");
-    let strings = |pattern: &str, path: &str| format!("strings {path} | grep \"{pattern}\"");
-    let workload = ledger.workload(subject);
-    let script = match (subject.scope(), key, &file) {
-        (Scope::Workload, "image" | "image.digest" | "sidecar.version", _)
-            if workload.is_some_and(|workload| workload.namespace.is_some()) =>
-        {
-            let (namespace, pod) = workload
-                .map(|workload| {
-                    (
-                        workload.namespace.as_deref().unwrap_or_default(),
-                        workload.name.as_str(),
-                    )
-                })
-                .unwrap_or_default();
-            return kubectl(
-                &ledger.snapshot.cluster,
-                &["describe", "pod", "-n", namespace, pod],
-            );
-        }
-        (Scope::Workload, _, Some(path))
-            if key.starts_with("env.") && !origin.starts_with("/proc/") =>
-        {
-            format!("cat {}", in_root(path))
-        }
-        (Scope::Workload, _, _) if key.starts_with("env.") => {
-            format!(
-                "strings /proc/PID/environ | grep ^{}=",
-                shell_word(&key[4..])
-            )
-        }
-        (Scope::Workload, _, Some(path)) if key.starts_with("python.") => {
-            format!("ls {} | grep -- -info", in_root(path))
-        }
-        (Scope::Workload, "nccl.version" | "nccl.cuda" | "nccl.shadowed", _) => {
-            let version = ledger.fact(subject, "nccl.version").origin();
-            let bytes = version.starts_with('/').then(|| {
-                format!(
-                    "; {}",
-                    strings("NCCL version [0-9]", &in_root(&shell_word(version)))
-                )
-            });
-            format!(
-                "grep libnccl /proc/PID/maps{}",
-                bytes
-                    .filter(|_| !version.starts_with("/proc/"))
-                    .unwrap_or_default()
-            )
-        }
-        (Scope::Workload, "nccl.plugin_abi" | "nccl.plugin_abis", Some(path)) => {
-            strings("ncclNetPlugin_v", &in_root(path))
-        }
-        (Scope::Workload, "limit.memlock", _) => "grep locked /proc/PID/limits".into(),
-        (Scope::Workload, "shm.size", _) => "grep /dev/shm /proc/PID/mounts".into(),
-        (Scope::Workload, "nvidia_smi.status", _) => "nvidia-smi".into(),
-        (Scope::Workload, "efa.version" | "libfabric.version", Some(path)) => {
-            format!("cat {}", in_root(path))
-        }
-        (Scope::Workload, ..) => return loaded(ledger, subject),
-        (_, "nccl.version", Some(path)) => strings("NCCL version [0-9]", path),
-        (_, "nccl.plugin_abi", Some(path)) => strings("ncclNetPlugin_v", path),
-        (_, "nccl.version" | "nccl.plugin_abi", None) => {
-            "PATH=$PATH:/sbin; ldconfig -p | grep nccl".into()
-        }
-        (_, "fabric_manager.version" | "container_toolkit.version", Some(path)) => {
-            format!("{path} --version")
-        }
-        (_, "nvidia_smi.status", Some(path)) => format!("timeout 5 {path}"),
-        (_, "driver.library", Some(path)) => {
-            format!("cat /sys/module/nvidia/version; ls -l {path}")
-        }
-        (_, "gpu.count", _) => "ls /proc/driver/nvidia/gpus; lspci -d 10de:".into(),
-        // Only the probe's own patterns have a `*`, which must stay outside quotes.
-        (_, _, Some(_))
-            if origin.contains('*')
-                && origin
-                    .bytes()
-                    .all(|byte| byte.is_ascii_alphanumeric() || b"/*_".contains(&byte)) =>
-        {
-            format!("grep -r . {origin}")
-        }
-        (_, _, Some(path))
-            if origin.starts_with("/sys/bus")
-                || origin.starts_with("/sys/class/net")
-                || key.starts_with("module.") =>
-        {
-            format!("ls {path}")
-        }
-        (_, _, Some(path)) => format!("cat {path}"),
-        _ if ledger.node(subject).orchestrator == crate::model::Orchestrator::Kubernetes
-            && !key.starts_with("driver.") =>
-        {
-            return kubectl(
-                &ledger.snapshot.cluster,
-                &["describe", "node", &ledger.node(subject).name],
-            );
-        }
-        _ => "nvidia-smi".into(),
+/// In a script, this stands for the folder of the subject's process.
+const PROCESS: &str = "/proc/PID/";
+
+pub fn fact(case: &Case, subject: Subject, key: &Key) -> String {
+    let row = catalog::row(subject.scope(), key);
+    let origin = case.fact(subject, key).origin();
+    let source = source(subject, origin);
+    let script = match row.by_hand {
+        ByHand::Script(script) => Some(script.into()),
+        ByHand::OnSource(script, without_source) => match &source {
+            Some(source) => Some(script.replace("SOURCE", source)),
+            None => without_source.map(Into::into),
+        },
+        ByHand::Source => source.map(|source| show_source(origin, &source)),
+        ByHand::Variable => Some(show_variable(key, origin, source)),
+        ByHand::MappedNccl => Some(show_nccl(case, subject)),
+        ByHand::Mappings | ByHand::Describe => None,
     };
-    run(ledger, subject, &script)
+    if let Some(script) = script {
+        return run(case, subject, &script);
+    }
+    let description = match subject.scope() {
+        Scope::Workload if row.by_hand == ByHand::Describe => describe_pod(case, subject),
+        Scope::Host if row.topic != Some(Topic::Driver) => describe_node(case, subject),
+        _ => None,
+    };
+    description.unwrap_or_else(|| match subject.scope() {
+        Scope::Workload => loaded(case, subject),
+        _ => run(case, subject, "nvidia-smi"),
+    })
 }
 
-/// Shows the libraries that a workload's process has mapped.
-pub fn loaded(ledger: &Ledger, subject: Subject) -> String {
-    run(ledger, subject, "grep -E \"ccl|libcu|tpu\" /proc/PID/maps")
+/// The file that a fact was read from, as the subject's shell must spell it.
+fn source(subject: Subject, origin: &str) -> Option<String> {
+    if !origin.starts_with('/') {
+        return None;
+    }
+    let path = shell_word(origin.trim_end_matches(" (deleted)"));
+    match subject.scope() {
+        Scope::Workload if origin.starts_with(PROCESS) => None,
+        Scope::Workload => Some(format!("{PROCESS}root{path}")),
+        _ => Some(path),
+    }
 }
 
-/// Runs `script` beside the subject. `/proc/PID/` in it stands for the workload's process.
-pub fn run(ledger: &Ledger, subject: Subject, script: &str) -> String {
-    let node = ledger.node(subject);
-    let for_process =
-        |pid: Option<u32>| script.replace("/proc/PID/", &format!("/proc/{}/", pid.unwrap_or(1)));
-    let over_ssh = |script: &str| match node.orchestrator.name() {
-        "local" => script.into(),
-        _ => format!(
-            "ssh {}{} {}",
-            if node.name.starts_with('-') {
-                "-- "
-            } else {
-                ""
-            },
-            shell_word(&node.name),
-            shell_word(script)
-        ),
+fn show_source(origin: &str, source: &str) -> String {
+    // Only the probe's own patterns have a `*`, which must stay outside quotes.
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"/*_".contains(&byte);
+    let is_pattern = origin.contains('*') && origin.bytes().all(is_plain);
+    let is_module = (origin.strip_prefix("/sys/module/")).is_some_and(|name| !name.contains('/'));
+    if is_pattern {
+        format!("grep -r . {origin}")
+    } else if is_module || matches!(origin, "/sys/bus/pci/devices" | "/sys/class/net") {
+        format!("ls {source}")
+    } else {
+        format!("cat {source}")
+    }
+}
+
+fn show_variable(key: &Key, origin: &str, conf_file: Option<String>) -> String {
+    match conf_file {
+        Some(file) if !origin.starts_with("/proc/") => format!("cat {file}"),
+        _ => {
+            let name = shell_word(key.name_in(Family::Variable).unwrap_or(key));
+            format!("strings {PROCESS}environ | grep ^{name}=")
+        }
+    }
+}
+
+fn show_nccl(case: &Case, subject: Subject) -> String {
+    let mapping = format!("grep libnccl {PROCESS}maps");
+    match source(subject, case.fact(subject, workload::NCCL_VERSION).origin()) {
+        Some(library) => format!("{mapping}; strings {library} | grep \"NCCL version [0-9]\""),
+        None => mapping,
+    }
+}
+
+fn describe_pod(case: &Case, subject: Subject) -> Option<String> {
+    let pod = case.workload(subject)?;
+    let arguments = ["describe", "pod", "-n", pod.namespace.as_ref()?, &pod.name];
+    Some(kubectl(case.cluster, &arguments))
+}
+
+fn describe_node(case: &Case, subject: Subject) -> Option<String> {
+    let node = case.node(subject);
+    match node.orchestrator {
+        Orchestrator::Kubernetes => Some(kubectl(case.cluster, &["describe", "node", &node.name])),
+        Orchestrator::Slurm => Some(shell_line(["scontrol", "show", "node", &node.name])),
+        Orchestrator::CloudTpu => Some(describe_tpu(node)),
+        Orchestrator::Hosts | Orchestrator::Local | Orchestrator::Other(_) => None,
+    }
+}
+
+/// The source of each of the Cloud TPU API's facts is the TPU's full name.
+pub fn describe_tpu(node: &Node) -> String {
+    let name = node.facts.get(catalog::host::TPU_STATE).origin();
+    format!("gcloud compute tpus tpu-vm describe {}", shell_word(name))
+}
+
+/// Shows the libraries that a process has mapped.
+pub fn loaded(case: &Case, subject: Subject) -> String {
+    run(case, subject, "grep -E \"ccl|libcu|tpu\" /proc/PID/maps")
+}
+
+/// Runs `script` beside the subject. `/proc/PID/` in it stands for the subject's process.
+pub fn run(case: &Case, subject: Subject, script: &str) -> String {
+    let node = case.node(subject);
+    let Some(workload) = case.workload(subject) else {
+        return over_ssh(node, script);
     };
-    let Some(workload) = ledger.workload(subject) else {
-        return over_ssh(script);
+    let (pid, host_pid) = match case.process(subject) {
+        Some(process) => (Some(process.pid), process.host_pid),
+        None => (workload.pid, workload.host_pid),
     };
-    // A container that pod exec did not read may have no shell.
-    let by_exec = workload.facts.get("nvidia_smi.status").is_known() || workload.host_pid.is_none();
-    match workload
-        .namespace
-        .as_deref()
-        .zip(workload.container.as_deref())
-        .filter(|_| by_exec)
+    let for_process = |script: &str, pid: Option<u32>| {
+        script.replace(PROCESS, &format!("/proc/{}/", pid.unwrap_or(1)))
+    };
+    // Only pod exec runs nvidia-smi in a container, and a container that it did not read may have no shell.
+    let was_entered = case.fact(subject, workload::NVIDIA_SMI_STATUS).is_known();
+    if let Some((namespace, container)) =
+        workload.namespace.as_ref().zip(workload.container.as_ref())
+        && (was_entered || host_pid.is_none())
     {
-        Some((namespace, container)) => {
-            let script = for_process(workload.pid)
-                .replace(&format!("/proc/{}/root", workload.pid.unwrap_or(1)), "");
-            kubectl(
-                &ledger.snapshot.cluster,
-                &[
-                    "exec",
-                    "-n",
-                    namespace,
-                    &workload.name,
-                    "-c",
-                    container,
-                    "--",
-                    "sh",
-                    "-c",
-                    &script,
-                ],
-            )
-        }
-        // Each command that opens the process's files needs root. A script with a quoted name goes whole, so that no name is changed.
-        None if script.contains('\'') => over_ssh(&format!(
-            "sudo sh -c {}",
-            shell_word(&for_process(workload.host_pid))
-        )),
-        None => over_ssh(&format!(
-            "sudo {}",
-            for_process(workload.host_pid).replace("; ", "; sudo ")
-        )),
+        let inside = script.replace(&format!("{PROCESS}root"), "");
+        let script = for_process(&inside, pid);
+        let exec = ["exec", "-n", namespace, &workload.name, "-c", container];
+        return kubectl(
+            case.cluster,
+            &[&exec[..], &["--", "sh", "-c", &script]].concat(),
+        );
+    }
+    over_ssh(node, &as_root(&for_process(script, host_pid.or(pid))))
+}
+
+/// Each command that opens a process's files needs root.
+fn as_root(script: &str) -> String {
+    // A script with a quoted name goes whole, so that no name is changed.
+    if script.contains('\'') {
+        format!("sudo sh -c {}", shell_word(script))
+    } else {
+        format!("sudo {}", script.replace("; ", "; sudo "))
+    }
+}
+
+fn over_ssh(node: &Node, script: &str) -> String {
+    if node.orchestrator == Orchestrator::Local {
+        script.into()
+    } else if node.name.starts_with('-') {
+        shell_line(["ssh", "--", &node.name, script])
+    } else {
+        shell_line(["ssh", &node.name, script])
     }
 }
 

@@ -16,9 +16,7 @@ pub(super) type Entry = Arc<(Key, Fact)>;
 static NOT_COLLECTED: LazyLock<Fact> = LazyLock::new(|| Fact::unknown(Facts::NOT_COLLECTED));
 static WITHHELD: LazyLock<Fact> =
     LazyLock::new(|| Fact::unknown("its name looks like a secret, so it stays on the node"));
-static NOT_STARTED: LazyLock<Fact> = LazyLock::new(|| {
-    Fact::unknown("no process uses the accelerator yet, and its launcher may still set this")
-});
+static NOT_STARTED: LazyLock<Fact> = LazyLock::new(|| Fact::unknown(Facts::NOT_STARTED));
 static NOT_THERE: Fact = Fact::Absent {
     source: String::new(),
     predicted: false,
@@ -31,6 +29,9 @@ static NOT_EXPECTED_THERE: Fact = Fact::Absent {
 impl Facts {
     /// The reason of a fact that nobody asked for.
     pub const NOT_COLLECTED: &str = "not collected";
+    /// The reason of a variable that a predicted environment does not list.
+    pub const NOT_STARTED: &str =
+        "no process uses the accelerator yet, and its launcher may still set this";
 
     /// The fact under `key`. An unlisted one is unknown, unless its whole family was read.
     pub fn get(&self, key: &(impl AsKey + ?Sized)) -> &Fact {

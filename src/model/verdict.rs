@@ -70,6 +70,7 @@ pub type Expected = Arc<BTreeMap<Key, String>>;
 pub struct PeerGroup {
     /// The facts that are compared in these ways were compared within this group.
     pub compares: &'static [Compare],
+    /// How many hosts or ranks it has.
     pub size: usize,
     /// Only for the facts on which members differ, or which some do not know. All agree on the rest.
     pub tallies: BTreeMap<Key, Tally>,
@@ -78,18 +79,19 @@ pub struct PeerGroup {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tally {
     pub usual: Usual,
-    /// How many members have the usual value.
+    /// How many members have the usual value. Zero where the group is divided.
     pub agreeing: usize,
     /// How many members know the fact.
     pub compared: usize,
 }
 
-/// What most of a group have.
+/// What most of a group have. Those that fail their golden on the fact, or on which it is ignored,
+/// have no vote unless all do.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Usual {
     Value(String),
     Absent,
-    /// No side is the largest, or each member has a value of its own by nature.
+    /// No side is the largest, or the value follows the rank or the node by nature.
     Divided,
 }
 

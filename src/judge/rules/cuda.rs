@@ -1,99 +1,124 @@
 //! CUDA against the driver, and libraries that changed under a process.
 
-use super::{Check, Exam, Fault, Rule, only_if};
+use super::driver::module_version;
+use super::exam::Exam;
+use super::fault::{Fault, HEALTHY, Outcome, Stop, applies_if};
+use super::rule::{Check, Rule};
 use crate::model::Severity::{Error, Warning};
-use crate::model::{Version, compatibility};
+use crate::model::catalog::host::DRIVER_LIBRARY;
+use crate::model::catalog::workload::{
+    CUDA_DRIVER_LIBRARY, CUDA_RUNTIME, LIBRARIES_REPLACED, NCCL_CUDA,
+};
+use crate::model::{Key, Version, compatibility};
 
 pub const RULES: &[Rule] = &[
     Rule {
         id: "cuda-too-new",
         fires: "The CUDA runtime, or the CUDA that NCCL was built with, is a major release that the driver cannot run, and no newer `libcuda` is loaded",
         why: "CUDA fails to start: the driver version is insufficient for the runtime.",
-        check: Check::Workload(too_new),
+        check: Check::Rank(too_new),
     },
     Rule {
         id: "cuda-compat-stale",
         fires: "The loaded `libcuda` is older than the kernel module",
         why: "A forward-compatibility library works only on older modules; on a newer one CUDA fails with error 803.",
-        check: Check::Workload(compat_stale),
+        check: Check::Rank(compat_stale),
     },
     Rule {
         id: "library-replaced",
         fires: "A mapped library has been deleted or replaced on disk",
         why: "The process runs code that is no longer installed, so it changes at its next restart, and differs from ranks started later.",
-        check: Check::Workload(replaced),
+        check: Check::Rank(replaced),
     },
 ];
 
-fn too_new(exam: &mut Exam) -> Option<()> {
-    let module = exam.peek_host("driver.version");
-    module.version()?;
+/// A part of a process that needs a release of CUDA.
+struct CudaUser<'e> {
+    key: &'static Key,
+    /// How a sentence introduces the release.
+    words: &'static str,
+    release: Version,
+    text: &'e str,
+}
+
+fn cuda_user<'e>(
+    exam: &Exam<'e>,
+    key: &'static Key,
+    words: &'static str,
+) -> Result<CudaUser<'e>, Stop> {
+    let cuda = exam.need(key)?;
+    Ok(CudaUser {
+        key,
+        words,
+        release: cuda.version()?,
+        text: cuda.text()?,
+    })
+}
+
+fn too_new(exam: &Exam) -> Outcome {
+    let (module, module_text) = module_version(exam)?;
     let users = [
-        ("cuda.runtime", "the CUDA runtime is"),
-        ("nccl.cuda", "NCCL is built for CUDA"),
+        exam.go_on(cuda_user(exam, CUDA_RUNTIME, "the CUDA runtime is")),
+        exam.go_on(cuda_user(exam, NCCL_CUDA, "NCCL is built for CUDA")),
     ];
-    let versions = users.map(|(key, words)| Some((exam.need(key)?.version()?, key, words)));
-    let (cuda, key, words) = versions
+    let newest = users
         .into_iter()
         .flatten()
-        .max_by_key(|(version, ..)| version.major())?;
-    let Some(floor) = compatibility::cuda_floor(&cuda) else {
-        only_if(cuda.major() > 11)?;
-        return exam.not_checked(format!(
+        .max_by_key(|user| user.release.major());
+    let CudaUser {
+        key,
+        words,
+        release,
+        text,
+    } = newest.ok_or(Stop::DoesNotApply)?;
+    let Some(floor) = compatibility::cuda_floor(&release) else {
+        applies_if(release.major() > 11)?;
+        return Err(Stop::NotCovered(format!(
             "CUDA {} is not covered by the table of minimum drivers",
-            cuda.major()
-        ));
+            release.major()
+        )));
     };
-    only_if(
-        module.version() < Version::parse(floor)
-            && exam.need("cuda.driver_library")?.version() < Version::parse(floor),
-    )?;
-    let message = format!(
-        "{words} {}, which needs driver {floor} or later; the node has {}",
-        exam.peek(key).value()?,
-        module.value()?
-    );
+    let oldest = Version::parse(floor);
+    if Some(module) >= oldest || exam.need(CUDA_DRIVER_LIBRARY)?.fact.version() >= oldest {
+        return HEALTHY;
+    }
+    let message =
+        format!("{words} {text}, which needs driver {floor} or later; the node has {module_text}");
     let fix = format!(
         "Upgrade the driver to {floor} or later, use a build for an older CUDA, or load NVIDIA's cuda-compat package."
     );
-    exam.report(Fault::new(Error, message, fix).on(key))
+    Ok(vec![Fault::new(Error, message, fix).on(key)])
 }
 
-fn compat_stale(exam: &mut Exam) -> Option<()> {
-    let module = exam.peek_host("driver.version");
-    module.version()?;
-    let loaded = exam.need("cuda.driver_library")?;
-    // The host's own libraries being old is the driver's mismatch, and is reported as that.
-    only_if(
-        loaded.version()? < module.version()?
-            && loaded.version() != exam.hint("driver.library").version(),
-    )?;
+fn compat_stale(exam: &Exam) -> Outcome {
+    let (module, module_text) = module_version(exam)?;
+    let loaded = exam.need(CUDA_DRIVER_LIBRARY)?;
+    if loaded.version()? >= module {
+        return HEALTHY;
+    }
+    // Where the host's own libraries are old, the driver's mismatch is the finding.
+    applies_if(loaded.fact.version() != exam.host().glance(DRIVER_LIBRARY).version())?;
     let message = format!(
-        "libcuda {} from {} is older than the kernel module {}",
-        loaded.value()?,
-        loaded.origin(),
-        module.value()?
+        "libcuda {} from {} is older than the kernel module {module_text}",
+        loaded.text()?,
+        loaded.fact.origin(),
     );
-    let fault = Fault::new(
-        Error,
-        message,
-        "Take the cuda/compat folder out of LD_LIBRARY_PATH and ld.so.conf, so that the host's libcuda loads.",
-    );
-    exam.report(
-        fault
-            .on("cuda.driver_library")
-            .expected(format!(">={}", module.value()?))
-            .explains(&["cuda.driver_library"]),
-    )
+    let fix = "Take the cuda/compat folder out of LD_LIBRARY_PATH and ld.so.conf, so that the host's libcuda loads.";
+    let fault = Fault::new(Error, message, fix)
+        .on(CUDA_DRIVER_LIBRARY)
+        .expected(format!(">={module_text}"))
+        .explains(&[CUDA_DRIVER_LIBRARY]);
+    Ok(vec![fault])
 }
 
-fn replaced(exam: &mut Exam) -> Option<()> {
-    let paths = exam.need("libraries.replaced")?.value()?;
-    let fault = Fault::new(
-        Warning,
-        format!("{paths} was deleted or replaced after the process loaded it"),
-        "Restart the job once every node has the same files.",
-    );
-    let verify = exam.command("grep \"(deleted)\" /proc/PID/maps");
-    exam.report(fault.on("libraries.replaced").verify(verify))
+fn replaced(exam: &Exam) -> Outcome {
+    let Some(paths) = exam.need(LIBRARIES_REPLACED)?.fact.value() else {
+        return HEALTHY;
+    };
+    let message = format!("{paths} was deleted or replaced after the process loaded it");
+    let fix = "Restart the job once every node has the same files.";
+    let fault = Fault::new(Warning, message, fix)
+        .on(LIBRARIES_REPLACED)
+        .verify(exam.command("grep \"(deleted)\" /proc/PID/maps"));
+    Ok(vec![fault])
 }

@@ -1,9 +1,18 @@
 //! The driver, and what must agree with it on the host.
 
-use super::{Check, Exam, Fault, Rule, only_if};
+use super::exam::Exam;
+use super::fault::{Fault, HEALTHY, Outcome, Stop, applies_if};
+use super::rule::{Check, Rule};
 use crate::golden::{self, Golden};
+use crate::judge::nvidia_smi::Smi;
+use crate::judge::value::NO_VERSION;
 use crate::model::Severity::Error;
-use crate::model::{Fact, Facts, Scope};
+use crate::model::catalog::host::{
+    DRIVER_LIBRARY, DRIVER_VERSION, FABRIC_MANAGER_VERSION, GPU_ADVERTISED, GPU_COUNT, GPU_MODEL,
+    GPU_ON_BUS, GPU_VBIOS, GPU_VENDOR, NVIDIA_SMI_STATUS, NVSWITCH_COUNT, OS_ID,
+};
+use crate::model::catalog::workload;
+use crate::model::{Scope, Version};
 
 pub const RULES: &[Rule] = &[
     Rule {
@@ -22,7 +31,7 @@ pub const RULES: &[Rule] = &[
         id: "nvidia-smi-failed",
         fires: "`nvidia-smi` fails or takes over 5 s, on the host or only inside a container",
         why: "The driver or a GPU is sick, or the container has lost its devices, while the scheduler still sends work.",
-        check: Check::Both(smi_failed),
+        check: Check::HostAndRank(smi_failed),
     },
     Rule {
         id: "fabric-manager-mismatch",
@@ -38,191 +47,164 @@ pub const RULES: &[Rule] = &[
     },
 ];
 
-fn driver_missing(exam: &mut Exam) -> Option<()> {
-    only_if(exam.peek("driver.version").is_absent())?;
-    let on_bus = exam.need("gpu.on_bus")?.number()?;
-    let fault = Fault::new(
-        Error,
-        format!("{on_bus} GPUs are on the bus, and no driver is loaded"),
-        "Look at the driver installer's log and at dmesg, then load or reinstall the driver.",
-    );
-    let fault = fault
-        .on("driver.version")
-        .verify(exam.command("lspci | grep -E \"NVIDIA|AMD\"; lsmod | grep -E \"nvidia|amdgpu\""));
-    exam.report(
-        fault
-            .explains(&["driver.version", "gpu.model", "gpu.vbios"])
-            .absorbing_golden(),
-    )
+fn is_amd(host: &Exam) -> bool {
+    host.glance(GPU_VENDOR).value() == Some("amd")
 }
 
-fn says_mismatch(status: &Fact) -> bool {
-    status
-        .value()
-        .is_some_and(|status| status.contains("version mismatch"))
+/// The loaded NVIDIA module's version, parsed and as it is written.
+pub fn module_version<'e>(exam: &Exam<'e>) -> Result<(Version, &'e str), Stop> {
+    let host = exam.host();
+    // AMD's module has versions of its own, or none.
+    applies_if(!is_amd(&host) && host.glance(DRIVER_VERSION).value() != Some(NO_VERSION))?;
+    let module = host.optional(DRIVER_VERSION);
+    Ok((module.version()?, module.text()?))
 }
 
-fn has_library_mismatch(host: &Facts) -> bool {
-    let (module, library) = (
-        host.get("driver.version").version(),
-        host.get("driver.library").version(),
-    );
-    host.value("gpu.vendor") != Some("amd")
-        && (module
-            .zip(library)
-            .is_some_and(|(module, library)| module != library)
-            || says_mismatch(host.get("nvidia_smi.status")))
+fn driver_missing(host: &Exam) -> Outcome {
+    applies_if(host.glance(DRIVER_VERSION).value().is_none())?;
+    applies_if(host.optional(DRIVER_VERSION).fact.is_absent())?;
+    let on_bus = host.need(GPU_ON_BUS)?.number()?;
+    let message = format!("{on_bus} GPUs are on the bus, and no driver is loaded");
+    let fix = "Look at the driver installer's log and at dmesg, then load or reinstall the driver.";
+    let fault = Fault::new(Error, message, fix)
+        .on(DRIVER_VERSION)
+        .verify(host.command("lspci | grep -E \"NVIDIA|AMD\"; lsmod | grep -E \"nvidia|amdgpu\""))
+        .explains(&[DRIVER_VERSION, GPU_MODEL, GPU_VBIOS])
+        .absorbing_golden();
+    Ok(vec![fault])
 }
 
-fn library_mismatch(exam: &mut Exam) -> Option<()> {
-    let module = exam.peek("driver.version").value()?;
-    only_if(exam.peek("gpu.vendor").value() != Some("amd"))?;
-    if !has_library_mismatch(&exam.node().facts) {
-        return exam.need("driver.library").and(None);
+fn has_library_mismatch(host: &Exam) -> bool {
+    let module = host.glance(DRIVER_VERSION).version();
+    let library = host.glance(DRIVER_LIBRARY).version();
+    let versions_differ = module
+        .zip(library)
+        .is_some_and(|(module, library)| module != library);
+    let smi = Smi::of(host.glance(NVIDIA_SMI_STATUS));
+    !is_amd(host) && (versions_differ || smi.blames_its_library())
+}
+
+fn library_mismatch(host: &Exam) -> Outcome {
+    let (_, module) = module_version(host)?;
+    host.optional(GPU_VENDOR);
+    if !has_library_mismatch(host) {
+        host.need(DRIVER_LIBRARY)?.version()?;
+        return HEALTHY;
     }
-    let library = exam
-        .peek("driver.library")
-        .value()
-        .filter(|library| *library != module);
-    let message = format!(
-        "driver libraries{} do not match the loaded module {module}",
-        library
-            .map(|version| format!(" {version}"))
-            .unwrap_or_default()
-    );
-    let fault = Fault::new(
-        Error,
-        message,
-        "Drain the node and reboot it, so that the new module loads; or put the old libraries back.",
-    );
-    for workload in exam.ledger.workloads_on(exam.subject()) {
-        exam.ledger
-            .explained
-            .entry(workload)
-            .or_default()
-            .push("cuda.driver_library".into());
-    }
-    exam.report(
-        fault
-            .on("driver.library")
-            .expected(module)
-            .explains(&["driver.library"]),
-    )
-}
-
-fn smi_failed(exam: &mut Exam) -> Option<()> {
-    let node = exam.node();
-    only_if(node.facts.value("driver.version").is_some() && !has_library_mismatch(&node.facts))?;
-    let failure = |fact: &Fact| {
-        fact.value()
-            .filter(|status| *status != "ok")
-            .map(String::from)
+    let libraries = match host.optional(DRIVER_LIBRARY).fact.value() {
+        Some(library) if library != module => format!("driver libraries {library}"),
+        _ => "driver libraries".into(),
     };
-    let (place, fix) = if exam.subject().scope() == Scope::Host {
-        exam.need("nvidia_smi.status")?;
-        (
-            "",
-            "Drain the node, look for Xid errors in dmesg, and reboot or replace it.",
-        )
+    let message = format!("{libraries} do not match the loaded module {module}");
+    let fix = "Drain the node and reboot it, so that the new module loads; or put the old libraries back.";
+    let fault = Fault::new(Error, message, fix)
+        .on(DRIVER_LIBRARY)
+        .expected(module)
+        .explains(&[DRIVER_LIBRARY])
+        .explains_in_ranks(workload::CUDA_DRIVER_LIBRARY);
+    Ok(vec![fault])
+}
+
+fn smi_failed(exam: &Exam) -> Outcome {
+    let host = exam.host();
+    applies_if(host.glance(DRIVER_VERSION).value().is_some() && !has_library_mismatch(&host))?;
+    if exam.subject.scope() == Scope::Host {
+        let smi = Smi::of(host.need(NVIDIA_SMI_STATUS)?.fact);
+        let fix = "Drain the node, look for Xid errors in dmesg, and reboot or replace it.";
+        return Ok(Vec::from_iter(smi_fault(smi, "", fix)));
+    }
+    let on_host = host.glance(NVIDIA_SMI_STATUS);
+    applies_if(!Smi::of(on_host).is_sick())?;
+    let fix = if on_host.is_known() {
+        "The host's GPUs work, so restart the pod. If this follows a systemd reload, let the container toolkit use CDI."
     } else {
-        let on_host = exam.hint("nvidia_smi.status");
-        only_if(failure(on_host).is_none())?;
-        let fix = if on_host.is_known() {
-            "The host's GPUs work, so restart the pod. If this follows a systemd reload, let the container toolkit use CDI."
-        } else {
-            "Run nvidia-smi on the host: if it fails there too, drain the node; if not, restart the pod."
-        };
-        (" in the container", fix)
+        "Run nvidia-smi on the host: if it fails there too, drain the node; if not, restart the pod."
     };
-    let how = failure(exam.peek("nvidia_smi.status"))?;
-    let message = match how.strip_prefix("hangs") {
-        Some(rest) => format!("nvidia-smi hangs{place}{rest}"),
-        None => format!("nvidia-smi fails{place}: {how}"),
-    };
-    exam.report(Fault::new(Error, message, fix).on("nvidia_smi.status"))
+    let smi = Smi::of(exam.optional(workload::NVIDIA_SMI_STATUS).fact);
+    Ok(Vec::from_iter(smi_fault(smi, " in the container", fix)))
 }
 
-fn fabric_manager_mismatch(exam: &mut Exam) -> Option<()> {
-    let driver = exam.peek("driver.version");
-    driver.version()?;
-    // From inside a container it is never known, which matters only where there are switches to manage.
-    let may_matter = exam.hint("fabric_manager.version").is_known()
-        || !exam.need("nvswitch.count")?.is_absent()
-        || exam.hint("os.id").origin().starts_with('/');
-    only_if(may_matter)?;
-    let manager = exam.need("fabric_manager.version")?;
-    only_if(manager.version()? != driver.version()?)?;
-    let (manager, driver) = (manager.value()?, driver.value()?);
-    let fault = Fault::new(
-        Error,
-        format!("fabric manager {manager} does not match driver {driver}"),
-        format!("Install fabric manager {driver}, and restart nvidia-fabricmanager."),
+fn smi_fault(smi: Smi, place: &str, fix: &str) -> Option<Fault> {
+    let message = match smi {
+        Smi::Silent | Smi::Works => return None,
+        Smi::Hangs(how) => format!("nvidia-smi hangs{place}{how}"),
+        Smi::Fails(how) => format!("nvidia-smi fails{place}: {how}"),
+    };
+    Some(Fault::new(Error, message, fix).on(NVIDIA_SMI_STATUS))
+}
+
+fn fabric_manager_mismatch(host: &Exam) -> Outcome {
+    let (module, driver) = module_version(host)?;
+    // From inside a container the manager is never known, which matters only where there are switches.
+    let host_was_read = host.glance(OS_ID).origin().starts_with('/');
+    applies_if(
+        host.glance(FABRIC_MANAGER_VERSION).is_known()
+            || host.need(NVSWITCH_COUNT)?.is_present()
+            || host_was_read,
+    )?;
+    let manager = host.need(FABRIC_MANAGER_VERSION)?;
+    if manager.version()? == module {
+        return HEALTHY;
+    }
+    let message = format!(
+        "fabric manager {} does not match driver {driver}",
+        manager.text()?
     );
-    exam.report(
-        fault
-            .on("fabric_manager.version")
-            .expected(driver)
-            .explains(&["fabric_manager.version"]),
-    )
+    let fix = format!("Install fabric manager {driver}, and restart nvidia-fabricmanager.");
+    let fault = Fault::new(Error, message, fix)
+        .on(FABRIC_MANAGER_VERSION)
+        .expected(driver)
+        .explains(&[FABRIC_MANAGER_VERSION]);
+    Ok(vec![fault])
 }
 
-fn gpu_count(exam: &mut Exam) -> Option<()> {
-    let in_golden = |golden: &Golden| {
-        let always = golden
-            .blocks()
-            .filter(|block| block.conditions.is_empty())
-            .flat_map(|block| &block.expectations);
-        always
-            .filter(|expectation| expectation.key.as_str() == "gpu.count")
-            .last()?
-            .test
-            .only_value()?
-            .parse::<u64>()
-            .ok()
-    };
-    let shipped = exam
-        .node()
-        .machine_type
-        .as_deref()
-        .and_then(golden::shipped_for);
-    let of_type = exam
-        .ledger
-        .golden(exam.subject())
-        .and_then(in_golden)
-        .or_else(|| in_golden(shipped?));
-    let on_bus = exam.peek("gpu.on_bus").number();
+/// The number of GPUs that a golden asks of every node.
+fn gpus_in(golden: &Golden) -> Option<u64> {
+    let unconditional = golden.blocks().filter(|block| block.conditions.is_empty());
+    let expectations = unconditional.flat_map(|block| &block.expectations);
+    let last = expectations
+        .filter(|expectation| expectation.key == *GPU_COUNT)
+        .last()?;
+    last.test.only_value()?.parse().ok()
+}
+
+fn gpu_count(host: &Exam) -> Outcome {
+    let in_own_golden = host.case.golden(host.subject).and_then(gpus_in);
+    let in_shipped = || gpus_in(golden::shipped_for(host.node().machine_type.as_deref()?)?);
+    let of_type = in_own_golden.or_else(in_shipped);
+    let on_bus = host.optional(GPU_ON_BUS).fact.number();
     // Time-slicing and MIG advertise each GPU several times, not always with a label that says so.
-    let is_shared = |told: &u64| {
-        of_type
-            .or(on_bus)
-            .is_some_and(|whole| whole > 0 && *told > whole && told.is_multiple_of(whole))
+    let is_shared = |told: u64| {
+        let whole = of_type.or(on_bus).unwrap_or(0);
+        whole > 0 && told > whole && told.is_multiple_of(whole)
     };
-    let advertised = exam
-        .peek("gpu.advertised")
-        .number()
-        .filter(|told| !is_shared(told));
+    let advertised = host.optional(GPU_ADVERTISED).fact.number();
+    // Among equal counts, the last witness is the one that is named.
     let witnesses = [
-        (of_type, "its type has"),
-        (advertised, "the scheduler is told"),
         (on_bus, "the bus has"),
+        (
+            advertised.filter(|told| !is_shared(*told)),
+            "the scheduler is told",
+        ),
+        (of_type, "its type has"),
     ];
-    let (wanted, witness) = witnesses
+    let counts = witnesses
         .into_iter()
-        .rev()
-        .filter_map(|(count, witness)| Some((count?, witness)))
-        .max_by_key(|(count, _)| *count)?;
-    let count = exam.need("gpu.count")?.number().unwrap_or(0);
-    only_if(count < wanted)?;
-    let fault = Fault::new(
-        Error,
-        format!("it has {count} GPUs, and {witness} {wanted}"),
-        "Drain the node, look for Xid 79 in dmesg, and power-cycle or replace it.",
-    );
-    exam.report(
-        fault
-            .on("gpu.count")
-            .expected(wanted.to_string())
-            .explains(&["gpu.count"])
-            .absorbing_golden(),
-    )
+        .filter_map(|(count, witness)| Some((count?, witness)));
+    let (wanted, witness) = counts
+        .max_by_key(|(count, _)| *count)
+        .ok_or(Stop::DoesNotApply)?;
+
+    let count = host.need(GPU_COUNT)?.fact.number().unwrap_or(0);
+    if count >= wanted {
+        return HEALTHY;
+    }
+    let message = format!("it has {count} GPUs, and {witness} {wanted}");
+    let fix = "Drain the node, look for Xid 79 in dmesg, and power-cycle or replace it.";
+    let fault = Fault::new(Error, message, fix)
+        .on(GPU_COUNT)
+        .expected(wanted.to_string())
+        .explains(&[GPU_COUNT])
+        .absorbing_golden();
+    Ok(vec![fault])
 }

@@ -1,233 +1,213 @@
-//! What a rule sees. Every fact that it asks for counts as needed, so an unknown one can never pass quietly.
+//! What a rule sees. A fact that it consults never passes quietly while it is unknown or malformed.
 
-use super::Rule;
-use crate::judge::ledger::{Hit, Ledger, Subject, Testimony};
-use crate::model::{Fact, Job, Node, Severity};
+use std::cell::{Cell, RefCell};
+use std::sync::LazyLock;
 
-pub struct Exam<'l, 'a> {
-    pub ledger: &'l mut Ledger<'a>,
-    rule: &'static Rule,
-    subject: Option<Subject>,
-    job: Option<&'a str>,
+use super::fault::Stop;
+use crate::judge::case::Case;
+use crate::judge::subject::Subject;
+use crate::judge::{value, verify};
+use crate::model::catalog::workload::JOB_NODES;
+use crate::model::{Bootstrap, Fact, Facts, Family, Job, Key, Node, Version};
+
+static UNUSABLE: LazyLock<Fact> = LazyLock::new(|| Fact::unknown("a rule could not use it"));
+
+/// What happened while a rule ran, beside its outcome.
+#[derive(Default)]
+pub struct Notes {
+    /// What would have stopped the rule, had it not been able to go on without.
+    pub passed_over: RefCell<Vec<(Subject, Stop)>>,
+    /// It consulted a fact that is not the same in all ranks of the workload.
+    pub told_ranks_apart: Cell<bool>,
 }
 
-/// What a rule found.
-pub struct Fault {
-    severity: Severity,
-    message: String,
-    fix: String,
-    fact: Option<String>,
-    value: Option<String>,
-    expected: Option<String>,
-    verify: Option<String>,
-    symptoms: Vec<String>,
-    absorbs_golden: bool,
+/// One host or one rank, as a rule sees it.
+#[derive(Clone, Copy)]
+pub struct Exam<'e> {
+    pub case: &'e Case<'e>,
+    pub subject: Subject,
+    facts: &'e Facts,
+    notes: &'e Notes,
 }
 
-impl Fault {
-    pub fn new(severity: Severity, message: impl Into<String>, fix: impl Into<String>) -> Self {
-        let (message, fix) = (message.into(), fix.into());
-        Self {
-            severity,
-            message,
-            fix,
-            fact: None,
-            value: None,
-            expected: None,
-            verify: None,
-            symptoms: Vec::new(),
-            absorbs_golden: false,
-        }
-    }
-
-    /// The cell that shows it.
-    pub fn on(self, fact: impl Into<String>) -> Self {
-        Self {
-            fact: Some(fact.into()),
-            ..self
-        }
-    }
-
-    /// What was found, where that is not the fact's own value.
-    pub fn found(self, value: impl Into<String>) -> Self {
-        Self {
-            value: Some(value.into()),
-            ..self
-        }
-    }
-
-    pub fn expected(self, expected: impl Into<String>) -> Self {
-        Self {
-            expected: Some(expected.into()),
-            ..self
-        }
-    }
-
-    pub fn verify(self, command: String) -> Self {
-        Self {
-            verify: Some(command),
-            ..self
-        }
-    }
-
-    /// Facts whose odd values are only this fault's symptoms, and so are not compared with peers.
-    pub fn explains(self, symptoms: &[&str]) -> Self {
-        Self {
-            symptoms: symptoms.iter().map(|key| (*key).into()).collect(),
-            ..self
-        }
-    }
-
-    /// A golden that fails on the same fact says nothing new, and joins this finding.
-    pub fn absorbing_golden(self) -> Self {
-        Self {
-            absorbs_golden: true,
-            ..self
-        }
-    }
+/// A fact that a rule asked for. Where it is absent, asking for its value stops the rule as one that
+/// does not apply.
+#[derive(Clone, Copy)]
+pub struct Consulted<'e> {
+    pub fact: &'e Fact,
+    subject: Subject,
+    key: &'e Key,
 }
 
-impl<'l, 'a> Exam<'l, 'a> {
-    pub fn new(ledger: &'l mut Ledger<'a>, rule: &'static Rule) -> Self {
+impl<'e> Exam<'e> {
+    pub fn new(case: &'e Case<'e>, subject: Subject, facts: &'e Facts, notes: &'e Notes) -> Self {
         Self {
-            ledger,
-            rule,
-            subject: None,
-            job: None,
+            case,
+            subject,
+            facts,
+            notes,
         }
     }
 
-    pub fn of(&mut self, subject: Subject) -> &mut Self {
-        self.subject = Some(subject);
-        self
+    pub fn host(&self) -> Self {
+        Self::new(
+            self.case,
+            self.subject.host(),
+            &self.node().facts,
+            self.notes,
+        )
     }
 
-    pub fn of_job(&mut self, job: &'a Job) -> &mut Self {
-        (self.subject, self.job) = (None, Some(job.id.as_str()));
-        self
+    pub fn node(&self) -> &'e Node {
+        self.case.node(self.subject)
     }
 
-    /// Only job rules have none, and they ask for no fact before they name a rank.
-    pub fn subject(&self) -> Subject {
-        self.subject.unwrap_or(Subject {
-            node: 0,
-            workload: None,
+    /// A fact that the rule cannot do without.
+    pub fn need(&self, key: &'e Key) -> Result<Consulted<'e>, Stop> {
+        let subject = self.subject;
+        let fact = self.glance(key);
+        if !fact.is_known() {
+            return Err(Stop::Needs(subject, key.clone()));
+        }
+        match value::misfit(subject, key, fact) {
+            Some(wanted) => Err(Stop::DoesNotParse(subject, key.clone(), wanted)),
+            None => Ok(Consulted { fact, subject, key }),
+        }
+    }
+
+    /// A fact that only some nodes or routes give. The rule goes on without it, but where reading it
+    /// was tried and failed, the node is incomplete all the same.
+    pub fn optional(&self, key: &'e Key) -> Consulted<'e> {
+        self.note_key(key);
+        let consulted = if self.facts.lists(key) {
+            self.go_on(self.need(key))
+        } else {
+            None
+        };
+        consulted.unwrap_or(Consulted {
+            fact: &UNUSABLE,
+            subject: self.subject,
+            key,
         })
     }
 
-    pub fn node(&self) -> &'a Node {
-        self.ledger.node(self.subject())
-    }
-
-    /// A fact of the subject that the rule cannot do without. None while it is unknown.
-    pub fn need(&mut self, key: &str) -> Option<&'a Fact> {
-        self.need_of(self.subject(), key)
-    }
-
-    pub fn need_host(&mut self, key: &str) -> Option<&'a Fact> {
-        self.need_of(self.subject().host(), key)
-    }
-
-    fn need_of(&mut self, subject: Subject, key: &str) -> Option<&'a Fact> {
-        self.ledger.need(self.rule.id, subject, key);
-        Some(self.ledger.fact(subject, key)).filter(|fact| fact.is_known())
-    }
-
-    /// A fact that only some nodes or routes give. It is needed only where reading it was tried, and failed.
-    pub fn peek(&mut self, key: &str) -> &'a Fact {
-        self.peek_at(self.subject(), key)
-    }
-
-    pub fn peek_host(&mut self, key: &str) -> &'a Fact {
-        self.peek_at(self.subject().host(), key)
-    }
-
-    fn peek_at(&mut self, subject: Subject, key: &str) -> &'a Fact {
-        if self.ledger.facts(subject).lists(key) {
-            self.ledger.need(self.rule.id, subject, key);
+    /// A fact whose loss can hide no fault, so that it is never needed.
+    pub fn glance(&self, key: &Key) -> &'e Fact {
+        self.note_key(key);
+        let fact = self.facts.get(key);
+        if self.subject.is_process() {
+            value::in_running_rank(fact)
+        } else {
+            fact
         }
-        self.ledger.fact(subject, key)
     }
 
-    /// A fact of the host whose loss can hide no fault.
-    pub fn hint(&self, key: &str) -> &'a Fact {
-        self.node().facts.get(key)
+    /// The listed keys of a family whose names are `wanted`, with those names.
+    pub fn keys_of(&self, family: Family, wanted: fn(&str) -> bool) -> Vec<(&'e Key, &'e str)> {
+        let set = self.case.rank_set_of(self.subject);
+        let mut varying = set.iter().flat_map(|set| &set.varying);
+        if varying.any(|key| key.name_in(family).is_some_and(wanted)) {
+            self.notes.told_ranks_apart.set(true);
+        }
+        let named = (self.facts.iter()).filter_map(|(key, _)| Some((key, key.name_in(family)?)));
+        named.filter(|(_, name)| wanted(name)).collect()
     }
 
-    pub fn spans_nodes(&mut self) -> bool {
-        self.peek("job.nodes").number() > Some(1)
+    /// Lets a rule go on after one of its parts has stopped. The reason still counts.
+    pub fn go_on<T>(&self, part: Result<T, Stop>) -> Option<T> {
+        match part {
+            Ok(result) => Some(result),
+            Err(Stop::DoesNotApply) => None,
+            Err(stop) => {
+                self.notes
+                    .passed_over
+                    .borrow_mut()
+                    .push((self.subject, stop));
+                None
+            }
+        }
     }
 
-    /// Whether `--job` names the job.
-    pub fn is_focus(&self, job: &Job) -> bool {
-        self.ledger.snapshot.focus.as_ref() == Some(&job.id)
+    fn note_key(&self, key: &Key) {
+        let set = self.case.rank_set_of(self.subject);
+        if set.is_some_and(|set| set.may_vary(key)) {
+            self.notes.told_ranks_apart.set(true);
+        }
+    }
+
+    pub fn spans_nodes(&self) -> bool {
+        self.optional(JOB_NODES).fact.number() > Some(1)
+    }
+
+    /// Whether a switch such as `NCCL_IB_DISABLE` is on.
+    pub fn has_set(&self, switch: &'e Key) -> bool {
+        self.optional(switch).fact.value() == Some("1")
     }
 
     /// A command that runs `script` beside the subject.
     pub fn command(&self, script: &str) -> String {
-        crate::judge::verify::run(self.ledger, self.subject(), script)
+        verify::run(self.case, self.subject, script)
+    }
+}
+
+impl<'e> Consulted<'e> {
+    pub fn is_present(self) -> bool {
+        self.fact.value().is_some()
+    }
+
+    pub fn text(self) -> Result<&'e str, Stop> {
+        self.fact.value().ok_or(Stop::DoesNotApply)
+    }
+
+    pub fn number(self) -> Result<u64, Stop> {
+        self.parsed("a number", |text| text.parse().ok())
+    }
+
+    /// A size without a limit is the largest that there is.
+    pub fn bytes(self) -> Result<u64, Stop> {
+        if self.text()? == "unlimited" {
+            Ok(u64::MAX)
+        } else {
+            self.number()
+        }
+    }
+
+    pub fn version(self) -> Result<Version, Stop> {
+        self.parsed("a version", Version::parse)
+    }
+
+    /// `wanted` says what `parse` takes, such as `a version`.
+    pub fn parsed<T>(
+        self,
+        wanted: &'static str,
+        parse: impl FnOnce(&'e str) -> Option<T>,
+    ) -> Result<T, Stop> {
+        parse(self.text()?).ok_or_else(|| self.does_not_parse(wanted))
+    }
+
+    pub fn does_not_parse(self, wanted: &'static str) -> Stop {
+        Stop::DoesNotParse(self.subject, self.key.clone(), wanted)
+    }
+}
+
+/// One job, as a rule sees it. It may have no node at all.
+pub struct JobExam<'e> {
+    pub case: &'e Case<'e>,
+    pub job: &'e Job,
+    pub bootstrap: Option<&'e Bootstrap>,
+}
+
+impl JobExam<'_> {
+    /// Whether `--job` names the job.
+    pub fn is_focus(&self) -> bool {
+        self.case.focus == Some(&self.job.id)
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.job.namespace.as_deref().unwrap_or("default")
     }
 
     pub fn kubectl(&self, arguments: &[&str]) -> String {
-        crate::judge::verify::kubectl(&self.ledger.snapshot.cluster, arguments)
-    }
-
-    pub fn not_checked(&mut self, reason: String) -> Option<()> {
-        self.ledger.not_checked(self.rule.id, reason, self.subject);
-        None
-    }
-
-    #[expect(clippy::unnecessary_wraps, reason = "a rule ends with this call")]
-    pub fn report(&mut self, fault: Fault) -> Option<()> {
-        let Fault {
-            severity,
-            message,
-            fix,
-            fact,
-            value,
-            expected,
-            verify,
-            symptoms,
-            absorbs_golden,
-        } = fault;
-        let value = value.or_else(|| {
-            Some(
-                self.ledger
-                    .fact(self.subject?, fact.as_deref()?)
-                    .value()?
-                    .into(),
-            )
-        });
-        let testimony = Testimony::Rule {
-            rule: self.rule,
-            message,
-            expected,
-            fix,
-            verify,
-            with_golden: false,
-        };
-        let index = self.ledger.hits.len();
-        let counts = self.ledger.hit(Hit {
-            subject: self.subject,
-            job: self.job,
-            severity,
-            fact: fact.clone(),
-            value,
-            testimony,
-            ignored: None,
-        });
-        if let Some(subject) = self.subject {
-            if counts && absorbs_golden {
-                self.ledger
-                    .absorbing
-                    .extend(fact.map(|key| ((subject, key), index)));
-            }
-            self.ledger
-                .explained
-                .entry(subject)
-                .or_default()
-                .extend(symptoms);
-        }
-        Some(())
+        verify::kubectl(self.case.cluster, arguments)
     }
 }

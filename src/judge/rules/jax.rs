@@ -1,8 +1,9 @@
 //! What JAX's Kubernetes path needs in order to start. Each fix is YAML with the job's own names.
 
-use super::{Check, Exam, Fault, Rule, only_if};
-use crate::judge::ledger::Subject;
-use crate::model::{BootstrapMethod, Job, JobState, Launch, Permission, ServiceState, Severity};
+use super::exam::JobExam;
+use super::fault::{Fault, HEALTHY, Outcome, Stop, applies_if};
+use super::rule::{Check, Rule};
+use crate::model::{BootstrapMethod, JobState, Launch, Permission, ServiceState, Severity};
 
 const UNLESS_GIVEN: &str = "Unless the program passes its own arguments, jax.distributed.initialize() fails or waits until it times out.";
 const RECREATE: &str =
@@ -35,166 +36,134 @@ pub const RULES: &[Rule] = &[
     },
 ];
 
-fn on_kubernetes_path<'j>(exam: &Exam, job: &'j Job) -> Option<&'j Launch> {
-    only_if(
-        exam.ledger
-            .bootstraps
-            .get(&job.id)
-            .is_some_and(|bootstrap| bootstrap.jax && bootstrap.method == BootstrapMethod::K8s),
-    )?;
-    job.launch
-        .as_ref()
-        .filter(|_| job.state != JobState::Finished)
+fn on_kubernetes_path<'e>(exam: &JobExam<'e>) -> Result<&'e Launch, Stop> {
+    let bootstrap = exam.bootstrap.ok_or(Stop::DoesNotApply)?;
+    applies_if(bootstrap.jax && bootstrap.method == BootstrapMethod::K8s)?;
+    applies_if(exam.job.state != JobState::Finished)?;
+    exam.job.launch.as_ref().ok_or(Stop::DoesNotApply)
 }
 
-fn namespace(job: &Job) -> &str {
-    job.namespace.as_deref().unwrap_or("default")
+/// Without a Job, `jax-owner` is the only finding.
+fn batch_job(launch: &Launch) -> Result<&str, Stop> {
+    launch.batch_job.as_deref().ok_or(Stop::DoesNotApply)
 }
 
-/// A job whose ranks are all up may have passed its own arguments.
-fn report(exam: &mut Exam, job: &Job, message: String, fix: String, verify: &[&str]) -> Option<()> {
-    let is_suspect = job.restarting || job.state == JobState::Failed || exam.is_focus(job);
-    let verify = exam.kubectl(&[verify, &["-n", namespace(job)]].concat());
-    exam.report(
-        Fault::new(
-            if is_suspect {
-                Severity::Warning
-            } else {
-                Severity::Info
-            },
-            message,
-            fix,
-        )
-        .verify(verify),
-    )
+/// `verify` holds kubectl's arguments.
+fn fault(exam: &JobExam, message: String, fix: String, verify: &[&str]) -> Fault {
+    // A job whose ranks are all up may have passed its own arguments.
+    let is_suspect = exam.job.restarting || exam.job.state == JobState::Failed || exam.is_focus();
+    let severity = if is_suspect {
+        Severity::Warning
+    } else {
+        Severity::Info
+    };
+    let verify = exam.kubectl(&[verify, &["-n", exam.namespace()]].concat());
+    Fault::new(severity, message, fix).verify(verify)
 }
 
 /// The job's manifest, down to its `spec:`.
-fn manifest(job: &Job, launch: &Launch) -> String {
+fn manifest(exam: &JobExam, launch: &Launch) -> String {
     let (api, kind, name) = match (&launch.job_set, &launch.batch_job) {
         (Some(set), _) => ("jobset.x-k8s.io/v1alpha2", "JobSet", set),
-        (None, name) => ("batch/v1", "Job", name.as_ref().unwrap_or(&job.name)),
+        (None, name) => ("batch/v1", "Job", name.as_ref().unwrap_or(&exam.job.name)),
     };
     format!(
         "apiVersion: {api}\nkind: {kind}\nmetadata:\n  name: {name}\n  namespace: {}\nspec:\n",
-        namespace(job)
+        exam.namespace()
     )
 }
 
+/// A JobSet names each of its Jobs `SET-NAME-INDEX`.
+fn replicated_job(launch: &Launch) -> Option<&str> {
+    let set = launch.job_set.as_deref()?;
+    let name = launch.batch_job.as_deref()?;
+    let name = name
+        .strip_prefix(set)
+        .unwrap_or(name)
+        .trim_start_matches('-');
+    Some(name.rsplit_once('-').map_or(name, |(name, _)| name))
+}
+
 /// The manifest with `fields` in the spec of its Job.
-fn with_job_spec(job: &Job, launch: &Launch, fields: &str) -> String {
-    let replicated = launch
-        .job_set
-        .as_ref()
-        .zip(launch.batch_job.as_ref())
-        .map(|(set, name)| {
-            let name = name
-                .strip_prefix(set.as_str())
-                .unwrap_or(name)
-                .trim_start_matches('-');
-            format!(
-                "  replicatedJobs:\n  - name: {}\n    template:\n      spec:\n",
-                name.rsplit_once('-').map_or(name, |(name, _)| name)
-            )
-        });
-    let indent = " ".repeat(if replicated.is_some() { 8 } else { 2 });
+fn with_job_spec(exam: &JobExam, launch: &Launch, fields: &str) -> String {
+    let (path, indent) = match replicated_job(launch) {
+        Some(name) => (
+            format!("  replicatedJobs:\n  - name: {name}\n    template:\n      spec:\n"),
+            "        ",
+        ),
+        None => (String::new(), "  "),
+    };
     let fields: Vec<String> = fields
         .lines()
         .map(|line| format!("{indent}{line}"))
         .collect();
-    format!(
-        "{}{}{}",
-        manifest(job, launch),
-        replicated.unwrap_or_default(),
-        fields.join("\n")
-    )
+    format!("{}{path}{}", manifest(exam, launch), fields.join("\n"))
+}
+
+fn recreate_with(exam: &JobExam, launch: &Launch, fields: &str) -> String {
+    format!("{RECREATE}:\n{}", with_job_spec(exam, launch, fields))
 }
 
 fn indexed_fields(ranks: impl std::fmt::Display) -> String {
     format!("completionMode: Indexed\ncompletions: {ranks}\nparallelism: {ranks}")
 }
 
-fn owner(exam: &mut Exam, job: &Job, _: &[Subject]) -> Option<()> {
-    let launch = on_kubernetes_path(exam, job)?;
-    let (message, fix) = if launch.batch_job.is_none() {
-        let fix = format!(
-            "Run the pods from an Indexed Job:\n{}",
-            with_job_spec(job, launch, &indexed_fields(job.size))
-        );
-        (
-            format!(
-                "JAX needs its pods controlled by a Job, and these belong to a {}",
-                job.kind
-            ),
-            fix,
-        )
-    } else {
-        let fix = format!(
-            "{RECREATE}:\n{}",
-            with_job_spec(job, launch, "template:\n  spec:\n    hostNetwork: false")
-        );
-        (
-            format!(
-                "JAX finds its pod by IP, and {} shares its IP with another pod",
-                launch.shared_address.as_ref()?
-            ),
-            fix,
-        )
+fn owner(exam: &JobExam) -> Outcome {
+    let launch = on_kubernetes_path(exam)?;
+    let verify = ["get", "pods", "-o", "wide"];
+    if launch.batch_job.is_none() {
+        let kind = &exam.job.kind;
+        let message =
+            format!("JAX needs its pods controlled by a Job, and these belong to a {kind}");
+        let spec = with_job_spec(exam, launch, &indexed_fields(exam.job.size));
+        let fix = format!("Run the pods from an Indexed Job:\n{spec}");
+        return Ok(vec![fault(exam, message, fix, &verify)]);
+    }
+    let Some(pod) = &launch.shared_address else {
+        return HEALTHY;
     };
-    report(exam, job, message, fix, &["get", "pods", "-o", "wide"])
+    let message = format!("JAX finds its pod by IP, and {pod} shares its IP with another pod");
+    let fix = recreate_with(exam, launch, "template:\n  spec:\n    hostNetwork: false");
+    Ok(vec![fault(exam, message, fix, &verify)])
 }
 
-fn not_indexed(exam: &mut Exam, job: &Job, _: &[Subject]) -> Option<()> {
-    let launch = on_kubernetes_path(exam, job)?;
-    let name = launch.batch_job.as_ref()?;
+fn not_indexed(exam: &JobExam) -> Outcome {
+    let launch = on_kubernetes_path(exam)?;
+    let name = batch_job(launch)?;
+    let parallelism = launch.parallelism;
     let message = match launch.completions {
         _ if !launch.indexed => "the Job is not Indexed, so JAX has no process ids".into(),
-        Some(completions) if completions != launch.parallelism => format!(
-            "completions ({completions}) are not parallelism ({}), which JAX takes for its process count",
-            launch.parallelism
+        Some(completions) if completions != parallelism => format!(
+            "completions ({completions}) are not parallelism ({parallelism}), which JAX takes for its process count"
         ),
-        _ => return None,
+        _ => return HEALTHY,
     };
-    let fix = format!(
-        "{RECREATE}:\n{}",
-        with_job_spec(job, launch, &indexed_fields(launch.parallelism))
-    );
-    report(
+    let fix = recreate_with(exam, launch, &indexed_fields(parallelism));
+    let fields = "jsonpath={.spec.completionMode} {.spec.completions} {.spec.parallelism}";
+    Ok(vec![fault(
         exam,
-        job,
         message,
         fix,
-        &[
-            "get",
-            "job",
-            name,
-            "-o",
-            "jsonpath={.spec.completionMode} {.spec.completions} {.spec.parallelism}",
-        ],
-    )
+        &["get", "job", name, "-o", fields],
+    )])
 }
 
-fn headless_service(exam: &mut Exam, job: &Job, _: &[Subject]) -> Option<()> {
-    let launch = on_kubernetes_path(exam, job)?;
-    let batch_job = launch.batch_job.as_ref()?;
-    let name = launch
-        .job_set
-        .as_ref()
-        .or(launch.subdomain.as_ref())
-        .unwrap_or(batch_job);
+fn headless_service(exam: &JobExam) -> Outcome {
+    let launch = on_kubernetes_path(exam)?;
+    let batch_job = batch_job(launch)?;
+    let subdomain = launch.subdomain.as_deref();
+    let name = launch.job_set.as_deref().or(subdomain).unwrap_or(batch_job);
     let message = match launch.service {
-        _ if launch.subdomain.is_none() => {
+        _ if subdomain.is_none() => {
             "the pods have no subdomain, so the coordinator has no name".into()
         }
-        _ if launch.subdomain.as_ref() != Some(name) => {
+        _ if subdomain != Some(name) => {
             format!("JAX looks for the coordinator under {name}, which is not the pods' subdomain")
         }
-        ServiceState::Good => return None,
+        ServiceState::Good => return HEALTHY,
         ServiceState::Unknown => {
-            return exam.not_checked(format!(
-                "the Services of {} may not be listed",
-                namespace(job)
-            ));
+            let reason = format!("the Services of {} may not be listed", exam.namespace());
+            return Err(Stop::NotCovered(reason));
         }
         ServiceState::Missing => {
             format!("there is no Service {name}, so the coordinator has no name")
@@ -207,81 +176,80 @@ fn headless_service(exam: &mut Exam, job: &Job, _: &[Subject]) -> Option<()> {
             format!("Service {name} hides pods that are not ready, the coordinator among them")
         }
     };
-    let fix = if launch.job_set.is_some() {
-        format!(
-            "{RECREATE}:\n{}  network:\n    enableDNSHostnames: true\n    publishNotReadyAddresses: true\n    subdomain: {name}",
-            manifest(job, launch)
-        )
-    } else {
-        let service = format!(
-            "apiVersion: v1\nkind: Service\nmetadata:\n  name: {name}\n  namespace: {}\nspec:\n  clusterIP: None\n  publishNotReadyAddresses: true\n  selector:\n    job-name: {batch_job}",
-            namespace(job)
-        );
-        match (&launch.subdomain, launch.service) {
-            (None, _) => format!(
-                "Apply this Service, and create the job anew with its subdomain:\n{service}\n---\n{}",
-                with_job_spec(
-                    job,
-                    launch,
-                    &format!("template:\n  spec:\n    subdomain: {name}")
-                )
-            ),
-            (_, ServiceState::NotHeadless) => format!("Delete the Service, and apply:\n{service}"),
-            _ => format!("Apply:\n{service}"),
-        }
-    };
-    report(
+    let fix = service_fix(exam, launch, name, batch_job);
+    Ok(vec![fault(
         exam,
-        job,
         message,
         fix,
         &["get", "service", name, "-o", "yaml"],
-    )
+    )])
 }
 
-fn rbac(exam: &mut Exam, job: &Job, _: &[Subject]) -> Option<()> {
-    let launch = on_kubernetes_path(exam, job)?;
-    launch.batch_job.as_ref()?;
-    let (account, namespace, name) = (
-        &launch.service_account,
-        namespace(job),
-        format!("{}-jax", job.name),
+fn service_fix(exam: &JobExam, launch: &Launch, name: &str, batch_job: &str) -> String {
+    if launch.job_set.is_some() {
+        return format!(
+            "{RECREATE}:\n{}  network:\n    enableDNSHostnames: true\n    publishNotReadyAddresses: true\n    subdomain: {name}",
+            manifest(exam, launch)
+        );
+    }
+    let service = format!(
+        "apiVersion: v1\nkind: Service\nmetadata:\n  name: {name}\n  namespace: {}\nspec:\n  clusterIP: None\n  publishNotReadyAddresses: true\n  selector:\n    job-name: {batch_job}",
+        exam.namespace()
     );
-    let user = format!("--as=system:serviceaccount:{namespace}:{account}");
-    let (message, fix) = match &launch.permission {
-        _ if !launch.mounts_token => {
-            let fields = "template:\n  spec:\n    automountServiceAccountToken: true";
-            (
-                "the pods have no service account token, which JAX needs to ask about its job".into(),
-                format!("{RECREATE}:\n{}", with_job_spec(job, launch, fields)),
-            )
-        }
-        Permission::Granted => return None,
-        Permission::Unknown => return exam.not_checked(format!(
+    if launch.subdomain.is_none() {
+        let fields = format!("template:\n  spec:\n    subdomain: {name}");
+        let spec = with_job_spec(exam, launch, &fields);
+        format!(
+            "Apply this Service, and create the job anew with its subdomain:\n{service}\n---\n{spec}"
+        )
+    } else if launch.service == ServiceState::NotHeadless {
+        format!("Delete the Service, and apply:\n{service}")
+    } else {
+        format!("Apply:\n{service}")
+    }
+}
+
+fn rbac(exam: &JobExam) -> Outcome {
+    let launch = on_kubernetes_path(exam)?;
+    batch_job(launch)?;
+    let account = &launch.service_account;
+    let user = format!("--as=system:serviceaccount:{}:{account}", exam.namespace());
+    let verify = ["auth", "can-i", "list", "pods", &user];
+    if !launch.mounts_token {
+        let message =
+            "the pods have no service account token, which JAX needs to ask about its job";
+        let fields = "template:\n  spec:\n    automountServiceAccountToken: true";
+        let fix = recreate_with(exam, launch, fields);
+        return Ok(vec![fault(exam, message.into(), fix, &verify)]);
+    }
+    match &launch.permission {
+        Permission::Granted => HEALTHY,
+        Permission::Unknown => Err(Stop::NotCovered(format!(
             "you may not ask what the service account of {} may do: that takes \"create localsubjectaccessreviews\"",
-            job.id
-        )),
+            exam.job.id
+        ))),
         Permission::Lacks(rights) => {
-            let head = |kind: &str| {
-                format!(
-                    "apiVersion: rbac.authorization.k8s.io/v1\nkind: {kind}\nmetadata:\n  name: {name}\n  namespace: {namespace}"
-                )
-            };
-            let rules = "rules:\n- apiGroups: [\"\"]\n  resources: [pods, services]\n  verbs: [get, list]\n- apiGroups: [batch]\n  resources: [jobs]\n  verbs: [get]";
-            let binding = format!(
-                "subjects:\n- kind: ServiceAccount\n  name: {account}\n  namespace: {namespace}\nroleRef:\n  apiGroup: rbac.authorization.k8s.io\n  kind: Role\n  name: {name}"
-            );
-            (
-                format!("service account {account} may not {}", rights.join(" or ")),
-                format!("Apply:\n{}\n{rules}\n---\n{}\n{binding}", head("Role"), head("RoleBinding")),
-            )
+            let message = format!("service account {account} may not {}", rights.join(" or "));
+            Ok(vec![fault(exam, message, role_fix(exam, account), &verify)])
         }
+    }
+}
+
+fn role_fix(exam: &JobExam, account: &str) -> String {
+    let namespace = exam.namespace();
+    let name = format!("{}-jax", exam.job.name);
+    let head = |kind: &str| {
+        format!(
+            "apiVersion: rbac.authorization.k8s.io/v1\nkind: {kind}\nmetadata:\n  name: {name}\n  namespace: {namespace}"
+        )
     };
-    report(
-        exam,
-        job,
-        message,
-        fix,
-        &["auth", "can-i", "list", "pods", &user],
+    let rules = "rules:\n- apiGroups: [\"\"]\n  resources: [pods, services]\n  verbs: [get, list]\n- apiGroups: [batch]\n  resources: [jobs]\n  verbs: [get]";
+    let binding = format!(
+        "subjects:\n- kind: ServiceAccount\n  name: {account}\n  namespace: {namespace}\nroleRef:\n  apiGroup: rbac.authorization.k8s.io\n  kind: Role\n  name: {name}"
+    );
+    format!(
+        "Apply:\n{}\n{rules}\n---\n{}\n{binding}",
+        head("Role"),
+        head("RoleBinding")
     )
 }

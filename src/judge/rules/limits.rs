@@ -1,7 +1,13 @@
 //! Locked and shared memory.
 
-use super::{Check, Exam, Fault, Rule, only_if};
+use super::exam::Exam;
+use super::fault::{Fault, HEALTHY, Outcome, Stop, applies_if};
+use super::rule::{Check, Rule};
 use crate::model::Severity::Warning;
+use crate::model::catalog::workload::{
+    CAP_IPC_LOCK, DEVICES_HELD, LIMIT_MEMLOCK, NCCL_VERSION, RCCL_VERSION, SHM_SIZE,
+};
+use crate::model::catalog::{env, host};
 use crate::model::text;
 
 /// NVIDIA advises unlimited. Only a limit as low as the defaults of Linux and systemd is an alarm.
@@ -16,73 +22,53 @@ pub const RULES: &[Rule] = &[
         id: "memlock-low",
         fires: "On a node with active RDMA ports, a process with NCCL and without `CAP_IPC_LOCK` may lock only 64 MiB or less (64 KiB, in a job on one node)",
         why: "RDMA pins its buffers, so memory registration fails.",
-        check: Check::Workload(memlock_low),
+        check: Check::Rank(memlock_low),
     },
     Rule {
         id: "shm-small",
         fires: "A workload with NCCL and several GPUs has a `/dev/shm` of 64 MiB or less",
         why: "NCCL keeps its buffers between a node's GPUs there, and fails when it is full.",
-        check: Check::Workload(shm_small),
+        check: Check::Rank(shm_small),
     },
 ];
 
-fn uses_nccl(exam: &mut Exam) -> Option<()> {
-    only_if(
-        exam.need("nccl.version")?.value().is_some() || exam.peek("rccl.version").value().is_some(),
-    )
+fn uses_nccl(exam: &Exam) -> Result<bool, Stop> {
+    Ok(exam.need(NCCL_VERSION)?.is_present() || exam.optional(RCCL_VERSION).is_present())
 }
 
-fn memlock_low(exam: &mut Exam) -> Option<()> {
-    uses_nccl(exam)?;
-    only_if(
-        exam.need_host("rdma.ports_active")?.number()? > 0
-            && exam.peek("env.NCCL_IB_DISABLE").value() != Some("1"),
-    )?;
-    let limit = exam.need("limit.memlock")?.number()?;
-    only_if(
-        limit
-            <= if exam.spans_nodes() {
-                LOW_MEMLOCK_ACROSS_NODES
-            } else {
-                LOW_MEMLOCK_ON_ONE_NODE
-            },
-    )?;
-    only_if(exam.need("cap.ipc_lock")?.value() != Some("true"))?;
+fn memlock_low(exam: &Exam) -> Outcome {
+    applies_if(uses_nccl(exam)?)?;
+    applies_if(exam.host().need(host::RDMA_PORTS_ACTIVE)?.number()? > 0)?;
+    applies_if(!exam.has_set(env::NCCL_IB_DISABLE))?;
+    let limit = exam.need(LIMIT_MEMLOCK)?.bytes()?;
+    let is_low = limit <= LOW_MEMLOCK_ON_ONE_NODE
+        || (limit <= LOW_MEMLOCK_ACROSS_NODES && exam.spans_nodes());
+    if !is_low || exam.need(CAP_IPC_LOCK)?.fact.value() == Some("true") {
+        return HEALTHY;
+    }
+    let limit = text::bytes(limit);
+    let message = format!("it may lock only {limit} of memory, on a node with RDMA");
     let fix = "Set memlock to unlimited where the job starts (LimitMEMLOCK of slurmd or containerd; limits.conf does not reach it), or add the IPC_LOCK capability.";
-    let fault = Fault::new(
-        Warning,
-        format!(
-            "it may lock only {} of memory, on a node with RDMA",
-            text::bytes(limit)
-        ),
-        fix,
-    );
-    exam.report(
-        fault
-            .on("limit.memlock")
-            .expected("unlimited")
-            .explains(&["limit.memlock"]),
-    )
+    let fault = Fault::new(Warning, message, fix)
+        .on(LIMIT_MEMLOCK)
+        .expected("unlimited")
+        .explains(&[LIMIT_MEMLOCK]);
+    Ok(vec![fault])
 }
 
-fn shm_small(exam: &mut Exam) -> Option<()> {
-    uses_nccl(exam)?;
-    only_if(
-        exam.need("devices.held")?.number()? > 1
-            && exam.peek("env.NCCL_SHM_DISABLE").value() != Some("1"),
-    )?;
-    let size = exam.need("shm.size")?.number()?;
-    only_if(size <= DEFAULT_SHM)?;
+fn shm_small(exam: &Exam) -> Outcome {
+    applies_if(uses_nccl(exam)?)?;
+    applies_if(exam.need(DEVICES_HELD)?.number()? > 1)?;
+    applies_if(!exam.has_set(env::NCCL_SHM_DISABLE))?;
+    let size = exam.need(SHM_SIZE)?.bytes()?;
+    if size > DEFAULT_SHM {
+        return HEALTHY;
+    }
+    let message = format!("/dev/shm is only {}, for several GPUs", text::bytes(size));
     let fix = "Mount an emptyDir with medium: Memory at /dev/shm, or give Docker --shm-size=1g.";
-    let fault = Fault::new(
-        Warning,
-        format!("/dev/shm is only {}, for several GPUs", text::bytes(size)),
-        fix,
-    );
-    exam.report(
-        fault
-            .on("shm.size")
-            .expected("1 GiB or more")
-            .explains(&["shm.size"]),
-    )
+    let fault = Fault::new(Warning, message, fix)
+        .on(SHM_SIZE)
+        .expected("1 GiB or more")
+        .explains(&[SHM_SIZE]);
+    Ok(vec![fault])
 }

@@ -1,78 +1,83 @@
 //! Whether a job's ranks can find each other.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
-use super::{Check, Exam, Fault, Rule};
-use crate::judge::ledger::Subject;
-use crate::model::Job;
+use super::exam::Exam;
+use super::fault::{Fault, Outcome};
+use super::rule::{Check, Rule};
+use crate::judge::case::Case;
+use crate::judge::places;
+use crate::judge::subject::Subject;
 use crate::model::Severity::Error;
+use crate::model::catalog::env::{
+    JAX_COORDINATOR_ADDRESS, JAX_COORDINATOR_PORT, JAX_NUM_PROCESSES, JAX_PROCESS_ID, MASTER_ADDR,
+    MASTER_PORT, RANK, TPU_WORKER_ID, WORLD_SIZE,
+};
+use crate::model::catalog::{self, workload::JOB_NODES};
+use crate::model::{Key, Scope};
 
-const COORDINATORS: &[&str] = &["env.MASTER_ADDR", "env.JAX_COORDINATOR_ADDRESS"];
-const SHARED: &[&str] = &[
-    "env.MASTER_PORT",
-    "env.WORLD_SIZE",
-    "env.JAX_NUM_PROCESSES",
-    "env.JAX_COORDINATOR_PORT",
+const COORDINATORS: [&Key; 2] = [MASTER_ADDR, JAX_COORDINATOR_ADDRESS];
+const SHARED: [&Key; 4] = [
+    MASTER_PORT,
+    WORLD_SIZE,
+    JAX_NUM_PROCESSES,
+    JAX_COORDINATOR_PORT,
 ];
-const UNIQUE: &[&str] = &["env.RANK", "env.JAX_PROCESS_ID", "env.TPU_WORKER_ID"];
+/// Each variable that numbers ranks, with the one that says how many there are. `TPU_WORKER_ID` has
+/// none, since it numbers hosts.
+const IDS: [(&Key, Option<&Key>); 3] = [
+    (RANK, Some(WORLD_SIZE)),
+    (JAX_PROCESS_ID, Some(JAX_NUM_PROCESSES)),
+    (TPU_WORKER_ID, None),
+];
 
 pub const RULES: &[Rule] = &[Rule {
     id: "rank-conflict",
     fires: "Ranks disagree on the coordinator or the world size, or two have the same id",
     why: "The rendezvous waits for a rank that never comes, until it times out.",
-    check: Check::Job(conflict),
+    check: Check::Group {
+        scope: Scope::Job,
+        groups: worlds,
+        check: conflict,
+    },
 }];
 
-#[expect(clippy::unnecessary_wraps, reason = "the signature of every job rule")]
-fn conflict(exam: &mut Exam, _: &Job, ranks: &[Subject]) -> Option<()> {
-    let mut worlds: BTreeMap<_, Vec<Subject>> = BTreeMap::new();
-    for rank in ranks
-        .iter()
-        .filter(|rank| exam.ledger.fact(**rank, "job.nodes").number() > Some(1))
-    {
-        if let Some(workload) = exam.ledger.workload(*rank) {
-            let part = workload.communicator.as_ref().or(workload.role.as_ref());
-            worlds
-                .entry((&workload.attempt, part, &workload.slice))
-                .or_default()
-                .push(*rank);
-        }
-    }
-    for world in worlds.values() {
-        if are_separate_runs(exam, world) {
-            continue;
-        }
-        for key in COORDINATORS.iter().chain(SHARED) {
-            disagreement(exam, world, key);
-        }
-        for key in UNIQUE {
-            duplicates(exam, world, key);
-        }
-    }
-    Some(())
+fn by_workload(ranks: &[Subject]) -> impl Iterator<Item = &[Subject]> {
+    ranks.chunk_by(|a, b| a.whole() == b.whole())
 }
 
-/// Ranks by the value that their process was seen to have.
-fn by_value<'a>(
-    exam: &mut Exam<'_, 'a>,
-    world: &[Subject],
-    key: &str,
-) -> BTreeMap<&'a str, Vec<Subject>> {
-    let mut sides: BTreeMap<_, Vec<Subject>> = BTreeMap::new();
-    let is_used = world
-        .iter()
-        .any(|rank| exam.ledger.fact(*rank, key).value().is_some());
-    for rank in world.iter().filter(|_| is_used) {
-        if let Some(value) = exam
-            .of(*rank)
-            .need(key)
-            .filter(|fact| !fact.is_predicted())
-            .and_then(|fact| fact.value())
-        {
-            sides.entry(value).or_default().push(*rank);
+/// The sets of ranks that should meet in one rendezvous.
+fn worlds(case: &Case) -> Vec<Vec<Subject>> {
+    let mut of_jobs: BTreeMap<_, Vec<Subject>> = BTreeMap::new();
+    let mut worlds = Vec::new();
+    for set in case.rank_sets() {
+        let workload = set.workload;
+        let first = set.first();
+        let spans_nodes = case.fact(first, JOB_NODES).number() > Some(1);
+        // On a plain host, the ranks of one job may have been started from several sessions.
+        let may_span_workloads =
+            spans_nodes || (first.is_process() && workload.container.is_none());
+        match workload.job.as_ref().and_then(|id| case.job(id)) {
+            Some(job) if may_span_workloads => {
+                let part = workload.communicator.as_ref().or(workload.role.as_ref());
+                let own_node = if spans_nodes { None } else { Some(first.node) };
+                let world = (&job.id, &workload.attempt, part, &workload.slice, own_node);
+                of_jobs.entry(world).or_default().extend(&set.ranks);
+            }
+            _ => worlds.push(set.ranks.clone()),
         }
     }
-    sides
+    for world in of_jobs.into_values() {
+        if is_sweep(case, &world) {
+            worlds.extend(by_workload(&world).map(<[Subject]>::to_vec));
+        } else {
+            worlds.push(world);
+        }
+    }
+    let several = worlds.into_iter().filter(|world| world.len() > 1);
+    several
+        .flat_map(|world| runs_side_by_side(case, world))
+        .collect()
 }
 
 fn is_loopback(address: &str) -> bool {
@@ -81,38 +86,118 @@ fn is_loopback(address: &str) -> bool {
         .any(|start| address.starts_with(start))
 }
 
-/// A sweep runs a whole program in each pod: each is rank 0, and none names a coordinator that another names.
-fn are_separate_runs(exam: &Exam, world: &[Subject]) -> bool {
-    let values = |key: &'static str| {
-        world
+/// Whether these ranks count from zero, or are not numbered at all.
+fn may_be_a_whole_run(case: &Case, ranks: &[Subject]) -> bool {
+    IDS.iter().all(|(key, _)| {
+        let ids: Vec<&str> = ranks
             .iter()
-            .filter_map(move |rank| exam.ledger.fact(*rank, key).value())
-    };
-    let mut coordinators: Vec<&str> = COORDINATORS
-        .iter()
-        .flat_map(|key| values(key))
-        .filter(|address| !is_loopback(address))
-        .collect();
-    coordinators.sort_unstable();
-    let share_one = coordinators.windows(2).any(|pair| pair[0] == pair[1]);
-    let mut ids = UNIQUE.iter().flat_map(|key| values(key)).peekable();
-    !share_one && ids.peek().is_some() && ids.all(|id| id == "0")
+            .filter_map(|rank| case.facts(*rank).value(key))
+            .collect();
+        ids.is_empty() || ids.contains(&"0")
+    })
 }
 
-fn disagreement(exam: &mut Exam, world: &[Subject], key: &str) {
-    let mut sides = by_value(exam, world, key);
-    // The coordinator may call itself localhost.
-    sides.retain(|value, ranks| {
-        !is_loopback(value)
-            || ranks.iter().any(|rank| {
-                exam.ledger
-                    .workload(*rank)
-                    .is_some_and(|workload| workload.rank != Some(0))
-            })
+/// A sweep runs a whole program in each pod: each counts from zero, and none names a coordinator
+/// that another names.
+fn is_sweep(case: &Case, world: &[Subject]) -> bool {
+    let has_id = |rank: &Subject| {
+        IDS.iter()
+            .any(|(key, _)| case.facts(*rank).value(key).is_some())
+    };
+    if !world.iter().any(has_id) || !by_workload(world).all(|own| may_be_a_whole_run(case, own)) {
+        return false;
+    }
+    let mut named_by: HashMap<&str, Subject> = HashMap::new();
+    for rank in world {
+        let addresses = COORDINATORS
+            .iter()
+            .filter_map(|key| case.facts(*rank).value(key));
+        for address in addresses.filter(|address| !is_loopback(address)) {
+            if *named_by.entry(address).or_insert(rank.whole()) != rank.whole() {
+                return false;
+            }
+        }
+    }
+    true
+}
+
+/// One node may hold several runs, each with a port and a rank 0 of its own.
+fn runs_side_by_side(case: &Case, world: Vec<Subject>) -> Vec<Vec<Subject>> {
+    let port = |rank: &Subject| {
+        let facts = case.facts(*rank);
+        (
+            facts.value(MASTER_PORT),
+            facts.value(JAX_COORDINATOR_ADDRESS),
+        )
+    };
+    let has_several_ports = |own: &[Subject]| {
+        let mut processes = own.iter().filter(|rank| rank.is_process());
+        processes.any(|rank| port(rank) != port(&own[0]))
+    };
+    if !world
+        .chunk_by(|a, b| a.node == b.node)
+        .any(has_several_ports)
+    {
+        return vec![world];
+    }
+    let mut runs: BTreeMap<_, Vec<Subject>> = BTreeMap::new();
+    for rank in &world {
+        runs.entry(port(rank)).or_default().push(*rank);
+    }
+    if runs.values().all(|run| may_be_a_whole_run(case, run)) {
+        runs.into_values().collect()
+    } else {
+        vec![world]
+    }
+}
+
+#[expect(clippy::unnecessary_wraps, reason = "the signature of every rule")]
+fn conflict(world: &[Exam]) -> Outcome {
+    let mut faults = Vec::new();
+    for key in COORDINATORS.into_iter().chain(SHARED) {
+        faults.extend(disagreement(world, key));
+    }
+    for (key, size) in IDS {
+        faults.extend(duplicates(world, key, size));
+    }
+    Ok(faults)
+}
+
+/// Each rank that was seen to have the variable, with its value. A prediction does not count, since
+/// a launcher sets these very variables.
+fn observed<'e>(world: &[Exam<'e>], key: &'e Key) -> Vec<(Subject, &'e str)> {
+    let is_used = (world.iter()).any(|rank| rank.case.facts(rank.subject).value(key).is_some());
+    if !is_used {
+        return Vec::new();
+    }
+    let values = world.iter().filter_map(|rank| {
+        let fact = rank.go_on(rank.need(key))?.fact;
+        if fact.is_predicted() {
+            return None;
+        }
+        Some((rank.subject, fact.value()?))
     });
+    values.collect()
+}
+
+fn by_value<'e>(values: &[(Subject, &'e str)]) -> BTreeMap<&'e str, Vec<Subject>> {
+    let mut sides: BTreeMap<_, Vec<Subject>> = BTreeMap::new();
+    for (rank, value) in values {
+        sides.entry(*value).or_default().push(*rank);
+    }
+    sides
+}
+
+fn disagreement<'e>(world: &[Exam<'e>], key: &'e Key) -> Vec<Fault> {
+    let case = world[0].case;
+    let mut sides = by_value(&observed(world, key));
+    // The coordinator's own workload may call it localhost.
+    let is_beside_rank_0 =
+        |rank: &Subject| case.workload(*rank).is_some_and(|it| it.rank == Some(0));
+    sides.retain(|value, ranks| !is_loopback(value) || !ranks.iter().all(is_beside_rank_0));
+
     let most = sides.values().map(Vec::len).max().unwrap_or(0);
-    let largest: Vec<&str> = sides
-        .iter()
+    let largest: Vec<&str> = (sides.iter())
         .filter(|(_, ranks)| ranks.len() == most)
         .map(|(value, _)| *value)
         .collect();
@@ -121,36 +206,61 @@ fn disagreement(exam: &mut Exam, world: &[Subject], key: &str) {
     } else {
         None
     };
-    let name = &key["env.".len()..];
+
+    let name = catalog::label(Scope::Workload, key);
+    let fix = format!("Give every rank the same {name}, and restart the job.");
+    let mut faults = Vec::new();
     for (value, ranks) in sides.iter().filter(|(value, _)| Some(**value) != majority) {
-        let others = majority.map_or("the ranks disagree".into(), |majority| {
-            format!("the other ranks have {majority}")
-        });
-        for rank in ranks {
-            let fault = Fault::new(
+        let fault = match majority {
+            Some(usual) => {
+                let message = format!("{name} is {value}; the other ranks have {usual}");
+                Fault::new(Error, message, &fix).expected(usual)
+            }
+            None => Fault::new(
                 Error,
-                format!("{name} is {value}; {others}"),
-                format!("Give every rank the same {name}, and restart the job."),
-            );
-            let fault = majority.into_iter().fold(fault.on(key), Fault::expected);
-            exam.of(*rank).report(fault);
-        }
+                format!("{name} is {value}; the ranks disagree"),
+                &fix,
+            ),
+        };
+        faults.extend(ranks.iter().map(|rank| fault.clone().on(key).at(*rank)));
     }
+    faults
 }
 
-fn duplicates(exam: &mut Exam, world: &[Subject], key: &str) {
-    let name = &key["env.".len()..];
-    for (id, ranks) in by_value(exam, world, key)
-        .iter()
-        .filter(|(_, ranks)| ranks.len() > 1)
-    {
-        for rank in ranks {
-            let fault = Fault::new(
-                Error,
-                format!("{} ranks have {name}={id}", ranks.len()),
-                format!("Give each rank its own {name}, such as its completion index."),
-            );
-            exam.of(*rank).report(fault.on(key));
-        }
+fn duplicates<'e>(world: &[Exam<'e>], key: &'e Key, size: Option<&Key>) -> Vec<Fault> {
+    let case = world[0].case;
+    let mut ids = observed(world, key);
+    if size.is_none_or(|size| numbers_nodes(&world[0], &ids, size)) {
+        ids.dedup_by(|a, b| a.0.whole() == b.0.whole() && a.1 == b.1);
     }
+    let name = catalog::label(Scope::Workload, key);
+    let fix = format!("Give each rank its own {name}, such as its completion index.");
+    let mut faults = Vec::new();
+    for (id, ranks) in by_value(&ids).iter().filter(|(_, ranks)| ranks.len() > 1) {
+        let mut message = format!("{} ranks have {name}={id}", ranks.len());
+        if let Some(pids) = places::pids(case, ranks) {
+            message = format!("{message}: {pids}");
+        }
+        let fault = Fault::new(Error, message, &fix).on(key);
+        faults.extend(ranks.iter().map(|rank| fault.clone().at(*rank)));
+    }
+    faults
+}
+
+/// An operator may number the pods, and a program that spawns its own workers then passes its pod's
+/// number on to each of them. They are told their real ranks in code.
+fn numbers_nodes(first: &Exam, ids: &[(Subject, &str)], size: &Key) -> bool {
+    let workloads: Vec<_> = ids.chunk_by(|a, b| a.0.whole() == b.0.whole()).collect();
+    let nodes = first
+        .glance(JOB_NODES)
+        .number()
+        .unwrap_or(1)
+        .max(workloads.len() as u64);
+    let share_a_node_s_number = |own: &&[(Subject, &str)]| {
+        let id = own[0].1;
+        own.iter().all(|(_, other)| *other == id) && id.parse::<u64>().is_ok_and(|id| id < nodes)
+    };
+    let with_several_ranks = workloads.iter().filter(|own| own.len() > 1).count();
+    let size_counts_nodes = first.glance(size).number().is_none_or(|size| size == nodes);
+    workloads.iter().all(share_a_node_s_number) && (size_counts_nodes || with_several_ranks > 1)
 }

@@ -1,157 +1,99 @@
 //! NCCL's environment variables.
 
-use super::{Check, Exam, Fault, Rule};
+use super::exam::Exam;
+use super::fault::{Fault, Outcome, Stop, applies_if};
+use super::rule::{Check, Rule};
+use super::spelling::{may_be_meant_for_nccl, near_miss};
 use crate::model::Severity::{Error, Warning};
-use crate::model::compatibility;
+use crate::model::catalog::workload::{
+    COLLECTED_ENV, NCCL_KNOWN_VARIABLES, NCCL_PLUGIN_ABI, NCCL_PROFILE, NCCL_VERSION,
+};
 use crate::model::text::shell_word;
-
-/// Closed plugins read more names than are published, so a name of theirs must be nearer to count as a slip.
-const PLUGIN_PREFIXES: &[&str] = &[
-    "NCCL_FASTRAK_",
-    "NCCL_GPUDIRECTTCPX_",
-    "NCCL_SHIMNET_",
-    "NCCL_GPUVIZ",
-    "NCCL_PROFILER_",
-    "NCCL_INSPECTOR_",
-];
+use crate::model::{Family, Key, compatibility};
 
 pub const RULES: &[Rule] = &[
     Rule {
         id: "nccl-env-typo",
         fires: "A variable is one slip away from one that NCCL reads (two, in a long name)",
         why: "NCCL ignores a name that it does not know, so the setting has no effect.",
-        check: Check::Workload(typo),
+        check: Check::Rank(typos),
     },
     Rule {
         id: "nccl-profile-mismatch",
         fires: "A setting that Google's checker enforces differs from the `nccl-env-profile*.sh` beside the plugin",
         why: "The checker in the net plugin stops the job at start-up.",
-        check: Check::Workload(profile_mismatch),
+        check: Check::Rank(profile_mismatch),
     },
 ];
 
 #[expect(clippy::unnecessary_wraps, reason = "the signature of every rule")]
-fn typo(exam: &mut Exam) -> Option<()> {
-    exam.need("collected.env");
-    let is_covered = exam
-        .peek("nccl.version")
-        .version()
-        .is_none_or(|nccl| compatibility::knows_variables_of(&nccl));
-    let facts = exam.ledger.facts(exam.subject());
-    for (name, fact) in facts
-        .family(crate::model::Family::Variable)
-        .filter(|(_, fact)| !fact.is_absent())
-    {
-        let Some(meant) = near_miss(name) else {
-            continue;
-        };
-        let key = format!("env.{name}");
-        if exam.need(&key).is_none() || facts.value(&format!("env.{meant}")) == fact.value() {
-            continue;
-        }
-        if is_covered {
-            let fault = Fault::new(
-                Warning,
-                format!("NCCL does not read {name}; did you mean {meant}?"),
-                format!("Rename {name} to {meant}, and restart the job."),
-            );
-            exam.report(fault.on(&key).found(name).expected(meant).explains(&[&key]));
-        } else {
-            exam.not_checked(format!(
-                "{name} is close to {meant}, but this NCCL is newer than the list of its variables, and so not covered"
-            ));
-        }
-    }
-    Some(())
+fn typos(exam: &Exam) -> Outcome {
+    exam.go_on(exam.need(COLLECTED_ENV));
+    let nccl = exam.optional(NCCL_VERSION).fact.version();
+    let is_in_table = nccl.is_none_or(|nccl| compatibility::knows_variables_of(&nccl));
+    let variables = exam
+        .keys_of(Family::Variable, may_be_meant_for_nccl)
+        .into_iter();
+    let faults = variables.filter_map(|(key, name)| exam.go_on(typo(exam, key, name, is_in_table)));
+    Ok(faults.collect())
 }
 
-pub fn near_miss(name: &str) -> Option<&'static str> {
-    let known = compatibility::nccl_variables();
-    let upper = name.to_ascii_uppercase();
-    if !upper.starts_with("NC") || known.contains(name) {
-        return None;
+/// `is_in_table` says that our list of variables was made with this NCCL in view.
+fn typo<'e>(exam: &Exam<'e>, key: &'e Key, name: &str, is_in_table: bool) -> Result<Fault, Stop> {
+    let meant = near_miss(name).ok_or(Stop::DoesNotApply)?;
+    let in_library = exam.glance(NCCL_KNOWN_VARIABLES);
+    applies_if(!in_library.items().any(|known| known == name))?;
+    let value = exam.need(key)?.text()?;
+    // A slip does no harm beside the right name with the same value.
+    applies_if(exam.glance(&Family::Variable.key(meant)).value() != Some(value))?;
+    if !is_in_table && in_library.value().is_none() {
+        return Err(Stop::NotCovered(format!(
+            "{name} is close to {meant}, but this NCCL is newer than the list of its variables, and so not covered"
+        )));
     }
-    let is_long = name.len() >= 16
-        && !PLUGIN_PREFIXES
-            .iter()
-            .any(|prefix| name.starts_with(prefix));
-    let allowed = if is_long { 2 } else { 1 };
-    let close = known
-        .iter()
-        .filter(|real| real.len().abs_diff(upper.len()) <= allowed);
-    let (distance, real) = close
-        .map(|real| (strsim::osa_distance(&upper, real), *real))
-        .min()?;
-    // Two edits that replace a whole short word, as IB by RO, make another name rather than a slip.
-    let replaces_a_word = upper
-        .split('_')
-        .zip(real.split('_'))
-        .any(|(typed, word)| word.len() <= 3 && strsim::osa_distance(typed, word) > 1)
-        && upper.split('_').count() == real.split('_').count();
-    (distance <= allowed && !replaces_a_word).then_some(real)
+    let message = format!("NCCL does not read {name}; did you mean {meant}?");
+    let fix = format!("Rename {name} to {meant}, and restart the job.");
+    let fault = Fault::new(Warning, message, fix)
+        .on(key)
+        .found(name)
+        .expected(meant)
+        .explains(&[key]);
+    Ok(fault)
 }
 
-fn profile_mismatch(exam: &mut Exam) -> Option<()> {
-    exam.peek("nccl.plugin_abi").value()?;
-    let profile = exam.need("nccl.profile")?;
+fn profile_mismatch(exam: &Exam) -> Outcome {
+    applies_if(exam.optional(NCCL_PLUGIN_ABI).is_present())?;
+    let profile = exam.need(NCCL_PROFILE)?;
     let settings = profile
-        .value()?
+        .text()?
         .split(' ')
         .filter_map(|setting| setting.split_once('='));
+    // Until a rank runs, its command may still source the profile.
+    applies_if(exam.subject.is_process() || !exam.optional(COLLECTED_ENV).fact.is_predicted())?;
+
+    let path = profile.fact.origin();
+    let mut faults = Vec::new();
     for (name, wanted) in settings.filter(|(name, _)| compatibility::is_enforced_setting(name)) {
-        let key = format!("env.{name}");
+        let key = Family::Variable.key(name);
         // An unset one may still be set by the program itself, where nobody can see it.
-        let is_listed = exam.ledger.facts(exam.subject()).lists(&key)
-            && !exam.peek("collected.env").is_predicted();
-        let Some(found) = is_listed
-            .then(|| exam.need(&key)?.value())
-            .flatten()
-            .filter(|found| !found.eq_ignore_ascii_case(wanted))
-        else {
+        let Some(found) = exam.optional(&key).fact.value() else {
             continue;
         };
-        let fix = format!(
-            "Source {} in the job's command, and do not set {name} after it.",
-            profile.origin()
-        );
-        let fault = Fault::new(
-            Error,
-            format!("{name} is {found}; the plugin's profile has {wanted}"),
-            fix,
-        );
+        if found.eq_ignore_ascii_case(wanted) {
+            continue;
+        }
+        let message = format!("{name} is {found}; the plugin's profile has {wanted}");
+        let fix = format!("Source {path} in the job's command, and do not set {name} after it.");
         let verify = exam.command(&format!(
             "grep {name} /proc/PID/root{}; strings /proc/PID/environ | grep ^{name}=",
-            shell_word(profile.origin())
+            shell_word(path)
         ));
-        exam.report(fault.on(key).expected(wanted).verify(verify));
+        faults.push(
+            Fault::new(Error, message, fix)
+                .on(&key)
+                .expected(wanted)
+                .verify(verify),
+        );
     }
-    Some(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::near_miss;
-
-    #[test]
-    fn slips_are_named_and_other_unknown_names_are_left_alone() {
-        for (typed, meant) in [
-            ("NCCL_SOCKET_IFNAMES", "NCCL_SOCKET_IFNAME"),
-            ("NCCL_IB_DISABEL", "NCCL_IB_DISABLE"),
-            ("NCCL_BUFSIZE", "NCCL_BUFFSIZE"),
-            ("NCLL_DEBUG", "NCCL_DEBUG"),
-            ("nccl_debug", "NCCL_DEBUG"),
-            ("NCCL_FASTRAK_IFNAMES", "NCCL_FASTRAK_IFNAME"),
-        ] {
-            assert_eq!(near_miss(typed), Some(meant));
-        }
-        for name in [
-            "NCCL_IB_TC",
-            "NCCL_VERSION",
-            "NCCL_MY_TEAM_FLAG",
-            "NCCL_FASTRAK_DATA_TRANSFER_TIMEOUT_MS",
-            "NCCL_RO_DISABLE_X",
-        ] {
-            assert_eq!(near_miss(name), None, "{name}");
-        }
-    }
+    Ok(faults)
 }

@@ -1,11 +1,30 @@
 //! What the Cloud TPU API says of a TPU.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
-use super::{Check, Exam, Fault, Rule, only_if};
+use super::exam::Exam;
+use super::fault::{Fault, HEALTHY, Outcome, Stop, applies_if};
+use super::rule::{Check, Rule};
+use crate::judge::verify::describe_tpu;
 use crate::model::Severity::{Error, Warning};
-use crate::model::text::shell_word;
-use crate::model::tpu;
+use crate::model::catalog::host::{
+    TPU_HEALTH, TPU_MAINTENANCE, TPU_OOM_HBM, TPU_OOM_RUNTIME, TPU_STATE,
+};
+use crate::model::{Key, tpu};
+
+/// Each kind of memory: its fact, its name, and what to do when it runs out.
+const MEMORIES: [(&Key, &str, &str); 2] = [
+    (
+        TPU_OOM_RUNTIME,
+        "the TPU runtime",
+        "Lower the host's memory use, such as the input pipeline's buffers.",
+    ),
+    (
+        TPU_OOM_HBM,
+        "the TPU's HBM",
+        "Lower the batch size, or shard the model over more chips.",
+    ),
+];
 
 pub const RULES: &[Rule] = &[
     Rule {
@@ -22,96 +41,55 @@ pub const RULES: &[Rule] = &[
     },
 ];
 
-/// The source of each of the API's facts is the TPU's full name.
-fn describe(exam: &Exam) -> String {
-    format!(
-        "gcloud compute tpus tpu-vm describe {}",
-        shell_word(exam.hint("tpu.state").origin())
-    )
-}
-
-fn unhealthy(exam: &mut Exam) -> Option<()> {
-    only_if(exam.node().facts.lists("tpu.state"))?;
-    let (state, health) = (
-        exam.need("tpu.state")?.value()?,
-        exam.need("tpu.health")?.value().unwrap_or_default(),
-    );
-    if health.is_empty() && state == "READY" {
-        exam.not_checked("the Cloud TPU API does not state its health".into());
-    }
-    let fault = if tpu::is_final(state) || state == "UNKNOWN" {
-        Fault::new(
-            Error,
-            format!("the TPU is {state}"),
-            "Delete it and create it again; it does not come back by itself.",
-        )
-        .on("tpu.state")
-    } else if state == "REPAIRING" || health == "UNHEALTHY_MAINTENANCE" {
-        let key = if state == "REPAIRING" {
-            "tpu.state"
-        } else {
-            "tpu.health"
-        };
-        Fault::new(
-            Warning,
-            format!("the TPU is under maintenance ({})", exam.peek(key).value()?),
-            "Wait with `goldiff tpu wait`, then resume from a checkpoint.",
-        )
-        .on(key)
-    } else if health == "TIMEOUT" || health.starts_with("UNHEALTHY") {
-        Fault::new(
-            Error,
-            format!("the TPU's health is {health}"),
-            "Look at its logs, and stop and start it if it stays so.",
-        )
-        .on("tpu.health")
-        .expected("HEALTHY")
-    } else {
-        let maintenance = exam
-            .peek("tpu.maintenance")
-            .value()
-            .filter(|text| text.contains("ONGOING"))?;
-        Fault::new(
-            Warning,
-            format!("the TPU is under maintenance ({maintenance})"),
-            "Wait with `goldiff tpu wait`, then resume from a checkpoint.",
-        )
-        .on("tpu.maintenance")
+fn unhealthy(host: &Exam) -> Outcome {
+    applies_if(host.node().facts.lists(TPU_STATE))?;
+    let state = host.need(TPU_STATE)?.text()?;
+    let health = host.need(TPU_HEALTH)?.fact.value().unwrap_or_default();
+    let under_maintenance = |key, sign: &str| {
+        let message = format!("the TPU is under maintenance ({sign})");
+        let fix = "Wait with `goldiff tpu wait`, then resume from a checkpoint.";
+        Fault::new(Warning, message, fix).on(key)
     };
-    let verify = describe(exam);
-    exam.report(fault.verify(verify))
+    let fault = if tpu::is_final(state) || state == "UNKNOWN" {
+        let fix = "Delete it and create it again; it does not come back by itself.";
+        Fault::new(Error, format!("the TPU is {state}"), fix).on(TPU_STATE)
+    } else if state == "REPAIRING" {
+        under_maintenance(TPU_STATE, state)
+    } else if health == "UNHEALTHY_MAINTENANCE" {
+        under_maintenance(TPU_HEALTH, health)
+    } else if health == "TIMEOUT" || health.starts_with("UNHEALTHY") {
+        let fix = "Look at its logs, and stop and start it if it stays so.";
+        Fault::new(Error, format!("the TPU's health is {health}"), fix)
+            .on(TPU_HEALTH)
+            .expected("HEALTHY")
+    } else if let Some(announced) = host.optional(TPU_MAINTENANCE).fact.value()
+        && announced.contains("ONGOING")
+    {
+        under_maintenance(TPU_MAINTENANCE, announced)
+    } else if health.is_empty() && state == "READY" {
+        let reason = "the Cloud TPU API does not state its health";
+        return Err(Stop::NotCovered(reason.into()));
+    } else {
+        return HEALTHY;
+    };
+    Ok(vec![fault.verify(describe_tpu(host.node()))])
 }
 
-fn out_of_memory(exam: &mut Exam) -> Option<()> {
-    only_if(exam.node().facts.lists("tpu.state"))?;
-    let kinds = [
-        (
-            "tpu.oom_runtime",
-            "the TPU runtime",
-            "Lower the host's memory use, such as the input pipeline's buffers.",
-        ),
-        (
-            "tpu.oom_hbm",
-            "the TPU's HBM",
-            "Lower the batch size, or shard the model over more chips.",
-        ),
-    ];
-    for (key, what, fix) in kinds {
-        let Some(at) = exam
-            .need(key)
-            .and_then(|fact| fact.value()?.parse::<Timestamp>().ok())
-        else {
+fn out_of_memory(host: &Exam) -> Outcome {
+    applies_if(host.node().facts.lists(TPU_STATE))?;
+    let mut faults = Vec::new();
+    for (key, memory, fix) in MEMORIES {
+        let Some(at) = host.go_on(last_ran_out(host, key)) else {
             continue;
         };
-        let age: SignedDuration = exam.ledger.snapshot.taken_at.duration_since(at);
-        if age <= tpu::OOM_WINDOW {
-            let verify = describe(exam);
-            exam.report(
-                Fault::new(Error, format!("{what} ran out of memory at {at}"), fix)
-                    .on(key)
-                    .verify(verify),
-            );
+        if host.case.taken_at.duration_since(at) <= tpu::OOM_WINDOW {
+            let fault = Fault::new(Error, format!("{memory} ran out of memory at {at}"), fix);
+            faults.push(fault.on(key).verify(describe_tpu(host.node())));
         }
     }
-    Some(())
+    Ok(faults)
+}
+
+fn last_ran_out(host: &Exam, key: &'static Key) -> Result<Timestamp, Stop> {
+    host.need(key)?.parsed("a time", |text| text.parse().ok())
 }

@@ -1,6 +1,9 @@
+mod devices;
 mod field_cases;
 mod jobs;
+mod processes;
 mod properties;
 mod rules;
 mod shipped;
+mod summaries;
 mod witnesses;

@@ -1,8 +1,9 @@
 use proptest::prelude::*;
 
-use crate::model::{Fact, Scope, Snapshot, Status, catalog};
+use crate::model::catalog::{self, Kind};
+use crate::model::{Fact, Scope, Snapshot, Status, Verdict};
 use crate::report::json;
-use crate::testing::{ABSENT, UNKNOWN, fleet, recording, seeded};
+use crate::testing::{ABSENT, UNKNOWN, first_release, fleet, job, seeded};
 
 const VALUES: &[&str] = &[
     "1",
@@ -58,7 +59,7 @@ fn with_changes(changes: &[(usize, (bool, &str, &str))]) -> Snapshot {
 /// Each fact of each node in turn, since a sample would miss the one that a rule only peeks at.
 #[test]
 fn losing_one_of_a_node_s_facts_never_turns_that_node_green() {
-    let mut lab = recording();
+    let mut lab = first_release();
     lab.jobs.clear();
     // Each on its own, so that no peer makes up for a rule.
     let alone = lab.nodes.iter().map(|node| Snapshot {
@@ -91,8 +92,101 @@ fn losing_one_of_a_node_s_facts_never_turns_that_node_green() {
     assert!(losses > 300);
 }
 
+/// Each fact of the catalogue whose values have a form, and whether it is the workload's.
+fn facts_with_a_form() -> Vec<(bool, &'static str)> {
+    let of = |scope: Scope| {
+        catalog::named_rows(scope)
+            .filter(|(_, row)| !matches!(row.kind, Kind::Text | Kind::TextInAnyCase | Kind::List))
+            .map(move |(key, _)| (scope == Scope::Workload, key.as_str()))
+    };
+    of(Scope::Host).chain(of(Scope::Workload)).collect()
+}
+
+/// No kind with a form takes any of these.
+const NONSENSE: &str = "(N/A|-1|\\[[A-Za-z ]{1,12}\\]|[a-e]{1,6}[0-9.,]{0,4})?";
+
+/// One healthy node of a larger job, on which as many rules apply as can at once.
+fn node_under_every_rule() -> Snapshot {
+    let mut fleet = job(1, 2)
+        .ports(0, &[("mlx5_0", "a", "400")])
+        .hosts(&[
+            ("fabric_manager.version", "570.124.06"),
+            ("tpu.chips", "4"),
+            ("tpu.state", "READY"),
+            ("tpu.health", "HEALTHY"),
+            ("tpu.oom_runtime", "2020-01-01T00:00:00Z"),
+            ("tpu.oom_hbm", "2020-01-01T00:00:00Z"),
+        ])
+        .ranks(&[
+            ("job.nodes", "2"),
+            ("limit.memlock", "65536"),
+            ("cap.ipc_lock", "true"),
+        ])
+        // A numbered rank must know all that must match, which is compared as text and never parsed.
+        .each_worker(|process| process.rank = None);
+    fleet.jobs.clear();
+    fleet
+}
+
+#[test]
+fn the_rules_consult_most_facts_with_a_form() {
+    node_under_every_rule().judged().assert_silent();
+    let is_consulted = |(is_inside, key): &(bool, &str)| {
+        let without = changed(node_under_every_rule(), 0, (*is_inside, key, UNKNOWN));
+        !without.judged().nodes[0].is_complete()
+    };
+    assert!(facts_with_a_form().into_iter().filter(is_consulted).count() >= 20);
+}
+
 proptest! {
     #![proptest_config(seeded())]
+
+    /// A rule consults a fact if losing that fact leaves the node incomplete.
+    #[test]
+    fn a_value_that_a_rule_cannot_parse_is_never_ok((is_inside, key) in prop::sample::select(facts_with_a_form()), nonsense in NONSENSE) {
+        let with = |value| changed(node_under_every_rule(), 0, (is_inside, key, value)).judged().nodes.remove(0);
+        if !with(UNKNOWN).is_complete() {
+            let node = with(&nonsense);
+            let verdicts = if is_inside { &node.workloads[0].verdicts } else { &node.verdicts };
+            prop_assert_eq!(verdicts.get(key), Some(&Verdict::Missing));
+            prop_assert_ne!(node.status, Status::Ok);
+            let reason = format!("{key}: \"{nonsense}\" is not ");
+            prop_assert!(node.incomplete.iter().any(|line| line.starts_with(&reason)), "{:?}", node.incomplete);
+        }
+    }
+
+    #[test]
+    fn a_value_that_a_golden_s_range_cannot_parse_is_never_ok((is_inside, key) in prop::sample::select(facts_with_a_form()), nonsense in NONSENSE, is_condition: bool) {
+        let scope = if is_inside { "workload" } else { "host" };
+        // In a condition, a key that both scopes have is the workload's.
+        let is_shadowed = !is_inside && catalog::fixed_row(Scope::Workload, key).is_some();
+        let golden = if is_condition && !is_shadowed {
+            format!("[[when]]\nif.'{key}' = {{ min = 1 }}\n{scope}.'efa.version' = {{ absent = true }}")
+        } else {
+            format!("{scope}.'{key}' = {{ min = 1, severity = 'info' }}")
+        };
+        let report = changed(fleet(1), 0, (is_inside, key, &nonsense)).judged_with(&golden);
+        prop_assert!(!report.nodes[0].is_complete());
+    }
+
+    #[test]
+    fn a_size_that_peers_cannot_parse_is_never_ok(key in prop::sample::select(vec!["limit.memlock", "shm.size"]), nonsense in NONSENSE) {
+        // Without NCCL no rule reads either size.
+        let report = job(2, 2).ranks(&[("nccl.version", ABSENT), (key, &nonsense)]).judged();
+        prop_assert_eq!(report.count(Status::Unknown), 2);
+    }
+
+    #[test]
+    fn a_rank_s_fault_is_found_in_whichever_worker_it_is((_, key, value) in change().prop_filter("of a rank", |change| change.0), rank in 1..4u32) {
+        // The rank's own number and its job's size are not one worker's to change alike.
+        prop_assume!(!matches!(key, "env.RANK" | "job.nodes"));
+        let judged = |rank| job(2, 2).worker(rank, &[(key, value)]).judged();
+        let (in_first, in_other) = (judged(0), judged(rank));
+        let ids = |report: &crate::model::Report| report.findings.iter().map(|finding| finding.id.clone()).collect::<Vec<_>>();
+        prop_assert_eq!(ids(&in_first), ids(&in_other));
+        prop_assert_eq!(in_first.exit_code, in_other.exit_code);
+        prop_assert!(in_other.findings.iter().all(|finding| finding.ranks == [rank]));
+    }
 
     #[test]
     fn the_order_of_nodes_changes_nothing(changes in prop::collection::vec((0..4usize, change()), 0..8), order in Just(vec![0, 1, 2, 3]).prop_shuffle()) {

@@ -1,7 +1,7 @@
 //! The rules that no field case covers, and the limits of those that one does.
 
 use crate::judge::rules;
-use crate::testing::{ABSENT, fleet};
+use crate::testing::{ABSENT, first_release, fleet};
 
 #[test]
 fn every_rule_of_the_interface_exists() {
@@ -63,7 +63,7 @@ fn a_lost_gpu_is_found_by_type_scheduler_or_bus_and_blames_only_its_node() {
 }
 
 #[test]
-fn a_port_is_down_only_where_peers_or_siblings_have_it_up() {
+fn in_an_old_report_a_port_is_down_only_where_peers_or_siblings_have_it_up() {
     let cabled = [
         ("rdma.ports_active", "1"),
         ("rdma.ports_up", "ib0/1"),
@@ -74,13 +74,13 @@ fn a_port_is_down_only_where_peers_or_siblings_have_it_up() {
             .hosts(&cabled)
             .ranks(&[("limit.memlock", "unlimited")])
     };
-    fleet().judged().assert_silent();
+    fleet().saved().judged().assert_silent();
     let unplugged = [
         ("rdma.ports_active", "0"),
         ("rdma.ports_up", ABSENT),
         ("rdma.ports_down", "eth0/1,ib0/1"),
     ];
-    let report = fleet().host(1, &unplugged).judged();
+    let report = fleet().host(1, &unplugged).saved().judged();
     assert_eq!(
         (report.alarms(), report.findings[0].message.as_str()),
         (
@@ -91,6 +91,7 @@ fn a_port_is_down_only_where_peers_or_siblings_have_it_up() {
     assert_eq!(
         fleet()
             .hosts(&[("rdma.ports_down_among_siblings", "eth0/1")])
+            .saved()
             .judged()
             .alarms(),
         ["error rdma-port-down n0,n1"]
@@ -109,9 +110,16 @@ fn a_gid_index_must_be_filled_on_each_port_that_the_job_may_use() {
             .judged()
     };
     assert_eq!(with("3", "mlx5").alarms(), ["error rdma-gid-invalid n0"]);
+    assert_eq!(with("0x3", "mlx5").alarms(), ["error rdma-gid-invalid n0"]);
+    assert_eq!(
+        with("three", "mlx5").nodes[0].incomplete,
+        ["env.NCCL_IB_GID_INDEX: \"three\" is not a number"]
+    );
     for (index, devices) in [
         ("1", ABSENT),
         ("-1", ABSENT),
+        ("0x1", ABSENT),
+        ("", ABSENT),
         ("3", "=mlx5_0:1"),
         ("3", "^mlx5_1"),
         ("40", ABSENT),
@@ -289,7 +297,7 @@ fn running_out_of_memory_counts_for_90_seconds_and_each_kind_can_be_ignored_alon
 
 #[test]
 fn every_finding_of_the_recording_says_what_to_do_and_how_to_see_it() {
-    let report = crate::testing::recording().judged();
+    let report = first_release().judged();
     assert!(report.findings.len() > 15);
     for finding in &report.findings {
         assert!(
@@ -302,4 +310,107 @@ fn every_finding_of_the_recording_says_what_to_do_and_how_to_see_it() {
         report.about("rdma-port-down").jobs,
         ["serving/embedder", "serving/notebook"]
     );
+}
+
+#[test]
+fn a_joined_value_in_an_old_report_switches_no_rule_off() {
+    let with = |devices| {
+        fleet(1)
+            .hosts(&[(
+                "rdma.gids",
+                "mlx5_0/1=0+1+2+3,mlx5_1/1=0+1,mlx5_2/1=0+1+2+3",
+            )])
+            .ranks(&[("env.NCCL_IB_GID_INDEX", "3"), ("env.NCCL_IB_HCA", devices)])
+            .judged()
+    };
+    assert_eq!(
+        with("mlx5_0 | mlx5_1").alarms(),
+        ["error rdma-gid-invalid n0"]
+    );
+    with("mlx5_0 | mlx5_2").assert_silent();
+
+    let limited = |limits| {
+        fleet(1)
+            .hosts(&[("rdma.ports_active", "8")])
+            .ranks(&[("limit.memlock", limits)])
+            .judged()
+    };
+    assert_eq!(
+        limited("65536 | unlimited").alarms(),
+        ["warning memlock-low n0"]
+    );
+    limited("8589934592 | unlimited").assert_silent();
+}
+
+#[test]
+fn a_finding_on_several_nodes_gives_each_its_own_value() {
+    let shadowing = || fleet(2).ranks(&[("nccl.shadowed", "2.21.5 at /old")]);
+    let message =
+        |fleet: crate::model::Snapshot| fleet.judged().about("nccl-shadowed").message.clone();
+    assert_eq!(
+        message(
+            shadowing()
+                .rank(0, &[("nccl.version", "2.32.3")])
+                .rank(1, &[("nccl.version", "2.32.7")])
+        ),
+        "on n0: NCCL 2.32.3 from /a/test shadows 2.21.5 at /old; \
+         on n1: NCCL 2.32.7 from /a/test shadows 2.21.5 at /old"
+    );
+    assert_eq!(
+        message(shadowing().ranks(&[("nccl.version", "2.32.3")])),
+        "NCCL 2.32.3 from /a/test shadows 2.21.5 at /old"
+    );
+}
+
+#[test]
+fn two_typos_in_one_rank_are_both_named() {
+    let typos = [("env.NCCL_IB_TIMEOUTT", "22"), ("env.NCCL_IB_DISABEL", "1")];
+    let report = fleet(1).ranks(&typos).judged();
+    let finding = report.about("nccl-env-typo");
+    assert_eq!(
+        finding.message,
+        "NCCL does not read NCCL_IB_DISABEL; did you mean NCCL_IB_DISABLE?; \
+         NCCL does not read NCCL_IB_TIMEOUTT; did you mean NCCL_IB_TIMEOUT?"
+    );
+    assert_eq!(finding.groups.len(), 2);
+    assert!(finding.fix.contains("NCCL_IB_DISABEL") && finding.fix.contains("NCCL_IB_TIMEOUTT"));
+}
+
+#[test]
+fn the_names_in_nccl_s_own_bytes_decide_what_is_a_typo_in_any_release() {
+    let with = |nccl, known| {
+        let facts = [
+            ("nccl.version", nccl),
+            ("nccl.known_variables", known),
+            ("env.NCCL_IB_TIMEOUTS", "1"),
+        ];
+        fleet(1).ranks(&facts).judged()
+    };
+    for nccl in ["2.26.2", "2.99.1"] {
+        for known in ["NCCL_PROTO", ""] {
+            assert_eq!(with(nccl, known).alarms(), ["warning nccl-env-typo n0"]);
+        }
+        let report = with(nccl, "NCCL_IB_TIMEOUTS,NCCL_PROTO");
+        report.assert_silent();
+        assert!(report.not_checked_by("nccl-env-typo").is_empty());
+    }
+    for unread in [ABSENT, crate::testing::UNKNOWN] {
+        assert_eq!(
+            with("2.26.2", unread).alarms(),
+            ["warning nccl-env-typo n0"]
+        );
+        with("2.99.1", unread).assert_silent();
+    }
+}
+
+#[test]
+fn an_amd_module_without_a_version_is_healthy() {
+    for version in ["loaded", "6.10.5", "rocm-build"] {
+        let amd = [
+            ("gpu.vendor", "amd"),
+            ("driver.version", version),
+            ("driver.library", ABSENT),
+        ];
+        fleet(2).hosts(&amd).judged().assert_silent();
+    }
 }

@@ -13,7 +13,8 @@ rows! {
     NIC_MTU "nic.mtu" => Row::read(Devices, Number, Peers, "The network interface's MTU");
     RDMA_STATE "rdma.state" => Row::read(Rdma, Text, Never, "The port's state, such as `ACTIVE`")
         .news();
-    RDMA_RATE "rdma.rate" => Row::read(Rdma, Text, Peers, "Its rate in Gb/s, while it is active");
+    RDMA_RATE "rdma.rate" => Row::read(Rdma, Text, Peers, "Its rate in Gb/s, while it is active")
+        .speed();
     RDMA_FIRMWARE "rdma.firmware" => Row::read(Rdma, Text, Peers, "Its NIC's firmware");
     RDMA_BOARD "rdma.board" => Row::read(Rdma, Text, Never, "Its NIC's board id");
     RDMA_LINK_LAYER "rdma.link_layer" => Row::read(Rdma, Text, Never, "`InfiniBand` or `Ethernet`");

@@ -31,6 +31,8 @@ pub struct Row {
     pub library: Option<&'static str>,
     /// The fact that lists other versions of that library, which this one hides.
     pub shadows: Option<&'static Key>,
+    /// A faulty part has a lower value, so a tie between peers blames the lower side alone.
+    pub is_speed: bool,
     pub about: &'static str,
 }
 
@@ -40,6 +42,7 @@ pub enum Kind {
     Text,
     /// Tools differ in its letter case. It is kept in lower case, and a golden may use either.
     TextInAnyCase,
+    /// It starts with a number, or is `loaded` for a kernel module that states no version.
     Version,
     Number,
     /// A number of bytes, or `unlimited`.
@@ -148,6 +151,7 @@ impl Row {
             covers: None,
             library: None,
             shadows: None,
+            is_speed: false,
             about,
         }
     }
@@ -254,6 +258,13 @@ impl Row {
     pub(super) const fn shadows(self, key: &'static Key) -> Self {
         Self {
             shadows: Some(key),
+            ..self
+        }
+    }
+
+    pub(super) const fn speed(self) -> Self {
+        Self {
+            is_speed: true,
             ..self
         }
     }

@@ -36,6 +36,10 @@ rows! {
         .by_hand(ByHand::MappedNccl);
     NCCL_ACCEPTED_ABIS "nccl.accepted_abis" =>
         Row::read(Workloads, Numbers, Never, "Each N of `ncclNetPlugin_vN` that it looks for");
+    NCCL_KNOWN_VARIABLES "nccl.known_variables" => Row::read(Workloads, List, Never,
+        "Those of the process's `NCCL_*` variables whose names are in that NCCL's bytes")
+        .unused()
+        .optional();
     NCCL_SHADOWED "nccl.shadowed" => Row::read(Workloads, List, Never,
         "Other versions of NCCL that the process could have loaded, with their paths")
         .unused()

@@ -1,0 +1,262 @@
+//! All that the witnesses may read. None of them changes it.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use jiff::civil::Date;
+
+use super::subject::{Part, Subject};
+use super::{check, value};
+use crate::golden::{Golden, Ignore};
+use crate::model::catalog::workload::{COLLECTED_ENV, COLLECTED_PYTHON};
+use crate::model::{
+    Cluster, Device, Fact, Facts, Job, JobId, Key, Node, Process, Role, Snapshot, Topics, Workload,
+};
+
+pub type GoldensByType = BTreeMap<Option<String>, Option<Golden>>;
+
+pub struct Case<'a> {
+    pub cluster: &'a Cluster,
+    pub topics: &'a Topics,
+    pub taken_at: Timestamp,
+    /// The job that `--job` named.
+    pub focus: Option<&'a JobId>,
+    pub jobs: &'a [Job],
+    pub nodes: &'a [Arc<Node>],
+    goldens: &'a GoldensByType,
+    golden_by_node: Vec<Option<&'a Golden>>,
+    job_by_id: HashMap<&'a JobId, &'a Job>,
+    rank_sets_by_node: Vec<Vec<RankSet<'a>>>,
+    today: Date,
+}
+
+/// The subjects of one workload.
+pub struct RankSet<'a> {
+    pub workload: &'a Workload,
+    /// Its rank processes, or else the workload itself. Never empty.
+    pub ranks: Vec<Subject>,
+    /// The keys under which its ranks' facts differ. They are few, so most work is done only once.
+    pub varying: Vec<&'a Key>,
+}
+
+impl<'a> RankSet<'a> {
+    fn of(node: usize, index: usize, workload: &'a Workload) -> Self {
+        let mut parts = Vec::new();
+        for (position, process) in workload.processes.iter().enumerate() {
+            if process.role == Role::Rank {
+                parts.push(Part::Process {
+                    workload: index,
+                    process: position,
+                });
+            }
+        }
+        if parts.is_empty() {
+            parts.push(Part::Workload(index));
+        }
+        let mut varying = BTreeSet::new();
+        let mut workers = workload.workers();
+        if let Some(first) = workers.next() {
+            varying.extend(workers.flat_map(|other| other.facts.differing_keys(&first.facts)));
+        }
+        Self {
+            workload,
+            ranks: parts
+                .into_iter()
+                .map(|part| Subject { node, part })
+                .collect(),
+            varying: varying.into_iter().collect(),
+        }
+    }
+
+    pub fn first(&self) -> Subject {
+        self.ranks[0]
+    }
+
+    /// Whether a fact may differ between its ranks. One that no rank lists depends on what was
+    /// looked for in each.
+    pub fn may_vary(&self, key: &Key) -> bool {
+        let decides = [key, COLLECTED_ENV, COLLECTED_PYTHON];
+        self.varying.iter().any(|varying| decides.contains(varying))
+    }
+
+    pub fn has_rank_numbers(&self) -> bool {
+        self.workload.rank.is_some() || self.workload.workers().any(|rank| rank.rank.is_some())
+    }
+}
+
+impl<'a> Case<'a> {
+    /// `nodes` stand in for the snapshot's own, which the report takes over.
+    pub fn new(
+        snapshot: &'a Snapshot,
+        nodes: &'a [Arc<Node>],
+        goldens: &'a GoldensByType,
+        now: Timestamp,
+    ) -> Self {
+        let golden_of = |node: &Arc<Node>| goldens.get(&node.machine_type)?.as_ref();
+        let rank_sets_of = |(position, node): (usize, &'a Arc<Node>)| {
+            if node.skipped.is_some() {
+                return Vec::new();
+            }
+            let workloads = node.workloads.iter().enumerate();
+            workloads
+                .map(|(index, workload)| RankSet::of(position, index, workload))
+                .collect()
+        };
+        Self {
+            cluster: &snapshot.cluster,
+            topics: &snapshot.topics,
+            taken_at: snapshot.taken_at,
+            focus: snapshot.focus.as_ref(),
+            jobs: &snapshot.jobs,
+            nodes,
+            goldens,
+            golden_by_node: nodes.iter().map(golden_of).collect(),
+            job_by_id: snapshot.jobs.iter().map(|job| (&job.id, job)).collect(),
+            rank_sets_by_node: nodes.iter().enumerate().map(rank_sets_of).collect(),
+            today: now.to_zoned(jiff::tz::TimeZone::UTC).date(),
+        }
+    }
+
+    /// Every host that was meant to be read.
+    pub fn hosts(&self) -> impl Iterator<Item = Subject> + use<'a> {
+        let nodes = self.nodes.iter().enumerate();
+        nodes
+            .filter(|(_, node)| node.skipped.is_none())
+            .map(|(node, _)| Subject {
+                node,
+                part: Part::Host,
+            })
+    }
+
+    /// The hosts of each known machine type and pool.
+    pub fn host_groups(&self) -> Vec<Vec<Subject>> {
+        let mut groups: BTreeMap<_, Vec<Subject>> = BTreeMap::new();
+        for host in self.hosts() {
+            let node = self.node(host);
+            if let Some(machine_type) = &node.machine_type {
+                let group = (machine_type.to_lowercase(), &node.pool);
+                groups.entry(group).or_default().push(host);
+            }
+        }
+        groups.into_values().collect()
+    }
+
+    pub fn rank_sets(&self) -> impl Iterator<Item = &RankSet<'a>> {
+        self.rank_sets_by_node.iter().flatten()
+    }
+
+    pub fn rank_sets_on(&self, host: Subject) -> &[RankSet<'a>] {
+        &self.rank_sets_by_node[host.node]
+    }
+
+    pub fn rank_set_of(&self, subject: Subject) -> Option<&RankSet<'a>> {
+        self.rank_sets_on(subject).get(subject.workload_index()?)
+    }
+
+    pub fn node(&self, subject: Subject) -> &'a Node {
+        &self.nodes[subject.node]
+    }
+
+    pub fn device(&self, subject: Subject) -> Option<&'a Device> {
+        match subject.part {
+            Part::Device(index) => self.node(subject).devices.get(index),
+            _ => None,
+        }
+    }
+
+    pub fn workload(&self, subject: Subject) -> Option<&'a Workload> {
+        self.node(subject).workloads.get(subject.workload_index()?)
+    }
+
+    pub fn process(&self, subject: Subject) -> Option<&'a Process> {
+        match subject.part {
+            Part::Process { process, .. } => self.workload(subject)?.processes.get(process),
+            _ => None,
+        }
+    }
+
+    /// The job's own number for a rank, or its workload's place in the job where no rank has one.
+    pub fn rank_number(&self, subject: Subject) -> Option<u32> {
+        let workload = self.workload(subject)?;
+        if workload.workers().any(|rank| rank.rank.is_some()) {
+            self.process(subject)?.rank
+        } else {
+            workload.rank
+        }
+    }
+
+    /// A subject's facts, just as they were read.
+    pub fn facts(&self, subject: Subject) -> &'a Facts {
+        let node = self.node(subject);
+        match subject.part {
+            Part::Host => &node.facts,
+            Part::Device(index) => &node.devices[index].facts,
+            Part::Workload(index) => &node.workloads[index].facts,
+            Part::Process { workload, process } => {
+                &node.workloads[workload].processes[process].facts
+            }
+        }
+    }
+
+    /// A fact as the witnesses take it. See [`value::in_running_rank`].
+    pub fn fact(&self, subject: Subject, key: &Key) -> &'a Fact {
+        let fact = self.facts(subject).get(key);
+        if subject.is_process() {
+            value::in_running_rank(fact)
+        } else {
+            fact
+        }
+    }
+
+    pub fn job(&self, id: &JobId) -> Option<&'a Job> {
+        self.job_by_id.get(id).copied()
+    }
+
+    pub fn job_of(&self, subject: Subject) -> Option<&'a JobId> {
+        self.workload(subject)?.job.as_ref()
+    }
+
+    pub fn golden(&self, subject: Subject) -> Option<&'a Golden> {
+        self.golden_by_node[subject.node]
+    }
+
+    pub fn ignores(&self, check: &str, subject: Subject, key: &Key) -> bool {
+        let job = self.job_of(subject);
+        self.ignore(check, Some(subject), job, Some(key)).is_some()
+    }
+
+    /// The `[[ignore]]` that covers what `check` says of this subject or job.
+    pub fn ignore(
+        &self,
+        check: &str,
+        subject: Option<Subject>,
+        job: Option<&JobId>,
+        key: Option<&Key>,
+    ) -> Option<&'a Ignore> {
+        let is_job = |wanted: &str, id: &JobId| {
+            id.as_str() == wanted || self.job(id).is_some_and(|job| job.name == wanted)
+        };
+        let applies = |ignore: &&Ignore| {
+            let covers_check = match &ignore.check {
+                Some(ignored) => ignored == check,
+                // A fact alone does not silence a rule, since a rule is about more than one fact.
+                None => !check::is_rule(check),
+            };
+            let covers_fact = ignore.fact.is_none() || ignore.fact.as_ref() == key;
+            let covers_today = ignore.until.is_none_or(|until| self.today <= until);
+            let covers_node = ignore.nodes.as_ref().is_none_or(|names| {
+                subject.is_some_and(|subject| names.contains(&self.node(subject).name))
+            });
+            let covers_job = (ignore.job.as_deref())
+                .is_none_or(|wanted| job.is_some_and(|id| is_job(wanted, id)));
+            covers_check && covers_fact && covers_today && covers_node && covers_job
+        };
+        if let Some(subject) = subject {
+            return self.golden(subject)?.ignores().find(applies);
+        }
+        // A job may have no node, so any golden of the run may speak for it.
+        let goldens = self.goldens.values().flatten();
+        goldens.flat_map(Golden::ignores).find(applies)
+    }
+}

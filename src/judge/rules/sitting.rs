@@ -1,0 +1,238 @@
+//! Applies a rule to each of its subjects, and writes what it returns into the ledger.
+
+use super::exam::{Exam, JobExam, Notes};
+use super::fault::{Fault, Outcome, Stop};
+use super::rule::{Check, Rule};
+use crate::judge::bootstrap::Bootstraps;
+use crate::judge::case::{Case, RankSet};
+use crate::judge::explanations::Explanations;
+use crate::judge::ledger::{Charge, Gap, Hit, Ledger, Testimony};
+use crate::judge::subject::{Part, Subject};
+use crate::model::{Fact, Facts, JobId, Severity, roll_up};
+
+pub struct Sitting<'s, 'a> {
+    case: &'a Case<'a>,
+    bootstraps: &'s Bootstraps,
+    ledger: &'s mut Ledger<'a>,
+    explanations: Explanations,
+    /// Each workload, with the sets of facts that an old report has joined in it, if any.
+    workloads: Vec<(&'a RankSet<'a>, Vec<Facts>)>,
+}
+
+/// What a rule said of one subject, one group or one job.
+#[derive(Default)]
+struct Answer {
+    faults: Vec<Fault>,
+    stops: Vec<(Option<Subject>, Stop)>,
+}
+
+impl Answer {
+    fn add(&mut self, subject: Option<Subject>, outcome: Outcome) {
+        match outcome {
+            Ok(faults) => self.faults.extend(faults),
+            Err(Stop::DoesNotApply) => {}
+            Err(stop) => self.stops.push((subject, stop)),
+        }
+    }
+
+    fn add_notes(&mut self, notes: &Notes) {
+        let passed_over = notes.passed_over.take().into_iter();
+        self.stops
+            .extend(passed_over.map(|(subject, stop)| (Some(subject), stop)));
+    }
+}
+
+impl<'s, 'a> Sitting<'s, 'a> {
+    pub fn new(case: &'a Case<'a>, bootstraps: &'s Bootstraps, ledger: &'s mut Ledger<'a>) -> Self {
+        let with_parted_facts = |set: &'a RankSet<'a>| {
+            if set.first().may_join_ranks() {
+                (set, parted(&set.workload.facts))
+            } else {
+                (set, Vec::new())
+            }
+        };
+        Self {
+            case,
+            bootstraps,
+            ledger,
+            explanations: Explanations::default(),
+            workloads: case.rank_sets().map(with_parted_facts).collect(),
+        }
+    }
+
+    pub fn into_explanations(self) -> Explanations {
+        self.explanations
+    }
+
+    pub fn apply(&mut self, rule: &Rule) {
+        match rule.check {
+            Check::Host(check) => self.on_hosts(rule, check),
+            Check::Rank(check) => self.on_ranks(rule, check),
+            Check::HostAndRank(check) => {
+                self.on_hosts(rule, check);
+                self.on_ranks(rule, check);
+            }
+            Check::Group { groups, check, .. } => {
+                for members in groups(self.case) {
+                    self.on_group(rule, check, &members);
+                }
+            }
+            Check::Job(check) => self.on_jobs(rule, check),
+        }
+    }
+
+    fn on_hosts(&mut self, rule: &Rule, check: fn(&Exam) -> Outcome) {
+        for host in self.case.hosts() {
+            self.examine(rule, check, host, &[]);
+        }
+    }
+
+    fn on_ranks(&mut self, rule: &Rule, check: fn(&Exam) -> Outcome) {
+        let workloads = std::mem::take(&mut self.workloads);
+        for (set, parted) in &workloads {
+            let speaks_for_all = self.examine(rule, check, set.first(), parted);
+            if !speaks_for_all {
+                for rank in &set.ranks[1..] {
+                    self.examine(rule, check, *rank, &[]);
+                }
+            }
+        }
+        self.workloads = workloads;
+    }
+
+    /// Returns whether the rule had nothing to say, and would say the same of the workload's other ranks.
+    fn examine(
+        &mut self,
+        rule: &Rule,
+        check: fn(&Exam) -> Outcome,
+        subject: Subject,
+        parted: &[Facts],
+    ) -> bool {
+        let own = std::slice::from_ref(self.case.facts(subject));
+        let notes = Notes::default();
+        let mut answer = Answer::default();
+        for facts in if parted.is_empty() { own } else { parted } {
+            answer.add(
+                Some(subject),
+                check(&Exam::new(self.case, subject, facts, &notes)),
+            );
+        }
+        answer.faults.dedup();
+        answer.add_notes(&notes);
+        let is_quiet = answer.faults.is_empty() && answer.stops.is_empty();
+        self.record(rule, answer, Some(subject), None);
+        is_quiet && !notes.told_ranks_apart.get()
+    }
+
+    fn on_group(&mut self, rule: &Rule, check: fn(&[Exam]) -> Outcome, members: &[Subject]) {
+        let notes = Notes::default();
+        let exams: Vec<Exam> = (members.iter())
+            .map(|member| Exam::new(self.case, *member, self.case.facts(*member), &notes))
+            .collect();
+        let mut answer = Answer::default();
+        answer.add(None, check(&exams));
+        answer.add_notes(&notes);
+        self.record(rule, answer, None, None);
+    }
+
+    fn on_jobs(&mut self, rule: &Rule, check: fn(&JobExam) -> Outcome) {
+        for job in self.case.jobs {
+            let exam = JobExam {
+                case: self.case,
+                job,
+                bootstrap: self.bootstraps.get(&job.id),
+            };
+            let mut answer = Answer::default();
+            answer.add(None, check(&exam));
+            self.record(rule, answer, None, Some(&job.id));
+        }
+    }
+
+    fn record(
+        &mut self,
+        rule: &Rule,
+        answer: Answer,
+        examined: Option<Subject>,
+        job: Option<&'a JobId>,
+    ) {
+        for (stopped, stop) in answer.stops {
+            match stop {
+                Stop::DoesNotApply => {}
+                Stop::Needs(subject, key) => self.ledger.gap(rule.id, subject, &key, Gap::Unknown),
+                Stop::DoesNotParse(subject, key, wanted) => {
+                    self.ledger
+                        .gap(rule.id, subject, &key, Gap::Unparsable(wanted));
+                }
+                Stop::NotCovered(reason) => self.ledger.not_checked(rule.id, reason, stopped),
+            }
+        }
+        for mut fault in answer.faults {
+            fault.subject = fault.subject.or(examined);
+            self.record_fault(rule, fault, job);
+        }
+    }
+
+    fn record_fault(&mut self, rule: &Rule, fault: Fault, job: Option<&'a JobId>) {
+        let case = self.case;
+        let own_value = || case.facts(fault.subject?).value(fault.fact.as_ref()?);
+        let counting = self.ledger.hit(Hit {
+            subject: fault.subject,
+            job: job.or_else(|| case.job_of(fault.subject?)),
+            severity: fault.severity,
+            fact: fault.fact.clone(),
+            value: fault.found.or_else(|| own_value().map(Into::into)),
+            testimony: Testimony::Rule(Box::new(Charge {
+                rule: rule.id,
+                scope: rule.scope(),
+                why: rule.why,
+                message: fault.message,
+                expected: fault.expected,
+                fix: fault.fix,
+                verify: fault.verify,
+                with_golden: false,
+            })),
+            ignored: None,
+        });
+        let Some(subject) = fault.subject else { return };
+
+        let severity = counting.map_or(Severity::Info, |_| fault.severity);
+        for (index, key) in fault.devices {
+            self.ledger
+                .mark_device(subject.with(Part::Device(index)), key, severity);
+        }
+        if let Some((hit, key)) = counting.zip(fault.fact)
+            && fault.absorbs_golden
+        {
+            self.explanations.absorb_golden(subject, key, hit);
+        }
+        for key in &fault.symptoms {
+            self.explanations.add_symptom(subject, key);
+        }
+        for key in fault.symptoms_in_ranks {
+            for rank in case.rank_sets_on(subject).iter().flat_map(|set| &set.ranks) {
+                self.explanations.add_symptom(*rank, key);
+            }
+        }
+    }
+}
+
+/// One set of facts for each value that an old report joined, or none where it joined nothing. The
+/// report does not tell which values went together, so they are paired in its own order.
+fn parted(facts: &Facts) -> Vec<Facts> {
+    let mut parted: Vec<Facts> = Vec::new();
+    for (key, fact) in facts
+        .iter()
+        .filter(|(_, fact)| roll_up::ranks_disagree(fact))
+    {
+        let values: Vec<_> = roll_up::values_of_ranks(fact.value().unwrap_or_default()).collect();
+        while parted.len() < values.len() {
+            parted.push(parted.last().unwrap_or(facts).clone());
+        }
+        for (position, one_rank) in parted.iter_mut().enumerate() {
+            let value = values[position.min(values.len() - 1)];
+            let own = Fact::found(value, fact.origin()).predicted_if(fact.is_predicted());
+            one_rank.set(key, own);
+        }
+    }
+    parted
+}
