@@ -6,6 +6,7 @@ use std::time::SystemTime;
 
 use jiff::Timestamp;
 
+use crate::fleet::ChangeLog;
 use crate::golden::{Loader, files_of};
 use crate::judge::{Criteria, judge};
 use crate::model::{Report, Snapshot};
@@ -18,6 +19,8 @@ pub struct Judge {
     /// The command that makes the report again.
     command: String,
     stamps: Stamps,
+    /// None unless a screen shows changes.
+    changes: Option<ChangeLog>,
     /// Why the goldens on disk are not the ones in use.
     pub error: Option<String>,
 }
@@ -29,17 +32,26 @@ impl Judge {
             loader,
             command,
             stamps: Vec::new(),
+            changes: None,
             error: None,
         };
         judge.stamps = judge.stamps();
         judge
     }
 
-    pub fn judge(&self, snapshot: Snapshot) -> Arc<Report> {
-        Arc::new(Report {
-            command: self.command.clone(),
-            ..judge(snapshot, &self.criteria, Timestamp::now())
-        })
+    /// From now on, each report says what has changed since the first.
+    pub fn keep_changes(&mut self) {
+        self.changes = Some(ChangeLog::default());
+    }
+
+    pub fn judge(&mut self, snapshot: Snapshot) -> Arc<Report> {
+        let now = Timestamp::now();
+        let mut report = judge(snapshot, &self.criteria, now);
+        report.command.clone_from(&self.command);
+        match &mut self.changes {
+            Some(log) => log.record(report, now),
+            None => Arc::new(report),
+        }
     }
 
     pub fn follows_files(&self) -> bool {

@@ -17,7 +17,7 @@ const TICK: Duration = Duration::from_millis(500);
 pub fn replay(
     snapshot: Snapshot,
     later: Option<(Duration, Snapshot)>,
-    judge: Judge,
+    mut judge: Judge,
     cadence: Cadence,
 ) -> Handle {
     let (commands, inbox) = mpsc::unbounded_channel();

@@ -82,7 +82,11 @@ impl Setup<'_> {
             fail_on: flags.fail_on.severity(),
             max_unknown: flags.max_unknown,
         };
-        Ok(Judge::new(criteria, loader, own_command_line()))
+        let mut judge = Judge::new(criteria, loader, own_command_line());
+        if self.cadence == Cadence::Live {
+            judge.keep_changes();
+        }
+        Ok(judge)
     }
 
     fn start_live(

@@ -1,6 +1,7 @@
 //! The inventory and the latest answers, kept together as the nodes of a snapshot.
 
 mod answer;
+mod changes;
 mod inference;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,6 +14,7 @@ use crate::model::{
 };
 use answer::remember;
 pub use answer::{Answer, Attempt, Attempts};
+pub use changes::ChangeLog;
 
 const SMI: &str = "nvidia_smi.status";
 const NOT_YET: &str = "not read yet";

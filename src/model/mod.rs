@@ -1,6 +1,7 @@
 //! Plain data. Nothing here does I/O or uses another module of ours.
 
 pub mod catalog;
+mod change;
 pub mod compatibility;
 mod device;
 pub mod environment;
@@ -31,6 +32,7 @@ pub mod tpu;
 mod verdict;
 mod version;
 
+pub use change::{Change, Changed, FactChange, Holder};
 pub use device::{Device, DeviceKind};
 pub use fact::{Fact, LastSeen};
 pub use facts::Facts;

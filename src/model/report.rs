@@ -1,10 +1,11 @@
 //! What was read, and the same with its verdicts.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Finding, Job, JobId, JobState, JudgedJob, JudgedNode, Node, Status, Topics};
+use super::{Change, Finding, Job, JobId, JobState, JudgedJob, JudgedNode, Node, Status, Topics};
 
 /// The format of reports and goldens that this release writes.
 pub const SCHEMA: u32 = 1;
@@ -106,6 +107,8 @@ pub struct Report {
     pub job_counts: BTreeMap<JobState, usize>,
     /// Worst first.
     pub findings: Vec<Finding>,
+    /// What has changed since the run began, newest first. It is kept only for the screen.
+    pub changes: Vec<Arc<Change>>,
 }
 
 impl Report {

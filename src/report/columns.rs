@@ -1,347 +1,173 @@
-//! Which facts become the columns of a machine type's table, and what each cell says.
+//! Which facts become the columns of a machine type's table.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::catalog::{self, Compare};
-use crate::model::{Expected, Fact, Facts, JudgedNode, JudgedWorkload, Scope, Verdict, text};
+use super::cell::Cell;
+use super::side::sides;
+use crate::model::catalog::{self, Compare, Row, SPARE, Shown};
+use crate::model::{Fact, Family, JudgedNode, Key, Scope, Verdict};
 
-/// Stands for every `env.` fact at once.
-pub const SETTINGS: &str = "env";
+const SCOPES: [Scope; 2] = [Scope::Host, Scope::Workload];
 
-/// Scope, key and header, in the order that columns stand in.
-#[rustfmt::skip]
-const HEADERS: &[(Scope, &str, &str)] = &[
-    (Scope::Host, "os.build", "OS"), (Scope::Host, "os.version", "RELEASE"), (Scope::Host, "driver.version", "DRIVER"),
-    (Scope::Host, "driver.library", "NVML"), (Scope::Host, "driver.cuda", "CUDA"), (Scope::Host, "gpu.count", "GPUS"),
-    (Scope::Host, "tpu.chips", "CHIPS"), (Scope::Host, "tpu.health", "HEALTH"), (Scope::Host, "tpu.runtime", "RUNTIME"),
-    (Scope::Workload, "nccl.version", "NCCL"), (Scope::Workload, "rccl.version", "RCCL"), (Scope::Workload, "nccl.plugin_abi", "PLUGIN"),
-    (Scope::Workload, "python.jax", "JAX"), (Scope::Workload, "python.libtpu", "LIBTPU"), (Scope::Workload, SETTINGS, "ENV"),
-    (Scope::Host, "nccl.version", "H.NCCL"), (Scope::Host, "nccl.plugin_abi", "H.PLUGIN"), (Scope::Workload, "python.torch", "TORCH"),
-    (Scope::Host, "fabric_manager.version", "FABRIC"), (Scope::Host, "rdma.ports_active", "RDMA"), (Scope::Workload, "limit.memlock", "MEMLOCK"),
-    (Scope::Workload, "shm.size", "SHM"), (Scope::Workload, "cuda.runtime", "CUDART"), (Scope::Host, "nvidia_smi.status", "SMI"),
-    (Scope::Host, "gpu.model", "GPU"), (Scope::Host, "kernel.release", "KERNEL"), (Scope::Workload, "image", "IMAGE"),
-];
-
-/// Where there is room for only some that agree, these come first.
-const FAVOURITES: &[&str] = &[
-    "DRIVER", "CHIPS", "NCCL", "LIBTPU", "JAX", "OS", "PLUGIN", "ENV", "GPUS", "CUDA", "RDMA",
-    "TORCH",
-];
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Column {
+#[derive(Clone, Debug)]
+pub struct FactColumn {
     pub scope: Scope,
-    pub key: String,
+    pub key: Key,
     pub header: String,
     /// The worst verdict in it. Such a column is never hidden while one without is shown.
     pub worst: Option<Verdict>,
+    row: Row,
 }
 
-/// The state of one cell, worst last.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Mark {
-    #[default]
-    NotApplicable,
-    Absent,
-    Fine,
-    Info,
-    Reading,
-    /// Unknown, and shown with the value that it had before.
-    Stale,
-    Unknown,
-    Warning,
-    Error,
+/// Whether a verdict earns its fact a column. An info on a fact that differs by nature does not.
+pub fn earns_column(verdict: Verdict, row: &Row) -> bool {
+    match verdict {
+        Verdict::Warning | Verdict::Error => true,
+        Verdict::Info => row.compare != Compare::Never,
+        Verdict::Missing => false,
+    }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Entry {
-    pub text: String,
-    pub mark: Mark,
-}
-
-/// A host's or a workload's facts, with what the judge made of them.
-#[derive(Clone, Copy)]
-pub struct Side<'a> {
-    pub facts: &'a Facts,
-    pub verdicts: &'a crate::model::Verdicts,
-    pub expected: &'a Expected,
-}
-
-pub fn sides(node: &JudgedNode, scope: Scope) -> impl Iterator<Item = Side<'_>> {
-    let workloads = node
-        .workloads
-        .iter()
-        .filter(move |_| scope == Scope::Workload)
-        .map(Side::of_workload);
-    (scope == Scope::Host)
-        .then(|| Side::of_host(node))
-        .into_iter()
-        .chain(workloads)
-}
-
-/// The column that shows a fact.
-pub fn column_key(key: &str) -> &str {
-    match key {
-        "nccl.plugin_abis" => "nccl.plugin_abi",
-        _ if key.starts_with("env.") => SETTINGS,
-        _ => key,
+/// The catalogue's header, or else one made from the key.
+pub fn header(key: &Key, row: &Row) -> String {
+    match (row.column, Family::of(key)) {
+        (Some(column), _) => column.header.into(),
+        (None, Some((Family::Variable, name))) => name.into(),
+        (None, Some((Family::Distribution, name))) => name.to_uppercase(),
+        (None, _) => key.trim_end_matches(".version").to_uppercase(),
     }
 }
 
 /// In the order that they stand in.
-pub fn choose(nodes: &[&JudgedNode]) -> Vec<Column> {
-    let mut worst: BTreeMap<(Scope, &str), Verdict> = BTreeMap::new();
-    for scope in [Scope::Host, Scope::Workload] {
-        for (key, cell) in nodes
-            .iter()
-            .flat_map(|node| sides(node, scope))
-            .flat_map(|side| side.verdicts)
-        {
-            if *cell >= Verdict::Warning
-                || (*cell == Verdict::Info && catalog::compare(scope, key) != Compare::Never)
-            {
-                worst
-                    .entry((scope, column_key(key)))
-                    .and_modify(|worst| *worst = (*cell).max(*worst))
-                    .or_insert(*cell);
+pub fn choose(nodes: &[&JudgedNode]) -> Vec<FactColumn> {
+    let mut chosen: BTreeMap<(Scope, &Key), Option<Verdict>> = BTreeMap::new();
+    let is_unread = nodes
+        .iter()
+        .all(|node| node.read_at.is_none() && !node.has_answered());
+    for scope in SCOPES {
+        for (key, row) in catalog::named_rows(scope) {
+            let has_value = || any_has_value(nodes, scope, key);
+            let is_shown = match row.column.map(|column| column.shown) {
+                None | Some(Shown::OnlyWhenOdd) => false,
+                Some(Shown::WithValue) => has_value(),
+                Some(Shown::FromTheStart) => is_unread || has_value(),
+                Some(Shown::InPlaceOf(scope, better)) => {
+                    !any_has_value(nodes, scope, better) && has_value()
+                }
+            };
+            if is_shown {
+                chosen.insert((scope, key), None);
+            }
+        }
+        let all = nodes.iter().flat_map(|node| sides(node, scope));
+        let verdicts: BTreeSet<(&Key, &Verdict)> = all.flat_map(|side| side.verdicts).collect();
+        for (key, verdict) in verdicts {
+            let row = catalog::row(scope, key);
+            if earns_column(*verdict, &row) {
+                let worst = chosen
+                    .entry((scope, row.shown_under.unwrap_or(key)))
+                    .or_default();
+                *worst = Some(*verdict).max(*worst);
             }
         }
     }
-    let has_value = |scope, key: &str| {
-        let key = if key == SETTINGS {
-            "collected.env"
-        } else {
-            key
-        };
-        nodes
-            .iter()
-            .flat_map(|node| sides(node, scope))
-            .any(|side| {
-                matches!(
-                    side.facts.get(key),
-                    Fact::Present { .. } | Fact::Unknown { last: Some(_), .. }
-                )
-            })
-    };
-    let is_unread = nodes.iter().all(|node| node.read_at.is_none())
-        && !has_value(Scope::Host, "driver.version");
-    let is_worth_showing = |scope, key: &str, header: &str| match header {
-        _ if is_unread => {
-            matches!(header, "OS" | "DRIVER" | "NCCL")
-                || key.starts_with("tpu.") && has_value(scope, key)
-        }
-        // They only repeat a neighbour, unless they differ.
-        "NVML" | "SMI" | "MEMLOCK" | "SHM" => false,
-        "RELEASE" => !has_value(scope, "os.build") && has_value(scope, key),
-        "H.NCCL" | "H.PLUGIN" => !has_value(Scope::Workload, key) && has_value(scope, key),
-        _ => has_value(scope, key),
-    };
-    let usual = HEADERS.iter().filter(|(scope, key, header)| {
-        worst.contains_key(&(*scope, *key)) || is_worth_showing(*scope, key, header)
-    });
-    let mut columns: Vec<Column> = usual
-        .map(|(scope, key, header)| Column {
-            scope: *scope,
-            key: (*key).into(),
-            header: (*header).into(),
-            worst: worst.get(&(*scope, *key)).copied(),
-        })
+    let mut columns: Vec<FactColumn> = chosen
+        .into_iter()
+        .map(|((scope, key), worst)| FactColumn::new(scope, key, worst))
         .collect();
-    for ((scope, key), cell) in worst.into_iter().filter(|((scope, key), _)| {
-        !HEADERS
-            .iter()
-            .any(|(own, own_key, _)| (own, own_key) == (scope, key))
-    }) {
-        columns.push(Column {
-            scope,
-            key: key.into(),
-            header: key
-                .trim_start_matches("python.")
-                .trim_end_matches(".version")
-                .to_uppercase(),
-            worst: Some(cell),
-        });
-    }
+    columns.sort_by_key(|column| column.row.column.map_or(u8::MAX, |column| column.order));
     columns
 }
 
+/// A value from an earlier read counts, so that a column stays while its nodes do not answer.
+fn any_has_value(nodes: &[&JudgedNode], scope: Scope, key: &Key) -> bool {
+    let mut all = nodes.iter().flat_map(|node| sides(node, scope));
+    all.any(|side| {
+        matches!(
+            side.facts.get(key),
+            Fact::Present { .. } | Fact::Unknown { last: Some(_), .. }
+        )
+    })
+}
+
 /// The indexes of the columns, the most telling first.
-pub fn by_priority(columns: &[Column]) -> Vec<usize> {
+pub fn by_priority(columns: &[FactColumn]) -> Vec<usize> {
     let mut order: Vec<usize> = (0..columns.len()).collect();
-    let favourite = |column: &Column| {
-        FAVOURITES
-            .iter()
-            .position(|header| *header == column.header)
-            .unwrap_or(FAVOURITES.len())
-    };
     order.sort_by_key(|index| {
+        let FactColumn { worst, row, .. } = &columns[*index];
         (
-            std::cmp::Reverse(columns[*index].worst),
-            favourite(&columns[*index]),
+            Reverse(*worst),
+            row.column.map_or(SPARE, |column| column.priority),
         )
     });
     order
 }
 
-/// A value as a person would write it.
-pub fn display(key: &str, value: &str) -> String {
-    match (key, value.parse::<u64>()) {
-        ("nccl.plugin_abi", Ok(_)) => format!("v{value}"),
-        ("limit.memlock" | "shm.size", Ok(size)) => text::bytes(size),
-        _ if value.is_empty() => "\"\"".into(),
-        _ => text::printable(value).into_owned(),
-    }
-}
-
-impl<'a> Side<'a> {
-    pub fn of_host(node: &'a JudgedNode) -> Self {
+impl FactColumn {
+    fn new(scope: Scope, key: &Key, worst: Option<Verdict>) -> Self {
+        let row = catalog::row(scope, key);
         Self {
-            facts: &node.facts,
-            verdicts: &node.verdicts,
-            expected: &node.expected,
+            scope,
+            key: key.clone(),
+            header: header(key, &row),
+            worst,
+            row,
         }
     }
 
-    pub fn of_workload(workload: &'a JudgedWorkload) -> Self {
-        Self {
-            facts: &workload.facts,
-            verdicts: &workload.verdicts,
-            expected: &workload.expected,
+    /// The header where there is room to spell out that a fact is the host's and not the workload's.
+    pub fn long_header(&self) -> String {
+        let of_workload = catalog::fixed_row(Scope::Workload, &self.key).and_then(|row| row.column);
+        match of_workload {
+            Some(twin) if self.scope == Scope::Host => format!("HOST {}", twin.header),
+            _ => self.header.clone(),
         }
     }
 
-    pub fn entry(&self, key: &str, is_reading: bool) -> Entry {
-        let fact = self.facts.get(key);
-        let (text, mark) = match fact {
-            Fact::Present {
-                value, predicted, ..
-            } => (
-                format!(
-                    "{}{}",
-                    if *predicted { "~" } else { "" },
-                    display(key, value)
-                ),
-                Mark::Fine,
-            ),
-            Fact::Absent { .. } => ("none".into(), Mark::Absent),
-            Fact::Unknown {
-                last: Some(last), ..
-            } => (display(key, &last.value), Mark::Stale),
-            Fact::Unknown { .. } if is_reading => (String::new(), Mark::Reading),
-            Fact::Unknown { .. } => ("unknown".into(), Mark::Unknown),
-        };
-        let also = (key == "nccl.plugin_abi")
-            .then(|| self.verdicts.get("nccl.plugin_abis"))
-            .flatten();
-        Entry {
-            text,
-            mark: self
-                .verdicts
-                .get(key)
-                .max(also)
-                .map_or(mark, |cell| mark_of(*cell).unwrap_or(mark)),
-        }
+    /// Whether a value of this fact would stand in this column.
+    pub fn shows(&self, scope: Scope, key: &Key) -> bool {
+        let covers_it = self
+            .row
+            .covers
+            .is_some_and(|family| key.name_in(family).is_some());
+        self.scope == scope && (self.key == *key || covers_it)
     }
 
-    fn settings(&self, is_reading: bool) -> Entry {
-        let judged = self
-            .verdicts
-            .iter()
-            .filter_map(|(key, cell)| Some((key.strip_prefix("env.")?, *cell)));
-        let (missing, differing): (Vec<_>, Vec<_>) =
-            judged.partition(|(_, cell)| *cell == Verdict::Missing);
-        let mark = differing
-            .iter()
-            .filter_map(|(_, cell)| mark_of(*cell))
-            .max();
-        match (&differing[..], mark) {
-            ([(name, _)], Some(mark)) => Entry {
-                text: text::printable(name.trim_start_matches("NCCL_")).into_owned(),
-                mark,
-            },
-            (_, Some(mark)) => Entry {
-                text: format!("{} differ", differing.len()),
-                mark,
-            },
-            _ if missing.is_empty() && self.facts.get("collected.env").is_known() => Entry {
-                text: "ok".into(),
-                mark: Mark::Fine,
-            },
-            _ if is_reading => Entry {
-                text: String::new(),
-                mark: Mark::Reading,
-            },
-            _ => Entry {
-                text: "unknown".into(),
-                mark: Mark::Unknown,
-            },
-        }
-    }
-}
-
-fn mark_of(cell: Verdict) -> Option<Mark> {
-    match cell {
-        Verdict::Info => Some(Mark::Info),
-        Verdict::Missing => None,
-        Verdict::Warning => Some(Mark::Warning),
-        Verdict::Error => Some(Mark::Error),
-    }
-}
-
-impl Column {
     /// With several workloads, the cell shows those that are worst off.
-    pub fn entry(&self, node: &JudgedNode) -> Entry {
-        let entry = |side: Side| {
-            if self.key == SETTINGS {
-                side.settings(node.reading)
-            } else {
-                side.entry(&self.key, node.reading)
-            }
-        };
-        let mut entries: Vec<Entry> = sides(node, self.scope).map(entry).collect();
-        if entries.len() < 2 {
-            return entries.pop().unwrap_or_else(|| Entry {
-                text: "-".into(),
-                mark: Mark::NotApplicable,
-            });
+    pub fn cell(&self, node: &JudgedNode) -> Cell {
+        let mut cells: Vec<Cell> = sides(node, self.scope)
+            .map(|side| side.cell_by_row(&self.key, &self.row))
+            .collect();
+        if cells.len() < 2 {
+            return cells.pop().unwrap_or_else(Cell::not_applicable);
         }
-        let mark = entries
+        let worst = cells
             .iter()
-            .map(|entry| entry.mark)
+            .map(|cell| cell.state)
             .max()
             .unwrap_or_default();
-        let texts: BTreeSet<&str> = entries
+        let texts: BTreeSet<&str> = cells
             .iter()
-            .filter(|entry| entry.mark == mark)
-            .map(|entry| entry.text.as_str())
+            .filter(|cell| cell.state == worst)
+            .map(|cell| cell.text.as_str())
             .collect();
-        Entry {
-            text: Vec::from_iter(texts).join(","),
-            mark,
-        }
+        Cell::new(Vec::from_iter(texts).join(","), worst)
     }
 
     /// What the golden asks of the first node that it asks anything of.
     pub fn expected(&self, nodes: &[&JudgedNode]) -> String {
-        let mut all = nodes
-            .iter()
-            .flat_map(|node| sides(node, self.scope))
-            .map(|side| side.expected);
-        if self.key == SETTINGS {
-            let count = all
-                .map(|expected| {
-                    expected
-                        .keys()
-                        .filter(|key| key.starts_with("env."))
-                        .count()
-                })
-                .find(|count| *count > 0);
-            return count
-                .map(|count| format!("{count} set"))
-                .unwrap_or_default();
-        }
-        all.find_map(|expected| expected.get(self.key.as_str()))
-            .map(|text| display(&self.key, text))
-            .unwrap_or_default()
+        let mut all = nodes.iter().flat_map(|node| sides(node, self.scope));
+        let wanted = all.find_map(|side| {
+            let Some(family) = self.row.covers else {
+                return side.wanted(&self.key);
+            };
+            let members = side.expected.keys().filter_map(|key| key.name_in(family));
+            match members.count() {
+                0 => None,
+                count => Some(format!("{count} set")),
+            }
+        });
+        wanted.unwrap_or_default()
     }
 }

@@ -7,10 +7,8 @@ pub fn markdown(text: &str) -> String {
     let text: Vec<char> = printable(text).chars().collect();
     let mut safe = String::with_capacity(text.len());
     for (index, &c) in text.iter().enumerate() {
-        let (before, after) = (
-            index.checked_sub(1).map_or(' ', |before| text[before]),
-            text.get(index + 1).copied().unwrap_or(' '),
-        );
+        let before = index.checked_sub(1).map_or(' ', |before| text[before]);
+        let after = text.get(index + 1).copied().unwrap_or(' ');
         match c {
             '<' if !after.is_ascii_digit() && !matches!(after, ' ' | '=') => safe.push_str("&lt;"),
             '&' if after.is_ascii_alphabetic() || after == '#' => safe.push_str("&amp;"),
@@ -30,7 +28,8 @@ pub fn fence(text: &str, at_least: usize) -> String {
 }
 
 pub fn code(text: &str) -> String {
-    let (text, fence) = (printable(text), fence(text, 1));
+    let fence = fence(text, 1);
+    let text = printable(text);
     let space = if fence.len() > 1 { " " } else { "" };
     format!("{fence}{space}{text}{space}{fence}")
 }

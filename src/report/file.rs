@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use super::Format;
+use super::format::Format;
 use crate::model::Report;
 
 #[derive(Clone, Debug)]

@@ -1,7 +1,7 @@
 //! Nodes with rank processes and RDMA ports, for the tests of what shows them.
 
 use crate::model::{
-    Device, DeviceKind, Fact, Facts, Job, JobId, JobState, Node, Process, Snapshot, Workload,
+    Device, DeviceKind, Fact, Facts, Job, JobId, JobState, Node, Process, Role, Snapshot, Workload,
     roll_up,
 };
 
@@ -15,7 +15,10 @@ fn facts(values: &[(&str, &str)]) -> Facts {
 /// A healthy rank, but for `changes`.
 pub fn rank(number: u32, changes: &[(&str, &str)]) -> Process {
     let healthy = facts(&[
-        ("collected.env", "NCCL_*,RANK"),
+        (
+            "collected.env",
+            "NCCL_*,RANK,WORLD_SIZE,MASTER_*,SLURM_*,OMPI_*,JAX_*,TPU_*,MEGASCALE_*",
+        ),
         ("env.NCCL_PROTO", "Simple"),
         ("env.RANK", &number.to_string()),
         ("limit.memlock", "unlimited"),
@@ -76,8 +79,22 @@ pub fn node_with(number: u32, processes: Vec<Process>, ports: Vec<Device>) -> No
     }
 }
 
-/// These nodes, and the job that they run.
-pub fn job_on(nodes: Vec<Node>) -> Snapshot {
+/// These nodes, and the job that they run. Every fact that they leave out is a healthy node's.
+pub fn job_on(mut nodes: Vec<Node>) -> Snapshot {
+    let healthy = crate::testing::fleet(1).nodes.remove(0);
+    let mut of_rank = healthy.workloads[0].facts.clone();
+    of_rank.retain(|key, _| !key.starts_with("env."));
+    for node in &mut nodes {
+        node.facts = healthy.facts.overlaid(&node.facts);
+        for workload in &mut node.workloads {
+            workload.facts = of_rank.overlaid(&workload.facts);
+            for process in &mut workload.processes {
+                if process.role == Role::Rank {
+                    process.facts = of_rank.overlaid(&process.facts);
+                }
+            }
+        }
+    }
     let job = Job {
         id: JobId::slurm("7"),
         name: "train".into(),

@@ -37,10 +37,9 @@ fn suites(report: &Report) -> BTreeMap<&str, Vec<Case<'_>>> {
     };
     let mut against: HashMap<&str, Vec<&Finding>> = HashMap::new();
     for finding in counting() {
-        finding
-            .nodes
-            .iter()
-            .for_each(|node| against.entry(node).or_default().push(finding));
+        for node in &finding.nodes {
+            against.entry(node).or_default().push(finding);
+        }
     }
 
     let mut suites: BTreeMap<&str, Vec<Case>> = BTreeMap::new();
@@ -48,7 +47,7 @@ fn suites(report: &Report) -> BTreeMap<&str, Vec<Case<'_>>> {
         suites
             .entry(suite)
             .or_default()
-            .push(Case { name, outcome })
+            .push(Case { name, outcome });
     };
     let brief = |element, message: &str| {
         Some(Outcome {
@@ -149,10 +148,8 @@ fn write_suites(xml: &mut Writer<Vec<u8>>, suites: &BTreeMap<&str, Vec<Case>>) -
 }
 
 fn write_case(xml: &mut Writer<Vec<u8>>, suite: &str, case: &Case) -> io::Result<()> {
-    let (name, class) = (
-        printable(case.name),
-        format!("goldiff.{}", printable(suite)),
-    );
+    let name = printable(case.name);
+    let class = format!("goldiff.{}", printable(suite));
     let element = xml
         .create_element("testcase")
         .with_attributes([("name", &*name), ("classname", &class)]);

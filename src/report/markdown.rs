@@ -2,51 +2,40 @@
 
 use std::collections::BTreeMap;
 
-use super::columns::{self, Mark};
+use super::cell::{Cell, CellState};
+use super::columns;
 use super::escape::{code, fence, markdown as plain};
-use super::table::{self, Table};
-use crate::model::{Finding, Report, Severity, Status, nodeset, text};
+use super::phrases;
+use super::table::{self, EqualNodes, TypeTable};
+use crate::model::{Finding, JudgedJob, Report, Severity, Status, nodeset, text};
 
 const MAX_COLUMNS: usize = 8;
+const MOST_VALUES: usize = 5;
 
 pub fn render(report: &Report) -> String {
-    let mut parts = vec![verdict(report)];
-    if !report.findings.is_empty() {
-        parts.push("## Findings".into());
-        parts.extend(
-            report
-                .findings
-                .iter()
-                .enumerate()
-                .map(|(index, found)| finding(index + 1, found)),
+    let mut parts = vec![format!("# goldiff: {}", headline(report))];
+    if report.cluster.demo {
+        parts.push(
+            "This is a demo: a recording of a test cluster with planted faults, not your fleet."
+                .into(),
         );
     }
-    parts.extend(
-        table::tables(report)
-            .iter()
-            .map(|table| machine_type(report, table)),
-    );
-    parts.extend(jobs(report));
-    let gaps = report
-        .gaps
-        .iter()
-        .chain(&report.degraded)
-        .map(|text| format!("- {}", plain(text)));
-    let unchecked = report.unchecked.iter().map(|unchecked| {
-        let nodes = if unchecked.nodes.is_empty() {
-            String::new()
-        } else {
-            format!(" on {}", plain(&nodeset::fold(&unchecked.nodes)))
-        };
-        format!(
-            "- {}{nodes}: {}",
-            plain(&unchecked.check),
-            plain(&unchecked.reason)
-        )
-    });
-    let lines: Vec<String> = gaps.chain(unchecked).collect();
-    if !lines.is_empty() {
-        parts.push(format!("## Not checked\n\n{}", lines.join("\n")));
+    parts.push(circumstances(report));
+    if !report.findings.is_empty() {
+        parts.push("## Findings".into());
+    }
+    for (number, found) in (1..).zip(&report.findings) {
+        parts.push(finding(number, found));
+    }
+    for table in table::tables(report) {
+        parts.push(machine_type(report, &table));
+    }
+    if !report.jobs.is_empty() {
+        parts.push(format!("## Jobs\n\n{}", jobs(report)));
+    }
+    let unchecked = not_checked(report);
+    if !unchecked.is_empty() {
+        parts.push(format!("## Not checked\n\n{}", unchecked.join("\n")));
     }
     parts.join("\n\n") + "\n"
 }
@@ -60,33 +49,48 @@ pub fn grid(header: Vec<String>, rows: impl IntoIterator<Item = Vec<String>>) ->
     table.to_string()
 }
 
-fn verdict(report: &Report) -> String {
-    let of = |severity| {
-        report
+fn headline(report: &Report) -> String {
+    let count = |severity: Severity| {
+        let findings = report
             .findings
             .iter()
-            .filter(|finding| finding.severity == severity)
-            .count()
+            .filter(|finding| finding.severity == severity);
+        text::count(findings.count(), severity.name())
     };
-    let headline = match report.status {
+    match report.status {
         Status::Drift => format!(
             "drift ({}, {})",
-            text::count(of(Severity::Error), "error"),
-            text::count(of(Severity::Warning), "warning")
+            count(Severity::Error),
+            count(Severity::Warning)
         ),
         Status::Unknown => "unknown (the audit is incomplete)".into(),
         other => other.name().into(),
-    };
-    let tally = super::tally(report)
-        .into_iter()
-        .map(|(status, count)| format!("{count} {}", status.name()))
-        .collect::<Vec<_>>()
-        .join(", ");
-    let read = report
-        .nodes
-        .iter()
-        .filter(|node| node.has_answered())
-        .count();
+    }
+}
+
+fn circumstances(report: &Report) -> String {
+    let cluster = &report.cluster;
+    let mut sources = cluster.orchestrator.clone();
+    if !cluster.also_found.is_empty() {
+        sources = format!("{sources}; also found: {}", cluster.also_found.join(", "));
+    }
+    [
+        format!("- Time: {}", report.generated_at.strftime("%F %T UTC")),
+        format!(
+            "- Cluster: {}",
+            plain(&format!("{} ({sources})", cluster.name))
+        ),
+        format!("- Goldens: {}", plain(&goldens(report))),
+        format!("- Coverage: {}", coverage(report)),
+        format!("- Run again: {}", code(&report.command)),
+    ]
+    .join("\n")
+}
+
+fn goldens(report: &Report) -> String {
+    if report.goldens.is_empty() {
+        return "none".into();
+    }
     let mut by_source: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
     for used in &report.goldens {
         by_source
@@ -94,254 +98,232 @@ fn verdict(report: &Report) -> String {
             .or_default()
             .push(&used.machine_type);
     }
-    let goldens: Vec<String> = by_source
+    let uses = by_source
         .into_iter()
-        .map(|(source, types)| format!("{source} for {}", types.join(", ")))
+        .map(|(source, types)| format!("{source} for {}", types.join(", ")));
+    uses.collect::<Vec<_>>().join("; ")
+}
+
+fn coverage(report: &Report) -> String {
+    let answered = report.nodes.iter().filter(|node| node.has_answered());
+    let read = format!(
+        "{} of {} read",
+        answered.count(),
+        text::count(report.nodes.len(), "node")
+    );
+    let statuses: Vec<String> = phrases::tally(report)
+        .into_iter()
+        .map(|(status, count)| format!("{count} {}", status.name()))
         .collect();
-    let cluster = &report.cluster;
-    let others = if cluster.also_found.is_empty() {
-        String::new()
+    if statuses.is_empty() {
+        read
     } else {
-        format!("; also found: {}", cluster.also_found.join(", "))
-    };
-    let lines = [
-        format!("- Time: {}", report.generated_at.strftime("%F %T UTC")),
-        format!(
-            "- Cluster: {}",
-            plain(&format!(
-                "{} ({}{others})",
-                cluster.name, cluster.orchestrator
-            ))
-        ),
-        format!(
-            "- Goldens: {}",
-            if goldens.is_empty() {
-                "none".into()
-            } else {
-                plain(&goldens.join("; "))
-            }
-        ),
-        format!(
-            "- Coverage: {read} of {} read{}",
-            text::count(report.nodes.len(), "node"),
-            if tally.is_empty() {
-                tally
-            } else {
-                format!("; {tally}")
-            }
-        ),
-        format!("- Run again: {}", code(&report.command)),
-    ];
-    let demo = if cluster.demo {
-        "This is a demo: a recording of a test cluster with planted faults, not your fleet.\n\n"
-    } else {
-        ""
-    };
-    format!("# goldiff: {headline}\n\n{demo}{}", lines.join("\n"))
+        format!("{read}; {}", statuses.join(", "))
+    }
+}
+
+fn not_checked(report: &Report) -> Vec<String> {
+    let gaps = report.gaps.iter().chain(&report.degraded);
+    let mut lines: Vec<String> = gaps.map(|gap| format!("- {}", plain(gap))).collect();
+    for unchecked in &report.unchecked {
+        let mut check = plain(&unchecked.check);
+        if !unchecked.nodes.is_empty() {
+            check = format!("{check} on {}", plain(&nodeset::fold(&unchecked.nodes)));
+        }
+        lines.push(format!("- {check}: {}", plain(&unchecked.reason)));
+    }
+    lines
 }
 
 fn finding(number: usize, finding: &Finding) -> String {
-    let job = finding
-        .job
-        .iter()
-        .cloned()
-        .chain(super::ranks(finding))
-        .collect::<Vec<_>>()
-        .join(" ");
-    let place = [nodeset::fold(&finding.nodes), job]
-        .into_iter()
-        .filter(|part| !part.is_empty())
-        .collect::<Vec<_>>()
-        .join(", ");
-    let found = finding
-        .groups
-        .iter()
-        .take(5)
-        .map(|group| group.value.as_deref().unwrap_or("absent"))
-        .collect::<Vec<_>>()
-        .join(", ");
-    let checks = finding
-        .fact
-        .iter()
-        .map(String::as_str)
-        .chain(finding.checks.iter().copied())
-        .collect::<Vec<_>>()
-        .join(", ");
-    let (step, manifest) = finding.fix.split_once('\n').unwrap_or((&finding.fix, ""));
-    let details = [
-        (!found.is_empty()).then(|| {
-            format!(
-                "Found: {}{}",
-                plain(&found),
-                finding
-                    .expected
-                    .as_ref()
-                    .map(|expected| format!("; expected: {}", plain(expected)))
-                    .unwrap_or_default()
-            )
-        }),
-        finding
-            .why
-            .as_ref()
-            .map(|why| format!("Why: {}", plain(why))),
-        (finding.job.is_none() && !finding.jobs.is_empty())
-            .then(|| format!("Jobs hit: {}", plain(&finding.jobs.join(", ")))),
-        Some(format!("Verify: {}", code(&finding.verify))),
-        Some(format!("Next step: {}", plain(step))),
-    ];
-    let indent = " ".repeat(number.to_string().len() + 2);
+    let mut checks = Vec::from_iter(finding.fact.as_deref());
+    checks.extend(&finding.checks);
     let mut lines = vec![format!(
         "{number}. **{}** {}: {} ({})",
         finding.severity.name(),
-        plain(&place),
+        plain(&place(finding)),
         plain(&finding.message),
-        plain(&checks)
+        plain(&checks.join(", "))
     )];
-    lines.extend(
-        details
-            .into_iter()
-            .flatten()
-            .map(|detail| format!("{indent}- {detail}")),
-    );
-    if !manifest.is_empty() {
+    let indent = " ".repeat(number.to_string().len() + 2);
+    let (step, manifest) = phrases::step_and_manifest(finding);
+    for detail in details(finding, step) {
+        lines.push(format!("{indent}- {detail}"));
+    }
+    if let Some(manifest) = manifest {
         let fence = fence(manifest, 3);
-        let block = [format!("{fence}yaml")]
-            .into_iter()
-            .chain(
-                manifest
-                    .lines()
-                    .map(|line| text::printable(line).into_owned()),
-            )
-            .chain([fence]);
-        lines.extend(block.map(|line| format!("{indent}  {line}")));
+        lines.push(format!("{indent}  {fence}yaml"));
+        for line in manifest.lines() {
+            lines.push(format!("{indent}  {}", text::printable(line)));
+        }
+        lines.push(format!("{indent}  {fence}"));
     }
     lines.join("\n")
 }
 
-fn machine_type(report: &Report, table: &Table) -> String {
-    let order = columns::by_priority(&table.columns);
-    let differing = table
-        .columns
-        .iter()
-        .filter(|column| column.worst.is_some())
-        .count();
-    // Beside the nodes and their status. The workload gives way to facts that differ, and the last column takes any overflow.
-    let room = MAX_COLUMNS - 2;
-    let has_workload = differing < room && table.rows.iter().any(|row| row.look.workload != "-");
-    let (shown, rest) = order.split_at(
-        order
-            .len()
-            .min(room - usize::from(has_workload || differing > room)),
-    );
-    let (mut shown, rest): (Vec<usize>, Vec<usize>) = (
-        shown.to_vec(),
-        rest.iter()
-            .copied()
-            .filter(|index| table.columns[*index].worst.is_some())
-            .collect(),
-    );
-    shown.sort_unstable();
+/// `mega-3, research/llama rank 3`
+fn place(finding: &Finding) -> String {
+    let mut in_job = Vec::from_iter(finding.job.as_deref().map(String::from));
+    in_job.extend(phrases::ranks(&finding.ranks));
+    let mut parts = vec![nodeset::fold(&finding.nodes), in_job.join(" ")];
+    parts.retain(|part| !part.is_empty());
+    parts.join(", ")
+}
 
-    let line = |nodes: String,
-                status: String,
-                workload: String,
-                cell: &dyn Fn(usize) -> String,
-                others: String|
-     -> Vec<String> {
-        let facts = shown.iter().map(|index| cell(*index));
-        [nodes, status]
-            .into_iter()
-            .chain(has_workload.then_some(workload))
-            .chain(facts)
-            .chain((!rest.is_empty()).then_some(others))
-            .collect()
-    };
-    let name = |index: usize| table.columns[index].header.replace("H.", "HOST ");
-    let header = line(
-        "NODES".into(),
-        "STATUS".into(),
-        "WORKLOAD".into(),
-        &|index| plain(&name(index)),
-        "ALSO DIFFERS".into(),
-    );
-    let golden = table
-        .golden
-        .as_ref()
-        .filter(|_| shown.iter().any(|index| !table.expected[*index].is_empty()));
-    let golden = golden.map(|_| {
-        line(
-            "golden".into(),
-            String::new(),
-            String::new(),
-            &|index| plain(&table.expected[index]),
-            String::new(),
-        )
-    });
-    let rows = table.rows.iter().map(|row| {
-        let cells = &row.look.cells;
-        let cell = |index: usize| match cells[index].mark {
-            Mark::Warning | Mark::Error => format!("**{}**", plain(&cells[index].text)),
-            Mark::Stale | Mark::Reading => "unknown".into(),
-            _ => plain(&cells[index].text),
-        };
-        let others = rest
+fn details(finding: &Finding, step: &str) -> Vec<String> {
+    let mut details = Vec::new();
+    let groups = finding.groups.iter().take(MOST_VALUES);
+    let values: Vec<&str> = groups
+        .map(|group| group.value.as_deref().unwrap_or("absent"))
+        .collect();
+    let found = plain(&values.join(", "));
+    if !found.is_empty() {
+        details.push(match &finding.expected {
+            Some(expected) => format!("Found: {found}; expected: {}", plain(expected)),
+            None => format!("Found: {found}"),
+        });
+    }
+    if let Some(why) = &finding.why {
+        details.push(format!("Why: {}", plain(why)));
+    }
+    if finding.job.is_none() && !finding.jobs.is_empty() {
+        details.push(format!("Jobs hit: {}", plain(&finding.jobs.join(", "))));
+    }
+    details.push(format!("Verify: {}", code(&finding.verify)));
+    details.push(format!("Next step: {}", plain(step)));
+    details
+}
+
+/// The columns of a table that fit, by their indexes.
+struct Fitting {
+    has_workload: bool,
+    shown: Vec<usize>,
+    /// Those that differ and have no room. They share the last column.
+    overflow: Vec<usize>,
+}
+
+impl Fitting {
+    fn of(table: &TypeTable) -> Self {
+        // The nodes and their status take two columns.
+        let mut room = MAX_COLUMNS - 2;
+        let differing = table
+            .columns
             .iter()
-            .filter(|index| {
-                matches!(
-                    cells[**index].mark,
-                    Mark::Info | Mark::Warning | Mark::Error
-                )
-            })
-            .map(|index| format!("{} {}", plain(&name(*index)), cell(*index)));
-        let nodes = nodeset::fold(row.nodes.iter().map(|index| &report.nodes[*index].name));
-        line(
-            plain(&nodes),
-            row.look.status.name().into(),
-            plain(&row.look.workload),
-            &cell,
-            others.collect::<Vec<_>>().join(", "),
-        )
-    });
+            .filter(|column| column.worst.is_some())
+            .count();
+        let has_workload = differing < room && table.has_workloads();
+        if has_workload || differing > room {
+            room -= 1;
+        }
+        let mut shown = columns::by_priority(&table.columns);
+        let mut overflow = shown.split_off(room.min(shown.len()));
+        overflow.retain(|index| table.columns[*index].worst.is_some());
+        shown.sort_unstable();
+        Self {
+            has_workload,
+            shown,
+            overflow,
+        }
+    }
+
+    fn line(
+        &self,
+        [nodes, status, workload, overflow]: [&str; 4],
+        cell: impl Fn(usize) -> String,
+    ) -> Vec<String> {
+        let mut line = vec![nodes.into(), status.into()];
+        if self.has_workload {
+            line.push(workload.into());
+        }
+        line.extend(self.shown.iter().map(|index| cell(*index)));
+        if !self.overflow.is_empty() {
+            line.push(overflow.into());
+        }
+        line
+    }
+}
+
+fn machine_type(report: &Report, table: &TypeTable) -> String {
+    let fitting = Fitting::of(table);
+    let name = |index: usize| plain(&table.columns[index].long_header());
+    let header = fitting.line(["NODES", "STATUS", "WORKLOAD", "ALSO DIFFERS"], name);
+    let mut lines = Vec::new();
+    let asks_something = fitting
+        .shown
+        .iter()
+        .any(|index| !table.expected[*index].is_empty());
+    if table.golden.is_some() && asks_something {
+        lines.push(fitting.line(["golden", "", "", ""], |index| {
+            plain(&table.expected[index])
+        }));
+    }
+    for EqualNodes { nodes, look } in &table.rows {
+        let names = nodeset::fold(nodes.iter().map(|index| &report.nodes[*index].name));
+        let workload = plain(look.workload.as_deref().unwrap_or("-"));
+        let overflow: Vec<String> = fitting
+            .overflow
+            .iter()
+            .filter(|index| look.cells[**index].state.has_finding())
+            .map(|index| format!("{} {}", name(*index), cell(&look.cells[*index])))
+            .collect();
+        let around = [
+            &plain(&names),
+            look.status.name(),
+            &workload,
+            &overflow.join(", "),
+        ];
+        lines.push(fitting.line(around, |index| cell(&look.cells[index])));
+    }
     format!(
         "## {} ({})\n\n{}",
         plain(&table.machine_type),
         text::count(table.node_count(), "node"),
-        grid(header, golden.into_iter().chain(rows))
+        grid(header, lines)
     )
 }
 
-fn jobs(report: &Report) -> Option<String> {
-    let rows = report.jobs.iter().map(|job| {
-        let counts = super::by_state(&job.counts);
-        let coordinator = job
-            .bootstrap
-            .as_ref()
-            .filter(|bootstrap| bootstrap.jax)
-            .and_then(|bootstrap| bootstrap.coordinator.as_ref());
-        // The scheduler's whole message is in the job's finding.
-        let reason = job.reason.as_ref().map(|reason| {
-            if job.unschedulable.is_some() {
-                "unschedulable".into()
-            } else {
-                reason.clone()
-            }
-        });
-        let note = reason
-            .or(coordinator.map(|address| format!("JAX coordinator {address}")))
-            .unwrap_or_default();
-        [
+fn cell(cell: &Cell) -> String {
+    match cell.state {
+        CellState::Warning | CellState::Error => format!("**{}**", plain(&cell.text)),
+        CellState::Stale | CellState::Reading => "unknown".into(),
+        _ => plain(&cell.text),
+    }
+}
+
+fn jobs(report: &Report) -> String {
+    let header = [
+        "JOB", "NAME", "KIND", "STATE", "MEMBERS", "RANKS", "STATUS", "NOTE",
+    ];
+    let line = |job: &JudgedJob| {
+        let cells = [
             job.id.as_str(),
             &job.name,
             &job.kind,
             job.state.name(),
-            &counts,
-            &note,
-        ]
-        .map(plain)
-        .to_vec()
-    });
-    let header = ["JOB", "NAME", "KIND", "STATE", "MEMBERS", "NOTE"]
-        .map(String::from)
-        .to_vec();
-    (!report.jobs.is_empty()).then(|| format!("## Jobs\n\n{}", grid(header, rows)))
+            &phrases::by_state(&job.counts),
+            &phrases::ranks_seen(job),
+            job.status.name(),
+            &job_note(job).unwrap_or_default(),
+        ];
+        cells.map(plain).to_vec()
+    };
+    grid(
+        header.map(String::from).to_vec(),
+        report.jobs.iter().map(line),
+    )
+}
+
+fn job_note(job: &JudgedJob) -> Option<String> {
+    match &job.reason {
+        // The scheduler's whole message is in the job's finding.
+        Some(_) if job.unschedulable.is_some() => Some("unschedulable".into()),
+        Some(reason) => Some(reason.clone()),
+        None => {
+            let bootstrap = job.bootstrap.as_ref().filter(|bootstrap| bootstrap.jax)?;
+            Some(format!(
+                "JAX coordinator {}",
+                bootstrap.coordinator.as_ref()?
+            ))
+        }
+    }
 }

@@ -1,21 +1,25 @@
 //! The fleet as one table a machine type, worst nodes first. Markdown and the TUI draw the same one.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
-use super::columns::{self, Column, Entry};
-use crate::model::{JudgedNode, Report, Status, Verdict, text};
+use super::cell::{Cell, CellState};
+use super::columns::{self, FactColumn};
+use crate::model::catalog::host;
+use crate::model::text::{count, printable};
+use crate::model::{JudgedNode, Report, Status, Verdict};
 
-pub struct Table {
+pub struct TypeTable {
     pub machine_type: String,
     pub golden: Option<String>,
-    pub columns: Vec<Column>,
+    pub columns: Vec<FactColumn>,
     /// What the golden asks in each column.
     pub expected: Vec<String>,
-    /// Nodes that look the same share one row.
-    pub rows: Vec<Row>,
+    pub rows: Vec<EqualNodes>,
 }
 
-pub struct Row {
+/// Nodes that look the same share one row.
+pub struct EqualNodes {
     /// Indexes into the report's nodes.
     pub nodes: Vec<usize>,
     pub look: Look,
@@ -24,64 +28,52 @@ pub struct Row {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Look {
     pub status: Status,
+    /// The worst verdict on a node that drifts.
     pub worst: Option<Verdict>,
     pub is_reading: bool,
-    pub workload: String,
-    pub cells: Vec<Entry>,
+    /// What the node runs.
+    pub workload: Option<String>,
+    pub cells: Vec<Cell>,
     /// Why nothing was read, in place of the cells.
     pub note: Option<String>,
 }
 
-pub fn tables(report: &Report) -> Vec<Table> {
+pub fn tables(report: &Report) -> Vec<TypeTable> {
     let mut by_type: BTreeMap<String, Vec<usize>> = BTreeMap::new();
     for (index, node) in report.nodes.iter().enumerate() {
-        by_type
-            .entry(node.type_name().to_lowercase())
-            .or_default()
-            .push(index);
+        let machine_type = node.type_name().to_lowercase();
+        by_type.entry(machine_type).or_default().push(index);
     }
-    let names: HashMap<&str, &str> = report
+    let job_names: HashMap<&str, &str> = report
         .jobs
         .iter()
         .map(|job| (job.id.as_str(), job.name.as_str()))
         .collect();
     by_type
         .into_values()
-        .map(|indexes| table(report, &indexes, &names))
+        .map(|indexes| table(report, &indexes, &job_names))
         .collect()
 }
 
-fn table(report: &Report, indexes: &[usize], job_names: &HashMap<&str, &str>) -> Table {
+fn table(report: &Report, indexes: &[usize], job_names: &HashMap<&str, &str>) -> TypeTable {
     let nodes: Vec<&JudgedNode> = indexes.iter().map(|index| &report.nodes[*index]).collect();
     let columns = columns::choose(&nodes);
     let mut folded: HashMap<Look, Vec<usize>> = HashMap::new();
     for (index, node) in indexes.iter().zip(&nodes) {
-        folded
-            .entry(look(node, &columns, job_names))
-            .or_default()
-            .push(*index);
+        let look = look(node, &columns, job_names);
+        folded.entry(look).or_default().push(*index);
     }
-    let mut rows: Vec<Row> = folded
+    let mut rows: Vec<EqualNodes> = folded
         .into_iter()
-        .map(|(look, nodes)| Row { nodes, look })
+        .map(|(look, nodes)| EqualNodes { nodes, look })
         .collect();
-    let faults = |row: &Row| {
-        row.look
-            .cells
-            .iter()
-            .filter(|cell| cell.mark >= columns::Mark::Warning)
-            .count()
-    };
-    rows.sort_by_key(|row| {
-        (
-            row.look.status,
-            std::cmp::Reverse((row.look.worst, faults(row))),
-            row.nodes[0],
-        )
+    rows.sort_by_key(|EqualNodes { nodes, look }| {
+        let faults = look.cells.iter().filter(|cell| cell.state.is_at_fault());
+        (look.status, Reverse((look.worst, faults.count())), nodes[0])
     });
     let machine_type = nodes[0].type_name();
-    Table {
-        machine_type: text::printable(machine_type).into_owned(),
+    TypeTable {
+        machine_type: printable(machine_type).into_owned(),
         golden: report.golden_of(machine_type).map(Into::into),
         expected: columns
             .iter()
@@ -92,50 +84,62 @@ fn table(report: &Report, indexes: &[usize], job_names: &HashMap<&str, &str>) ->
     }
 }
 
-fn look(node: &JudgedNode, columns: &[Column], job_names: &HashMap<&str, &str>) -> Look {
-    let cells: Vec<Entry> = columns.iter().map(|column| column.entry(node)).collect();
-    let shows_something = cells.iter().any(|cell| {
-        matches!(
-            cell.mark,
-            columns::Mark::Stale | columns::Mark::Warning | columns::Mark::Error
-        )
-    });
-
-    let is_empty = node.facts.get("driver.version").is_absent()
-        && node.status == Status::Unknown
-        && node.facts.value("tpu.chips").is_none();
-    let workload = match &node.workloads[..] {
-        [] => "-".into(),
-        [only] => only
-            .job
-            .as_deref()
-            .and_then(|id| job_names.get(id).copied())
-            .unwrap_or(&only.name)
-            .into(),
-        several => text::count(
-            several.len(),
-            if several[0].container.is_some() {
-                "pod"
-            } else {
-                "job"
-            },
-        ),
-    };
+fn look(node: &JudgedNode, columns: &[FactColumn], job_names: &HashMap<&str, &str>) -> Look {
+    let cells: Vec<Cell> = columns.iter().map(|column| column.cell(node)).collect();
+    let drifts = node.status == Status::Drift;
     Look {
         status: node.status,
-        worst: node.worst().filter(|_| node.status == Status::Drift),
+        worst: if drifts { node.worst() } else { None },
         is_reading: node.reading,
-        workload: text::printable(&workload).into_owned(),
+        workload: what_runs(node, job_names),
+        note: note(node, &cells),
         cells,
-        note: node
-            .trouble()
-            .filter(|_| (!node.has_answered() || is_empty) && !shows_something && !node.reading)
-            .map(|reason| text::printable(reason).into_owned()),
     }
 }
 
-impl Table {
+fn what_runs(node: &JudgedNode, job_names: &HashMap<&str, &str>) -> Option<String> {
+    let first = node.workloads.first()?;
+    if node.workloads.len() > 1 {
+        let noun = if first.container.is_some() {
+            "pod"
+        } else {
+            "job"
+        };
+        return Some(count(node.workloads.len(), noun));
+    }
+    let job_name = first
+        .job
+        .as_deref()
+        .and_then(|id| job_names.get(id).copied());
+    let name = printable(job_name.unwrap_or(&first.name));
+    if first.has_only_launchers() {
+        Some(format!("{name} (no rank)"))
+    } else {
+        Some(name.into_owned())
+    }
+}
+
+/// Why a node has nothing to show. A fault, or a value from an earlier read, is worth more.
+fn note(node: &JudgedNode, cells: &[Cell]) -> Option<String> {
+    let is_telling = |cell: &Cell| cell.state == CellState::Stale || cell.state.is_at_fault();
+    if node.reading || cells.iter().any(is_telling) {
+        return None;
+    }
+    let has_no_accelerator = node.status == Status::Unknown
+        && node.facts.get(host::DRIVER_VERSION).is_absent()
+        && node.facts.value(host::TPU_CHIPS).is_none();
+    if node.has_answered() && !has_no_accelerator {
+        return None;
+    }
+    Some(printable(node.trouble()?).into_owned())
+}
+
+impl TypeTable {
     pub fn node_count(&self) -> usize {
         self.rows.iter().map(|row| row.nodes.len()).sum()
+    }
+
+    pub fn has_workloads(&self) -> bool {
+        self.rows.iter().any(|row| row.look.workload.is_some())
     }
 }

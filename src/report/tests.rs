@@ -1,4 +1,6 @@
-use super::*;
+use super::fixtures::{job_on, node_with, port, rank};
+use super::{Format, configcheck, json};
+use crate::model::{Report, text};
 use crate::testing::{fleet, recording};
 
 const HOSTILE: &str = "=1+1|\x1b[2J\n<script>\u{9b}]]>\u{202e}";
@@ -159,4 +161,54 @@ fn configcheck_prints_the_original_s_cells() {
         table["ncclConfigs"]["3"],
         "NCCL_PROTO: Simple -> Simple,LL128"
     );
+}
+
+fn job_with_an_odd_rank_and_a_slow_port() -> Report {
+    let ports = |last| {
+        vec![
+            port(0, Some("400")),
+            port(1, Some("400")),
+            port(2, Some(last)),
+        ]
+    };
+    let odd = rank(3, &[("nccl.version", "2.21.5")]);
+    job_on(vec![
+        node_with(0, vec![rank(0, &[]), rank(1, &[])], ports("400")),
+        node_with(1, vec![rank(2, &[]), odd], ports("100")),
+        node_with(2, vec![rank(4, &[]), rank(5, &[])], ports("400")),
+    ])
+    .judged()
+}
+
+#[test]
+fn csv_adds_a_row_only_for_a_rank_or_a_device_with_a_verdict_of_its_own() {
+    let text = Format::Csv.render(&job_with_an_odd_rank_and_a_slow_port());
+    let rows_about = |part: &str| -> Vec<String> {
+        let rows = ::csv::Reader::from_reader(text.as_bytes())
+            .into_records()
+            .map(Result::unwrap);
+        rows.filter(|row| &row[0] == "n1" && row[6].contains(part))
+            .map(|row| [&row[5], &row[6], &row[8], &row[10]].join(";"))
+            .collect()
+    };
+    assert_eq!(
+        rows_about("nccl.version"),
+        [
+            ";nccl.version;2.26.2;",
+            "2;nccl.version;2.21.5 | 2.26.2;error",
+            "3;nccl.version;2.21.5;error"
+        ]
+    );
+    assert_eq!(rows_about("["), [";rdma.rate[mlx5_2/1];100;warning"]);
+}
+
+#[test]
+fn markdown_says_how_many_of_a_job_s_ranks_were_seen_and_how_the_job_stands() {
+    let text = Format::Markdown.render(&job_with_an_odd_rank_and_a_slow_port());
+    let row = text
+        .lines()
+        .find(|line| line.starts_with("| slurm:7"))
+        .unwrap();
+    let cells: Vec<&str> = row.split('|').map(str::trim).collect();
+    assert_eq!(cells[6..8], ["6", "drift"]);
 }

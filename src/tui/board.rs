@@ -1,20 +1,20 @@
 //! A report, laid out once so that drawing it costs only the rows that show.
 
-use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::changes::{self, Change};
-use crate::model::{Finding, JobState, Report, Severity, Status, nodeset};
-use crate::report::table::{self, Table};
-
-const CHANGES_KEPT: usize = 1000;
+use super::ranks::RankTable;
+use crate::model::{
+    Finding, JobId, JobState, JudgedJob, JudgedWorkload, Report, Severity, Status, nodeset,
+};
+use crate::report::phrases;
+use crate::report::table::{self, EqualNodes, TypeTable};
 
 pub struct Board {
     pub report: Arc<Report>,
-    pub tables: Vec<Table>,
+    pub tables: Vec<TypeTable>,
     /// Each table's rows as node sets.
     pub labels: Vec<Vec<String>>,
     pub tally: Vec<(Status, usize)>,
@@ -24,131 +24,143 @@ pub struct Board {
     pub oldest: Option<Timestamp>,
     /// Each finding's nodes as a node set.
     pub places: Vec<String>,
-    /// The same for each check that did not run.
+    /// Each finding's ranks in words.
+    pub blamed_ranks: Vec<Option<String>>,
+    /// The nodes of each check that did not run.
     pub unchecked_places: Vec<String>,
     /// The findings that count, with one for each node at fault before any node has its second.
     pub headlines: Vec<usize>,
-    /// Those that need attention first, each with its worst finding.
-    pub jobs: Vec<(usize, Option<usize>)>,
-    /// Newest first.
-    pub changes: Vec<Change>,
-    /// Some node has been read, so whatever appears from now on is new.
-    is_listed: bool,
+    /// Indexes into the report's jobs, those that need attention first.
+    pub jobs: Vec<usize>,
+    /// For each job of which a workload was seen.
+    pub ranks: HashMap<JobId, RankTable>,
+    /// The numbers of each job's ranks, folded.
+    pub rank_sets: HashMap<JobId, String>,
 }
 
 impl Board {
-    pub fn new(report: Arc<Report>, earlier: Option<&Self>, now: Timestamp) -> Self {
+    pub fn new(report: Arc<Report>) -> Self {
         let tables = table::tables(&report);
-        let label = |row: &table::Row| {
+        let label = |row: &EqualNodes| {
             nodeset::fold(row.nodes.iter().map(|index| &report.nodes[*index].name))
         };
-        let reading = report
+        let waiting = report
             .nodes
             .iter()
-            .filter(|node| node.reading && node.status == Status::Unknown)
-            .count();
-        let mut tally = crate::report::tally(&report);
-        tally
-            .iter_mut()
-            .filter(|(status, _)| *status == Status::Unknown)
-            .for_each(|(_, count)| *count -= reading);
-        tally.retain(|(_, count)| *count > 0);
-
-        let places: Vec<String> = report
-            .findings
-            .iter()
-            .map(|finding| nodeset::fold(&finding.nodes))
-            .collect();
-        let mut seen = HashSet::new();
-        let mut headlines: Vec<usize> = (0..places.len())
-            .filter(|index| report.findings[*index].severity > Severity::Info)
-            .collect();
-        headlines.sort_by_cached_key(|index| {
-            report.findings[*index]
-                .nodes
-                .iter()
-                .filter(|node| seen.insert(*node))
-                .count()
-                == 0
-        });
-
-        let mut changes = earlier
-            .map(|earlier| changes::between(&earlier.report, &report, earlier.is_listed, now))
-            .unwrap_or_default();
-        changes.extend(
-            earlier
-                .iter()
-                .flat_map(|earlier| earlier.changes.iter().cloned()),
-        );
-        changes.truncate(CHANGES_KEPT);
+            .filter(|node| node.reading && node.status == Status::Unknown);
+        let reading = waiting.count();
+        let answered = report.nodes.iter().filter(|node| node.has_answered());
         Self {
             labels: tables
                 .iter()
                 .map(|table| table.rows.iter().map(label).collect())
                 .collect(),
-            oldest: report
-                .nodes
+            tables,
+            tally: tally_without(&report, reading),
+            reading,
+            oldest: answered.filter_map(|node| node.read_at).min(),
+            places: report
+                .findings
                 .iter()
-                .filter(|node| node.has_answered())
-                .filter_map(|node| node.read_at)
-                .min(),
-            is_listed: earlier.is_some_and(|earlier| earlier.is_listed)
-                || (!report.nodes.is_empty() && report.nodes.iter().all(|node| !node.reading)),
+                .map(|finding| nodeset::fold(&finding.nodes))
+                .collect(),
+            blamed_ranks: report
+                .findings
+                .iter()
+                .map(|finding| phrases::ranks(&finding.ranks))
+                .collect(),
             unchecked_places: report
                 .unchecked
                 .iter()
                 .map(|unchecked| nodeset::fold(&unchecked.nodes))
                 .collect(),
+            headlines: headlines(&report.findings),
             jobs: jobs_by_urgency(&report),
-            tables,
-            tally,
-            reading,
-            places,
-            headlines,
-            changes,
+            ranks: rank_tables(&report),
+            rank_sets: report
+                .jobs
+                .iter()
+                .map(|job| (job.id.clone(), nodeset::ranges(&job.ranks)))
+                .collect(),
             report,
         }
     }
 
     pub fn findings_on<'a>(&'a self, node: &'a str) -> impl Iterator<Item = &'a Finding> {
-        let is_on = move |finding: &&Finding| {
+        self.report.findings.iter().filter(move |finding| {
             finding
                 .nodes
                 .binary_search_by(|name| nodeset::natural_order(name, node))
                 .is_ok()
-        };
-        self.report.findings.iter().filter(is_on)
+        })
+    }
+
+    pub fn worst_finding(&self, job: &JudgedJob) -> Option<&Finding> {
+        self.report.findings.get(job.worst_finding?)
     }
 }
 
-fn jobs_by_urgency(report: &Report) -> Vec<(usize, Option<usize>)> {
-    let mut worst: HashMap<&str, usize> = HashMap::new();
-    for (index, finding) in report.findings.iter().enumerate().rev() {
-        // A shadowed library is no reason to look at a job.
-        if let Some(job) = finding
-            .job
-            .as_deref()
-            .filter(|_| finding.severity > Severity::Info || finding.nodes.is_empty())
-        {
-            worst.insert(job, index);
+/// The tally without the nodes that are unknown only because they are still `reading`.
+fn tally_without(report: &Report, reading: usize) -> Vec<(Status, usize)> {
+    let mut tally = phrases::tally(report);
+    for (status, count) in &mut tally {
+        if *status == Status::Unknown {
+            *count -= reading;
         }
     }
-    let mut jobs: Vec<(usize, Option<usize>)> = report
-        .jobs
-        .iter()
-        .enumerate()
-        .map(|(index, job)| (index, worst.get(job.id.as_str()).copied()))
-        .collect();
-    jobs.sort_by_key(|(index, finding)| {
-        let state = report.jobs[*index].state;
-        let has_error =
-            finding.is_some_and(|finding| report.findings[finding].severity == Severity::Error);
+    tally.retain(|(_, count)| *count > 0);
+    tally
+}
+
+fn headlines(findings: &[Finding]) -> Vec<usize> {
+    let mut named = HashSet::new();
+    let mut of_new_nodes = Vec::new();
+    let mut others = Vec::new();
+    for (index, finding) in findings.iter().enumerate() {
+        if finding.severity == Severity::Info {
+            continue;
+        }
+        let named_before = named.len();
+        named.extend(&finding.nodes);
+        if named.len() > named_before {
+            of_new_nodes.push(index);
+        } else {
+            others.push(index);
+        }
+    }
+    [of_new_nodes, others].concat()
+}
+
+/// Jobs with errors come first, then those that do not run, and those that have finished last.
+fn jobs_by_urgency(report: &Report) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..report.jobs.len()).collect();
+    order.sort_by_key(|index| {
+        let job = &report.jobs[*index];
+        let worst = job
+            .worst_finding
+            .map(|index| report.findings[index].severity);
         (
-            Reverse(has_error),
-            state == JobState::Finished,
-            state == JobState::Running,
-            finding.unwrap_or(usize::MAX),
+            worst != Some(Severity::Error),
+            job.state == JobState::Finished,
+            job.state == JobState::Running,
+            job.status,
+            job.worst_finding.unwrap_or(usize::MAX),
         )
     });
-    jobs
+    order
+}
+
+fn rank_tables(report: &Report) -> HashMap<JobId, RankTable> {
+    let mut by_job: HashMap<&JobId, Vec<(usize, &JudgedWorkload)>> = HashMap::new();
+    for (index, node) in report.nodes.iter().enumerate() {
+        for workload in &node.workloads {
+            if let Some(job) = &workload.job {
+                by_job.entry(job).or_default().push((index, workload));
+            }
+        }
+    }
+    by_job
+        .into_iter()
+        .map(|(job, workloads)| (job.clone(), RankTable::new(report, &workloads)))
+        .collect()
 }

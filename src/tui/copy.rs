@@ -1,141 +1,60 @@
-//! What `c` offers. goldiff never runs any of it.
+//! Which nodes and which finding `c` is about.
 
-use std::collections::BTreeSet;
+use super::offers::Offers;
+use super::place::{About, Tab};
+use super::state::State;
+use crate::model::{JudgedNode, Report};
 
-use super::state::{State, Tab, Topic};
-use crate::model::text::{printable, shell_line, shell_word};
-use crate::model::{Finding, JudgedNode, nodeset};
-
-pub struct Choices {
-    /// What each is called, and its text.
-    pub items: Vec<(&'static str, String)>,
-    /// The one that is on the clipboard.
-    pub chosen: usize,
-    /// The jobs that draining these nodes would hit.
-    pub jobs: Vec<String>,
-}
-
-pub fn choices(state: &State) -> Option<Choices> {
+pub fn offers(state: &State) -> Option<Offers> {
     let board = state.board.as_ref()?;
     let report = &board.report;
-    let named = |names: &mut dyn Iterator<Item = &String>| {
-        names
-            .filter_map(|name| report.node(name))
-            .collect::<Vec<&JudgedNode>>()
-    };
-    let topic = state.topic()?;
-    let (nodes, finding): (Vec<&JudgedNode>, Option<&Finding>) = match &topic {
-        Topic::Finding(id) => (
-            named(&mut state.finding(id)?.nodes.iter()),
-            state.finding(id),
+    let about = state.about()?;
+    let (nodes, finding) = match &about {
+        About::Finding(id) => {
+            let finding = state.finding(id)?;
+            (named(report, &finding.nodes), Some(finding))
+        }
+        About::Job(id) => {
+            let job = state.job(id)?;
+            let names = job.members.iter().filter_map(|member| member.node.as_ref());
+            (named(report, names), board.worst_finding(job))
+        }
+        About::Node(name) | About::Diff(name, _) => (
+            selected_nodes(state, report, name)?,
+            board.findings_on(name).next(),
         ),
-        Topic::Job(id) => {
-            let nodes = named(
-                &mut state
-                    .job(id)?
-                    .members
-                    .iter()
-                    .filter_map(|member| member.node.as_ref()),
-            );
-            (
-                nodes,
-                report
-                    .findings
-                    .iter()
-                    .find(|finding| finding.job.as_ref() == Some(id)),
-            )
-        }
-        Topic::Node(name) | Topic::Diff(name, _) => {
-            let nodes = match state
-                .lists
-                .fleet
-                .get(state.cursors[Tab::Fleet as usize].index)
-                .filter(|_| state.pages.is_empty() && state.tab == Tab::Fleet)
-            {
-                Some(_) if !state.marked.is_empty() => named(&mut state.marked.iter()),
-                Some(row) => row
-                    .nodes
-                    .iter()
-                    .map(|index| &report.nodes[*index])
-                    .collect(),
-                None => vec![report.node(name)?],
-            };
-            (nodes, board.findings_on(name).next())
-        }
-        Topic::Help => return None,
+        About::Help => return None,
     };
+    Offers::new(&report.cluster, &nodes, finding)
+}
 
-    // A name that could pass for an option is none that a scheduler gives.
-    let run_by = |orchestrator: &str| -> Vec<&str> {
-        nodes
+fn named<'a, 'n>(
+    report: &'a Report,
+    names: impl IntoIterator<Item = &'n String>,
+) -> Vec<&'a JudgedNode> {
+    names
+        .into_iter()
+        .filter_map(|name| report.node(name))
+        .collect()
+}
+
+/// In the fleet's tables the marked nodes, or else all of the selected row. Elsewhere the one named.
+fn selected_nodes<'a>(
+    state: &State,
+    report: &'a Report,
+    name: &str,
+) -> Option<Vec<&'a JudgedNode>> {
+    if !state.pages.is_empty() || state.tab != Tab::Fleet {
+        return Some(vec![report.node(name)?]);
+    }
+    if !state.marked.is_empty() {
+        return Some(named(report, &state.marked));
+    }
+    let row = state.lists.fleet.get(state.cursor().index)?;
+    Some(
+        row.nodes
             .iter()
-            .filter(|node| node.orchestrator.name() == orchestrator && !node.name.starts_with('-'))
-            .map(|node| node.name.as_str())
-            .collect()
-    };
-    let (in_kubernetes, in_slurm) = (run_by("kubernetes"), run_by("slurm"));
-    let cordon = shell_line(
-        report
-            .cluster
-            .kubectl(&[&["cordon"], &in_kubernetes[..]].concat()),
-    );
-    let reason = format!("goldiff: {}", finding.map_or("drift", Finding::subject));
-    let drain = format!(
-        "scontrol update NodeName={} State=DRAIN Reason={}",
-        shell_word(&nodeset::fold(&in_slurm)),
-        shell_word(&reason)
-    );
-    let lines = |text: &str| {
-        text.split('\n')
-            .map(printable)
-            .collect::<Vec<_>>()
-            .join("\n")
-    };
-    let set = nodeset::fold(nodes.iter().map(|node| &node.name));
-    let is_plain = nodes.iter().all(|node| nodeset::is_host_name(&node.name));
-    let items = [
-        (!nodes.is_empty()).then(|| {
-            (
-                "nodes",
-                if is_plain {
-                    set.clone()
-                } else {
-                    shell_word(&set)
-                },
-            )
-        }),
-        (!in_kubernetes.is_empty()).then_some(("cordon", cordon)),
-        (!in_slurm.is_empty()).then_some(("drain", drain)),
-        finding.map(|finding| ("check", printable(&finding.verify).into_owned())),
-        // A fix with a manifest has it from its second line on.
-        finding.and_then(|finding| {
-            Some((
-                "YAML",
-                lines(
-                    finding
-                        .fix
-                        .split_once('\n')
-                        .filter(|_| finding.nodes.is_empty())?
-                        .1,
-                ),
-            ))
-        }),
-        finding.map(|finding| {
-            (
-                "text",
-                printable(format!("{set} {}", finding.message).trim()).into_owned(),
-            )
-        }),
-    ];
-    let jobs: BTreeSet<&str> = nodes
-        .iter()
-        .flat_map(|node| &node.workloads)
-        .filter_map(|workload| workload.job.as_deref())
-        .collect();
-    let items: Vec<_> = items.into_iter().flatten().collect();
-    (!items.is_empty()).then(|| Choices {
-        items,
-        chosen: 0,
-        jobs: jobs.into_iter().map(String::from).collect(),
-    })
+            .map(|index| &report.nodes[*index])
+            .collect(),
+    )
 }

@@ -2,7 +2,7 @@
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-pub use super::state::Tab;
+use super::place::Tab;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
@@ -85,9 +85,9 @@ pub const GROUPS: &[(&str, &[Binding])] = &[
         bind(Action::PageDown, &["ctrl-f", "pgdn"], "page down", "a page down"),
     ]),
     ("Narrow", &[
-        bind(Action::Filter, &["/"], "filter", "filter by node, job, fact or value; ! inverts"),
+        bind(Action::Filter, &["/"], "filter", "filter by node, job, device, fact or value; ! inverts"),
         bind(Action::FaultsOnly, &["ctrl-z"], "faults", "faults only"),
-        bind(Action::Unfold, &["f"], "unfold", "unfold equal nodes"),
+        bind(Action::Unfold, &["f"], "unfold", "unfold equal nodes, ranks and devices"),
         bind(Action::AllColumns, &["ctrl-w"], "wide", "all columns"),
         bind(Action::Sort, &["O"], "sort", "sort by this column; again to reverse"),
         bind(Action::Mark, &["space"], "mark", "mark a node for a diff"),

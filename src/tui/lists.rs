@@ -1,28 +1,34 @@
-//! The rows of each view, after the filter, the folding and the sort.
+//! The rows of each tab, after the filter, the folding and the sort.
 
 use std::collections::{BTreeMap, HashMap};
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 use super::board::Board;
-use super::changes::What;
 use super::filter::Filter;
-use crate::model::{JobState, Scope, Severity, Status, nodeset};
-use crate::report::columns::column_key;
-
-/// How long a changed cell shows its old value.
-pub const MARKED_FOR: SignedDuration = SignedDuration::from_secs(30);
+use super::news;
+use crate::model::{
+    Change, Changed, FactChange, Finding, JobState, JudgedJob, Report, Severity, Status, nodeset,
+};
+use crate::report::table::TypeTable;
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Narrowing {
     pub filter: String,
     pub faults_only: bool,
     pub is_unfolded: bool,
-    /// A column's header, and whether it is reversed.
-    pub sort: Option<(String, bool)>,
+    pub sort: Option<Sort>,
 }
 
-pub const NODES: &str = "NODES";
+#[derive(Clone, PartialEq)]
+pub struct Sort {
+    /// The header of a fact's column. None sorts by the nodes' names.
+    pub header: Option<String>,
+    pub is_reversed: bool,
+}
+
+/// The old value of each column that has just changed, by the column's index.
+type OldValues = BTreeMap<usize, String>;
 
 pub struct FleetRow {
     pub table: usize,
@@ -31,14 +37,13 @@ pub struct FleetRow {
     /// Indexes into the report's nodes.
     pub nodes: Vec<usize>,
     pub label: String,
-    /// The old value of each column that has just changed.
-    pub was: BTreeMap<usize, String>,
+    pub was: OldValues,
 }
 
 #[derive(Default)]
 pub struct Lists {
     pub fleet: Vec<FleetRow>,
-    /// Indexes into the report's findings, the board's jobs and its changes.
+    /// Indexes into the report's findings, its jobs and its changes.
     pub findings: Vec<usize>,
     pub jobs: Vec<usize>,
     pub changes: Vec<usize>,
@@ -46,154 +51,182 @@ pub struct Lists {
 
 impl Lists {
     pub fn of(board: &Board, narrowing: &Narrowing, now: Timestamp) -> Self {
-        let (report, mut filter) = (&board.report, Filter::parse(&narrowing.filter));
-        let findings = report.findings.iter().enumerate().filter(|(_, finding)| {
-            let texts = [&finding.message, &finding.id]
-                .into_iter()
-                .chain(&finding.nodes)
-                .chain(&finding.jobs)
-                .map(String::as_str);
-            (!narrowing.faults_only || finding.severity > Severity::Info)
-                && filter.admits(texts.chain([finding.severity.name()]))
-        });
+        let report = &board.report;
+        let mut sieve = Sieve {
+            board,
+            narrowing,
+            filter: Filter::parse(&narrowing.filter),
+            recent: recent_by_node(report, now),
+        };
+        let findings = (0..report.findings.len())
+            .filter(|index| sieve.admits_finding(&report.findings[*index]));
         let jobs = board
             .jobs
             .iter()
-            .enumerate()
-            .filter(|(_, (index, finding))| {
-                let job = &report.jobs[*index];
-                let texts = [job.id.as_str(), &job.name, &job.kind].into_iter().chain(
-                    job.members
-                        .iter()
-                        .filter_map(|member| member.node.as_deref()),
-                );
-                (!narrowing.faults_only
-                    || finding.is_some()
-                    || !matches!(job.state, JobState::Running | JobState::Finished))
-                    && filter.admits(texts.chain([job.state.name()]))
-            });
-        let changes = board.changes.iter().enumerate().filter(|(_, change)| {
-            filter.is_empty()
-                || filter.admits(
-                    change
-                        .nodes
-                        .iter()
-                        .chain([&change.what.describe()])
-                        .map(String::as_str),
-                )
-        });
-        let (findings, jobs, changes) = (
-            findings.map(|(index, _)| index).collect(),
-            jobs.map(|(index, _)| index).collect(),
-            changes.map(|(index, _)| index).collect(),
-        );
+            .filter(|index| sieve.admits_job(&report.jobs[**index]));
+        let changes =
+            (0..report.changes.len()).filter(|index| sieve.admits_change(&report.changes[*index]));
         Self {
-            fleet: fleet(board, narrowing, &mut filter, now),
-            findings,
-            jobs,
-            changes,
+            findings: findings.collect(),
+            jobs: jobs.copied().collect(),
+            changes: changes.collect(),
+            fleet: (0..board.tables.len())
+                .flat_map(|table| sieve.rows_of(table))
+                .collect(),
         }
     }
 }
 
-fn fleet(
-    board: &Board,
-    narrowing: &Narrowing,
-    filter: &mut Filter,
-    now: Timestamp,
-) -> Vec<FleetRow> {
-    let mut recent: HashMap<&str, Vec<(Scope, &str, &str)>> = HashMap::new();
-    for change in board
+/// Newest first.
+fn recent_by_node(report: &Report, now: Timestamp) -> HashMap<&str, Vec<&FactChange>> {
+    let mut recent: HashMap<&str, Vec<&FactChange>> = HashMap::new();
+    for change in report
         .changes
         .iter()
-        .take_while(|change| now.duration_since(change.at) < MARKED_FOR)
+        .take_while(|change| news::is_recent(change, now))
     {
-        if let What::Fact {
-            scope, key, old, ..
-        } = &change.what
-        {
-            change
-                .nodes
-                .iter()
-                .for_each(|node| recent.entry(node).or_default().push((*scope, key, old)));
+        if let Changed::Fact(fact) = &change.what {
+            for node in &change.nodes {
+                recent.entry(node).or_default().push(fact);
+            }
         }
     }
-    let name = |index: &usize| &board.report.nodes[*index].name;
-    let mut all = Vec::new();
-    for (table_index, table) in board.tables.iter().enumerate() {
+    recent
+}
+
+struct Sieve<'a> {
+    board: &'a Board,
+    narrowing: &'a Narrowing,
+    filter: Filter,
+    recent: HashMap<&'a str, Vec<&'a FactChange>>,
+}
+
+impl Sieve<'_> {
+    fn admits_finding(&self, finding: &Finding) -> bool {
+        if self.narrowing.faults_only && finding.severity == Severity::Info {
+            return false;
+        }
+        let texts = [&finding.message, &finding.id, finding.severity.name()];
+        let nodes = finding.nodes.iter().map(String::as_str);
+        let jobs = finding.jobs.iter().map(String::as_str);
+        self.filter
+            .admits(texts.into_iter().chain(nodes).chain(jobs))
+    }
+
+    fn admits_job(&self, job: &JudgedJob) -> bool {
+        let needs_attention = match job.state {
+            JobState::Running => matches!(job.status, Status::Drift | Status::Unknown),
+            JobState::Finished => job.status == Status::Drift,
+            _ => true,
+        };
+        if self.narrowing.faults_only && !needs_attention {
+            return false;
+        }
+        let texts = [
+            job.id.as_str(),
+            &job.name,
+            &job.kind,
+            job.state.name(),
+            job.status.name(),
+        ];
+        let nodes = job
+            .members
+            .iter()
+            .filter_map(|member| member.node.as_deref());
+        self.filter.admits(texts.into_iter().chain(nodes))
+    }
+
+    fn admits_change(&self, change: &Change) -> bool {
+        if self.filter.is_empty() {
+            return true;
+        }
+        let words = news::describe(change);
+        self.filter
+            .admits(change.nodes.iter().chain([&words]).map(String::as_str))
+    }
+
+    fn old_values(&self, table: &TypeTable, node: &str) -> OldValues {
+        let mut old_values = OldValues::new();
+        for change in self.recent.get(node).into_iter().flatten() {
+            let column = news::scope(change).and_then(|scope| {
+                table
+                    .columns
+                    .iter()
+                    .position(|column| column.shows(scope, &change.key))
+            });
+            if let Some(column) = column {
+                old_values
+                    .entry(column)
+                    .or_insert_with(|| news::old_value(change));
+            }
+        }
+        old_values
+    }
+
+    fn rows_of(&mut self, table_index: usize) -> Vec<FleetRow> {
+        let board = self.board;
+        let table = &board.tables[table_index];
         let mut rows = Vec::new();
-        let wanted = table.rows.iter().enumerate().filter(|(_, row)| {
-            !narrowing.faults_only || matches!(row.look.status, Status::Drift | Status::Unknown)
-        });
-        for (row_index, row) in wanted {
-            let mut by_change: BTreeMap<BTreeMap<usize, String>, Vec<usize>> = BTreeMap::new();
-            for index in row
-                .nodes
-                .iter()
-                .filter(|index| filter.admits_node(&board.report.nodes[**index]))
+        for (row_index, equal) in table.rows.iter().enumerate() {
+            if self.narrowing.faults_only
+                && !matches!(equal.look.status, Status::Drift | Status::Unknown)
             {
-                let column_of = |(scope, key, old): &(Scope, &str, &str)| {
-                    Some((
-                        table.columns.iter().position(|column| {
-                            column.scope == *scope && column.key == column_key(key)
-                        })?,
-                        (*old).to_owned(),
-                    ))
-                };
-                let was = recent
-                    .get(name(index).as_str())
-                    .into_iter()
-                    .flatten()
-                    .rev()
-                    .filter(|(_, key, _)| *key != "nccl.plugin_abis")
-                    .filter_map(column_of)
-                    .collect();
-                by_change.entry(was).or_default().push(*index);
+                continue;
+            }
+            // Nodes that look the same now stand apart for as long as they show different old values.
+            let mut by_change: BTreeMap<OldValues, Vec<usize>> = BTreeMap::new();
+            for index in &equal.nodes {
+                let node = &board.report.nodes[*index];
+                if self.filter.admits_node(node) {
+                    by_change
+                        .entry(self.old_values(table, &node.name))
+                        .or_default()
+                        .push(*index);
+                }
             }
             for (was, nodes) in by_change {
-                rows.extend(
-                    nodes
-                        .chunks(if narrowing.is_unfolded {
-                            1
-                        } else {
-                            nodes.len()
-                        })
-                        .map(|nodes| {
-                            let label = match nodes {
-                                [only] => name(only).clone(),
-                                _ if nodes.len() == row.nodes.len() => {
-                                    board.labels[table_index][row_index].clone()
-                                }
-                                _ => nodeset::fold(nodes.iter().map(name)),
-                            };
-                            FleetRow {
-                                table: table_index,
-                                row: row_index,
-                                nodes: nodes.to_vec(),
-                                label,
-                                was: was.clone(),
-                            }
-                        }),
-                );
+                let nodes_in_a_row = if self.narrowing.is_unfolded {
+                    1
+                } else {
+                    nodes.len()
+                };
+                for nodes in nodes.chunks(nodes_in_a_row) {
+                    let name = |index: &usize| &board.report.nodes[*index].name;
+                    let label = match nodes {
+                        [only] => name(only).clone(),
+                        _ if nodes.len() == equal.nodes.len() => {
+                            board.labels[table_index][row_index].clone()
+                        }
+                        _ => nodeset::fold(nodes.iter().map(name)),
+                    };
+                    rows.push(FleetRow {
+                        table: table_index,
+                        row: row_index,
+                        nodes: nodes.to_vec(),
+                        label,
+                        was: was.clone(),
+                    });
+                }
             }
         }
-        if let Some((header, is_reversed)) = &narrowing.sort {
-            let column = table
-                .columns
-                .iter()
-                .position(|column| column.header == *header);
-            let text = |row: &FleetRow| {
-                column.map_or("", |column| {
-                    table.rows[row.row].look.cells[column].text.as_str()
-                })
-            };
-            rows.sort_by(|a, b| {
-                let order =
-                    nodeset::natural_order(text(a), text(b)).then(a.nodes[0].cmp(&b.nodes[0]));
-                if *is_reversed { order.reverse() } else { order }
-            });
+        if let Some(sort) = &self.narrowing.sort {
+            sort_rows(&mut rows, table, sort);
         }
-        all.extend(rows);
+        rows
     }
-    all
+}
+
+fn sort_rows(rows: &mut [FleetRow], table: &TypeTable, sort: &Sort) {
+    let column = table
+        .columns
+        .iter()
+        .position(|column| Some(&column.header) == sort.header.as_ref());
+    let text = |row: &FleetRow| match column {
+        Some(column) => table.rows[row.row].look.cells[column].text.as_str(),
+        None => "",
+    };
+    rows.sort_by(|a, b| nodeset::natural_order(text(a), text(b)).then(a.nodes[0].cmp(&b.nodes[0])));
+    if sort.is_reversed {
+        rows.reverse();
+    }
 }

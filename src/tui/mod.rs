@@ -2,13 +2,21 @@
 //!
 //! Only this file does I/O, and it never waits on the network.
 
+mod actions;
 mod board;
-mod changes;
 mod copy;
+mod devices;
+mod drawn;
+mod effect;
 mod filter;
+mod grid;
 pub mod keys;
 mod lists;
+mod news;
+mod offers;
 mod paint;
+mod place;
+mod ranks;
 mod state;
 mod terminal;
 #[cfg(test)]
@@ -22,37 +30,44 @@ use std::time::Duration;
 
 use board::Board;
 use crossterm::event::EventStream;
-use futures::{FutureExt, StreamExt};
+use effect::Effect;
+use futures::StreamExt;
 use jiff::Timestamp;
+pub use state::Options;
 use state::State;
 use terminal::Screen;
 use tokio::sync::{mpsc, oneshot, watch};
-use update::{Effect, Event, update};
+use update::{Event, update};
 
 use crate::audit::{Command, Handle, Update};
 use crate::model::Report;
-use crate::report::file::OutFile;
-use crate::signals::Signals;
+use crate::report::file::{FileError, OutFile};
+use crate::signals::{SignalError, Signals};
 
-#[derive(Clone, Copy, Default)]
-pub struct Options {
-    pub has_color: bool,
-    /// A saved report, whose age does not grow.
-    pub is_replay: bool,
+#[derive(Debug, thiserror::Error)]
+pub enum ScreenError {
+    #[error(transparent)]
+    Signals(#[from] SignalError),
+    #[error("cannot use the terminal: {0}; pass --once for a report instead")]
+    Terminal(#[from] std::io::Error),
+    /// The audit could not go on. These are its own words.
+    #[error("{0}")]
+    Audit(String),
 }
 
 /// Returns the last report that was shown.
-pub async fn run(audit: Handle, options: Options) -> Result<Option<Arc<Report>>, String> {
-    let mut signals = Signals::listen().map_err(|error| error.to_string())?;
+pub async fn run(audit: Handle, options: Options) -> Result<Option<Arc<Report>>, ScreenError> {
+    let mut signals = Signals::listen()?;
     let outcome = match Screen::open(options.has_color) {
         Ok(screen) => serve(screen, &audit, options, &mut signals).await,
         Err(error) => Err(error),
     };
     let last = audit.finish().await;
-    outcome.map_err(|error| {
-        format!("cannot use the terminal: {error}; pass --once for a report instead")
-    })?;
-    last.fatal.map_or(Ok(last.report), Err)
+    outcome?;
+    match last.fatal {
+        Some(message) => Err(ScreenError::Audit(message)),
+        None => Ok(last.report),
+    }
 }
 
 async fn serve(
@@ -64,34 +79,28 @@ async fn serve(
     let (events, mut inbox) = mpsc::channel(1);
     let preparing = tokio::spawn(prepare(audit.updates.clone(), events.clone()));
     let mut state = State::new(options, terminal::speaks_unicode(), Timestamp::now());
-    let (mut input, mut clock) = (
-        EventStream::new(),
-        tokio::time::interval(Duration::from_secs(1)),
-    );
-    let mut on_screen = Vec::new();
+    let mut input = EventStream::new();
+    let mut clock = tokio::time::interval(Duration::from_secs(1));
     'serving: loop {
-        if std::mem::take(&mut state.needs_drawing) {
-            screen.draw(|frame| views::draw(frame, &mut state))?;
-            if state.on_screen != on_screen {
-                on_screen.clone_from(&state.on_screen);
-                let _ = audit.commands.send(Command::Prefer(on_screen.clone()));
+        let event = if std::mem::take(&mut state.needs_drawing) {
+            Event::Drawn(screen.draw(|frame| views::draw(frame, &state))?)
+        } else {
+            tokio::select! {
+                biased;
+                () = signals.next() => break,
+                read = input.next() => match read {
+                    Some(Ok(event)) => Event::Input(event),
+                    _ => break,
+                },
+                Some(event) = inbox.recv() => event,
+                _ = clock.tick() => Event::Tick(Timestamp::now()),
             }
-        }
-        let event = tokio::select! {
-            biased;
-            () = signals.next() => break,
-            read = input.next() => match read {
-                Some(Ok(event)) => Event::Input(event),
-                _ => break,
-            },
-            Some(event) = inbox.recv() => event,
-            _ = clock.tick() => Event::Tick(Timestamp::now()),
         };
         // Freeing a large report takes longer than a frame, so its last holder is another thread.
-        let outgoing = state
-            .board
-            .clone()
-            .filter(|_| matches!(event, Event::Audit(..)));
+        let outgoing = match event {
+            Event::Audit(..) => state.board.clone(),
+            _ => None,
+        };
         let effect = update(&mut state, event);
         if let Some(board) = outgoing {
             tokio::task::spawn_blocking(move || drop(board));
@@ -101,23 +110,8 @@ async fn serve(
             Some(Effect::Quit) => break,
             Some(Effect::Audit(command)) => drop(audit.commands.send(command)),
             Some(Effect::Copy(text)) => screen.copy(&text)?,
-            Some(Effect::Save(report)) => tell(
-                &events,
-                tokio::task::spawn_blocking(move || save(&report))
-                    .map(|saved| Event::Said(saved.unwrap_or_default())),
-            ),
-            Some(Effect::FindSsh(node)) => {
-                let (answer, words) = oneshot::channel();
-                let _ = audit.commands.send(Command::SshWords(node, answer));
-                tell(
-                    &events,
-                    words.map(|reply| match reply {
-                        Ok(Ok(words)) => Event::Shell(words),
-                        Ok(Err(failure)) => Event::Said(failure.in_full()),
-                        Err(_) => Event::Said("the node has gone".into()),
-                    }),
-                );
-            }
+            Some(Effect::Save(report)) => tell(&events, save(report)),
+            Some(Effect::FindSsh(node)) => tell(&events, find_ssh(audit.commands.clone(), node)),
             Some(Effect::Shell(words)) => {
                 // Its reader would take the shell's keys.
                 drop(input);
@@ -134,6 +128,7 @@ async fn serve(
     Ok(())
 }
 
+/// Sends the event that some slow work ends in, without waiting for it.
 fn tell(events: &mpsc::Sender<Event>, event: impl Future<Output = Event> + Send + 'static) {
     let events = events.clone();
     tokio::spawn(async move { events.send(event.await).await.is_ok() });
@@ -144,36 +139,46 @@ async fn prepare(mut updates: watch::Receiver<Update>, events: mpsc::Sender<Even
     let mut board: Option<Arc<Board>> = None;
     loop {
         let update = updates.borrow_and_update().clone();
-        if let Some(report) = update.report.clone().filter(|report| {
+        let is_laid_out = |report: &Arc<Report>| {
             board
                 .as_ref()
-                .is_none_or(|board| !Arc::ptr_eq(&board.report, report))
-        }) {
-            let earlier = board.take();
-            board = tokio::task::spawn_blocking(move || {
-                Arc::new(Board::new(report, earlier.as_deref(), Timestamp::now()))
-            })
-            .await
-            .ok();
-        }
-        if events
-            .send(Event::Audit(update, board.clone()))
-            .await
-            .is_err()
-            || updates.changed().await.is_err()
+                .is_some_and(|board| Arc::ptr_eq(&board.report, report))
+        };
+        if let Some(report) = update.report.clone()
+            && !is_laid_out(&report)
         {
+            board = tokio::task::spawn_blocking(|| Arc::new(Board::new(report)))
+                .await
+                .ok();
+        }
+        let sent = events.send(Event::Audit(update, board.clone())).await;
+        if sent.is_err() || updates.changed().await.is_err() {
             return;
         }
     }
 }
 
-fn save(report: &Report) -> String {
-    let stem = format!("goldiff-{}", Timestamp::now().strftime("%Y%m%d-%H%M%S"));
-    let saved = ["md", "json"].into_iter().try_for_each(|extension| {
-        OutFile::new(format!("{stem}.{extension}").into())?.write(report)
-    });
-    saved.map_or_else(
-        |error| error.to_string(),
-        |()| format!("saved {stem}.md and {stem}.json"),
-    )
+async fn find_ssh(commands: mpsc::UnboundedSender<Command>, node: String) -> Event {
+    let (answer, words) = oneshot::channel();
+    let _ = commands.send(Command::SshWords(node, answer));
+    match words.await {
+        Ok(Ok(words)) => Event::Shell(words),
+        Ok(Err(failure)) => Event::Said(failure.in_full()),
+        Err(_) => Event::Said("the node has gone".into()),
+    }
+}
+
+async fn save(report: Arc<Report>) -> Event {
+    let write_both = move || -> Result<String, FileError> {
+        let stem = format!("goldiff-{}", Timestamp::now().strftime("%Y%m%d-%H%M%S"));
+        for extension in ["md", "json"] {
+            OutFile::new(format!("{stem}.{extension}").into())?.write(&report)?;
+        }
+        Ok(format!("saved {stem}.md and {stem}.json"))
+    };
+    Event::Said(match tokio::task::spawn_blocking(write_both).await {
+        Ok(Ok(saved)) => saved,
+        Ok(Err(error)) => error.to_string(),
+        Err(error) => error.to_string(),
+    })
 }

@@ -6,7 +6,7 @@ use ratatui::text::Span;
 use unicode_width::UnicodeWidthStr;
 
 use crate::model::{JobState, Severity, Status, Verdict};
-use crate::report::columns::Mark;
+use crate::report::cell::CellState;
 
 pub const PLAIN: Style = Style::new();
 pub const DIM: Style = Style::new().dim();
@@ -34,6 +34,7 @@ const fn sign(glyph: &'static str, style: Style) -> Sign {
     Sign { glyph, style }
 }
 
+pub const BLANK: Sign = sign(" ", PLAIN);
 pub const OK: Sign = sign("✓", GOOD);
 pub const ERROR: Sign = sign("✗", BAD);
 pub const WARNING: Sign = sign("!", WARY);
@@ -76,18 +77,18 @@ pub fn of_node(status: Status, worst: Option<Verdict>, is_reading: bool) -> Sign
     }
 }
 
-/// A cell that is fine has no glyph, which keeps the table calm.
-pub fn of_mark(mark: Mark) -> Sign {
-    match mark {
-        Mark::Fine => sign(" ", PLAIN),
-        Mark::NotApplicable => sign(" ", DIM),
-        Mark::Absent => ABSENT,
-        Mark::Info => INFO,
-        Mark::Reading => READING,
-        Mark::Stale => sign("?", DIM),
-        Mark::Unknown => UNKNOWN,
-        Mark::Warning => WARNING,
-        Mark::Error => ERROR,
+/// A cell without a verdict has no glyph, which keeps the table calm.
+pub fn of_cell(state: CellState) -> Sign {
+    match state {
+        CellState::Known => BLANK,
+        CellState::NotApplicable => sign(" ", DIM),
+        CellState::Absent => ABSENT,
+        CellState::Info => INFO,
+        CellState::Reading => READING,
+        CellState::Stale => sign("?", DIM),
+        CellState::Unknown => UNKNOWN,
+        CellState::Warning => WARNING,
+        CellState::Error => ERROR,
     }
 }
 
@@ -123,23 +124,24 @@ const ASCII: &[(&str, &str)] = &[
 
 /// Views draw in Unicode and colour. This takes a finished frame down to what the terminal has.
 pub fn adapt(buffer: &mut Buffer, has_color: bool, has_unicode: bool) {
-    let mut covered = false;
-    for cell in buffer
-        .content
-        .iter_mut()
-        .filter(|_| !has_color || !has_unicode)
-    {
-        if !has_color {
+    if !has_color {
+        for cell in &mut buffer.content {
             cell.fg = Color::Reset;
         }
-        if !has_unicode && (std::mem::take(&mut covered) || !cell.symbol().is_ascii()) {
-            covered = cell.symbol().width() > 1;
-            cell.set_symbol(
-                ASCII
-                    .iter()
-                    .find(|(glyph, _)| *glyph == cell.symbol())
-                    .map_or("?", |(_, plain)| plain),
-            );
+    }
+    if !has_unicode {
+        to_ascii(buffer);
+    }
+}
+
+fn to_ascii(buffer: &mut Buffer) {
+    // A wide character covers the cell after its own, which then needs a stand-in too.
+    let mut is_covered = false;
+    for cell in &mut buffer.content {
+        if is_covered || !cell.symbol().is_ascii() {
+            is_covered = cell.symbol().width() > 1;
+            let stand_in = ASCII.iter().find(|(glyph, _)| *glyph == cell.symbol());
+            cell.set_symbol(stand_in.map_or("?", |(_, plain)| plain));
         }
     }
 }

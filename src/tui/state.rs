@@ -1,64 +1,41 @@
 //! Everything that the screen knows.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use ratatui::layout::Rect;
 
-use super::Options;
 use super::board::Board;
-use super::copy::Choices;
+use super::drawn::{Drawn, DrawnFleet};
 use super::lists::{Lists, Narrowing};
+use super::offers::Offers;
+use super::place::{About, Tab};
 use crate::audit::Update;
-use crate::model::{Finding, JudgedJob, JudgedNode, JudgedWorkload};
+use crate::model::{Finding, JobId, JudgedJob, JudgedNode, JudgedWorkload, Report};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Tab {
-    #[default]
-    Fleet,
-    Findings,
-    Jobs,
-    Changes,
-}
-
-pub const TABS: [Tab; 4] = [Tab::Fleet, Tab::Findings, Tab::Jobs, Tab::Changes];
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Topic {
-    Node(String),
-    Finding(String),
-    Job(String),
-    /// Against another node, or else against the golden and the peers.
-    Diff(String, Option<String>),
-    Help,
+#[derive(Clone, Copy, Default)]
+pub struct Options {
+    pub has_color: bool,
+    /// A saved report, whose age does not grow.
+    pub is_replay: bool,
 }
 
 /// A page that lies over the tabs.
 pub struct Page {
-    pub topic: Topic,
+    pub about: About,
     pub scroll: usize,
     pub filter: String,
-    /// The first workload that a node's page shows.
+    /// Which workload a node's page shows, counted from the one that is worst off.
     pub workload: usize,
-    /// Set by drawing: the lines at which its sections start.
-    pub sections: Vec<usize>,
 }
 
 #[derive(Default)]
 pub struct Cursor {
     pub index: usize,
-    /// The first line on screen.
+    /// The first row on screen.
     pub offset: usize,
     /// What the user chose, so that the selection follows it when rows move. Until then it stays on top.
-    pub anchor: Option<String>,
-}
-
-#[derive(Clone, Copy)]
-pub enum Clickable {
-    Tab(Tab),
-    Row(usize),
-    /// By its index in the report.
-    Finding(usize),
+    anchor: Option<About>,
 }
 
 #[derive(Default)]
@@ -72,7 +49,7 @@ pub struct State {
     pub lists: Lists,
 
     pub tab: Tab,
-    pub cursors: [Cursor; 4],
+    cursors: [Cursor; Tab::ALL.len()],
     pub pages: Vec<Page>,
     pub narrowing: Narrowing,
     pub shows_all_columns: bool,
@@ -80,15 +57,13 @@ pub struct State {
     pub column: usize,
     pub marked: Vec<String>,
     pub is_typing: bool,
-    pub copying: Option<Choices>,
+    pub copying: Option<Offers>,
     pub message: Option<(String, Timestamp)>,
     pub needs_drawing: bool,
 
-    // Set by drawing.
-    pub page_height: usize,
-    pub headers: Vec<String>,
-    pub clickable: Vec<(Rect, Clickable)>,
-    pub on_screen: Vec<String>,
+    /// The last frame, and the fleet's tables when they last showed.
+    pub drawn: Drawn,
+    pub drawn_fleet: DrawnFleet,
 }
 
 impl State {
@@ -106,40 +81,39 @@ impl State {
         }
     }
 
-    pub fn cursor(&mut self) -> &mut Cursor {
+    pub fn report(&self) -> Option<&Report> {
+        Some(&self.board.as_ref()?.report)
+    }
+
+    /// Of the tab that is on top.
+    pub fn cursor(&self) -> &Cursor {
+        &self.cursors[self.tab as usize]
+    }
+
+    pub fn cursor_mut(&mut self) -> &mut Cursor {
         &mut self.cursors[self.tab as usize]
     }
 
-    pub fn length(&self, tab: Tab) -> usize {
-        match tab {
+    fn last_row(&self, tab: Tab) -> usize {
+        let length = match tab {
             Tab::Fleet => self.lists.fleet.len(),
             Tab::Findings => self.lists.findings.len(),
             Tab::Jobs => self.lists.jobs.len(),
             Tab::Changes => self.lists.changes.len(),
-        }
+        };
+        length.saturating_sub(1)
     }
 
-    /// What a row of a tab is about.
-    pub fn topic_at(&self, tab: Tab, index: usize) -> Option<Topic> {
-        let board = self.board.as_ref()?;
-        Some(match tab {
-            Tab::Fleet => Topic::Node(
-                board.report.nodes[self.lists.fleet.get(index)?.nodes[0]]
-                    .name
-                    .clone(),
-            ),
-            Tab::Findings => Topic::Finding(
-                board.report.findings[*self.lists.findings.get(index)?]
-                    .id
-                    .clone(),
-            ),
-            Tab::Jobs => Topic::Job(
-                board.report.jobs[board.jobs[*self.lists.jobs.get(index)?].0]
-                    .id
-                    .to_string(),
-            ),
-            Tab::Changes => Topic::Node(
-                board.changes[*self.lists.changes.get(index)?]
+    fn about_selected_row(&self) -> Option<About> {
+        let report = self.report()?;
+        let lists = &self.lists;
+        let row = self.cursor().index;
+        Some(match self.tab {
+            Tab::Fleet => About::Node(report.nodes[lists.fleet.get(row)?.nodes[0]].name.clone()),
+            Tab::Findings => About::Finding(report.findings[*lists.findings.get(row)?].id.clone()),
+            Tab::Jobs => About::Job(report.jobs[*lists.jobs.get(row)?].id.clone()),
+            Tab::Changes => About::Node(
+                report.changes[*lists.changes.get(row)?]
                     .nodes
                     .first()?
                     .clone(),
@@ -147,122 +121,126 @@ impl State {
         })
     }
 
+    fn row_about(&self, tab: Tab, about: &About) -> Option<usize> {
+        let report = self.report()?;
+        let lists = &self.lists;
+        match (tab, about) {
+            (Tab::Fleet, About::Node(name)) => {
+                let is_named = |index: &usize| report.nodes[*index].name == *name;
+                lists
+                    .fleet
+                    .iter()
+                    .position(|row| row.nodes.iter().any(is_named))
+            }
+            (Tab::Findings, About::Finding(id)) => lists
+                .findings
+                .iter()
+                .position(|index| report.findings[*index].id == *id),
+            (Tab::Jobs, About::Job(id)) => lists
+                .jobs
+                .iter()
+                .position(|index| report.jobs[*index].id == *id),
+            _ => None,
+        }
+    }
+
     /// What the open page, or else the selected row, is about.
-    pub fn topic(&self) -> Option<Topic> {
-        self.pages
-            .last()
-            .map(|page| page.topic.clone())
-            .or_else(|| self.topic_at(self.tab, self.cursors[self.tab as usize].index))
+    pub fn about(&self) -> Option<About> {
+        match self.pages.last() {
+            Some(page) => Some(page.about.clone()),
+            None => self.about_selected_row(),
+        }
     }
 
     pub fn finding(&self, id: &str) -> Option<&Finding> {
-        self.board
-            .as_ref()?
-            .report
+        self.report()?
             .findings
             .iter()
             .find(|finding| finding.id == id)
     }
 
-    pub fn job(&self, id: &str) -> Option<&JudgedJob> {
-        self.board.as_ref()?.report.job(id)
+    pub fn job(&self, id: &JobId) -> Option<&JudgedJob> {
+        self.report()?.job(id)
     }
 
-    /// The node that a key acts on: for a finding its first, and for a job that of the rank that is worst off.
+    /// The node that a key acts on: for a finding its first, and for a job the one that is worst off.
     pub fn node(&self) -> Option<&JudgedNode> {
-        let report = &self.board.as_ref()?.report;
-        match self.topic()? {
-            Topic::Node(name) | Topic::Diff(name, _) => report.node(&name),
-            Topic::Finding(id) => report.node(self.finding(&id)?.nodes.first()?),
-            Topic::Job(id) => {
-                let nodes = self
-                    .job(&id)?
-                    .members
-                    .iter()
-                    .filter_map(|member| report.node(member.node.as_ref()?));
-                nodes.rev().max_by_key(|node| {
-                    node.workloads
+        let report = self.report()?;
+        match self.about()? {
+            About::Node(name) | About::Diff(name, _) => report.node(&name),
+            About::Finding(id) => report.node(self.finding(&id)?.nodes.first()?),
+            About::Job(id) => {
+                let members = self.job(&id)?.members.iter();
+                let nodes = members.filter_map(|member| report.node(member.node.as_ref()?));
+                nodes.min_by_key(|node| {
+                    let own = node
+                        .workloads
                         .iter()
-                        .filter(|workload| workload.job.as_deref() == Some(&id))
-                        .map(JudgedWorkload::worst)
-                        .max()
+                        .filter(|workload| workload.job.as_ref() == Some(&id));
+                    let in_job = own.map(JudgedWorkload::worst).max();
+                    Reverse((in_job, node.verdicts.values().max()))
                 })
             }
-            Topic::Help => None,
+            About::Help => None,
         }
     }
 
+    /// The workload that a key acts on: that of the selected job, or else the one that the page shows.
     pub fn workload(&self) -> Option<&JudgedWorkload> {
         let node = self.node()?;
-        let job = match self.topic()? {
-            Topic::Job(id) => Some(id),
-            Topic::Finding(id) => self.finding(&id)?.job.clone(),
+        let about = self.about()?;
+        let job = match &about {
+            About::Job(id) => Some(id.as_str()),
+            About::Finding(id) => self.finding(id)?.job.as_deref(),
             _ => None,
         };
         let of_job = node
             .workloads
             .iter()
-            .find(|workload| job.is_some() && workload.job.as_deref() == job.as_deref());
-        of_job.or_else(|| {
-            worst_first(node)
-                .get(self.pages.last().map_or(0, |page| page.workload))
-                .copied()
-        })
+            .find(|workload| job.is_some() && workload.job.as_deref() == job);
+        of_job.or_else(|| self.shown_workload(node).map(|(_, workload)| workload))
+    }
+
+    /// The workload that the open page shows of this node, and its place when the worst come first.
+    pub fn shown_workload<'a>(&self, node: &'a JudgedNode) -> Option<(usize, &'a JudgedWorkload)> {
+        let mut workloads: Vec<&JudgedWorkload> = node.workloads.iter().collect();
+        workloads.sort_by_key(|workload| Reverse(workload.worst()));
+        let chosen = self.pages.last().map_or(0, |page| page.workload);
+        let place = chosen.min(workloads.len().checked_sub(1)?);
+        Some((place, workloads[place]))
     }
 
     /// Makes the rows anew, and keeps each selection on what it was on.
     pub fn relist(&mut self) {
-        let Some(board) = self.board.clone() else {
-            return;
+        self.lists = match &self.board {
+            Some(board) => Lists::of(board, &self.narrowing, self.now),
+            None => Lists::default(),
         };
-        self.lists = Lists::of(&board, &self.narrowing, self.now);
-        for tab in TABS {
-            let found = self.cursors[tab as usize]
+        for tab in Tab::ALL {
+            let cursor = &self.cursors[tab as usize];
+            let anchored = cursor
                 .anchor
                 .as_ref()
-                .and_then(|anchor| match tab {
-                    Tab::Fleet => self.lists.fleet.iter().position(|row| {
-                        row.nodes
-                            .iter()
-                            .any(|index| board.report.nodes[*index].name == *anchor)
-                    }),
-                    Tab::Findings => self
-                        .lists
-                        .findings
-                        .iter()
-                        .position(|index| board.report.findings[*index].id == *anchor),
-                    Tab::Jobs => self.lists.jobs.iter().position(|index| {
-                        board.report.jobs[board.jobs[*index].0].id.as_str() == anchor
-                    }),
-                    Tab::Changes => None,
-                });
-            let last = self.length(tab).saturating_sub(1);
-            let cursor = &mut self.cursors[tab as usize];
-            cursor.index = found.unwrap_or(cursor.index).min(last);
+                .and_then(|anchor| self.row_about(tab, anchor));
+            let index = anchored.unwrap_or(cursor.index).min(self.last_row(tab));
+            self.cursors[tab as usize].index = index;
         }
     }
 
     pub fn select(&mut self, index: usize) {
-        let index = index.min(self.length(self.tab).saturating_sub(1));
-        let anchor = self
-            .topic_at(self.tab, index)
-            .and_then(|topic| match topic {
-                Topic::Node(id) | Topic::Finding(id) | Topic::Job(id) => Some(id),
-                _ => None,
-            });
-        (self.cursor().index, self.cursor().anchor) = (index, anchor);
+        self.cursor_mut().index = index.min(self.last_row(self.tab));
+        self.cursor_mut().anchor = self.about_selected_row();
     }
 
-    pub fn open(&mut self, topic: Topic) {
+    pub fn open(&mut self, about: About) {
         // Coming back must find the row that was left, however the rows have moved.
-        self.select(self.cursors[self.tab as usize].index);
-        if self.pages.last().is_none_or(|page| page.topic != topic) {
+        self.select(self.cursor().index);
+        if self.pages.last().is_none_or(|page| page.about != about) {
             self.pages.push(Page {
-                topic,
+                about,
                 scroll: 0,
                 filter: String::new(),
                 workload: 0,
-                sections: Vec::new(),
             });
         }
     }
@@ -272,15 +250,20 @@ impl State {
     }
 
     /// The filter of whatever is on top.
-    pub fn filter(&mut self) -> &mut String {
+    pub fn filter(&self) -> &str {
         self.pages
-            .last_mut()
-            .map_or(&mut self.narrowing.filter, |page| &mut page.filter)
+            .last()
+            .map_or(&self.narrowing.filter, |page| &page.filter)
     }
-}
 
-pub fn worst_first(node: &JudgedNode) -> Vec<&JudgedWorkload> {
-    let mut workloads: Vec<&JudgedWorkload> = node.workloads.iter().collect();
-    workloads.sort_by_key(|workload| std::cmp::Reverse(workload.worst()));
-    workloads
+    pub fn edit_filter(&mut self, edit: impl FnOnce(&mut String)) {
+        const LONGEST: usize = 200;
+        let filter = match self.pages.last_mut() {
+            Some(page) => &mut page.filter,
+            None => &mut self.narrowing.filter,
+        };
+        edit(filter);
+        filter.truncate(filter.floor_char_boundary(LONGEST));
+        self.relist();
+    }
 }

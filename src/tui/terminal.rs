@@ -66,8 +66,11 @@ impl Screen {
         enter().map(|()| screen)
     }
 
-    pub fn draw(&mut self, view: impl FnOnce(&mut Frame)) -> io::Result<()> {
-        self.terminal.draw(view).map(drop)
+    /// Returns what the view does.
+    pub fn draw<T: Default>(&mut self, view: impl FnOnce(&mut Frame) -> T) -> io::Result<T> {
+        let mut drawn = T::default();
+        self.terminal.draw(|frame| drawn = view(frame))?;
+        Ok(drawn)
     }
 
     /// Through OSC 52, which reaches the user's own clipboard across SSH.

@@ -1,4 +1,4 @@
-//! The screen, driven by its keys and read as text. `tests/terminal.rs` drives the real binary.
+//! The screen, driven by its keys and read as text. `tests/offline/terminal.rs` drives the real binary.
 
 use std::sync::Arc;
 
@@ -12,12 +12,16 @@ use ratatui::backend::TestBackend;
 use ratatui::style::Color;
 
 use super::*;
-use crate::model::{Fact, Snapshot};
+use crate::fleet::ChangeLog;
+use crate::judge::Criteria;
+use crate::model::{Fact, Process, Role, Snapshot};
+use crate::report::fixtures::{job_on, node_with, port, rank};
 use crate::testing::{criteria, fleet, load, recording, seeded};
 
 struct Screen {
     state: State,
     terminal: Terminal<TestBackend>,
+    changes: ChangeLog,
     copied: Option<String>,
     has_quit: bool,
 }
@@ -45,6 +49,7 @@ impl Screen {
         Self {
             state,
             terminal: Terminal::new(TestBackend::new(width, height)).unwrap(),
+            changes: ChangeLog::default(),
             copied: None,
             has_quit: false,
         }
@@ -69,12 +74,18 @@ impl Screen {
             .iter_mut()
             .filter(|used| used.source != "shipped")
             .for_each(|used| used.source = "golden.toml".into());
-        let board = Board::new(
-            Arc::new(report),
-            self.state.board.as_deref(),
-            self.state.now,
-        );
+        self.show_report(report);
+    }
+
+    fn show_report(&mut self, report: Report) {
+        let board = Board::new(self.changes.record(report, self.state.now));
         self.send(Event::Audit(Update::default(), Some(Arc::new(board))));
+    }
+
+    fn of(snapshot: Snapshot) -> Self {
+        let mut screen = Self::new(100, 40);
+        screen.show(snapshot);
+        screen
     }
 
     fn send(&mut self, event: Event) {
@@ -84,9 +95,11 @@ impl Screen {
             _ => {}
         }
         if std::mem::take(&mut self.state.needs_drawing) {
+            let mut drawn = None;
             self.terminal
-                .draw(|frame| views::draw(frame, &mut self.state))
+                .draw(|frame| drawn = Some(views::draw(frame, &self.state)))
                 .unwrap();
+            update(&mut self.state, Event::Drawn(drawn.unwrap()));
         }
     }
 
@@ -202,7 +215,7 @@ fn what_should_i_drain_and_whose_jobs_does_that_hit() {
 #[test]
 fn why_is_this_job_pending_and_can_it_ever_fit() {
     assert_shows(
-        &Screen::of_lab(80, 24).words_after("3 j j"),
+        &Screen::of_lab(80, 24).words_after("3 G"),
         &[
             "can never fit: it asks for 16 GPUs; the largest node has 8",
             "Insufficient nvidia.com/gpu",
@@ -341,7 +354,8 @@ fn a_change_shows_its_old_value_for_a_while_and_the_selection_stays_on_its_node(
 
 #[test]
 fn a_failed_re_read_keeps_the_old_value_with_its_age_and_counts_as_unknown() {
-    let (mut screen, mut later) = (Screen::of_lab(120, 40), lab());
+    let mut screen = Screen::of_lab(120, 40);
+    let mut later = lab();
     let node = &mut later.nodes[0];
     for (key, before) in node.facts.clone().iter() {
         let mut lost = Fact::unknown("ssh: no answer");
@@ -383,10 +397,8 @@ fn waits_and_what_is_degraded_are_said() {
 
 #[test]
 fn the_mouse_switches_views_selects_and_opens() {
-    let (mut screen, click) = (
-        Screen::of_lab(80, 24),
-        MouseEventKind::Down(MouseButton::Left),
-    );
+    let mut screen = Screen::of_lab(80, 24);
+    let click = MouseEventKind::Down(MouseButton::Left);
     let row = screen
         .press("")
         .lines()
@@ -413,7 +425,8 @@ fn q_goes_back_and_quits_from_the_top_and_r_does_nothing() {
 #[test]
 fn without_unicode_or_colour_every_state_still_has_its_glyph() {
     let mut screen = Screen::new(80, 24);
-    (screen.state.has_unicode, screen.state.options.has_color) = (false, false);
+    screen.state.has_unicode = false;
+    screen.state.options.has_color = false;
     screen.show(lab().host(2, &[("os.build", "日本")]));
     assert_shows(
         &screen.press(""),
@@ -441,13 +454,173 @@ fn odd_fleet() -> Snapshot {
         2,
         &[("env.NCCL_PROTO", &hostile), ("nccl.version", &hostile)],
     );
-    (
-        odd.nodes[1].name,
-        odd.nodes[2].workloads[0].name,
-        odd.jobs[0].name,
-        odd.cluster.name,
-    ) = (hostile.clone(), hostile.clone(), hostile.clone(), hostile);
+    odd.nodes[1].name.clone_from(&hostile);
+    odd.nodes[2].workloads[0].name.clone_from(&hostile);
+    odd.jobs[0].name.clone_from(&hostile);
+    odd.cluster.name = hostile;
     odd
+}
+
+fn odd_parts() -> Snapshot {
+    let hostile = "\x1b[2J\n日本語";
+    let mut process = rank(1, &[("env.NCCL_PROTO", hostile)]);
+    process.name = hostile.into();
+    let mut device = port(1, Some(hostile));
+    device.id = hostile.into();
+    let odd = node_with(
+        0,
+        vec![rank(0, &[]), process],
+        vec![port(0, Some("400")), device],
+    );
+    job_on(vec![odd, node_with(1, vec![launcher()], vec![])])
+}
+
+fn launcher() -> Process {
+    Process {
+        pid: 7,
+        name: "torchrun".into(),
+        role: Role::Launcher,
+        ..Process::default()
+    }
+}
+
+/// A job with `ranks_a_node` ranks and four ports on each node. The `odd` rank has another NCCL.
+fn job(nodes: u32, ranks_a_node: u32, odd: Option<u32>) -> Snapshot {
+    let process = |number| {
+        let version = if odd == Some(number) {
+            "2.21.5"
+        } else {
+            "2.26.2"
+        };
+        rank(number, &[("nccl.version", version)])
+    };
+    let node = |number: u32| {
+        let first = number * ranks_a_node;
+        let processes = (first..first + ranks_a_node)
+            .map(process)
+            .chain([launcher()]);
+        let ports = (0..4).map(|number| port(number, Some("400")));
+        node_with(number, processes.collect(), ports.collect())
+    };
+    job_on((0..nodes).map(node).collect())
+}
+
+#[test]
+fn a_job_on_a_broken_node_has_no_tick() {
+    let screen = Screen::of_lab(120, 40).words_after("3");
+    assert_shows(&screen, &["✗ serving/embedder running 1/1 - ultra-0:"]);
+}
+
+#[test]
+fn nothing_that_was_not_judged_is_drawn_as_agreement() {
+    let unjudged = lab().judged_by(&Criteria {
+        skip_diff: true,
+        ..Criteria::default()
+    });
+    for keys in ["", "2", "3", "3 enter", "enter", "enter G", "d", "ctrl-z"] {
+        let mut screen = Screen::new(200, 100);
+        screen.show_report(unjudged.clone());
+        let shown = screen.press(keys);
+        // `ok` is also the value of a fact, which is read and not judged.
+        let lines = shown
+            .lines()
+            .filter(|line| !line.contains("nvidia_smi.status"));
+        for word in lines.flat_map(str::split_whitespace) {
+            assert!(
+                !["✓", "ok", "agree", "agrees", "Same"].contains(&word),
+                "{keys}: {word} in\n{shown}"
+            );
+        }
+    }
+}
+
+#[test]
+fn equal_ranks_share_a_row_and_the_odd_one_stands_alone() {
+    let healthy = Screen::of(job(2, 3, None)).words_after("3");
+    assert_shows(&healthy, &["ranks 6 seen: 0-5", "✓ 0-5 n[0-1] 2.26.2"]);
+    let mut screen = Screen::of(job(2, 3, Some(4)));
+    assert_shows(
+        &screen.words_after("3"),
+        &["✗ 4 n1 ✗2.21.5", "✓ 0-3,5 n[0-1] 2.26.2"],
+    );
+    assert_shows(
+        &screen.words_after("f"),
+        &["✓ 3 n1 2.26.2", "✓ 5 n1 2.26.2"],
+    );
+}
+
+#[test]
+fn the_last_of_many_unfolded_ranks_can_be_scrolled_to() {
+    let mut screen = Screen::of(job(50, 8, None));
+    assert_shows(&screen.words_after("3 f enter G"), &["✓ 399 n49 2.26.2"]);
+}
+
+#[test]
+fn a_workload_with_only_a_launcher_is_not_drawn_as_a_healthy_worker() {
+    let mut snapshot = job(3, 2, None);
+    snapshot.nodes[2].workloads[0].processes = vec![launcher()];
+    let mut screen = Screen::of(snapshot);
+    assert_shows(&screen.words_after(""), &["n2 train (no rank)"]);
+    let jobs = screen.words_after("3");
+    assert_shows(&jobs, &["launcher n2", "0-3 n[0-1]"]);
+    assert!(!jobs.contains("✓ launcher"), "{jobs}");
+    assert_shows(
+        &screen.words_after("1 / n 2 enter enter"),
+        &["only its launcher runs"],
+    );
+}
+
+#[test]
+fn a_node_s_page_lists_its_processes_with_the_values_on_which_they_differ() {
+    assert_shows(
+        &Screen::of(job(2, 3, Some(4))).words_after("enter"),
+        &[
+            "ranks 3-5",
+            "ROLE RANK PID LOADERS NAME NCCL ✓ rank 3 103 2 python 2.26.2 ✗ rank 4 104 2 python ✗2.21.5",
+            "launcher - 7 - torchrun",
+        ],
+    );
+}
+
+fn job_with_a_slow_port() -> Snapshot {
+    let mut snapshot = job(3, 1, None);
+    let ports = (0..4).map(|number| port(number, Some(if number == 2 { "100" } else { "400" })));
+    snapshot.nodes[1] = node_with(1, vec![rank(1, &[]), launcher()], ports.collect());
+    snapshot
+}
+
+#[test]
+fn a_node_s_page_folds_equal_devices_and_marks_the_odd_one() {
+    assert_shows(
+        &Screen::of(job_with_a_slow_port()).words_after("enter"),
+        &[
+            "RDMA ports (4)",
+            "! mlx5_2/1 !100 ACTIVE",
+            "mlx5_[0-1,3]/1 400 ACTIVE",
+        ],
+    );
+}
+
+#[test]
+fn a_change_names_its_rank_or_its_device() {
+    let mut screen = Screen::of(job(3, 1, None));
+    screen.show(job_with_a_slow_port());
+    assert_shows(&screen.press("4"), &["n1  mlx5_2/1: rdma.rate 400 → 100"]);
+    let mut screen = Screen::of(job(2, 3, None));
+    screen.show(job(2, 3, Some(4)));
+    assert_shows(&screen.press("4"), &["n1  rank 4: NCCL 2.26.2 → 2.21.5"]);
+}
+
+#[test]
+fn the_filter_finds_a_device_s_id_and_a_value_that_only_a_later_rank_has() {
+    let mut snapshot = job(2, 3, None);
+    snapshot.nodes[0].devices = [port(9, Some("400"))].into();
+    let report = snapshot.judged();
+    for (query, found) in [("mlx5_9", "n0"), ("env.RANK=5", "n1")] {
+        let mut filter = filter::Filter::parse(query);
+        let nodes = report.nodes.iter().filter(|node| filter.admits_node(node));
+        assert_eq!(nodes.map(|node| &node.name).collect::<Vec<_>>(), [found]);
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -468,7 +641,7 @@ fn step() -> impl Strategy<Value = Step> {
         12 => prop::sample::select(names).prop_map(Step::Key),
         2 => (0..130u16, 0..45u16).prop_map(|(width, height)| Step::Resize(width, height)),
         1 => (0..100u16, 0..30u16).prop_map(|(column, row)| Step::Click(column, row)),
-        1 => (0..4usize).prop_map(Step::Report),
+        1 => (0..5usize).prop_map(Step::Report),
     ]
 }
 
@@ -483,7 +656,7 @@ proptest! {
             match step {
                 Step::Key(name) => drop(screen.press(name)),
                 Step::Click(column, row) => screen.mouse(MouseEventKind::Down(MouseButton::Left), column, row),
-                Step::Report(which) => screen.show([lab, recording, odd_fleet, Snapshot::default][which]()),
+                Step::Report(which) => screen.show([lab, recording, odd_fleet, odd_parts, Snapshot::default][which]()),
                 Step::Resize(width, height) => {
                     screen.terminal.backend_mut().resize(width, height);
                     screen.send(Event::Input(Input::Resize(width, height)));

@@ -52,7 +52,8 @@ fn tail(text: &str, room: usize) -> String {
 
 /// Exactly `room` wide: cut at its end, or padded.
 pub fn exactly(spans: Spans, room: usize) -> Spans {
-    let (mut fitted, mut left) = (Vec::with_capacity(spans.len() + 1), room);
+    let mut fitted = Vec::with_capacity(spans.len() + 1);
+    let mut left = room;
     let is_cut = spans.iter().map(Span::width).sum::<usize>() > room;
     for span in spans {
         if is_cut && span.width() >= left {
@@ -87,7 +88,8 @@ pub fn name(text: &str, room: usize) -> String {
 
 /// `value` with the part in which it differs from `other` underlined. That part is what stays when it is cut.
 pub fn contrasted(value: &str, other: &str, room: usize, style: Style) -> Spans {
-    let (value, other) = (printable(value), printable(other));
+    let value = printable(value);
+    let other = printable(other);
     let is_boundary = |c: char| !c.is_alphanumeric();
     let shared = |a: &mut dyn Iterator<Item = char>, b: &mut dyn Iterator<Item = char>| {
         a.zip(b)
@@ -110,7 +112,9 @@ pub fn contrasted(value: &str, other: &str, room: usize, style: Style) -> Spans 
     if value == other || other.is_empty() || start >= end || (start == 0 && end == value.len()) {
         return exactly(vec![Span::styled(name(&value, room), style)], room);
     }
-    let (before, differing, after) = (&value[..start], &value[start..end], &value[end..]);
+    let before = &value[..start];
+    let differing = &value[start..end];
+    let after = &value[end..];
     let spare = room.saturating_sub(differing.width());
     let for_before = before
         .width()

@@ -1,70 +1,57 @@
 //! ```text
 //!  → 03:12:09  mega-1  driver.library 570.124.06 → 570.133.20
+//!  → 03:12:09  mega-2  rank 19: NCCL 2.26.2 → 2.21.5
 //! ```
 
 use ratatui::text::Line;
 
-use super::{Sheet, nothing_here, position, window};
-use crate::model::nodeset;
+use super::list;
+use super::sheet::Sheet;
+use crate::model::{Change, nodeset};
 use crate::tui::board::Board;
-use crate::tui::changes::Change;
+use crate::tui::drawn::Clickable;
+use crate::tui::news;
 use crate::tui::paint::{self, ACCENT, BOLD, DIM, SELECTED};
-use crate::tui::state::{Clickable, State, Tab};
+use crate::tui::state::State;
 use crate::tui::text::{self, span};
 
-pub fn write(sheet: &mut Sheet, state: &mut State, board: &Board, height: usize) {
+pub fn write(sheet: &mut Sheet, state: &State, board: &Board) {
     let listed = &state.lists.changes;
     if listed.is_empty() {
-        return nothing_here(
+        return list::explain_empty(
             sheet,
             state,
-            (
-                "Nothing has changed since goldiff started.",
-                "Facts, pods and job states are listed here as they change. ctrl-r reads every node now.",
-            ),
+            "Nothing has changed since goldiff started.",
+            "Facts, pods and job states are listed here as they change. ctrl-r reads every node now.",
         );
     }
-    let (cursor, room) = (
-        &mut state.cursors[Tab::Changes as usize],
-        height.saturating_sub(1).max(1),
-    );
-    sheet.push(text::rule(
-        "Changes",
-        "newest first, in UTC",
-        &position(cursor, listed.len(), room),
-        sheet.width,
-    ));
-    for index in window(cursor, listed.len(), room) {
-        sheet.push_clickable(
-            line(
-                &board.changes[listed[index]],
-                index == cursor.index,
-                sheet.width,
-            ),
-            Clickable::Row(index),
-        );
+    let room = sheet.height().saturating_sub(1);
+    for index in list::heading(
+        sheet,
+        state,
+        ["Changes", "newest first, in UTC"],
+        listed.len(),
+        room,
+    ) {
+        let change = &board.report.changes[listed[index]];
+        let line = line(change, index == state.cursor().index, sheet.width);
+        sheet.push_clickable(line, Clickable::Row(index));
     }
 }
 
 pub fn line(change: &Change, is_selected: bool, width: usize) -> Line<'static> {
-    let nodes = text::name(&nodeset::fold(&change.nodes), width / 4);
-    let spans = vec![
+    let time = change.at.strftime("%T").to_string();
+    let mut spans = vec![
         span(" ", DIM),
         paint::CHANGED.span(),
         span(" ", DIM),
-        span(
-            change.at.strftime("%T").to_string(),
-            if is_selected { SELECTED } else { DIM },
-        ),
-        span(
-            if nodes.is_empty() {
-                "  ".into()
-            } else {
-                format!("  {nodes}  ")
-            },
-            BOLD,
-        ),
-        span(change.what.describe(), ACCENT),
+        span(time, if is_selected { SELECTED } else { DIM }),
+        span("  ", DIM),
     ];
+    if !change.nodes.is_empty() {
+        let nodes = text::name(&nodeset::fold(&change.nodes), width / 4);
+        spans.push(span(nodes + "  ", BOLD));
+    }
+    spans.push(span(news::describe(change), ACCENT));
     text::exactly(spans, width).into()
 }

@@ -11,15 +11,15 @@ use ratatui::layout::Rect;
 use ratatui::text::Line;
 use ratatui::widgets::{Block, Clear, Paragraph, Widget};
 
-use crate::tui::copy::Choices;
+use crate::tui::offers::Offers;
 use crate::tui::paint::{ACCENT, BOLD, DIM, PLAIN, WARY};
 use crate::tui::text::{self, span};
 
-pub fn draw(choices: &Choices, screen: Rect, buffer: &mut Buffer) {
+pub fn draw(offers: &Offers, screen: Rect, buffer: &mut Buffer) {
     let width = screen.width.min(120);
     let room = usize::from(width).saturating_sub(3);
     let item = |(index, (name, text)): (usize, &(&str, String))| -> Line {
-        let (pointer, style) = if index == choices.chosen {
+        let (pointer, style) = if index == offers.chosen {
             ("›", BOLD)
         } else {
             (" ", PLAIN)
@@ -33,15 +33,11 @@ pub fn draw(choices: &Choices, screen: Rect, buffer: &mut Buffer) {
         )
         .into()
     };
-    let mut lines: Vec<Line> = choices.items.iter().enumerate().map(item).collect();
-    lines.extend((!choices.jobs.is_empty()).then(|| {
-        text::cell(
-            &format!("   Draining these nodes hits {}", choices.jobs.join(", ")),
-            room,
-            WARY,
-        )
-        .into()
-    }));
+    let mut lines: Vec<Line> = offers.items.iter().enumerate().map(item).collect();
+    if !offers.jobs.is_empty() {
+        let warning = format!("   Draining these nodes hits {}", offers.jobs.join(", "));
+        lines.push(text::cell(&warning, room, WARY).into());
+    }
 
     let height = u16::try_from(lines.len() + 2).unwrap_or(u16::MAX);
     let area = Rect::new(

@@ -8,83 +8,119 @@
 
 use ratatui::text::Line;
 
-use super::{Sheet, nothing_here, position, window};
+use super::list;
+use super::sheet::Sheet;
 use crate::model::text::printable;
-use crate::model::{Finding, Severity, nodeset};
+use crate::model::{Finding, Report, Severity, Status, nodeset};
+use crate::report::phrases;
 use crate::tui::board::Board;
-use crate::tui::paint::{self, ACCENT, DIM, PLAIN, SELECTED};
-use crate::tui::state::{Clickable, State, Tab};
+use crate::tui::drawn::Clickable;
+use crate::tui::paint::{self, ACCENT, BOLD, DIM, PLAIN, SELECTED};
+use crate::tui::state::State;
 use crate::tui::text::{self, span};
 
 const MOST_GROUPS: usize = 20;
+/// The selected finding's detail seldom needs more lines than this.
+const DETAIL_HEIGHT: usize = 18;
+/// A longer list of ranks would push the message off its line.
+const LONGEST_RANKS: usize = 15;
 
-pub fn write(sheet: &mut Sheet, state: &mut State, board: &Board, height: usize) {
+pub fn write(sheet: &mut Sheet, state: &State, board: &Board) {
     let listed = &state.lists.findings;
     if listed.is_empty() {
-        let incomplete = board
-            .report
-            .nodes
-            .iter()
-            .filter(|node| !node.incomplete.is_empty())
-            .count();
-        let caveat = if incomplete > 0 {
-            "Not every node is fully read, though: ? says what was not checked."
-        } else {
-            "Every node agrees with its golden and its peers."
-        };
-        return nothing_here(sheet, state, ("No findings.", caveat));
+        let (happening, meaning) = why_none(&board.report);
+        return list::explain_empty(sheet, state, happening, meaning);
     }
-    let (cursor, room) = (
-        &mut state.cursors[Tab::Findings as usize],
-        (height * 2 / 5).max(height.saturating_sub(18)).max(1),
+    let room = (sheet.height() * 2 / 5).max(sheet.height().saturating_sub(DETAIL_HEIGHT));
+    let shown = list::heading(
+        sheet,
+        state,
+        ["Findings", "worst first"],
+        listed.len(),
+        room,
     );
-    sheet.push(text::rule(
-        "Findings",
-        "worst first",
-        &position(cursor, listed.len(), room),
-        sheet.width,
-    ));
-    let shown = window(cursor, listed.len(), room);
     let place_width = place_width(board, &listed[shown.clone()], sheet.width);
+    let selected = state.cursor().index;
     for index in shown {
-        sheet.push_clickable(
-            line(
-                board,
-                listed[index],
-                place_width,
-                index == cursor.index,
-                sheet.width,
-            ),
-            Clickable::Row(index),
+        let line = line(
+            board,
+            listed[index],
+            place_width,
+            index == selected,
+            sheet.width,
         );
+        sheet.push_clickable(line, Clickable::Row(index));
     }
-    let mut pane = Sheet::new(sheet.width);
-    detail(&mut pane, &board.report.findings[listed[cursor.index]]);
-    sheet.attach(pane, height);
+    sheet.preview(|pane| detail(pane, &board.report.findings[listed[selected]]));
 }
 
+/// Having no findings means agreement only where everything was read and judged.
+fn why_none(report: &Report) -> (&'static str, &'static str) {
+    match report.status {
+        Status::Unjudged => (
+            "Nothing was judged.",
+            "Run without --skip-diff for findings.",
+        ),
+        Status::Ok if report.unchecked.is_empty() => (
+            "No findings.",
+            "Every node agrees with its golden and its peers.",
+        ),
+        Status::Ok => (
+            "No findings.",
+            "Not every check could run, though: ? says what was not checked.",
+        ),
+        _ => (
+            "No findings.",
+            "Not every node is fully read, though: ? says what was not checked.",
+        ),
+    }
+}
+
+/// The first errors and warnings, in at most `room` lines under a heading.
+pub fn headlines(sheet: &mut Sheet, state: &State, board: &Board, room: usize) {
+    let is_listed = |index: &usize| state.lists.findings.binary_search(index).is_ok();
+    let listed: Vec<usize> = board.headlines.iter().copied().filter(is_listed).collect();
+    let shown = &listed[..listed.len().min(room)];
+    if shown.is_empty() {
+        return;
+    }
+    let more = match listed.len() - shown.len() {
+        0 => String::new(),
+        count => format!("press 2 for {count} more"),
+    };
+    let title = format!("Errors and warnings ({})", listed.len());
+    sheet.push(text::rule(&title, "", &more, sheet.width));
+    let place_width = place_width(board, shown, sheet.width);
+    for index in shown {
+        let line = line(board, *index, place_width, false, sheet.width);
+        sheet.push_clickable(line, Clickable::Finding(*index));
+    }
+}
+
+fn job_name<'a>(report: &'a Report, finding: &'a Finding) -> Option<&'a str> {
+    let id = finding.job.as_deref()?;
+    Some(report.job(id).map_or(id, |job| &job.name))
+}
+
+/// Its nodes, or its job where it names no node.
 fn place(board: &Board, index: usize) -> &str {
-    let job = board.report.findings[index]
-        .job
-        .as_deref()
-        .and_then(|id| board.report.job(id));
-    Some(board.places[index].as_str())
-        .filter(|nodes| !nodes.is_empty())
-        .or(job.map(|job| job.name.as_str()))
-        .unwrap_or_default()
+    let finding = &board.report.findings[index];
+    if finding.nodes.is_empty() {
+        job_name(&board.report, finding).unwrap_or_default()
+    } else {
+        &board.places[index]
+    }
 }
 
-pub fn place_width(board: &Board, indexes: &[usize], width: usize) -> usize {
-    indexes
+fn place_width(board: &Board, indexes: &[usize], width: usize) -> usize {
+    let widest = indexes
         .iter()
-        .map(|index| place(board, *index).len())
-        .max()
-        .unwrap_or(0)
-        .min(width / 4)
-        + 1
+        .map(|index| text::width(place(board, *index)))
+        .max();
+    widest.unwrap_or(0).min(width / 4) + 1
 }
 
-pub fn line(
+fn line(
     board: &Board,
     index: usize,
     place_width: usize,
@@ -92,43 +128,52 @@ pub fn line(
     width: usize,
 ) -> Line<'static> {
     let finding = &board.report.findings[index];
-    let job = finding
-        .job
-        .as_deref()
-        .filter(|_| !finding.nodes.is_empty())
-        .map(|id| board.report.job(id).map_or(id, |job| &job.name));
-    let who = job
-        .map(String::from)
-        .into_iter()
-        .chain(crate::report::ranks(finding).filter(|ranks| ranks.len() < 16))
-        .collect::<Vec<_>>()
-        .join(" ");
     let mut spans = vec![
         span(" ", PLAIN),
         paint::of_severity(finding.severity).span(),
         span(" ", PLAIN),
     ];
+    let place = text::name(place(board, index), place_width - 1);
     spans.extend(text::cell(
-        &text::name(place(board, index), place_width - 1),
+        &place,
         place_width,
-        if is_selected { SELECTED } else { PLAIN.bold() },
+        if is_selected { SELECTED } else { BOLD },
     ));
-    spans
-        .extend((!who.is_empty()).then(|| span(format!("{}: ", text::name(&who, width / 4)), DIM)));
-    spans.push(span(
-        &finding.message,
-        if finding.severity == Severity::Info {
-            DIM
-        } else {
-            PLAIN
-        },
-    ));
+
+    let mut who = Vec::new();
+    if !finding.nodes.is_empty() {
+        who.extend(job_name(&board.report, finding));
+    }
+    let ranks = board.blamed_ranks[index].as_deref();
+    who.extend(ranks.filter(|ranks| ranks.len() <= LONGEST_RANKS));
+    if !who.is_empty() {
+        spans.push(span(text::name(&who.join(" "), width / 4) + ": ", DIM));
+    }
+    let style = if finding.severity == Severity::Info {
+        DIM
+    } else {
+        PLAIN
+    };
+    spans.push(span(&finding.message, style));
     text::exactly(spans, width).into()
 }
 
 /// The message, why it matters, and what to do.
 pub fn advice(sheet: &mut Sheet, finding: &Finding) {
     message(sheet, finding);
+    remedy(sheet, finding);
+}
+
+/// The same on a page that is not about one node, with the nodes and ranks at fault.
+pub fn placed_advice(sheet: &mut Sheet, board: &Board, index: usize) {
+    let finding = &board.report.findings[index];
+    message(sheet, finding);
+    if !finding.nodes.is_empty() {
+        let mut place = vec![board.places[index].as_str()];
+        place.extend(board.blamed_ranks[index].as_deref());
+        let room = sheet.width.saturating_sub(Sheet::FIELD_INDENT + 1);
+        sheet.field("on", &text::name(&place.join(", "), room), PLAIN);
+    }
     remedy(sheet, finding);
 }
 
@@ -167,24 +212,16 @@ pub fn detail(sheet: &mut Sheet, finding: &Finding) {
     );
     message(sheet, finding);
     for group in finding.groups.iter().take(MOST_GROUPS) {
-        let value = (finding.groups.len() > 1)
-            .then(|| format!(": {}", group.value.as_deref().unwrap_or("absent")));
-        sheet.field(
-            "nodes",
-            &(nodeset::fold(&group.nodes) + &value.unwrap_or_default()),
-            PLAIN,
-        );
+        let mut nodes = nodeset::fold(&group.nodes);
+        if finding.groups.len() > 1 {
+            nodes = format!("{nodes}: {}", group.value.as_deref().unwrap_or("absent"));
+        }
+        sheet.field("nodes", &printable(&nodes), PLAIN);
     }
     if !finding.jobs.is_empty() {
-        sheet.field(
-            "hits",
-            &[finding.jobs.join(", ")]
-                .into_iter()
-                .chain(crate::report::ranks(finding))
-                .collect::<Vec<_>>()
-                .join(" "),
-            PLAIN,
-        );
+        let mut hit = vec![finding.jobs.join(", ")];
+        hit.extend(phrases::ranks(&finding.ranks));
+        sheet.field("hits", &printable(&hit.join(" ")), PLAIN);
     }
     remedy(sheet, finding);
 }

@@ -6,7 +6,8 @@ use ratatui::text::Line;
 
 use crate::tui::keys::{self, Action};
 use crate::tui::paint::{ACCENT, BOLD, DIM, SELECTED};
-use crate::tui::state::{State, Tab, Topic};
+use crate::tui::place::{About, Tab};
+use crate::tui::state::State;
 use crate::tui::text::{self, span};
 
 /// The keys of each view, most useful first.
@@ -15,8 +16,8 @@ fn actions(state: &State) -> &'static [Action] {
         AllColumns, Back, ContainerShell, Copy, Diff, FaultsOnly, Filter, Mark, NextSection, Open,
         PageDown, Pause, Reread, Save, Shell, Sort, Unfold,
     };
-    match (state.pages.last().map(|page| &page.topic), state.tab) {
-        (Some(Topic::Node(_)), _) => &[
+    match (state.pages.last().map(|page| &page.about), state.tab) {
+        (Some(About::Node(_)), _) => &[
             Back,
             NextSection,
             Filter,
@@ -25,11 +26,12 @@ fn actions(state: &State) -> &'static [Action] {
             Shell,
             ContainerShell,
             FaultsOnly,
+            Unfold,
         ],
-        (Some(Topic::Finding(_)), _) => &[Back, Open, Copy, Diff, Shell],
-        (Some(Topic::Job(_)), _) => &[Back, NextSection, Unfold, Copy, Shell, Open],
-        (Some(Topic::Diff(..)), _) => &[Back, NextSection, Filter, FaultsOnly],
-        (Some(Topic::Help), _) => &[Back, PageDown],
+        (Some(About::Finding(_)), _) => &[Back, Open, Copy, Diff, Shell],
+        (Some(About::Job(_)), _) => &[Back, NextSection, Unfold, Copy, Shell, Open],
+        (Some(About::Diff(..)), _) => &[Back, NextSection, Filter, FaultsOnly],
+        (Some(About::Help), _) => &[Back, PageDown],
         (None, Tab::Fleet) => &[
             Open,
             Filter,
@@ -52,7 +54,7 @@ fn actions(state: &State) -> &'static [Action] {
     }
 }
 
-pub fn line(state: &mut State, width: usize) -> Line<'static> {
+pub fn line(state: &State, width: usize) -> Line<'static> {
     if state.is_typing {
         let hint = span(
             "   node, job, fact or value; ! inverts; enter keeps, esc clears",

@@ -9,8 +9,11 @@ use ratatui::text::{Line, Span};
 
 use crate::model::Status;
 use crate::model::text::count;
+use crate::tui::board::Board;
+use crate::tui::drawn::Clickable;
 use crate::tui::paint::{self, ACCENT, BOLD, DIM, PLAIN, WARY};
-use crate::tui::state::{Clickable, State, TABS, Tab};
+use crate::tui::place::Tab;
+use crate::tui::state::State;
 use crate::tui::text::{self, Spans, span};
 
 const MOST_WARNINGS: usize = 2;
@@ -20,174 +23,164 @@ pub fn freshness(state: &State) -> String {
     let Some(board) = &state.board else {
         return "listing…".into();
     };
-    let (done, wanted) = state.audit.progress;
-    let age = board
+    let report = &board.report;
+    if report.cluster.demo {
+        return "a recording".into();
+    }
+    if state.options.is_replay {
+        return format!("saved {}", report.generated_at.strftime("%F %R"));
+    }
+    let seconds = board
         .oldest
         .map(|oldest| state.now.duration_since(oldest).as_secs() / 5 * 5);
-    let read = age.map(|age| {
-        if age <= 0 {
-            "read just now".into()
-        } else {
-            format!("read {} ago", text::age(age))
-        }
-    });
-    match read {
-        _ if board.report.cluster.demo => "a recording".into(),
-        _ if state.options.is_replay => {
-            format!("saved {}", board.report.generated_at.strftime("%F %R"))
-        }
-        Some(read) if state.audit.is_paused => format!("paused, {read}"),
-        _ if state.audit.is_listing => "listing…".into(),
-        _ if done < wanted => {
-            let oldest = age
-                .filter(|age| *age > 0)
-                .map(|age| format!(", oldest {}", text::age(age)));
-            format!("reading {done}/{wanted}{}", oldest.unwrap_or_default())
-        }
-        read => read.unwrap_or_else(|| "nothing read".into()),
+    let age = seconds.filter(|seconds| *seconds > 0).map(text::age);
+    let read = match &age {
+        Some(age) => format!("read {age} ago"),
+        None if seconds.is_some() => "read just now".into(),
+        None => "nothing read".into(),
+    };
+    let (done, wanted) = state.audit.progress;
+    if state.audit.is_paused {
+        format!("paused, {read}")
+    } else if state.audit.is_listing {
+        "listing…".into()
+    } else if done < wanted {
+        let oldest = age.map(|age| format!(", oldest {age}"));
+        format!("reading {done}/{wanted}{}", oldest.unwrap_or_default())
+    } else {
+        read
     }
 }
 
-pub fn lines(state: &mut State, width: usize) -> Vec<Line<'static>> {
-    let mut lines = vec![summary(state, width), tabs(state, width)];
-    let degraded = state
-        .board
-        .iter()
-        .flat_map(|board| board.report.degraded.iter().chain(&board.report.gaps));
-    let golden = state
-        .audit
-        .golden_error
-        .iter()
-        .map(|error| format!("golden not reloaded: {error}"));
-    let warnings: Vec<String> = golden.chain(degraded.cloned()).collect();
-    for (index, warning) in warnings.iter().take(MOST_WARNINGS).enumerate() {
-        let more = Some(warnings.len().saturating_sub(MOST_WARNINGS))
-            .filter(|more| *more > 0 && index + 1 == MOST_WARNINGS);
-        let warning = more.map_or_else(
-            || warning.clone(),
-            |more| format!("({more} more under ?) {warning}"),
-        );
-        lines.extend(
-            text::labelled(vec![span(" !", WARY)], 3, &warning, WARY, width)
-                .into_iter()
-                .take(if index == 0 { 3 } else { 1 }),
-        );
+/// The lines, and where each tab's label is.
+pub fn lines(state: &State, width: usize) -> (Vec<Line<'static>>, Vec<(Rect, Clickable)>) {
+    let mut labels = Vec::new();
+    let mut clickable = Vec::new();
+    for (number, tab) in (1..).zip(Tab::ALL) {
+        let label = tab_label(state, number, tab);
+        let columns = |spans: &[Span]| u16::try_from(width_of(spans)).unwrap_or(0);
+        clickable.push((
+            Rect::new(columns(&labels), 1, columns(&label), 1),
+            Clickable::Tab(tab),
+        ));
+        labels.extend(label);
+    }
+    let mut lines = vec![summary(state, width), ends(labels, modes(state), width)];
+    lines.extend(warnings(state, width));
+    (lines, clickable)
+}
+
+fn width_of(spans: &[Span]) -> usize {
+    spans.iter().map(Span::width).sum()
+}
+
+fn ends(left: Spans, right: Spans, width: usize) -> Line<'static> {
+    let room = width.saturating_sub(width_of(&right));
+    [text::exactly(left, room), right].concat().into()
+}
+
+fn warnings(state: &State, width: usize) -> Vec<Line<'static>> {
+    let golden = state.audit.golden_error.iter();
+    let mut warnings: Vec<String> = golden
+        .map(|error| format!("golden not reloaded: {error}"))
+        .collect();
+    if let Some(report) = state.report() {
+        warnings.extend(report.degraded.iter().chain(&report.gaps).cloned());
+    }
+    if warnings.len() > MOST_WARNINGS {
+        let more = format!("(press ? for {} more) ", warnings.len() - MOST_WARNINGS);
+        warnings.truncate(MOST_WARNINGS);
+        warnings[MOST_WARNINGS - 1].insert_str(0, &more);
+    }
+    let mut lines = Vec::new();
+    for (index, warning) in warnings.iter().enumerate() {
+        let wrapped = text::labelled(vec![span(" !", WARY)], 3, warning, WARY, width);
+        lines.extend(wrapped.into_iter().take(if index == 0 { 3 } else { 1 }));
     }
     lines
 }
 
-fn ends(left: Spans, right: Spans, width: usize) -> Line<'static> {
-    let room = width.saturating_sub(right.iter().map(Span::width).sum());
-    [text::exactly(left, room), right].concat().into()
-}
-
 fn summary(state: &State, width: usize) -> Line<'static> {
-    let right = span(
-        format!(" {} ", freshness(state)),
-        if state.audit.is_paused { WARY } else { DIM },
-    );
+    let style = if state.audit.is_paused { WARY } else { DIM };
+    let right = vec![span(format!(" {} ", freshness(state)), style)];
     let mut left = vec![span(" goldiff ", ACCENT.bold())];
     let Some(board) = &state.board else {
-        return ends(left, vec![right], width);
+        return ends(left, right, width);
     };
+    let cluster = &board.report.cluster;
+    if cluster.demo {
+        left.push(span(" DEMO ", WARY.reversed()));
+    }
+    // The counts are never cut for the cluster's name.
+    let counts = counts(board);
+    let taken = width_of(&left) + width_of(&counts) + width_of(&right) + 1;
+    let room = width.saturating_sub(taken).max(6);
+    left.push(span(format!(" {}", text::name(&cluster.name, room)), BOLD));
+    let source = format!(" ({})", cluster.orchestrator);
+    if cluster.name != cluster.orchestrator && text::width(&cluster.name) + source.len() <= room {
+        left.push(span(source, DIM));
+    }
+    ends([left, counts].concat(), right, width)
+}
+
+fn counts(board: &Board) -> Spans {
     let mut counts = vec![span(
         format!("  {}:", count(board.report.nodes.len(), "node")),
         PLAIN,
     )];
     for (status, number) in &board.tally {
-        counts.push(span(
-            format!(" {number} {} ", status.name()),
-            paint::of_node(*status, None, false)
-                .style
-                .patch(if *status == Status::Drift {
-                    BOLD
-                } else {
-                    PLAIN
-                }),
-        ));
+        let mut style = paint::of_node(*status, None, false).style;
+        if *status == Status::Drift {
+            style = style.bold();
+        }
+        counts.push(span(format!(" {number} {} ", status.name()), style));
     }
-    counts.extend((board.reading > 0).then(|| span(format!(" {} reading ", board.reading), DIM)));
-
-    // The counts are never cut for the cluster's name.
-    let cluster = &board.report.cluster;
-    left.extend(cluster.demo.then(|| span(" DEMO ", WARY.reversed())));
-    let room = width
-        .saturating_sub(
-            left.iter()
-                .chain(&counts)
-                .chain([&right])
-                .map(Span::width)
-                .sum::<usize>()
-                + 1,
-        )
-        .max(6);
-    let source = format!(" ({})", cluster.orchestrator);
-    left.push(span(format!(" {}", text::name(&cluster.name, room)), BOLD));
-    left.extend(
-        (text::width(&cluster.name) + source.len() <= room && cluster.name != cluster.orchestrator)
-            .then(|| span(source, DIM)),
-    );
-    ends([left, counts].concat(), vec![right], width)
+    if board.reading > 0 {
+        counts.push(span(format!(" {} reading ", board.reading), DIM));
+    }
+    counts
 }
 
-fn tabs(state: &mut State, width: usize) -> Line<'static> {
-    let mut left = Vec::new();
-    let mut column = 0;
-    for (number, tab) in (1..).zip(TABS) {
-        let (name, items) = match (tab, &state.board) {
-            (Tab::Fleet, _) => ("Fleet", 0),
-            (Tab::Findings, board) => (
-                "Findings",
-                board
-                    .as_ref()
-                    .map_or(0, |board| board.report.findings.len()),
-            ),
-            (Tab::Jobs, board) => ("Jobs", board.as_ref().map_or(0, |board| board.jobs.len())),
-            (Tab::Changes, board) => (
-                "Changes",
-                board.as_ref().map_or(0, |board| board.changes.len()),
-            ),
-        };
-        let items = if items > 0 {
-            format!(" ({items})")
-        } else {
-            String::new()
-        };
-        let label = [
-            span(format!(" {number} "), ACCENT),
-            span(
-                name,
-                if tab == state.tab {
-                    BOLD.underlined()
-                } else {
-                    PLAIN
-                },
-            ),
-            span(items + " ", DIM),
-        ];
-        let used = u16::try_from(label.iter().map(Span::width).sum::<usize>()).unwrap_or(0);
-        state
-            .clickable
-            .push((Rect::new(column, 1, used, 1), Clickable::Tab(tab)));
-        column += used;
-        left.extend(label);
-    }
-    let filter = state.filter().clone();
-    let narrowing = &state.narrowing;
+fn tab_label(state: &State, number: usize, tab: Tab) -> Spans {
+    let report = state.report();
+    let (name, items) = match tab {
+        Tab::Fleet => ("Fleet", None),
+        Tab::Findings => ("Findings", report.map(|report| report.findings.len())),
+        Tab::Jobs => ("Jobs", report.map(|report| report.jobs.len())),
+        Tab::Changes => ("Changes", report.map(|report| report.changes.len())),
+    };
+    let items = match items {
+        None | Some(0) => " ".into(),
+        Some(items) => format!(" ({items}) "),
+    };
+    let style = if tab == state.tab {
+        BOLD.underlined()
+    } else {
+        PLAIN
+    };
+    vec![
+        span(format!(" {number} "), ACCENT),
+        span(name, style),
+        span(items, DIM),
+    ]
+}
+
+fn modes(state: &State) -> Spans {
     let modes = [
-        (!filter.is_empty()).then(|| format!("/{}", text::name(&filter, 16))),
-        narrowing.faults_only.then(|| "faults only".into()),
-        narrowing.is_unfolded.then(|| "unfolded".into()),
-        state.shows_all_columns.then(|| "wide".into()),
-        (!state.marked.is_empty()).then(|| format!("{} marked", state.marked.len())),
+        (
+            !state.filter().is_empty(),
+            format!("/{}", text::name(state.filter(), 16)),
+        ),
+        (state.narrowing.faults_only, "faults only".into()),
+        (state.narrowing.is_unfolded, "unfolded".into()),
+        (state.shows_all_columns, "wide".into()),
+        (
+            !state.marked.is_empty(),
+            format!("{} marked", state.marked.len()),
+        ),
     ];
-    ends(
-        left,
-        modes
-            .into_iter()
-            .flatten()
-            .map(|mode| span(format!(" {mode} "), ACCENT))
-            .collect(),
-        width,
-    )
+    let active = modes.into_iter().filter(|(is_on, _)| *is_on);
+    active
+        .map(|(_, mode)| span(format!(" {mode} "), ACCENT))
+        .collect()
 }

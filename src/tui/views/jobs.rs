@@ -1,219 +1,215 @@
 //! ```text
-//!    JOB              STATE     UP   NOTE
-//!  ✗ research/llama   running   4/4  NCCL is 2.21.5; golden and 3 other ranks…
-//! ─ research/llama  Job on 4 nodes ────────────────────────────────────────────
-//!    start    k8s: coordinator llama-0.llama:55527, 4 processes
+//!    JOB              STATE     UP      RANKS NOTE
+//!  ✗ research/llama   running   4/4     32    NCCL is 2.21.5; golden and 24 other…
+//! ─ research/llama  Job, 4 nodes, drift ───────────────────────────────────────
+//!    ranks    32 seen: 0-31
+//!    JAX      k8s: coordinator llama-0.llama:55527, 4 processes
 //! ```
 
-use super::{Sheet, findings, nothing_here, position, window};
-use crate::model::text::count;
-use crate::model::{JobState, JudgedJob, JudgedNode, JudgedWorkload};
-use crate::report::by_state;
+use super::sheet::Sheet;
+use super::{findings, grid, list};
+use crate::model::catalog::workload::IMAGE;
+use crate::model::text::{count, printable};
+use crate::model::{Bootstrap, Finding, JobState, JudgedJob, Member, Severity, Status};
+use crate::report::phrases::{by_state, ranks_seen};
 use crate::tui::board::Board;
-use crate::tui::paint::{self, DIM, PLAIN, SELECTED};
-use crate::tui::state::{Clickable, State, Tab};
-use crate::tui::text::{self, span};
+use crate::tui::drawn::Clickable;
+use crate::tui::paint::{self, DIM, PLAIN, SELECTED, Sign};
+use crate::tui::state::State;
+use crate::tui::text::{self, Spans, span};
 
 const MOST_WAITING: usize = 20;
+const STATE_WIDTH: usize = 10;
+const RANKS_WIDTH: usize = 6;
 
-pub fn write(sheet: &mut Sheet, state: &mut State, board: &Board, height: usize) {
+pub fn write(sheet: &mut Sheet, state: &State, board: &Board) {
     let listed = &state.lists.jobs;
     if listed.is_empty() {
-        return nothing_here(
+        return list::explain_empty(
             sheet,
             state,
-            (
-                "No job asks for an accelerator.",
-                "Jobs appear here as they are submitted. ? says what may not be listed.",
-            ),
+            "No job asks for an accelerator.",
+            "Jobs appear here as they are submitted. ? says what may not be listed.",
         );
     }
-    let (cursor, room) = (&mut state.cursors[Tab::Jobs as usize], (height / 3).max(1));
+    let job_at = |index: usize| &board.report.jobs[listed[index]];
     let states = by_state(&board.report.job_counts);
-    sheet.push(text::rule(
-        "Jobs",
-        &states,
-        &position(cursor, listed.len(), room),
-        sheet.width,
-    ));
-    let at = |index: usize| {
-        (
-            &board.report.jobs[board.jobs[listed[index]].0],
-            board.jobs[listed[index]]
-                .1
-                .map(|finding| &board.report.findings[finding]),
-        )
-    };
-    let name = |job: &JudgedJob| {
-        if job.namespace.is_some() {
-            job.id.to_string()
-        } else {
-            format!("{} {}", job.id, job.name)
-        }
-    };
-    let shown = window(cursor, listed.len(), room);
-    let name_width = shown
-        .clone()
-        .map(|index| text::width(&name(at(index).0)))
-        .fold(3, usize::max)
-        .min(sheet.width / 3)
-        + 1;
-    sheet.push(
-        [
-            text::cell("   JOB", name_width + 3, DIM),
-            text::cell("STATE", 10, DIM),
-            text::cell("UP", 8, DIM),
-            vec![span("NOTE", DIM)],
-        ]
-        .concat(),
+    let shown = list::heading(
+        sheet,
+        state,
+        ["Jobs", &states],
+        listed.len(),
+        sheet.height() / 3,
     );
+    let widest = |header: &str, text: fn(&JudgedJob) -> String| {
+        let widths = shown.clone().map(|index| text::width(&text(job_at(index))));
+        widths.fold(header.len(), usize::max)
+    };
+    let name_width = widest("JOB", name).min(sheet.width / 3) + 1;
+    let up_width = widest("UP", members_up) + 2;
+    let headers = [
+        text::cell("   JOB", name_width + 3, DIM),
+        text::cell("STATE", STATE_WIDTH, DIM),
+        text::cell("UP", up_width, DIM),
+        text::cell("RANKS", RANKS_WIDTH, DIM),
+        vec![span("NOTE", DIM)],
+    ];
+    sheet.push(headers.concat());
+
+    let selected = state.cursor().index;
     for index in shown {
-        let (job, finding) = at(index);
-        let unflagged = if job.state == JobState::Running
-            && job
-                .members
-                .iter()
-                .filter_map(|member| board.report.node(member.node.as_ref()?))
-                .all(|node| node.is_complete())
-        {
-            paint::OK
-        } else {
-            paint::NOT_APPLICABLE
-        };
-        let up = format!(
-            "{}/{}",
-            job.counts.get(&JobState::Running).unwrap_or(&0),
-            job.members.len().max(job.size)
-        );
-        let note = finding
-            .map(|finding| &finding.message)
-            .or(job.reason.as_ref())
-            .map_or("", String::as_str);
-        let spans = [
+        let job = job_at(index);
+        let finding = board.worst_finding(job);
+        let style = if index == selected { SELECTED } else { PLAIN };
+        let spans: [Spans; 6] = [
             vec![
                 span(" ", PLAIN),
-                finding
-                    .map_or(unflagged, |finding| paint::of_severity(finding.severity))
-                    .span(),
+                sign(job, finding).span(),
                 span(" ", PLAIN),
             ],
-            text::cell(
-                &text::name(&name(job), name_width - 1),
-                name_width,
-                if index == cursor.index {
-                    SELECTED
-                } else {
-                    PLAIN
-                },
-            ),
-            text::cell(job.state.name(), 10, paint::of_job(job.state)),
-            text::cell(&up, 8, PLAIN),
-            vec![span(note, PLAIN)],
+            text::cell(&text::name(&name(job), name_width - 1), name_width, style),
+            text::cell(job.state.name(), STATE_WIDTH, paint::of_job(job.state)),
+            text::cell(&members_up(job), up_width, PLAIN),
+            text::cell(&ranks_seen(job), RANKS_WIDTH, PLAIN),
+            vec![span(note(job, finding), PLAIN)],
         ];
         sheet.push_clickable(
             text::exactly(spans.concat(), sheet.width),
             Clickable::Row(index),
         );
     }
-    let mut pane = Sheet::new(sheet.width);
-    detail(
-        &mut pane,
-        board,
-        at(cursor.index).0,
-        state.narrowing.is_unfolded,
-    );
-    sheet.attach(pane, height);
+    sheet.preview(|pane| detail(pane, state, board, job_at(selected)));
 }
 
-pub fn detail(sheet: &mut Sheet, board: &Board, job: &JudgedJob, is_unfolded: bool) {
-    sheet.section(
-        &job.id,
-        &format!("{}, {}", job.kind, count(job.size, "node")),
+/// A Kubernetes job's id has its name in it.
+fn name(job: &JudgedJob) -> String {
+    match job.namespace {
+        Some(_) => job.id.to_string(),
+        None => format!("{} {}", job.id, job.name),
+    }
+}
+
+fn members_up(job: &JudgedJob) -> String {
+    let running = job.counts.get(&JobState::Running).unwrap_or(&0);
+    format!("{running}/{}", job.members.len().max(job.size))
+}
+
+fn sign(job: &JudgedJob, worst: Option<&Finding>) -> Sign {
+    let is_running = job.state == JobState::Running;
+    match (job.status, worst.map(|finding| finding.severity)) {
+        (Status::Drift, Some(Severity::Warning)) => paint::WARNING,
+        (Status::Drift, _) => paint::ERROR,
+        (_, Some(Severity::Info)) if !is_running => paint::INFO,
+        (Status::Unknown, _) => paint::UNKNOWN,
+        (Status::Ok, _) if is_running => paint::OK,
+        _ => paint::NOT_APPLICABLE,
+    }
+}
+
+/// A finding about a host does not name the host in its message, so the note does.
+fn note(job: &JudgedJob, worst: Option<&Finding>) -> String {
+    match worst {
+        Some(finding) => match &finding.nodes[..] {
+            [node] if finding.job.is_none() => format!("{node}: {}", finding.message),
+            _ => finding.message.clone(),
+        },
+        None => job.reason.clone().unwrap_or_default(),
+    }
+}
+
+pub fn detail(sheet: &mut Sheet, state: &State, board: &Board, job: &JudgedJob) {
+    let about = format!(
+        "{}, {}, {}",
+        job.kind,
+        count(job.size, "node"),
+        job.status.name()
     );
-    let counts = by_state(&job.counts);
-    let reason = job
-        .reason
-        .as_ref()
-        .filter(|_| job.unschedulable.is_none())
-        .map(|reason| format!(": {}", crate::model::text::printable(reason)))
-        .unwrap_or_default();
+    sheet.section(&job.id, &about);
     sheet.field(
         "state",
-        &format!(
-            "{}{}{reason}",
-            job.state.name(),
-            if counts.is_empty() {
-                counts
-            } else {
-                format!(" ({counts})")
-            }
-        ),
+        &printable(&state_in_full(job)),
         paint::of_job(job.state),
     );
-    if let Some(bootstrap) = &job.bootstrap {
-        let processes = bootstrap
-            .process_count
-            .map(|count| format!(", {count} processes"))
-            .unwrap_or_default();
-        let coordinator = bootstrap
-            .coordinator
-            .as_ref()
-            .map_or("no coordinator".into(), |address| {
-                format!("coordinator {address}")
-            });
-        let line = format!(
-            "{}: {coordinator}{processes}{}",
-            bootstrap.method.name(),
-            if bootstrap.jax {
-                ""
-            } else {
-                " (if it ran JAX)"
-            }
-        );
-        sheet.field("JAX", &line, if bootstrap.jax { PLAIN } else { DIM });
-    }
-    let of_job = board
-        .report
-        .nodes
-        .iter()
-        .flat_map(|node| node.workloads.iter().map(move |workload| (node, workload)));
-    let ranks: Vec<(&JudgedNode, &JudgedWorkload)> = of_job
-        .filter(|(_, workload)| workload.job.as_ref() == Some(&job.id))
-        .collect();
-    if !ranks.is_empty() {
-        super::ranks::write(sheet, &ranks, is_unfolded);
-    }
-    for member in job
-        .members
-        .iter()
-        .filter(|member| member.state != JobState::Running && job.unschedulable.is_none())
-        .take(MOST_WAITING)
+    if let Some(numbers) = board.rank_sets.get(&job.id)
+        && !numbers.is_empty()
     {
-        let image = member
-            .facts
-            .value("image")
-            .map(|image| format!("; image {image}"))
-            .unwrap_or_default();
-        let line = format!(
-            "{} on {}: {}{image}",
-            member.name,
-            member.node.as_deref().unwrap_or("no node"),
-            member.reason.as_deref().unwrap_or_default()
-        );
+        let numbers = text::name(numbers, sheet.width.saturating_sub(26));
         sheet.field(
-            member.state.name(),
-            &crate::model::text::printable(&line),
+            "ranks",
+            &format!("{} seen: {numbers}", job.ranks.len()),
             PLAIN,
         );
     }
-    let mut own = board
-        .report
-        .findings
-        .iter()
-        .filter(|finding| finding.jobs.iter().any(|id| id == job.id.as_str()))
-        .peekable();
-    if own.peek().is_some() {
+    if let Some(bootstrap) = &job.bootstrap {
+        sheet.field(
+            "JAX",
+            &start_up(bootstrap),
+            if bootstrap.jax { PLAIN } else { DIM },
+        );
+    }
+    if let Some(table) = board.ranks.get(&job.id) {
+        grid::write(
+            sheet,
+            table.grid(&board.report, state.narrowing.is_unfolded),
+        );
+    }
+    // The finding on a job that cannot be scheduled speaks for all of its members.
+    if job.unschedulable.is_none() {
+        let waiting = job
+            .members
+            .iter()
+            .filter(|member| member.state != JobState::Running);
+        for member in waiting.take(MOST_WAITING) {
+            sheet.field(member.state.name(), &printable(&why_waiting(member)), PLAIN);
+        }
+    }
+    let all = &board.report.findings;
+    let hits_it = |index: &usize| all[*index].jobs.iter().any(|id| id == job.id.as_str());
+    let own: Vec<usize> = (0..all.len()).filter(hits_it).collect();
+    if !own.is_empty() {
         sheet.section("Findings that hit it", "");
     }
-    own.for_each(|finding| findings::advice(sheet, finding));
+    for index in own {
+        findings::placed_advice(sheet, board, index);
+    }
+}
+
+/// `starting (3 running, 1 starting): ImagePullBackOff`
+fn state_in_full(job: &JudgedJob) -> String {
+    let mut words = job.state.name().to_owned();
+    if !job.counts.is_empty() {
+        words = format!("{words} ({})", by_state(&job.counts));
+    }
+    match &job.reason {
+        Some(reason) if job.unschedulable.is_none() => format!("{words}: {reason}"),
+        _ => words,
+    }
+}
+
+fn start_up(bootstrap: &Bootstrap) -> String {
+    let mut parts = vec![match &bootstrap.coordinator {
+        Some(address) => format!("coordinator {}", printable(address)),
+        None => "no coordinator".into(),
+    }];
+    parts.extend(
+        bootstrap
+            .process_count
+            .map(|count| format!("{count} processes")),
+    );
+    let caveat = if bootstrap.jax {
+        ""
+    } else {
+        " (if it ran JAX)"
+    };
+    format!("{}: {}{caveat}", bootstrap.method.name(), parts.join(", "))
+}
+
+fn why_waiting(member: &Member) -> String {
+    let node = member.node.as_deref().unwrap_or("no node");
+    let reason = member.reason.as_deref().unwrap_or_default();
+    let line = format!("{} on {node}: {reason}", member.name);
+    match member.facts.value(IMAGE) {
+        Some(image) => format!("{line}; image {image}"),
+        None => line,
+    }
 }

@@ -1,4 +1,4 @@
-//! One file a view. Each makes lines of text; this file puts them on the frame.
+//! One file a view. Each writes lines of text on a sheet; this file puts them on the frame.
 //!
 //! ```text
 //!  header: cluster, counts, age; tabs; what is degraded
@@ -9,210 +9,117 @@
 mod changes;
 mod clipboard;
 mod diff;
-mod facts;
 mod findings;
 mod fleet;
 mod fleet_columns;
+mod fleet_table;
 mod footer;
+mod grid;
 mod header;
 mod help;
 mod jobs;
+mod list;
 mod node;
-mod ranks;
+mod node_facts;
+mod sheet;
+mod value;
 
 pub use header::freshness;
 use ratatui::Frame;
-use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
-use ratatui::text::Line;
 use ratatui::widgets::Widget;
+use sheet::Sheet;
 
-use super::paint::{self, BOLD, DIM};
-use super::state::{Clickable, Cursor, State, Tab, Topic};
-use super::text::{self, span};
+use super::drawn::Drawn;
+use super::paint;
+use super::place::{About, Tab};
+use super::state::State;
 
-/// Lines, some of which answer to a click or start a section.
-#[derive(Default)]
-pub struct Sheet {
-    width: usize,
-    lines: Vec<Line<'static>>,
-    clickable: Vec<(usize, Clickable)>,
-    sections: Vec<usize>,
-}
-
-impl Sheet {
-    fn new(width: usize) -> Self {
-        Self {
-            width,
-            ..Self::default()
-        }
-    }
-
-    fn push(&mut self, line: impl Into<Line<'static>>) {
-        self.lines.push(line.into());
-    }
-
-    fn push_clickable(&mut self, line: impl Into<Line<'static>>, target: Clickable) {
-        self.clickable.push((self.lines.len(), target));
-        self.push(line);
-    }
-
-    fn section(&mut self, title: &str, note: &str) {
-        self.sections.push(self.lines.len());
-        self.push(text::rule(title, note, "", self.width));
-    }
-
-    /// Wrapped text beside a dim label.
-    fn field(&mut self, label: &str, value: &str, style: ratatui::style::Style) {
-        self.lines.extend(text::labelled(
-            vec![span(format!("   {label}"), DIM)],
-            12,
-            value,
-            style,
-            self.width,
-        ));
-    }
-
-    /// Says what is happening, and what to try.
-    fn explain(&mut self, happening: &str, to_try: &str) {
-        self.push("");
-        self.lines
-            .extend(text::labelled(Vec::new(), 3, happening, BOLD, self.width));
-        self.lines
-            .extend(text::labelled(Vec::new(), 3, to_try, DIM, self.width));
-    }
-
-    /// Adds what fits of `pane` in the lines that are left of `height`.
-    fn attach(&mut self, mut pane: Self, height: usize) {
-        let room = height.saturating_sub(self.lines.len());
-        if pane.lines.len() > room && room > 0 {
-            pane.lines.truncate(room - 1);
-            pane.push(span("   … enter shows all of it", DIM));
-        }
-        self.lines.extend(pane.lines);
-    }
-}
-
-/// The rows of a list that show, scrolled as little as keeps the selection among them.
-fn window(cursor: &mut Cursor, length: usize, height: usize) -> std::ops::Range<usize> {
-    cursor.offset = cursor
-        .offset
-        .min(cursor.index)
-        .max((cursor.index + 1).saturating_sub(height))
-        .min(length.saturating_sub(height));
-    cursor.offset..length.min(cursor.offset + height)
-}
-
-/// `3/40`, where a list is longer than what shows.
-fn position(cursor: &Cursor, length: usize, height: usize) -> String {
-    if length > height {
-        format!("{}/{length}", cursor.index + 1)
-    } else {
-        String::new()
-    }
-}
-
-fn nothing_here(sheet: &mut Sheet, state: &State, (happening, to_try): (&str, &str)) {
-    match &state.narrowing {
-        narrowing if !narrowing.filter.is_empty() => {
-            sheet.explain(&format!("Nothing here matches /{}", narrowing.filter), "esc clears the filter.");
-        }
-        narrowing if narrowing.faults_only => sheet.explain("Nothing here is at fault.", "ctrl-z shows the rest."),
-        _ if state.audit.is_listing => sheet.explain(
-            "Listing the cluster…",
-            "If this lasts, the API server or an auth plugin is slow: try kubectl in another window. q quits.",
-        ),
-        _ => sheet.explain(happening, to_try),
-    }
-}
-
-pub fn draw(frame: &mut Frame, state: &mut State) {
+pub fn draw(frame: &mut Frame, state: &State) -> Drawn {
     let area = frame.area();
-    let (width, height) = (usize::from(area.width), usize::from(area.height));
-    state.clickable.clear();
-    let top = header::lines(state, width);
+    let width = usize::from(area.width);
+    let height = usize::from(area.height);
+    let (top, mut clickable) = header::lines(state, width);
     let body_height = height.saturating_sub(top.len() + 1);
-    state.page_height = body_height.saturating_sub(2);
-    let body = body(state, width, body_height);
+    let body = match state.pages.last() {
+        Some(page) => page_at(state, &page.about, width, body_height, page.scroll),
+        None => tab(state, width, body_height),
+    };
 
     let buffer = frame.buffer_mut();
     let row = |index: usize| {
-        Rect::new(
-            area.x,
-            area.y.saturating_add(index.try_into().unwrap_or(u16::MAX)),
-            area.width,
-            1,
-        )
-        .intersection(area)
+        let y = area.y.saturating_add(index.try_into().unwrap_or(u16::MAX));
+        Rect::new(area.x, y, area.width, 1).intersection(area)
     };
-    let put = |line: &Line, index: usize, buffer: &mut Buffer| line.render(row(index), buffer);
     for (index, line) in top
         .iter()
         .chain(body.lines.iter().take(body_height))
         .enumerate()
     {
-        put(line, index, buffer);
+        line.render(row(index), buffer);
     }
-    state.clickable.extend(
-        body.clickable
-            .into_iter()
-            .filter(|(index, _)| *index < body_height)
-            .map(|(index, target)| (row(top.len() + index), target)),
-    );
+    for (index, target) in body.clickable {
+        if index < body_height {
+            clickable.push((row(top.len() + index), target));
+        }
+    }
     if height > top.len() {
-        put(&footer::line(state, width), height - 1, buffer);
+        footer::line(state, width).render(row(height - 1), buffer);
     }
-    if let Some(choices) = &state.copying {
-        clipboard::draw(choices, area, buffer);
+    if let Some(offers) = &state.copying {
+        clipboard::draw(offers, area, buffer);
     }
     paint::adapt(buffer, state.options.has_color, state.has_unicode);
+    Drawn {
+        page_height: body_height.saturating_sub(2),
+        clickable,
+        first_shown: body.first_shown,
+        sections: body.sections,
+        fleet: body.fleet,
+    }
 }
 
-fn body(state: &mut State, width: usize, height: usize) -> Sheet {
-    let mut sheet = Sheet::new(width);
-    let board = state.board.clone();
-    match (state.pages.last().map(|page| page.topic.clone()), &board) {
-        (Some(Topic::Help), _) => help::write(&mut sheet, state),
-        (_, None) => nothing_here(
-            &mut sheet,
-            state,
-            ("Waiting for the first report…", "q quits."),
-        ),
-        (Some(Topic::Node(name)), Some(board)) => node::write(&mut sheet, state, board, &name),
-        (Some(Topic::Diff(left, right)), Some(board)) => {
-            diff::write(&mut sheet, state, board, &left, right.as_deref())
+fn tab(state: &State, width: usize, height: usize) -> Sheet {
+    let mut sheet = Sheet::new(width, 0..height);
+    match (&state.board, state.tab) {
+        (None, _) => waiting(&mut sheet, state),
+        (Some(board), Tab::Fleet) => fleet::write(&mut sheet, state, board),
+        (Some(board), Tab::Findings) => findings::write(&mut sheet, state, board),
+        (Some(board), Tab::Jobs) => jobs::write(&mut sheet, state, board),
+        (Some(board), Tab::Changes) => changes::write(&mut sheet, state, board),
+    }
+    sheet
+}
+
+fn page_at(state: &State, about: &About, width: usize, height: usize, scroll: usize) -> Sheet {
+    let mut sheet = Sheet::new(width, scroll..scroll + height);
+    match (about, &state.board) {
+        (About::Help, _) => help::write(&mut sheet, state),
+        (_, None) => waiting(&mut sheet, state),
+        (About::Node(name), Some(board)) => node::write(&mut sheet, state, board, name),
+        (About::Diff(left, right), Some(board)) => {
+            diff::write(&mut sheet, state, board, left, right.as_deref());
         }
-        (Some(Topic::Finding(id)), Some(_)) => match state.finding(&id) {
+        (About::Finding(id), Some(_)) => match state.finding(id) {
             Some(finding) => findings::detail(&mut sheet, finding),
             None => sheet.explain(
                 "This finding is gone: the last read no longer shows it.",
                 "esc goes back.",
             ),
         },
-        (Some(Topic::Job(id)), Some(board)) => match state.job(&id) {
-            Some(job) => jobs::detail(&mut sheet, board, job, state.narrowing.is_unfolded),
+        (About::Job(id), Some(board)) => match state.job(id) {
+            Some(job) => jobs::detail(&mut sheet, state, board, job),
             None => sheet.explain("This job is no longer listed.", "esc goes back."),
         },
-        (None, Some(board)) => match state.tab {
-            Tab::Fleet => fleet::write(&mut sheet, state, board, height),
-            Tab::Findings => findings::write(&mut sheet, state, board, height),
-            Tab::Jobs => jobs::write(&mut sheet, state, board, height),
-            Tab::Changes => changes::write(&mut sheet, state, board, height),
-        },
     }
-    if let Some(page) = state.pages.last_mut() {
-        let last_scroll = sheet.lines.len().saturating_sub(height);
-        page.scroll = page.scroll.min(last_scroll);
-        page.sections = sheet
-            .sections
-            .iter()
-            .map(|start| last_scroll.min(*start))
-            .collect();
-        sheet.lines.drain(..page.scroll);
-        if sheet.lines.len() > height && height > 2 {
-            let below = sheet.lines.len() + 1 - height;
-            sheet.lines[height - 1] = span(format!("   ↓ {below} more lines"), DIM).into();
-        }
+    // A long table writes only the rows that show, so a page that was scrolled too far is written again.
+    if scroll > sheet.last_scroll() {
+        return page_at(state, about, width, height, sheet.last_scroll());
     }
+    sheet.cut_to_window();
     sheet
+}
+
+fn waiting(sheet: &mut Sheet, state: &State) {
+    list::explain_empty(sheet, state, "Waiting for the first report…", "q quits.");
 }

@@ -1,0 +1,35 @@
+//! The formats that a report is printed in.
+
+use std::path::Path;
+
+use super::{csv, format1, json, junit, markdown};
+use crate::model::Report;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Markdown,
+    Json,
+    Csv,
+    Junit,
+}
+
+impl Format {
+    pub fn of_file(path: &Path) -> Option<Self> {
+        match path.extension()?.to_ascii_lowercase().to_str()? {
+            "md" | "markdown" => Some(Self::Markdown),
+            "json" => Some(Self::Json),
+            "csv" => Some(Self::Csv),
+            "xml" | "junit" => Some(Self::Junit),
+            _ => None,
+        }
+    }
+
+    pub fn render(self, report: &Report) -> String {
+        match self {
+            Self::Markdown => markdown::render(report),
+            Self::Json => json::pretty(&format1::Report::of(report)),
+            Self::Csv => csv::render(report),
+            Self::Junit => junit::render(report),
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! A host's or a workload's facts with what the judge made of them, so that tables treat the two alike.
+
+use std::collections::BTreeSet;
+
+use super::cell::{Cell, CellState, display};
+use crate::model::catalog::{self, Row};
+use crate::model::{
+    Expected, Facts, Family, JudgedNode, JudgedWorkload, Key, PeerGroup, Scope, Status, Tally,
+    Usual, Verdict, Verdicts, text,
+};
+
+#[derive(Clone, Copy)]
+pub struct Side<'a> {
+    pub scope: Scope,
+    pub facts: &'a Facts,
+    pub verdicts: &'a Verdicts,
+    pub expected: &'a Expected,
+    peers: &'a [std::sync::Arc<PeerGroup>],
+    node: &'a JudgedNode,
+}
+
+/// A node's host, or each of its workloads.
+pub fn sides(node: &JudgedNode, scope: Scope) -> impl Iterator<Item = Side<'_>> {
+    let (host, workloads) = match scope {
+        Scope::Host => (Some(Side::of_host(node)), &[][..]),
+        Scope::Workload => (None, &node.workloads[..]),
+        Scope::Job => (None, &[][..]),
+    };
+    let workloads = workloads
+        .iter()
+        .map(|workload| Side::of_workload(node, workload));
+    host.into_iter().chain(workloads)
+}
+
+/// The keys that any of these sides lists or has a verdict on, in the catalogue's order.
+pub fn listed_keys<'a>(scope: Scope, sides: impl IntoIterator<Item = Side<'a>>) -> Vec<&'a Key> {
+    let mut distinct = BTreeSet::new();
+    for side in sides {
+        distinct.extend(side.facts.iter().map(|(key, _)| key));
+        distinct.extend(side.verdicts.keys());
+    }
+    let mut keys = Vec::from_iter(distinct);
+    keys.retain(|key| catalog::row(scope, key).covers.is_none());
+    keys.sort_by_key(|key| catalog::position(scope, key));
+    keys
+}
+
+/// The worst verdict on a fact, or on a named one that shows under it.
+pub fn verdict_under(verdicts: &Verdicts, scope: Scope, key: &Key) -> Option<Verdict> {
+    if verdicts.is_empty() {
+        return None;
+    }
+    let shown_under = catalog::named_rows(scope)
+        .filter(|(_, row)| row.shown_under == Some(key))
+        .map(|(other, _)| *other);
+    shown_under
+        .chain([key])
+        .filter_map(|key| verdicts.get(key).copied())
+        .max()
+}
+
+impl<'a> Side<'a> {
+    pub fn of_host(node: &'a JudgedNode) -> Self {
+        Self {
+            scope: Scope::Host,
+            facts: &node.facts,
+            verdicts: &node.verdicts,
+            expected: &node.expected,
+            peers: &node.peers,
+            node,
+        }
+    }
+
+    pub fn of_workload(node: &'a JudgedNode, workload: &'a JudgedWorkload) -> Self {
+        Self {
+            scope: Scope::Workload,
+            facts: &workload.facts,
+            verdicts: &workload.verdicts,
+            expected: &workload.expected,
+            peers: &workload.peers,
+            node,
+        }
+    }
+
+    pub fn row(&self, key: &Key) -> Row {
+        catalog::row(self.scope, key)
+    }
+
+    fn is_judged(&self) -> bool {
+        !matches!(self.node.status, Status::Unjudged | Status::Skipped)
+    }
+
+    pub fn cell(&self, key: &Key) -> Cell {
+        self.cell_by_row(key, &self.row(key))
+    }
+
+    /// For a caller that shows one fact of many nodes, and so looks its row up once.
+    pub fn cell_by_row(&self, key: &Key, row: &Row) -> Cell {
+        if let Some(family) = row.covers {
+            return self.cell_of_family(key, family);
+        }
+        let verdict = verdict_under(self.verdicts, self.scope, key);
+        Cell::of(self.facts.get(key), row.kind, verdict, self.node.reading)
+    }
+
+    /// One cell for all members of a family. `coverage` lists those that were looked for.
+    fn cell_of_family(&self, coverage: &Key, family: Family) -> Cell {
+        let mut differing = Vec::new();
+        let mut is_incomplete = !self.facts.get(coverage).is_known();
+        for (key, verdict) in self.verdicts {
+            match key.name_in(family) {
+                Some(_) if *verdict == Verdict::Missing => is_incomplete = true,
+                Some(name) => differing.push((name, *verdict)),
+                None => {}
+            }
+        }
+        if let Some(worst) = differing.iter().map(|(_, verdict)| *verdict).max() {
+            let text = match differing[..] {
+                // Most variables have this prefix, and a cell has little room.
+                [(name, _)] => text::printable(name.trim_start_matches("NCCL_")).into_owned(),
+                _ => format!("{} differ", differing.len()),
+            };
+            return Cell::new(text, CellState::of(worst));
+        }
+        if is_incomplete {
+            return Cell::unknown(self.node.reading);
+        }
+        let is_predicted = self.facts.get(coverage).is_predicted();
+        if self.is_judged() && !is_predicted {
+            return Cell::new("ok", CellState::Known);
+        }
+        let present = self
+            .facts
+            .family(family)
+            .filter(|(_, fact)| fact.value().is_some());
+        let prefix = if is_predicted { "~" } else { "" };
+        Cell::new(format!("{prefix}{} set", present.count()), CellState::Known)
+    }
+
+    /// What the golden asks of a fact.
+    pub fn wanted(&self, key: &Key) -> Option<String> {
+        let wanted = self.expected.get(key)?;
+        Some(display(self.row(key).kind, wanted))
+    }
+
+    /// What the judge counted among the peers, this side included. None where it compared nothing.
+    pub fn tally(&self, key: &Key) -> Option<Tally> {
+        let compare = self.row(key).compare;
+        if !self.is_judged() || compare == catalog::Compare::Never {
+            return None;
+        }
+        let group = self
+            .peers
+            .iter()
+            .find(|group| group.compares.contains(&compare))?;
+        let fact = self.facts.get(key);
+        let tally = match group.tallies.get(key) {
+            Some(tally) => tally.clone(),
+            // A group keeps no tally of a fact on which all its members agree.
+            None if fact.is_known() => Tally {
+                usual: fact
+                    .value()
+                    .map_or(Usual::Absent, |value| Usual::Value(value.into())),
+                agreeing: group.size,
+                compared: group.size,
+            },
+            None => return None,
+        };
+        let others = tally.compared.saturating_sub(usize::from(fact.is_known()));
+        (others > 0).then_some(tally)
+    }
+
+    /// The usual value among the peers, as a cell would show it. None where they are divided.
+    pub fn usual(&self, key: &Key, tally: &Tally) -> Option<String> {
+        let value = match &tally.usual {
+            Usual::Value(value) => Some(value.as_str()),
+            Usual::Absent => None,
+            Usual::Divided => return None,
+        };
+        Some(super::cell::display_or_none(self.row(key).kind, value))
+    }
+}

@@ -1,0 +1,17 @@
+//! What `update` asks of the world outside.
+
+use std::sync::Arc;
+
+use crate::audit::Command;
+use crate::model::Report;
+
+pub enum Effect {
+    Quit,
+    Audit(Command),
+    Copy(String),
+    Save(Arc<Report>),
+    /// Asks the audit how to log in to this node.
+    FindSsh(String),
+    /// Lends the terminal to the program with these words.
+    Shell(Vec<String>),
+}
