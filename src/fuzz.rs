@@ -172,7 +172,7 @@ proptest! {
         let reading = Probe::new(&ReadPlan::default(), View::Host, "NONCE".into()).interpret(output.as_bytes(), None);
         let mut snapshot = fleet(2);
         snapshot.nodes[0].facts = reading.host;
-        snapshot.nodes[0].workloads[0].facts = reading.workloads.into_iter().next().unwrap_or_default().facts;
+        snapshot.nodes[0].workloads[0].facts = reading.groups.into_iter().flatten().next().unwrap_or_default().facts;
         assert_printable(snapshot, Goldens::default());
     }
 

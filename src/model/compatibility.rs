@@ -61,10 +61,13 @@ pub fn nccl_abis(nccl: &Version) -> Option<RangeInclusive<u32>> {
 
 /// Whether the list of NCCL's variables was made with this release in view.
 pub fn knows_variables_of(nccl: &Version) -> bool {
-    let marks = NCCL_VARIABLES.iter().filter(|row| row[0] == COVERS);
-    marks
-        .filter_map(|row| Version::parse(row[1]))
-        .any(|newest| *nccl <= newest)
+    Version::parse(newest_nccl_with_known_variables()).is_some_and(|newest| *nccl <= newest)
+}
+
+/// Three numbers, as the probe compares them.
+pub fn newest_nccl_with_known_variables() -> &'static str {
+    let mark = NCCL_VARIABLES.iter().rfind(|row| row[0] == COVERS);
+    mark.map_or("0.0.0", |row| row[1])
 }
 
 pub fn nccl_variables() -> &'static BTreeSet<&'static str> {

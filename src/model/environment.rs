@@ -22,17 +22,6 @@ pub const LAUNCH: &[&str] = &[
     "NVIDIA_VISIBLE_DEVICES",
 ];
 
-/// Those of [`LAUNCH`] and [`READ`] that number a process within its job, best first.
-pub const RANK: &[&str] = &[
-    "RANK",
-    "SLURM_PROCID",
-    "OMPI_COMM_WORLD_RANK",
-    "PMI_RANK",
-    "JAX_PROCESS_ID",
-    "TPU_WORKER_ID",
-    "CLOUD_TPU_TASK_ID",
-];
-
 pub fn is_read_by_default(name: &str) -> bool {
     LAUNCH.contains(&name) || READ.iter().any(|pattern| super::text::fits(name, pattern))
 }

@@ -51,7 +51,7 @@ pub use node::{Node, Workload};
 pub use orchestrator::Orchestrator;
 pub use plan::ReadPlan;
 pub use process::{Process, Role};
-pub use reading::{Reading, Seen};
+pub use reading::{Attempt, Connection, LaunchOptions, Reading, SeenProcess, Start, Usage};
 pub use report::{Cluster, GoldenUse, Report, SCHEMA, Snapshot, Unchecked};
 pub use scope::Scope;
 pub use selection::{Focus, Selection};

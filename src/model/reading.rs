@@ -1,12 +1,18 @@
-//! What one run of the probe found.
+//! What one run of the probe found, before anyone has decided which process is a rank.
 
-use super::{Fact, Facts};
+use std::net::SocketAddr;
 
-/// What one run found.
+use super::{Device, Fact, Facts, Failure};
+
+/// One try at reading a host or a container.
+pub type Attempt = Result<Reading, Failure>;
+
 #[derive(Debug, Default)]
 pub struct Reading {
     pub host: Facts,
-    pub workloads: Vec<Seen>,
+    pub devices: Vec<Device>,
+    /// The processes of each group share a cgroup, a user and a root file system.
+    pub groups: Vec<Vec<SeenProcess>>,
     /// How `nvidia-smi` did where the probe ran.
     pub nvidia_smi: Option<Fact>,
     /// Containers with a process that may not be read. The probe's own has an empty id.
@@ -21,15 +27,83 @@ pub struct Reading {
     pub without_root: Option<String>,
 }
 
-/// A group of processes that use an accelerator, or a container in which none does yet.
 #[derive(Clone, Debug, Default)]
-pub struct Seen {
+#[expect(
+    clippy::struct_excessive_bools,
+    reason = "independent facts, not the states of one thing"
+)]
+pub struct SeenProcess {
+    /// As the probe numbers it.
+    pub pid: u32,
+    /// As its own container numbers it.
+    pub inner_pid: u32,
+    /// As the host numbers it, where the probe ran on the host.
+    pub host_pid: Option<u32>,
+    /// Nearest first, as the probe numbers them.
+    pub ancestors: Vec<u32>,
+    pub name: String,
     pub container_id: Option<String>,
     pub slurm_job: Option<String>,
-    pub name: String,
-    pub pid: Option<u32>,
-    pub host_pid: Option<u32>,
-    pub rank: Option<u32>,
-    pub workers: usize,
+    /// It was started into its container from outside, as the probe was.
+    pub is_visitor: bool,
+    pub usage: Usage,
+    /// It has a GPU or a TPU open.
+    pub holds_device: bool,
+    pub start: Start,
+    /// It has overwritten its environment with its title.
+    pub is_retitled: bool,
+    /// The options of a program that is known to launch ranks.
+    pub launcher: Option<LaunchOptions>,
+    /// It listens on these TCP ports. They are read only where variables leave the job in doubt.
+    pub listens_on: Vec<u16>,
+    /// Its TCP connections, without those that it inherited.
+    pub connections: Vec<Connection>,
+    /// They are a prediction unless it uses an accelerator.
     pub facts: Facts,
+}
+
+/// What a process has loaded, the most telling last.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Usage {
+    #[default]
+    None,
+    Accelerator,
+    /// NCCL, RCCL or libtpu.
+    Collectives,
+}
+
+/// How a process came from its parent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Start {
+    /// As a program of its own.
+    #[default]
+    Program,
+    /// As a copy of its parent.
+    Fork,
+    /// As a new Python that `multiprocessing` started.
+    Spawn,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct LaunchOptions {
+    /// The same text on every node of the job. None for a job on one node.
+    pub rendezvous: Option<String>,
+    /// The job's name at a rendezvous that may serve several.
+    pub run: Option<String>,
+    pub nodes: Option<usize>,
+    /// This node's number, where the options decide it and the rendezvous does not.
+    pub node_rank: Option<u32>,
+    pub workers: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Connection {
+    pub local: SocketAddr,
+    pub remote: SocketAddr,
+}
+
+impl SeenProcess {
+    pub fn is_below(&self, other: &Self) -> bool {
+        self.ancestors.contains(&other.pid)
+    }
 }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::facts::Entry;
-use super::{Device, Facts, Node};
+use super::{Device, Facts, Node, Workload};
 
 /// Lets nodes that agree share one copy of their facts.
 #[derive(Default)]
@@ -50,7 +50,11 @@ impl SharedFacts {
     pub fn share_node(&mut self, node: &mut Node) {
         self.share(&mut node.facts);
         self.share_devices(&mut node.devices);
-        for workload in &mut node.workloads {
+        self.share_workloads(&mut node.workloads);
+    }
+
+    pub fn share_workloads(&mut self, workloads: &mut [Workload]) {
+        for workload in workloads {
             self.share(&mut workload.facts);
             for process in &mut workload.processes {
                 self.share(&mut process.facts);

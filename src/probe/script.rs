@@ -3,79 +3,93 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use super::{Probe, View};
-use crate::model::{catalog, compatibility, environment, secrets};
+use super::topics;
+use super::view::View;
+use crate::model::catalog::env;
+use crate::model::{Family, ReadPlan, Topic, compatibility, environment, secrets};
 
-/// A step that outlasts this is killed, so that a probe whose client has gone ends within ten seconds.
-const LONGEST_STEP_SECONDS: u64 = 8;
-
-const FILES: [&str; 7] = [
-    include_str!("shell/base.sh"),
-    include_str!("shell/secrets.sh"),
-    include_str!("shell/libraries.sh"),
-    include_str!("shell/host.sh"),
-    include_str!("shell/processes.sh"),
-    include_str!("shell/workload.sh"),
-    include_str!("shell/main.sh"),
-];
-
-/// The same for every run. Without comments and indentation: bash reads a piped script one byte at a time.
-pub static FUNCTIONS: LazyLock<String> = LazyLock::new(|| {
-    let lines = FILES
+/// Every file of the script, in order.
+pub fn files() -> impl Iterator<Item = &'static str> {
+    let shared = [
+        include_str!("shell/base.sh"),
+        include_str!("shell/deadline.sh"),
+        include_str!("shell/secrets.sh"),
+        include_str!("libraries.sh"),
+    ];
+    let of_topics = topics::TABLE
         .iter()
-        .flat_map(|file| file.lines())
-        .map(str::trim_start);
+        .flat_map(|row| row.scripts.iter().copied());
+    shared
+        .into_iter()
+        .chain(of_topics)
+        .chain([include_str!("shell/main.sh")])
+}
+
+/// The same for every run. It has no comments or indentation, since bash reads a piped script one
+/// byte at a time.
+pub static FUNCTIONS: LazyLock<String> = LazyLock::new(|| {
+    let lines = files().flat_map(str::lines).map(str::trim_start);
     let code: Vec<&str> = lines
         .filter(|line| !line.is_empty() && !line.starts_with('#'))
         .collect();
-    format!("{}\n{}\n", secret_functions(), code.join("\n"))
+    let is_rank = name_test(
+        "is_rank",
+        env::RANKS
+            .iter()
+            .filter_map(|key| key.name_in(Family::Variable)),
+    );
+    format!("{}\n{is_rank}\n{}\n", secret_functions(), code.join("\n"))
 });
 
 /// One run's settings, and the call of `main`. No child may read what follows on stdin.
-pub fn call(probe: &Probe, deadline: Duration) -> String {
-    let Probe {
-        plan,
-        view,
-        nonce,
-        has_devices,
-    } = probe;
+pub fn call(
+    plan: &ReadPlan,
+    view: &View,
+    nonce: &str,
+    has_devices: bool,
+    deadline: Duration,
+) -> String {
     let (place, scope, containers): (_, _, &[String]) = match view {
         View::Host => ("host", "processes", &[]),
-        View::HostAnd(ids) => (
-            "host",
-            if ids.is_empty() { "none" } else { "containers" },
-            ids,
-        ),
+        View::HostAnd(ids) if ids.is_empty() => ("host", "none", &[]),
+        View::HostAnd(ids) => ("host", "containers", ids),
         View::Container { .. } => ("container", "containers", &[]),
         View::Lookout => ("container", "none", &[]),
     };
     let is_id =
         |id: &&String| !id.is_empty() && id.bytes().all(|byte| byte.is_ascii_alphanumeric());
     let containers = lines(containers.iter().filter(is_id));
-    let modules = lines(
-        catalog::kernel::MODULES
-            .iter()
-            .copied()
-            .chain(plan.names(crate::model::Family::Module)),
-    );
-    let sysctls = lines(plan.names(crate::model::Family::Sysctl).map(sysctl_path));
+    let modules = lines(plan.modules());
+    let sysctls = lines(plan.names(Family::Sysctl).map(topics::os::sysctl_path));
     let branches = lines(compatibility::driver_branches());
-    let patience = (deadline.as_secs() / 2).clamp(1, LONGEST_STEP_SECONDS);
+    let newest_nccl = compatibility::newest_nccl_with_known_variables();
+    let steps = lines(topics::by_step(&plan.topics).map(|(step, topics)| {
+        let names: Vec<&str> = topics.into_iter().map(Topic::name).collect();
+        format!(
+            "{} {} {}",
+            step.seconds(deadline),
+            step.name(),
+            names.join(" ")
+        )
+    }));
     let usual = environment::READ.iter().chain(environment::LAUNCH).copied();
-    let wanted = usual
-        .chain(plan.names(crate::model::Family::Variable))
-        .collect::<Vec<_>>()
-        .join("|");
+    let is_wanted = name_test("is_wanted", usual.chain(plan.names(Family::Variable)));
     format!(
-        "nonce={nonce} place={place} scope={scope} patience={patience} has_devices={has_devices} start_of_heading='\x01'\n\
-         containers='{containers}' modules='{modules}' sysctls='{sysctls}' known_branches='{branches}'\n\
-         is_wanted() {{ case $1 in ''|{wanted}) ;; *) return 1 ;; esac; }}\n\
+        "nonce={nonce} place={place} scope={scope} has_devices={has_devices} start_of_heading='\x01'\n\
+         steps='{steps}' containers='{containers}' modules='{modules}' sysctls='{sysctls}'\n\
+         known_branches='{branches}' newest_nccl={newest_nccl}\n\
+         {is_wanted}\n\
          main </dev/null 2>/dev/null"
     )
 }
 
-pub fn sysctl_path(name: &str) -> String {
-    format!("/proc/sys/{}", name.replace('.', "/"))
+/// A shell function that succeeds for a name which fits one of these patterns.
+fn name_test<'a>(function: &str, patterns: impl Iterator<Item = &'a str>) -> String {
+    let patterns: Vec<&str> = patterns.collect();
+    format!(
+        "{function}() {{ case $1 in {}) ;; *) return 1 ;; esac; }}",
+        patterns.join("|")
+    )
 }
 
 fn lines<S: AsRef<str>>(items: impl Iterator<Item = S>) -> String {

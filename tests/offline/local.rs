@@ -1,12 +1,13 @@
 //! The probe on real processes of this machine. Their libraries are stand-ins, made by the C compiler that Rust links with.
 #![cfg(target_os = "linux")]
 
+use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::process::{Child, Command};
+use std::process::{Child, Command, Stdio};
 
 use serde_json::Value;
 
-use crate::support::{Run, fact, list, run, wait_until};
+use crate::support::{Run, fact, list, run, wait_until, write_program};
 
 struct Process(Child);
 
@@ -40,12 +41,15 @@ fn start(library: &Path, variables: &[(&str, &str)]) -> Process {
             .spawn()
             .unwrap(),
     );
-    wait_until("the library to load", || {
-        std::fs::read_to_string(format!("/proc/{}/maps", process.0.id()))
-            .unwrap()
-            .contains("libnccl")
-    });
+    wait_for_nccl(&process);
     process
+}
+
+fn wait_for_nccl(process: &Process) {
+    let maps = format!("/proc/{}/maps", process.0.id());
+    wait_until("the library to load", || {
+        std::fs::read_to_string(&maps).unwrap().contains("libnccl")
+    });
 }
 
 fn read(process: &Process, arguments: &str) -> (Value, Run) {
@@ -181,5 +185,79 @@ fn a_fifo_where_a_conf_file_should_be_is_never_opened() {
             fact(&workload, "collected.env")
         ],
         ["2.27.5", "(unknown)"]
+    );
+}
+
+/// Writes `text` into a library at this many MiB, as a larger release would have it.
+fn write_at(library: &Path, mebibytes: u64, text: &str) {
+    let file = std::fs::OpenOptions::new()
+        .write(true)
+        .open(library)
+        .unwrap();
+    file.write_all_at(text.as_bytes(), mebibytes << 20).unwrap();
+}
+
+#[test]
+fn the_strings_of_a_newer_nccl_are_found_wherever_they_lie_and_tell_which_variables_it_reads() {
+    let folder = tempfile::tempdir().unwrap();
+    let nccl = folder.path().join("libnccl.so.2");
+    library(&nccl, "");
+    write_at(
+        &nccl,
+        5,
+        "NCCL version 2.99.1+cuda14.0\0floatNCCL_IB_TCX\0NCCL_SOCKET_IFNAME\0",
+    );
+    write_at(&nccl, 11, "ncclNetPlugin_v20\0");
+    write_at(&nccl, 26, "ncclNetPlugin_v21\0.shstrtab\0");
+    let process = start(
+        &nccl,
+        &[("NCCL_IB_TCX", "1"), ("NCCL_SOCKET_IFNAMES", "eth0")],
+    );
+    let workload = read(&process, "").0;
+    let keys = ["nccl.version", "nccl.accepted_abis", "nccl.known_variables"];
+    assert_eq!(
+        keys.map(|key| fact(&workload, key)),
+        ["2.99.1", "20,21", "NCCL_IB_TCX"]
+    );
+}
+
+#[test]
+fn of_a_launcher_s_command_line_only_the_options_of_its_rendezvous_leave_the_node() {
+    let folder = tempfile::tempdir().unwrap();
+    let (nccl, torchrun) = (
+        folder.path().join("libnccl.so.2"),
+        folder.path().join("torchrun"),
+    );
+    library(&nccl, "NCCL version 2.27.5");
+    write_program(&torchrun, "#!/bin/sh\nread -r _\n");
+    let mut command = Command::new(&torchrun);
+    command.args(
+        "--nnodes 2 --rdzv-conf token=hush --master_addr=head train.py --master-port 1".split(' '),
+    );
+    let launcher = Process(
+        command
+            .env("LD_PRELOAD", &nccl)
+            .stdin(Stdio::piped())
+            .spawn()
+            .unwrap(),
+    );
+    wait_for_nccl(&launcher);
+
+    let probe = run("reference host-probe").stdout;
+    let sent = Command::new("sh")
+        .args(["-c", &probe])
+        .output()
+        .unwrap()
+        .stdout;
+    assert!(!String::from_utf8_lossy(&sent).contains("token=hush"));
+
+    let report = run("--orchestrator local --json").report().0;
+    let name = format!("torchrun[{}]", launcher.0.id());
+    let workload = list(&report["nodes"][0]["workloads"])
+        .find(|workload| workload["name"] == name)
+        .unwrap();
+    assert_eq!(
+        [&workload["job"], &workload["processes"][0]["role"]],
+        ["process:head:29500", "launcher"]
     );
 }

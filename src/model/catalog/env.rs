@@ -11,7 +11,8 @@ macro_rules! variables {
 }
 
 variables! {
-    RANK LOCAL_RANK WORLD_SIZE MASTER_ADDR MASTER_PORT JOB_COMPLETION_INDEX
+    RANK LOCAL_RANK NODE_RANK GROUP_RANK PMI_RANK CLOUD_TPU_TASK_ID
+    WORLD_SIZE MASTER_ADDR MASTER_PORT JOB_COMPLETION_INDEX
     OMPI_COMM_WORLD_RANK OMPI_COMM_WORLD_SIZE
     SLURM_JOB_ID SLURM_STEP_ID SLURM_PROCID SLURM_NTASKS SLURM_LOCALID SLURM_STEP_NODELIST
     JAX_COORDINATOR_ADDRESS JAX_COORDINATOR_PORT JAX_NUM_PROCESSES JAX_PROCESS_ID
@@ -21,6 +22,20 @@ variables! {
 }
 
 pub const OMPI_HNP_URI: &Key = &Key::fixed("env.OMPI_MCA_orte_hnp_uri");
+
+/// The variables that number a process within its job, best first.
+pub const RANKS: &[&Key] = &[
+    RANK,
+    OMPI_COMM_WORLD_RANK,
+    PMI_RANK,
+    SLURM_PROCID,
+    JAX_PROCESS_ID,
+    TPU_WORKER_ID,
+    CLOUD_TPU_TASK_ID,
+];
+
+/// Those of them that count across a whole job. The TPU's count within one slice.
+pub const JOB_WIDE_RANKS: &[&Key] = RANKS.split_at(5).0;
 
 /// An image sets these, to say what it was built with.
 const IMAGE_LABELS: &[&str] = &["NCCL_VERSION", "CUDA_VERSION", "CUDNN_VERSION"];

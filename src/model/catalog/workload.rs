@@ -109,6 +109,9 @@ rows! {
         "The variable names that were looked for; any of them that is not listed is absent")
         .covers(Family::Variable)
         .column("ENV", 75, 40, Shown::WithValue);
+    COLLECTED_LATE_ENV "collected.late_env" => Row::read(Workloads, Flag, Never,
+        "`true` if a loader showed the variables that the process has set since it started")
+        .optional();
     COLLECTED_PYTHON "collected.python" =>
         Row::read(Workloads, List, Never, "The same for Python distributions")
         .covers(Family::Distribution);

@@ -1,16 +1,17 @@
-# What every step of the probe shares: framing, deadlines, and safe paths.
-# script.rs adds the settings, the functions is_wanted and is_secret, and the call of main.
-# The files of this folder are joined into one script, and are checked as one.
+# What every step of the probe shares: framing, safe paths, and small files.
+# script.rs adds the settings, the functions that test names, and the call of main.
+# All the .sh files of the probe are joined into one script, and are checked as one.
 # -ef is in POSIX since 2024. Lists are split at newlines with globbing off, and steps are called by name.
 # shellcheck shell=sh disable=SC3013,SC2086,SC2013,SC2015,SC2317,SC2329
 
 newline='
 '
-too_slow_to_share=75
+gke=/home/kubernetes/bin/nvidia
+efa_lines='^# EFA installer version|^libfabric1?(-aws)?[-_][0-9]'
 
 require_settings() {
-  : "${nonce?}" "${place?}" "${scope?}" "${containers?}" "${modules?}" "${sysctls?}" "${known_branches?}" "${patience?}"
-  : "${start_of_heading?}" "${has_devices?}" "${masks?}"
+  : "${nonce?}" "${place?}" "${scope?}" "${containers?}" "${modules?}" "${sysctls?}" "${known_branches?}" "${steps?}"
+  : "${start_of_heading?}" "${has_devices?}" "${masks?}" "${newest_nccl?}"
 }
 
 section() {
@@ -88,81 +89,25 @@ find_loader_dirs() {
   done
 }
 
-# PID -> $children
-find_children() {
-  children=
-  expand /proc/ '[0-9]*/status'
-  for child in $(grep -l "^PPid:.$1\$" $matches); do
-    child=${child%/status}
-    children=$children$newline${child#/proc/}
+# NAME DIR... -> $program
+find_program() {
+  name=$1
+  shift
+  for dir; do
+    program=$dir/$name
+    [ -f "$program" ] && [ -x "$program" ] && return
   done
+  return 1
 }
 
-# PID PARENT WITH_PARENTS: kills those below it that have no children, so that their parents can reap them.
-kill_leaves() {
-  find_children "$1"
-  if [ -z "$children" ]; then
-    [ "$1" = "$job" ] || kill -KILL ${3:+"$2"} "$1"
-  else
-    for child in $children; do kill_leaves "$child" "$1" "$3"; done
-  fi
+# FILE...: small kernel files, whose first lines are printed when the step ends.
+want_files() {
+  wanted_files=$wanted_files$newline$*
 }
 
-kill_tree() {
-  kill -STOP "$1"
-  find_children "$1"
-  for child in $children; do kill_tree "$child"; done
-  kill -KILL "$1"
-}
-
-# -> $now, in seconds.
-read_clock() {
-  IFS=. read -r now _ </proc/uptime || now=0
-}
-
-# SECONDS STEP [NEXT_STEP]. We wait for the timer, which the steps end: one stuck in the kernel cannot be waited for.
-# Two steps share a process and a timer, unless the first is slow. Descriptor 9 shows that the second has begun.
-bounded() {
-  sleep "$1" >/dev/null &
-  timer=$!
-  (
-    trap 'kill $timer' EXIT
-    trap exit PIPE TERM
-    read_clock
-    began=$now
-    run_step "$2"
-    [ $# -gt 2 ] || exit $outcome
-    read_clock
-    [ $((now - began)) -lt 2 ] || exit $too_slow_to_share
-    exec 9</dev/null
-    run_step "$3"
-  ) 9<&- &
-  job=$!
-  if wait $timer; then
-    [ ! -e /proc/$job/fd/9 ] || set -- "$1" "$3"
-    end_job
-    section late "$2"
-  else
-    wait $job && return
-    [ $? = $too_slow_to_share ] || return 1
-  fi
-  [ $# -gt 2 ] && bounded "$1" "$3"
-}
-
-run_step() {
-  "$1"
-  outcome=$?
-  section finished "$1"
-}
-
-# From the bottom up: the first process of a container may never reap an orphan.
-end_job() {
-  kill -TERM $job
-  for with_parents in '' yes; do
-    kill_leaves $job '' "$with_parents"
-    sleep 0.1
-    kill -0 $job || return
-  done
-  kill_tree $job
-  sleep 0.01
+# One grep reads them all, since the shell's own read gets a single character from /proc/sys.
+read_wanted_files() {
+  [ -n "$wanted_files" ] || return 0
+  section files
+  grep -Hv '^0000:0000:0000:0000:0000:0000:0000:0000$' $wanted_files
 }

@@ -1,12 +1,7 @@
-# Safest first: what was printed before a hang is kept.
-
-read_software() {
-  read_installed
-  [ "$scope" = none ] || read_workloads
-}
+# Runs the steps that were asked for. Each line of $steps is the seconds of a step, its name and its topics.
 
 set -f
-unset LD_PRELOAD GREP_OPTIONS POSIXLY_CORRECT driver_answered
+unset LD_PRELOAD GREP_OPTIONS POSIXLY_CORRECT last_step_succeeded
 export LC_ALL=C PATH="/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:$PATH"
 IFS=$newline
 
@@ -21,7 +16,12 @@ main() {
   for tool in grep head tr sleep readlink; do
     command -v $tool >/dev/null || { section missing $tool && section end && return; }
   done
-  bounded "$patience" read_kernel read_software
-  if bounded 5 read_driver; then driver_answered=yes; else driver_answered=; fi
+  for words in $steps; do
+    IFS=' '
+    set -- $words
+    IFS=$newline
+    if bounded "$@"; then succeeded=yes; else succeeded=; fi
+  done
+  last_step_succeeded=${succeeded-}
   section end
 }

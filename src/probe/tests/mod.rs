@@ -2,11 +2,14 @@
 
 mod samples;
 mod secrets;
+mod workloads;
+
+use std::collections::BTreeSet;
 
 use proptest::prelude::*;
 
 use super::*;
-use crate::model::Facts;
+use crate::model::{DeviceKind, Facts, ReadPlan, Reading, Topic, Topics};
 use crate::testing::seeded;
 
 /// `@` stands for the nonce.
@@ -16,51 +19,19 @@ fn read(view: View, evidence: &str) -> Reading {
 }
 
 fn host(pci: &str, modules: &str, files: &str, rest: &str) -> Facts {
+    whole_host(pci, modules, files, rest).host
+}
+
+fn whole_host(pci: &str, modules: &str, files: &str, rest: &str) -> Reading {
     let kernel = format!(
-        "@ modules \n/sys/module\n{modules}\n@ pci \n/sys/bus/pci/devices\n{pci}\n@ files \n{files}\n@ finished read_kernel\n"
+        "@ modules \n/sys/module\n{modules}\n@ pci \n/sys/bus/pci/devices\n{pci}\n@ files \n{files}\n@ finished kernel\n"
     );
     read(
         View::Host,
         &format!(
-            "{kernel}{rest}@ installed \n@ workloads \n@ finished read_software\n@ finished read_driver\n@ end \n"
+            "{kernel}{rest}@ installed \n@ workloads \n@ finished software\n@ finished driver\n@ end \n"
         ),
     )
-    .host
-}
-
-/// Each process is its pid, its parent, what it maps, and its variables.
-fn group(processes: &[(u32, u32, &str, &str)], rest: &str) -> String {
-    let status = |(pid, parent, ..): &(u32, u32, &str, &str)| {
-        format!("/proc/{pid}/status:Name:\tpython\n/proc/{pid}/status:PPid:\t{parent}\n")
-    };
-    let files = |(pid, _, mapped, variables): &(u32, u32, &str, &str)| {
-        let maps: Vec<String> = mapped
-            .split(' ')
-            .map(|path| format!("0-1 r--p 00000000 0:0 1 {path}"))
-            .collect();
-        format!(
-            "@ maps {pid}\n{}\n@ environ {pid}\n{}\n",
-            maps.join("\n"),
-            variables.replace(' ', "\n")
-        )
-    };
-    let (statuses, files): (String, String) = (
-        processes.iter().map(status).collect(),
-        processes.iter().map(files).collect(),
-    );
-    format!(
-        "@ processes 9\n{statuses}@ workload \n{files}{rest}@ workload-end \n@ workloads \n@ end \n"
-    )
-}
-
-fn scanned(kind: &str, path: &str, marks: &str) -> String {
-    format!("@ {kind} {path}\n{path}\n@ marks \n0:==> {path} <==\n{marks}\n")
-}
-
-fn only(evidence: &str) -> Seen {
-    let mut workloads = read(View::Container { devices: 8 }, evidence).workloads;
-    assert_eq!(workloads.len(), 1);
-    workloads.remove(0)
 }
 
 #[test]
@@ -156,131 +127,10 @@ fn a_down_port_stands_out_only_beside_active_ports_of_its_own_board() {
 }
 
 #[test]
-fn the_ranks_are_read_and_not_their_launcher_or_their_data_loaders() {
-    let nccl = "/lib/libnccl.so.2";
-    let processes = [
-        (1, 0, nccl, "RANK=1"),
-        (2, 1, nccl, "RANK=9 LOCAL_RANK=1 NCCL_ALGO=Ring"),
-        (3, 1, nccl, "RANK=8 LOCAL_RANK=0 NCCL_ALGO=Ring"),
-        (4, 3, nccl, "RANK=8 LOCAL_RANK=0 NCCL_ALGO=Tree"),
-    ];
-    let seen = only(&group(&processes, ""));
-    assert_eq!(
-        (
-            seen.pid,
-            seen.rank,
-            seen.workers,
-            seen.facts.value("env.NCCL_ALGO")
-        ),
-        (Some(3), Some(8), 2, Some("Ring"))
-    );
-}
-
-#[test]
-fn the_environment_wins_over_the_user_s_file_and_that_over_the_system_s() {
-    let confs = "@ home /root\n@ conf /etc/nccl.conf\nNCCL_A=system\nNCCL_B=system\nNCCL_C=first\nNCCL_C=second\nNCCL_E=system\n\
-        @ conf /root/.nccl.conf\nNCCL_A=user\nNCCL_B=user\n@ conf /named\nNCCL_B=named\n";
-    let merged = |version: &str, variables: &str| {
-        let rest = scanned(
-            "mapped",
-            "/libnccl.so.2",
-            &format!("NCCL version {version}"),
-        ) + confs;
-        let facts = only(&group(&[(1, 0, "/libnccl.so.2", variables)], &rest)).facts;
-        ["A", "B", "C", "E"]
-            .map(|name| facts.value(&format!("env.NCCL_{name}")).unwrap().to_owned())
-            .join(" ")
-    };
-    assert_eq!(merged("2.26.2", "NCCL_A=own NCCL_E="), "own user first ");
-    assert_eq!(
-        merged("2.26.2", "NCCL_CONF_FILE=/named"),
-        "system named first system"
-    );
-    assert_eq!(
-        merged("2.21.5", "NCCL_CONF_FILE=/named"),
-        "user user first system"
-    );
-}
-
-#[test]
-fn nccl_that_is_linked_into_torch_is_found_there_with_torch_s_own_environment() {
-    let (site, other) = (
-        "/opt/conda/lib/python3.11/site-packages",
-        "/usr/lib/python3/dist-packages",
-    );
-    let torch = format!("{site}/torch/lib/libtorch_cuda.so");
-    let rest = format!(
-        "{}@ site {other}\ntorch-1.0.dist-info\n@ site {site}\ntorch-2.6.0a0+ab.nv25.1.dist-info\n",
-        scanned("mapped", &torch, "NCCL version 2.25.1+cuda12.8")
-    );
-    let facts = only(&group(
-        &[(
-            1,
-            0,
-            &format!("{torch} /usr/local/cuda/lib64/libcudart.so.12.8.90"),
-            "A=1",
-        )],
-        &rest,
-    ))
-    .facts;
-    let values = [
-        "nccl.version",
-        "nccl.cuda",
-        "nccl.accepted_abis",
-        "python.torch",
-        "cuda.runtime",
-    ]
-    .map(|key| facts.value(key).unwrap());
-    assert_eq!(
-        values,
-        [
-            "2.25.1",
-            "12.8",
-            "5,6,7,8,9",
-            "2.6.0a0+ab.nv25.1",
-            "12.8.90"
-        ]
-    );
-}
-
-#[test]
-fn a_container_whose_work_has_not_started_gets_a_prediction_that_shows_nothing_absent() {
-    let facts = only(&group(
-        &[(1, 0, "", "LD_LIBRARY_PATH=/a")],
-        &scanned("copy", "/a/libnccl.so.2", "NCCL version 2.26.2"),
-    ))
-    .facts;
-    assert_eq!(
-        (
-            facts.value("nccl.version"),
-            facts.get("nccl.version").is_predicted()
-        ),
-        (Some("2.26.2"), true)
-    );
-    assert!(!facts.get("env.NCCL_PROTO").is_known());
-}
-
-#[test]
-fn one_workload_cannot_forge_the_host_s_library() {
-    let theirs = scanned(
-        "mapped",
-        "/evil/libnccl.so.2",
-        "9:==> /usr/lib/libnccl-net.so <==\nncclNetPlugin_v99",
-    );
-    let evidence = scanned("host-plugin", "/usr/lib/libnccl-net.so", "ncclNetPlugin_v8")
-        + "@ installed \n"
-        + &group(&[(1, 0, "/evil/libnccl.so.2", "A=1")], &theirs);
-    assert_eq!(
-        read(View::Host, &evidence).host.value("nccl.plugin_abi"),
-        Some("8")
-    );
-}
-
-#[test]
 fn a_step_that_hung_leaves_its_facts_unknown_and_a_hung_driver_is_a_fact() {
     let reading = read(
         View::Host,
-        "@ os-release \nID=cos\n@ finished read_kernel\n@ nvml \n@ late read_software\n@ asking-smi /bin/nvidia-smi\n@ late read_driver\n@ end \n",
+        "@ os-release \nID=cos\n@ finished kernel\n@ nvml \n@ late software\n@ asking-smi /bin/nvidia-smi\n@ late driver\n@ end \n",
     );
     assert_eq!(reading.host.value("os.id"), Some("cos"));
     assert_eq!(
@@ -293,6 +143,108 @@ fn a_step_that_hung_leaves_its_facts_unknown_and_a_hung_driver_is_a_fact() {
     );
 }
 
+#[test]
+fn each_port_interface_and_gpu_is_a_device_with_its_own_facts() {
+    let port = |nic: &str, rate: &str| {
+        let folder = format!("/sys/class/infiniband/{nic}/ports/1");
+        format!("{folder}/state:4: ACTIVE\n{folder}/rate:{rate} Gb/sec (4X NDR)\n")
+    };
+    let gpu = |address: &str, vbios: &str| {
+        let file = format!("/proc/driver/nvidia/gpus/{address}/information");
+        format!("{file}:Model: H100\n{file}:Video BIOS: {vbios}\n")
+    };
+    let files = port("a", "400")
+        + &port("b", "200")
+        + &port("storage", "200")
+        + "/sys/class/net/eth0/mtu:1460\n/sys/class/net/eth1/mtu:8244\n/sys/module/nvidia/version:570.1";
+    let driver = format!(
+        "@ nvidia \n{}{}",
+        gpu("0:0:5.0", "96.01"),
+        gpu("0:0:4.0", "96.00")
+    );
+    let reading = whole_host("", "nvidia", &files, &driver);
+    let values = |kind, key: &str| -> Vec<String> {
+        let devices = reading.devices.iter().filter(|device| device.kind == kind);
+        devices
+            .map(|device| {
+                format!(
+                    "{} {:?} {}",
+                    device.id,
+                    device.index,
+                    device.facts.value(key).unwrap()
+                )
+            })
+            .collect()
+    };
+    assert_eq!(
+        values(DeviceKind::RdmaPort, "rdma.rate"),
+        ["a/1 None 400", "b/1 None 200", "storage/1 None 200"]
+    );
+    assert_eq!(
+        values(DeviceKind::Nic, "nic.mtu"),
+        ["eth0 None 1460", "eth1 None 8244"]
+    );
+    assert_eq!(
+        values(DeviceKind::Gpu, "gpu.vbios"),
+        ["0:0:4.0 Some(0) 96.00", "0:0:5.0 Some(1) 96.01"]
+    );
+    let joined = ["rdma.rate", "nic.mtu", "gpu.vbios"].map(|key| reading.host.value(key).unwrap());
+    assert_eq!(joined, ["200,400", "1460,8244", "96.00,96.01"]);
+}
+
+#[test]
+fn a_login_that_slurm_has_adopted_may_see_no_gpu_and_any_other_may_not() {
+    let status = |cgroup: &str| {
+        let smi = format!("@ own-cgroup \n{cgroup}\n@ smi 6\nNo devices were found\n");
+        host("", "", "", &smi)
+            .value("nvidia_smi.status")
+            .map(String::from)
+    };
+    assert_eq!(
+        status("0::/system.slice/slurmstepd.scope/job_7/step_extern/user"),
+        None
+    );
+    assert_eq!(
+        status("0::/user.slice").unwrap(),
+        "exit 6: No devices were found"
+    );
+}
+
+#[test]
+fn the_scripts_print_exactly_the_sections_that_the_parsers_know() {
+    let call =
+        regex::Regex::new(r"(?m)(?:^|[&|{)] |then |^ +)(?:section|library) ([a-z-]+)").unwrap();
+    let code = script::files()
+        .flat_map(str::lines)
+        .filter(|line| !line.trim_start().starts_with('#'));
+    let calls = code.flat_map(|line| call.captures_iter(line));
+    let printed: BTreeSet<&str> = calls.map(|call| call.get(1).unwrap().as_str()).collect();
+    assert_eq!(printed, part::Part::NAMES.iter().copied().collect());
+}
+
+#[test]
+fn a_request_for_one_topic_runs_and_reports_only_that_one() {
+    let mut plan = ReadPlan::default();
+    plan.topics = Topics::from_iter([Topic::Os]);
+    let probe = Probe::new(&plan, View::Host, "NONCE".into());
+    let script = format!(
+        "{}{}",
+        *FUNCTIONS,
+        probe.call(std::time::Duration::from_secs(30))
+    );
+    let output = std::process::Command::new("sh")
+        .args(["-c", &script])
+        .output()
+        .unwrap()
+        .stdout;
+    let reading = probe.interpret(&output, None);
+    assert_eq!((&reading.problem, &reading.unfinished), (&None, &None));
+    assert!(
+        reading.host.value("kernel.release").is_some() && !reading.host.lists("driver.version")
+    );
+    assert!(!String::from_utf8_lossy(&output).contains("NONCE pci"));
+}
+
 const RECORDED: &str = include_str!("../../../tests/fixtures/evidence-mega-3.txt");
 
 proptest! {
@@ -302,7 +254,8 @@ proptest! {
     fn output_that_is_cut_short_loses_facts_and_never_changes_one(cut in 0..RECORDED.len()) {
         let (whole, part) = (read(View::Host, RECORDED), read(View::Host, &RECORDED[..cut]));
         prop_assert!(part.problem.is_some() && whole.problem.is_none());
-        let sides = part.workloads.iter().zip(&whole.workloads).map(|(part, whole)| (&part.facts, &whole.facts));
+        let processes = part.groups.iter().flatten().zip(whole.groups.iter().flatten());
+        let sides = processes.map(|(part, whole)| (&part.facts, &whole.facts));
         for (part, whole) in sides.chain([(&part.host, &whole.host)]) {
             for (key, fact) in part.iter().filter(|(_, fact)| fact.is_known()) {
                 prop_assert_eq!(fact.value(), whole.get(key).value(), "{}", key);
@@ -313,13 +266,5 @@ proptest! {
     #[test]
     fn text_without_the_nonce_cannot_open_a_section(noise in "(?s)(.|\n|NONC|end |os-release |ID=x){0,30}") {
         prop_assert_eq!(read(View::Host, &format!("{noise}\n{RECORDED}{noise}")).host, read(View::Host, RECORDED).host);
-    }
-
-    #[test]
-    fn damaged_evidence_still_gives_every_host_fact_a_state(at in 0..RECORDED.len(), junk in prop::collection::vec(any::<u8>(), 0..4), cut in 0..40usize) {
-        let mut bytes = RECORDED.as_bytes().to_vec();
-        bytes.splice(at..bytes.len().min(at + cut), junk);
-        let reading = Probe::new(&ReadPlan::default(), View::Host, "NONCE".into()).interpret(&bytes, None);
-        prop_assert_eq!(reading.host.iter().count(), read(View::Host, RECORDED).host.iter().count());
     }
 }

@@ -1,7 +1,9 @@
 //! The parsers on outputs that other people published. Those files are not part of this project: `GOLDIFF_SAMPLES` names their folder.
 
 use crate::model::Facts;
-use crate::probe::{cgroup, driver, environment, os};
+use crate::probe::topics::driver::smi;
+use crate::probe::topics::os;
+use crate::probe::topics::workloads::{cgroup, environment};
 
 /// Every sample whose name starts with `prefix`, by the rest of its name.
 fn samples(prefix: &str) -> Vec<(String, String)> {
@@ -116,12 +118,12 @@ fn every_file_of_the_driver_is_read() {
 #[ignore = "needs the samples"]
 fn every_output_of_nvidia_smi_is_read() {
     let read = |name: &str, lines: &[&str]| match name {
-        "csv" => driver::smi_rows("0", lines).unwrap()[0][0].to_owned(),
+        "csv" => smi::parse_gpus("0", lines).unwrap()[0].name.to_owned(),
         // Even with exit code 0, as some of these have been seen with.
-        _ if name.starts_with("fail-") => (driver::smi_rows("0", lines).unwrap_err()
+        _ if name.starts_with("fail-") => (smi::parse_gpus("0", lines).unwrap_err().to_string()
             == format!("exit 0: {}", lines[0]))
         .to_string(),
-        _ => driver::banner_cuda(lines).unwrap_or("-").into(),
+        _ => smi::banner_cuda(lines).unwrap_or("-").into(),
     };
     assert_eq!(
         each("nvidia-smi-", read).join(" "),

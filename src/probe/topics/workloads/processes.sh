@@ -1,16 +1,12 @@
 # Finds the processes that use an accelerator, and groups them by container or job.
 
 libraries='nccl|rccl|tpu\.so|cuda\.so|cudart|cudnn\.so|torch_cuda\.so|torch_cpu\.so|amdhip64|jax_common'
-mappings=" 00000000 .*/(lib($libraries)|jaxlib/(_jax|xla_extension)\\.|xla_cuda_plugin)|/dev/(nvidia-uvm|accel|vfio/|kfd)"
+mappings=" 00000000 .*/(lib($libraries)|jaxlib/(_jax|xla_extension)\\.|torch/_C\\.|xla_cuda_plugin)|/dev/(nvidia-uvm|accel|vfio/|kfd)"
 details='^(Name|State|PPid|Uid|NSpid|CapEff):|^Max locked|^0::|^[0-9]+:(pids|freezer|devices|memory|name=systemd):'
 
-# NAME PID -> $value. Only a checked PID ever reaches eval as code.
-recall() {
-  eval "value=\${$1_$2-}"
-}
-
-append() {
-  eval "$1_$2=\${$1_$2-}\$3"
+# NAME: whether a process of this name may be a Python, or a program that starts ranks.
+may_launch() {
+  case $1 in python* | pt_* | torchrun | accelerate | deepspeed | vllm | raylet | mpirun | mpiexec* | orted | prted) ;; *) return 1 ;; esac
 }
 
 # LINE -> $pid, from the "/proc/PID/..." that starts it.
@@ -32,16 +28,16 @@ find_maps() {
   for session in /usr/lib/openssh/sshd-session /usr/libexec/openssh/sshd-session; do
     [ ! -f $session ] || sshd=$session
   done
-  # A container's shell may be all that there is to predict from, and busybox is every other program too.
+  # Shells are kept where a container's may be all that there is to predict from, and where sh is busybox, as every program then is.
   shell=/bin/sh
   [ "$scope" = processes ] && [ ! $shell -ef /bin/sleep ] || shell=
   expand /proc/ '[0-9]*'
   for process in $matches; do
     [ $process/exe -ef $sshd ] && logins=$logins. && continue
-    # Looking twice pays only among many logins.
+    # Testing for idle shells costs a stat a process, so it is done only on a host with many logins.
     [ ${#logins} -gt 8 ] && [ "$shell" -ef $process/exe ] && continue
     batch=$batch$newline$process/maps
-    # The shell copies the whole of a variable to add to it.
+    # The shell copies the whole of a variable to add to it, so the long list grows in batches.
     [ ${#batch} -lt 500 ] || files=$files$batch batch=
   done
   files=$files$batch
@@ -74,6 +70,24 @@ find_candidates() {
   done
 }
 
+# PID: prints the name and the parent of its nearest ancestors, which need not use an accelerator themselves.
+read_ancestors() {
+  ancestor=$1
+  for _ in 1 2 3 4; do
+    recall parent $ancestor
+    ancestor=${value:-0}
+    recall name $ancestor
+    [ -z "$value" ] && [ $ancestor -gt 0 ] && read -r line </proc/$ancestor/stat || return 0
+    name=${line#*(} line=${line##*) ? }
+    name=${name%)*} line=${line%% *}
+    # A process can put a newline and any text into its own name.
+    case $line in '' | *[!0-9]*) return 0 ;; esac
+    remember name $ancestor "$name"
+    remember parent $ancestor $line
+    printf '/proc/%s/status:Name:\t%s\n/proc/%s/status:PPid:\t%s\n' $ancestor "$name" $ancestor $line
+  done
+}
+
 # -> $leaders, and the members of each: processes with the same cgroup, user and root file system.
 group_candidates() {
   leaders='' files=''
@@ -84,11 +98,13 @@ group_candidates() {
   for line in $found; do
     take_pid "$line" || continue
     case $line in
+      "/proc/$pid/status:Name:"*) remember name $pid "${line#*:Name:?}" ;;
       "/proc/$pid/status:PPid:"*) append parent $pid "${line##*[!0-9]}" ;;
       "/proc/$pid/status:Uid:"*) append user $pid "${line##*[!0-9]}" ;;
       "/proc/$pid/cgroup:"*) line=${line#*:} && append cgroup $pid "${line%/task_*}" ;;
     esac
   done
+  for pid in $candidates; do read_ancestors $pid; done
 
   recall cgroup $$
   own_cgroup=$value
@@ -98,10 +114,16 @@ group_candidates() {
     [ "$place" = host ] || [ "$key" = "$own_cgroup" ] || [ /proc/$pid/root -ef / ] || continue
     [ -d /proc/$pid/root/. ] || continue
     recall user $pid && key=$key$value
-    # A data loader is a fork of its worker, down to the addresses of its libraries.
+    # A fork has its parent's libraries, down to their addresses, and its parent's environment, so neither is read again.
     recall maps $pid && maps=$value
-    recall parent $pid && recall maps "${value:-0}"
-    [ -z "$maps" ] || [ "$maps" != "$value" ] || continue
+    recall parent $pid && parent=${value:-0}
+    recall maps $parent
+    if [ -n "$maps" ] && [ "$maps" = "$value" ]; then
+      section fork $pid
+      recall name $pid
+      [ "$value" = pt_data_worker ] || append forks $parent "$newline$pid"
+      continue
+    fi
     for leader in $leaders $pid; do
       recall key $leader
       [ "$value" = "$key" ] && [ /proc/$leader/root -ef /proc/$pid/root ] && break
@@ -112,6 +134,7 @@ group_candidates() {
 }
 
 read_workloads() {
+  [ "$scope" != none ] || return 0
   find_candidates
   [ -z "$candidates" ] || group_candidates
   for leader in ${leaders-}; do

@@ -1,0 +1,187 @@
+//! Puts together what the routes read of one node. SSH decides host facts, and pod exec workload facts.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::answer::{Answer, InContainer};
+use super::container;
+use super::found::{self, Found};
+use crate::model::{
+    Attempt, Container, Device, Failure, FailureKind, ReadPlan, Reading, Scope, Target,
+    WorkloadSource, nodeset,
+};
+
+const NO_WAY_IN: &str =
+    "exec: no container that it could enter runs there; SSH or --via debug-pod reads an idle node";
+
+#[derive(Default)]
+pub struct Attempts {
+    pub host: Option<Attempt>,
+    /// One for each of the node's containers, or none if pod exec was not tried.
+    pub containers: Vec<Attempt>,
+    pub lookout: Option<Attempt>,
+}
+
+impl Attempts {
+    fn all(&self) -> impl Iterator<Item = &Attempt> {
+        self.host
+            .iter()
+            .chain(&self.containers)
+            .chain(&self.lookout)
+    }
+
+    pub fn has_reading(&self) -> bool {
+        self.all().any(Result::is_ok)
+    }
+
+    pub fn answer(&self, target: &Target, plan: &ReadPlan) -> Answer {
+        let why_unread = with_warning(&self.why_unread(), target);
+        let mut answer = Answer {
+            read_at: self.has_reading().then(Timestamp::now),
+            devices: self.devices(),
+            ..Answer::default()
+        };
+        match &self.host {
+            Some(Ok(reading)) => answer
+                .errors
+                .extend(reading.problem.iter().chain(&reading.without_root).cloned()),
+            Some(Err(failure)) => answer.errors.push(with_warning(&failure.in_full(), target)),
+            None if self.has_reading() => {}
+            None => answer.errors.push(why_unread.clone()),
+        }
+        if !self.has_reading() || matches!(self.host, Some(Err(_))) {
+            answer.host = plan.unknown_facts(Scope::Host, &why_unread);
+        }
+        for reading in self.all().flatten() {
+            answer.host.fill_from(&reading.host);
+        }
+
+        match (&target.access.workloads, &self.host) {
+            (WorkloadSource::Containers(containers), _) => {
+                for (index, container) in containers.iter().enumerate() {
+                    let inside = self.container(
+                        container,
+                        self.containers.get(index),
+                        plan,
+                        &mut answer.errors,
+                    );
+                    answer.containers.insert(container.id.clone(), inside);
+                }
+            }
+            (WorkloadSource::Processes, Some(Ok(reading))) => {
+                answer.on_host = found::on_host(&reading.groups);
+                let hidden = hidden_workloads(target, reading, &answer.on_host);
+                answer.workloads_unknown = reading.unfinished.clone().or(hidden);
+            }
+            (WorkloadSource::Processes, _) => answer.workloads_unknown = Some(why_unread),
+        }
+        answer
+    }
+
+    fn why_unread(&self) -> String {
+        let failures = self.all().filter_map(|attempt| attempt.as_ref().err());
+        let mut reasons: Vec<&str> = failures.map(|failure| failure.what.as_str()).collect();
+        reasons.dedup();
+        reasons.truncate(if self.has_reading() { 1 } else { 2 });
+        if reasons.is_empty() {
+            NO_WAY_IN.into()
+        } else {
+            reasons.join("; ")
+        }
+    }
+
+    /// The host's view of each device comes first. Containers may each be shown only their own.
+    fn devices(&self) -> Arc<[Device]> {
+        let readings = self.all().flatten();
+        let mut devices: Vec<Device> = readings
+            .flat_map(|reading| reading.devices.clone())
+            .collect();
+        if let Some(Ok(host)) = &self.host
+            && host.problem.is_none()
+        {
+            devices.truncate(host.devices.len());
+        }
+        devices.sort_by(|a, b| {
+            a.kind
+                .cmp(&b.kind)
+                .then_with(|| nodeset::natural_order(&a.id, &b.id))
+        });
+        devices.dedup_by(|later, first| later.kind == first.kind && later.id == first.id);
+        devices.into()
+    }
+
+    fn container(
+        &self,
+        container: &Container,
+        by_exec: Option<&Attempt>,
+        plan: &ReadPlan,
+        errors: &mut Vec<String>,
+    ) -> InContainer {
+        let host_answered = matches!(self.host, Some(Ok(_)));
+        let exec_failure = by_exec.and_then(|attempt| attempt.as_ref().err());
+        let mut found =
+            container::workload(container, by_exec, self.host.as_ref()).unwrap_or_else(|reasons| {
+                let reasons: Vec<String> = reasons.iter().map(ToString::to_string).collect();
+                let reason = reasons.join("; ");
+                let in_full = exec_failure.map_or_else(|| reason.clone(), Failure::in_full);
+                errors.push(format!(
+                    "{}/{}: {in_full}",
+                    container.namespace, container.pod
+                ));
+                Found {
+                    facts: plan.unknown_facts(Scope::Workload, &reason),
+                    ..Found::default()
+                }
+            });
+        // The orchestrator says which job a container belongs to.
+        found.rendezvous.forget_connections();
+        let not_entered = match exec_failure {
+            Some(failure) if host_answered && has_broken_down(failure) => {
+                Some(failure.what.clone())
+            }
+            _ => None,
+        };
+        InContainer {
+            found,
+            nvidia_smi: container::nvidia_smi(by_exec, host_answered),
+            not_entered,
+        }
+    }
+}
+
+/// An exec that is forbidden, or a container without a shell, is as it was meant to be.
+fn has_broken_down(failure: &Failure) -> bool {
+    matches!(
+        failure.kind,
+        FailureKind::Unreachable | FailureKind::Lost | FailureKind::Busy
+    )
+}
+
+fn with_warning(reason: &str, target: &Target) -> String {
+    target.access.warning.as_ref().map_or_else(
+        || reason.to_owned(),
+        |warning| format!("{reason}; {warning}"),
+    )
+}
+
+/// Slurm tells which jobs to expect. Elsewhere any process that we may not read could be one.
+fn hidden_workloads(target: &Target, reading: &Reading, found: &[Found]) -> Option<String> {
+    let was_found = |job: &String| {
+        found
+            .iter()
+            .any(|workload| workload.slurm_job.as_ref() == Some(job))
+    };
+    let all_were_found = target
+        .access
+        .slurm
+        .as_ref()
+        .is_some_and(|slurm| slurm.jobs.iter().all(was_found));
+    if !reading.hidden_processes || all_were_found {
+        return None;
+    }
+    Some(format!(
+        "other users' processes may not be read{}",
+        container::how_to_get_root(reading)
+    ))
+}

@@ -1,0 +1,99 @@
+//! The names of the sections that the scripts print. A test holds the scripts to this list.
+
+macro_rules! parts {
+    ($($part:ident $name:literal)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Part {
+            $($part),*
+        }
+
+        impl Part {
+            #[cfg(test)]
+            pub const NAMES: &[&str] = &[$($name),*];
+
+            pub fn named(name: &str) -> Option<Self> {
+                match name {
+                    $($name => Some(Self::$part),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+parts! {
+    Start "start"
+    End "end"
+    Missing "missing"
+    Finished "finished"
+    Late "late"
+    Files "files"
+    Marks "marks"
+    Searched "searched"
+    KnownVariables "known-variables"
+    OsRelease "os-release"
+    Cpu "cpu"
+    Modules "modules"
+    Unreadable "unreadable"
+    Pci "pci"
+    Nvml "nvml"
+    HostNccl "host-nccl"
+    HostPlugin "host-plugin"
+    HostEfa "host-efa"
+    Rocm "rocm"
+    FabricManager "fabric-manager"
+    Toolkit "toolkit"
+    Libfabric "libfabric"
+    Ofed "ofed"
+    Installed "installed"
+    Stuck "stuck"
+    AskingDriver "asking-driver"
+    Nvidia "nvidia"
+    AskingSmi "asking-smi"
+    OwnCgroup "own-cgroup"
+    Smi "smi"
+    SmiBanner "smi-banner"
+    Denied "denied"
+    Processes "processes"
+    Fork "fork"
+    Workload "workload"
+    Spawned "spawned"
+    Launcher "launcher"
+    Maps "maps"
+    Mapped "mapped"
+    Environ "environ"
+    Descriptors "descriptors"
+    Connections "connections"
+    Home "home"
+    Conf "conf"
+    UnreadableConf "unreadable-conf"
+    Interpreter "interpreter"
+    Site "site"
+    LoaderDirs "loader-dirs"
+    Copy "copy"
+    Link "link"
+    Profile "profile"
+    Surroundings "surroundings"
+    WorkloadEnd "workload-end"
+    Workloads "workloads"
+}
+
+impl Part {
+    /// A section that has only a header is whole as soon as that has arrived.
+    pub fn is_only_a_marker(self) -> bool {
+        use Part::{
+            AskingDriver, AskingSmi, End, Finished, Installed, Late, Stuck, WorkloadEnd, Workloads,
+        };
+        matches!(
+            self,
+            End | Late
+                | Finished
+                | Installed
+                | Workloads
+                | WorkloadEnd
+                | AskingDriver
+                | AskingSmi
+                | Stuck
+        )
+    }
+}

@@ -1,0 +1,46 @@
+//! The steps of the probe. Each has a process and a deadline of its own, so a hang costs only its topics.
+
+use std::time::Duration;
+
+/// In the order that they run, the safest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    Kernel,
+    Software,
+    Driver,
+}
+
+impl Step {
+    pub const ALL: [Self; 3] = [Self::Kernel, Self::Software, Self::Driver];
+    pub const DRIVER_SECONDS: u64 = 5;
+    /// A step that outlasts this is killed, so that a probe whose client has gone ends within ten seconds.
+    const LONGEST_SECONDS: u64 = 8;
+
+    /// As the script's output names it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Kernel => "kernel",
+            Self::Software => "software",
+            Self::Driver => "driver",
+        }
+    }
+
+    /// Its share of the deadline of the whole read.
+    pub fn seconds(self, deadline: Duration) -> u64 {
+        match self {
+            Self::Kernel | Self::Software => {
+                (deadline.as_secs() / 2).clamp(1, Self::LONGEST_SECONDS)
+            }
+            Self::Driver => Self::DRIVER_SECONDS,
+        }
+    }
+
+    /// What a user lacks when it does not finish. A driver that hangs is no gap, but a finding.
+    pub fn loses(self) -> Option<&'static str> {
+        match self {
+            Self::Kernel => Some("kernel files"),
+            Self::Software => Some("libraries and processes"),
+            Self::Driver => None,
+        }
+    }
+}

@@ -1,0 +1,17 @@
+# What is on the PCI bus, and the network interfaces that have a device.
+
+read_devices() {
+  section pci
+  [ -d /sys/bus/pci/devices ] && echo /sys/bus/pci/devices
+  expand /sys/bus/pci/devices/ '*'
+  for device in $matches; do
+    read -r vendor <"$device/vendor" && read -r class <"$device/class" || continue
+    case $vendor:$class in 0x10de:* | 0x1ae0:* | 0x1002:* | 0x1d0f:* | *:0x02*) ;; *) continue ;; esac
+    read -r model <"$device/device" || model=unknown
+    printf '%s %s %s %s\n' "${device##*/}" "$vendor" "$model" "$class"
+    [ "$vendor" != 0x1002 ] || want_files "$device/product_name" "$device/vbios_version"
+  done
+
+  expand /sys/class/net/ '*/device'
+  for device in $matches; do want_files "${device%/*}/mtu"; done
+}

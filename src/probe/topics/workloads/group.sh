@@ -1,0 +1,45 @@
+# One group of processes: what they mapped, the environment that they got, and the files beside them.
+
+# PID... -> $members: these, and those of their ancestors that may have launched them.
+add_launchers() {
+  members=$*
+  for pid; do
+    for _ in 1 2 3 4 5 6; do
+      recall parent "$pid"
+      pid=${value:-0}
+      recall name "$pid"
+      [ -n "$value" ] || break
+      may_launch "$value" && ! has "$members" "$pid" || continue
+      # A process that uses an accelerator is read with its own group.
+      recall maps "$pid"
+      [ -z "$value" ] && [ "/proc/$pid/root" -ef "/proc/$1/root" ] && members=$members$newline$pid
+    done
+  done
+}
+
+# PID...
+read_workload() {
+  leader=$1 root=/proc/$1/root
+  [ ! "$root" -ef / ] || root=
+  confs=/etc/nccl.conf search_dirs='' sites='' prefixes='' plugin_names='' nccl_names='' has_spawned=''
+  section workload
+  add_launchers "$@"
+  read_commands $members
+  read_mappings $members
+  read_environments $members
+  read_sockets_if_needed $members
+  read_conf_files
+  read_distributions $members
+  read_search_path
+  scan_libraries
+  read_known_variables "$nccl_names"
+  regular "$root" /opt/amazon/efa_installed_packages || file=/dev/null
+  section surroundings
+  grep -hE "^[^ ]+ /dev/shm |$efa_lines" "/proc/$leader/mounts" "$file"
+  # Once the leader has ended, every file under its root looks absent. Without its end marker this part is dropped.
+  if [ -d "/proc/$leader/root/." ]; then
+    section workload-end
+  elif shift && [ $# -gt 0 ]; then
+    read_workload "$@"
+  fi
+}
