@@ -214,7 +214,9 @@ impl Snapshot {
     /// Each rank has overwritten its environment with a title, and shows its launcher's.
     pub fn titled(self) -> Self {
         self.each_worker(|process| {
-            let of_launcher = (process.facts.iter())
+            let of_launcher = process
+                .facts
+                .iter()
                 .filter(|(key, _)| !matches!(key.as_str(), "env.RANK" | "env.LOCAL_RANK"));
             let predicted = of_launcher.map(|(key, fact)| {
                 let is_variable = key.name_in(Family::Variable).is_some();

@@ -36,7 +36,9 @@ impl<'a> Lasting<'a> {
 type EarlierWorkloads<'a> = HashMap<(Lasting<'a>, Option<&'a str>), &'a Workload>;
 
 fn index_workloads(baseline: &Snapshot) -> EarlierWorkloads<'_> {
-    let names: HashMap<&JobId, &str> = (baseline.jobs.iter())
+    let names: HashMap<&JobId, &str> = baseline
+        .jobs
+        .iter()
         .map(|job| (&job.id, job.name.as_str()))
         .collect();
     let mut workloads = EarlierWorkloads::new();
@@ -55,7 +57,9 @@ fn index_workloads(baseline: &Snapshot) -> EarlierWorkloads<'_> {
 }
 
 pub fn apply(case: &Case, baseline: &Snapshot, ledger: &mut Ledger) {
-    let nodes: HashMap<&str, &Node> = (baseline.nodes.iter())
+    let nodes: HashMap<&str, &Node> = baseline
+        .nodes
+        .iter()
         .map(|node| (node.name.as_str(), node))
         .collect();
     let workloads = index_workloads(baseline);
@@ -75,7 +79,8 @@ pub fn apply(case: &Case, baseline: &Snapshot, ledger: &mut Ledger) {
     }
 
     let present: BTreeSet<&str> = case.nodes.iter().map(|node| node.name.as_str()).collect();
-    let gone: Vec<&str> = (nodes.into_keys())
+    let gone: Vec<&str> = nodes
+        .into_keys()
         .filter(|name| !present.contains(name))
         .collect();
     if !gone.is_empty() {

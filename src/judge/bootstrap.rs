@@ -83,7 +83,9 @@ struct Rendezvous {
 
 fn bootstrap(case: &Case, job: &Job, ranks: &[Subject]) -> Option<Bootstrap> {
     let launch = job.launch.as_ref();
-    let first = (ranks.iter().copied())
+    let first = ranks
+        .iter()
+        .copied()
         .filter(|rank| case.fact(*rank, COLLECTED_ENV).is_known())
         .min_by_key(|rank| case.workload(*rank).map(|it| (it.rank, &it.name)));
     let variables = match first {
@@ -285,12 +287,17 @@ fn on_tpu(job: &Job, variables: Variables) -> Rendezvous {
     Rendezvous {
         host: address.and_then(|address| Some(address.split(':').next()?.into())),
         port: TPU_PORT,
-        count: (u32::try_from(per_slice).ok()).and_then(|hosts| hosts.checked_mul(slices)),
+        count: u32::try_from(per_slice)
+            .ok()
+            .and_then(|hosts| hosts.checked_mul(slices)),
     }
 }
 
 fn in_kubernetes(job: &Job) -> Rendezvous {
-    let launch = (job.launch.as_ref()).filter(|launch| launch.batch_job.is_some());
+    let launch = job
+        .launch
+        .as_ref()
+        .filter(|launch| launch.batch_job.is_some());
     let host = launch.and_then(|launch| {
         let domain = launch.job_set.as_ref().or(launch.subdomain.as_ref())?;
         Some(format!("{}-0.{domain}", launch.batch_job.as_ref()?))

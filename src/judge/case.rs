@@ -248,7 +248,9 @@ impl<'a> Case<'a> {
             let covers_node = ignore.nodes.as_ref().is_none_or(|names| {
                 subject.is_some_and(|subject| names.contains(&self.node(subject).name))
             });
-            let covers_job = (ignore.job.as_deref())
+            let covers_job = ignore
+                .job
+                .as_deref()
                 .is_none_or(|wanted| job.is_some_and(|id| is_job(wanted, id)));
             covers_check && covers_fact && covers_today && covers_node && covers_job
         };

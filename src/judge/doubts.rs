@@ -10,7 +10,9 @@ use crate::golden::{EVERY_TYPE, Expectation, Golden, Goldens, shipped_for};
 use crate::model::{Family, Version, machine_type};
 
 pub fn note(case: &Case, goldens: &Goldens, in_use: &GoldensByType, ledger: &mut Ledger) {
-    let types: BTreeSet<&str> = (case.nodes.iter())
+    let types: BTreeSet<&str> = case
+        .nodes
+        .iter()
         .filter_map(|node| node.machine_type.as_deref())
         .collect();
     let of_types = goldens

@@ -114,7 +114,8 @@ fn finding(case: &Case, id: String, hits: &[&Hit]) -> Finding {
         Some(charge) => sentences::of_rule(case, charge, hits, &subjects),
         None => sentences::of_fact(case, hits, &sides),
     };
-    let ranks: BTreeSet<u32> = (subjects.iter())
+    let ranks: BTreeSet<u32> = subjects
+        .iter()
         .filter_map(|subject| case.rank_number(*subject))
         .collect();
     Finding {
@@ -123,7 +124,9 @@ fn finding(case: &Case, id: String, hits: &[&Hit]) -> Finding {
         severity: lead.severity,
         scope: scope(lead),
         fact: lead.fact.as_deref().map(Into::into),
-        machine_type: (lead.subject).and_then(|subject| case.node(subject).machine_type.clone()),
+        machine_type: lead
+            .subject
+            .and_then(|subject| case.node(subject).machine_type.clone()),
         job: lead.job.map(JobId::to_string),
         jobs: jobs(case, lead, &subjects),
         ranks: ranks.into_iter().collect(),

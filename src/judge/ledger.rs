@@ -112,7 +112,9 @@ impl<'a> Ledger<'a> {
     /// Records a hit. One that a golden ignores becomes info, and gets no id.
     pub fn hit(&mut self, mut hit: Hit<'a>) -> Option<HitId> {
         let check = hit.testimony.check();
-        let ignore = (self.case).ignore(check, hit.subject, hit.job, hit.fact.as_ref());
+        let ignore = self
+            .case
+            .ignore(check, hit.subject, hit.job, hit.fact.as_ref());
         if let Some(ignore) = ignore {
             hit.severity = Severity::Info;
             hit.ignored = Some(&ignore.reason);

@@ -76,11 +76,11 @@ pub fn pids_in_place_of_ranks(case: &Case, subjects: &[Subject]) -> Option<Strin
 
 fn pids_among(
     case: &Case,
-    named: impl Iterator<Item = Subject>,
+    ranks: impl Iterator<Item = Subject>,
     all: &[Subject],
 ) -> Option<String> {
     let is_one_node = all.iter().all(|subject| subject.node == all[0].node);
-    let names = named.filter_map(|subject| {
+    let names = ranks.filter_map(|subject| {
         let pid = pid(case.workload(subject)?, case.process(subject)?);
         if is_one_node {
             Some(format!("pid {pid}"))
@@ -93,7 +93,8 @@ fn pids_among(
 
 fn ranks_of_split_workloads(case: &Case, subjects: &[Subject]) -> Option<String> {
     of_split_workloads(case, subjects).next()?;
-    let ranks: Vec<u32> = (subjects.iter())
+    let ranks: Vec<u32> = subjects
+        .iter()
         .filter_map(|rank| case.rank_number(*rank))
         .collect();
     let ranges = nodeset::ranges(&ranks);
@@ -115,9 +116,9 @@ fn of_split_workloads(case: &Case, subjects: &[Subject]) -> impl Iterator<Item =
 }
 
 fn list(mut names: impl Iterator<Item = String>) -> String {
-    let named = names.by_ref().take(NAMED).collect::<Vec<_>>().join(", ");
+    let first = names.by_ref().take(NAMED).collect::<Vec<_>>().join(", ");
     match names.count() {
-        0 => named,
-        more => format!("{named} and {more} more"),
+        0 => first,
+        more => format!("{first} and {more} more"),
     }
 }

@@ -51,7 +51,8 @@ pub fn of_rule(case: &Case, lead: &Charge, hits: &[&Hit], subjects: &[Subject]) 
             fixes.push(&charge.fix);
         }
     }
-    let mut message = sentences.join("; ");
+    // A question mark already ends its sentence.
+    let mut message = sentences.join("; ").replace("?; ", "? ");
     if all_are_everywhere {
         message = with_pids(case, message, subjects);
     }
@@ -114,7 +115,7 @@ impl<'h> Wishes<'h> {
         for hit in hits {
             match &hit.testimony {
                 Testimony::Golden(expectation) => {
-                    wishes.golden = wishes.golden.or(Some(expectation))
+                    wishes.golden = wishes.golden.or(Some(expectation));
                 }
                 Testimony::Peers { majority, by_place } => wishes.add_peers(*majority, *by_place),
                 Testimony::Baseline { was } => wishes.was = wishes.was.or(Some(was)),
@@ -173,7 +174,9 @@ impl<'h> Wishes<'h> {
     }
 
     fn peers_clause(&self, peer: &str, scope: Scope) -> Option<String> {
-        let mut values: Vec<&str> = (self.majorities.iter())
+        let mut values: Vec<&str> = self
+            .majorities
+            .iter()
             .map(|majority| or_none(shown(majority.value)))
             .collect();
         if let Some(extra) = values.get_mut(SHOWN) {

@@ -24,7 +24,10 @@ fn status(criteria: &Criteria, is_at_fault: bool, is_complete: bool) -> Status {
 }
 
 pub fn settle_nodes(ledger: &Ledger, criteria: &Criteria, nodes: &mut [JudgedNode]) {
-    let alarms = (ledger.hits().iter()).filter(|hit| hit.severity > Severity::Info);
+    let alarms = ledger
+        .hits()
+        .iter()
+        .filter(|hit| hit.severity > Severity::Info);
     let at_fault: HashSet<usize> = alarms.filter_map(|hit| Some(hit.subject?.node)).collect();
     for (index, node) in nodes.iter_mut().enumerate() {
         node.status = match node.skipped {
@@ -74,7 +77,8 @@ pub fn settle_jobs(
             }
         }
     }
-    let complete_nodes: HashSet<&str> = (nodes.iter())
+    let complete_nodes: HashSet<&str> = nodes
+        .iter()
         .filter(|node| node.is_complete())
         .map(|node| node.name.as_str())
         .collect();
@@ -121,7 +125,8 @@ pub fn settle_run(report: &mut Report, criteria: &Criteria) {
         report.gaps.push(gap.into());
         report.gaps.dedup();
     }
-    let incomplete = (nodes.iter())
+    let incomplete = nodes
+        .iter()
         .filter(|node| !node.incomplete.is_empty())
         .count();
     let has_gaps = !report.gaps.is_empty();

@@ -14,6 +14,8 @@ use crate::model::{Facts, JudgedNode, Key, PeerGroup, Verdict, Verdicts};
 const NAMED: usize = 3;
 /// A line quotes this many characters of a value that does not parse.
 const QUOTED: usize = 40;
+const UNSET_BY_LAUNCHER: &str =
+    "a process title hides the rank's environment, and its launcher does not set this";
 
 /// Each fact's verdict, the reasons why a node is incomplete, and each workload's by-hand command.
 pub fn attach(case: &Case, ledger: &Ledger, nodes: &mut [JudgedNode]) {
@@ -107,7 +109,10 @@ fn describe_gaps(case: &Case, gaps: &[(Subject, &Key, Gap)]) -> Vec<String> {
             push_once(&mut unparsable, line);
             continue;
         }
-        let reason = fact.origin();
+        let reason = match fact.origin() {
+            Facts::NOT_STARTED if subject.is_process() => UNSET_BY_LAUNCHER,
+            reason => reason,
+        };
         match unknown.iter_mut().find(|(listed, _)| *listed == reason) {
             Some((_, keys)) => push_once(keys, key.as_str()),
             None => unknown.push((reason, vec![key.as_str()])),

@@ -32,6 +32,8 @@ struct Outfit<'a> {
     silent: Vec<Place<'a>>,
     /// The values alone, sorted.
     values: Vec<&'a str>,
+    /// The fact is unknown for some device, as for a GPU that no process has opened yet.
+    has_unknown: bool,
 }
 
 /// The outfits of the hosts that can be compared device by device. Equal hosts share one.
@@ -65,7 +67,11 @@ impl<'a> Outfit<'a> {
         node.devices_of(kind).next()?;
         let mut stated = Vec::new();
         let mut silent = Vec::new();
-        let of_kind = (node.devices.iter().enumerate()).filter(|(_, device)| device.kind == kind);
+        let of_kind = node
+            .devices
+            .iter()
+            .enumerate()
+            .filter(|(_, device)| device.kind == kind);
         for (index, device) in of_kind {
             let place = (device.id.as_str(), device.facts.value(RDMA_BOARD));
             let is_down = kind == DeviceKind::RdmaPort && !device.is_active_port();
@@ -90,6 +96,7 @@ impl<'a> Outfit<'a> {
             stated,
             silent,
             values,
+            has_unknown: node.devices_of(kind).any(was_lost),
         })
     }
 
@@ -134,6 +141,12 @@ impl<'a> Outfits<'a> {
     pub fn has(&self, host: Subject) -> bool {
         self.by_host.contains_key(&host)
     }
+
+    /// Whether some device of this host has to be left out, since its fact is unknown.
+    pub fn has_unknown(&self, host: Subject) -> bool {
+        let index = self.by_host.get(&host);
+        index.is_some_and(|index| self.distinct[*index].has_unknown)
+    }
 }
 
 /// The hosts whose devices have the same values, under whatever names.
@@ -157,12 +170,12 @@ pub fn odd_ones<'a>(
     hosts: &[Subject],
     voters: &[Subject],
 ) -> Vec<(Subject, Vec<OddDevice<'a>>)> {
-    let mut votes: BTreeMap<usize, usize> = BTreeMap::new();
+    let mut by_outfit: BTreeMap<usize, usize> = BTreeMap::new();
     for voter in if voters.is_empty() { hosts } else { voters } {
-        *votes.entry(outfits.by_host[voter]).or_default() += 1;
+        *by_outfit.entry(outfits.by_host[voter]).or_default() += 1;
     }
     let poll = Poll::of(
-        votes
+        by_outfit
             .iter()
             .map(|(index, votes)| (&outfits.distinct[*index], *votes)),
     );
@@ -191,7 +204,9 @@ impl<'o, 'a> Poll<'o, 'a> {
         let mut by_place: HashMap<Place, BTreeMap<&str, usize>> = HashMap::new();
         for (outfit, votes) in outfits {
             let typical = (outfit, votes);
-            let camp = (camps.entry(&outfit.values)).or_insert(Camp { votes: 0, typical });
+            let camp = camps
+                .entry(&outfit.values)
+                .or_insert(Camp { votes: 0, typical });
             camp.votes += votes;
             if votes > camp.typical.1 {
                 camp.typical = typical;
@@ -248,9 +263,10 @@ impl<'o, 'a> Poll<'o, 'a> {
             // Two devices that have only swapped their names are no difference.
             let is_swapped =
                 |it: &Mismatch| it.own.value == mismatch.other && it.other == mismatch.own.value;
-            match mismatches.iter().position(is_swapped) {
-                Some(position) => drop(mismatches.remove(position)),
-                None => mismatches.push(mismatch),
+            if let Some(position) = mismatches.iter().position(is_swapped) {
+                mismatches.remove(position);
+            } else {
+                mismatches.push(mismatch);
             }
         }
         mismatches

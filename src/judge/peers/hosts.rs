@@ -33,7 +33,9 @@ pub fn compare<'a>(
 }
 
 fn device_rows() -> impl Iterator<Item = &'static (&'static Key, Row)> {
-    (device::ROWS.iter()).filter(|(_, row)| row.compare == Compare::Peers)
+    device::ROWS
+        .iter()
+        .filter(|(_, row)| row.compare == Compare::Peers)
 }
 
 fn compare_group<'a>(
@@ -44,7 +46,10 @@ fn compare_group<'a>(
     let mut keys = panel.keys_worth_comparing(hosts);
     // Hosts with equal facts may still differ in a device.
     let devices = |host: &Subject| &panel.case.node(*host).devices;
-    if (hosts.iter()).any(|host| !Arc::ptr_eq(devices(host), devices(&hosts[0]))) {
+    if hosts
+        .iter()
+        .any(|host| !Arc::ptr_eq(devices(host), devices(&hosts[0])))
+    {
         keys.extend(device_rows().map(|(key, _)| *key));
     }
 
@@ -80,39 +85,18 @@ fn compare_fact<'a>(
         Some((_, device_row)) => Outfits::of(panel.case, hosts, key, device_row.is_speed),
         None => Outfits::default(),
     };
-    let by_device: Vec<Subject> = hosts
-        .iter()
-        .copied()
-        .filter(|it| outfits.has(*it))
-        .collect();
-
-    // A cause that is never compared, such as how many interfaces a host kept, does not keep
-    // devices apart: those that both hosts have can still be compared.
-    let mut causes = row.follows.to_vec();
-    causes.retain(|cause| catalog::compare(Scope::Host, cause) != Compare::Never);
-    let mut blamed = HashSet::new();
-    let sets = panel.comparable(&by_device, key, &causes);
-    for set in &sets {
-        for (host, odd) in devices::odd_ones(&outfits, set, &panel.voters(set, key)) {
-            blame_devices(panel, host, &odd, question, ledger);
-            blamed.insert(host);
-        }
-    }
-    if by_device.len() == hosts.len() {
-        if sets.len() > 1 {
-            panel.note_kept_apart(hosts, question, &causes, ledger);
-        }
+    let blamed = compare_devices(panel, hosts, &outfits, question, ledger);
+    if hosts.iter().all(|host| outfits.has(*host)) {
         return;
     }
-
     let sets = panel.comparable(hosts, key, row.follows);
     for set in &sets {
         let mut outliers = panel.outliers(set, question, None);
-        // Devices have the last word on a host, unless all that have devices stand against the rest.
         let with_devices = set.iter().filter(|host| outfits.has(**host)).count();
-        if outliers.iter().filter(|it| outfits.has(it.subject)).count() < with_devices
-            || with_devices == set.len()
-        {
+        let outlying = outliers.iter().filter(|it| outfits.has(it.subject)).count();
+        // Devices have the last word on a host, unless all that have them stand against the rest.
+        let stand_together = outlying == with_devices && with_devices < set.len();
+        if !stand_together {
             outliers.retain(|outlier| !outfits.has(outlier.subject));
         }
         outliers.retain(|outlier| !blamed.contains(&outlier.subject));
@@ -121,6 +105,40 @@ fn compare_fact<'a>(
     if sets.len() > 1 {
         panel.note_kept_apart(hosts, question, row.follows, ledger);
     }
+}
+
+/// Compares those of `hosts` that have an outfit, and returns the ones that it blamed.
+fn compare_devices<'a>(
+    panel: &Panel<'_, 'a>,
+    hosts: &[Subject],
+    outfits: &Outfits<'a>,
+    question: Question,
+    ledger: &mut Ledger<'a>,
+) -> HashSet<Subject> {
+    let Question { key, row } = question;
+    let mut hosts = hosts.to_vec();
+    hosts.retain(|host| outfits.has(*host));
+    for host in hosts.iter().filter(|host| outfits.has_unknown(**host)) {
+        let reason = format!("{key} is unknown for some devices, which were not compared");
+        ledger.not_checked(PEERS, reason, Some(*host));
+    }
+    // A cause that is never compared, such as how many interfaces a host kept, does not keep
+    // devices apart: those that both hosts have can still be compared.
+    let mut causes = row.follows.to_vec();
+    causes.retain(|cause| catalog::compare(Scope::Host, cause) != Compare::Never);
+
+    let mut blamed = HashSet::new();
+    let sets = panel.comparable(&hosts, key, &causes);
+    for set in &sets {
+        for (host, odd) in devices::odd_ones(outfits, set, &panel.voters(set, key)) {
+            blame_devices(panel, host, &odd, question, ledger);
+            blamed.insert(host);
+        }
+    }
+    if sets.len() > 1 {
+        panel.note_kept_apart(&hosts, question, &causes, ledger);
+    }
+    blamed
 }
 
 fn blame_devices<'a>(
@@ -146,15 +164,10 @@ fn blame_devices<'a>(
     let of_that_kind = node.devices_of(node.devices[odd[0].index].kind).count();
     // Where all of its devices differ alike, naming each would add nothing.
     if odd.len() > 1 && odd.len() == of_that_kind && odd.iter().all(is_like_the_host) {
-        let counts = ledger
-            .hit_fact(host, key, severity, testimony(&odd[0]))
-            .is_some();
+        let hit = ledger.hit_fact(host, key, severity, testimony(&odd[0]));
+        let severity = hit.map_or(Severity::Info, |_| severity);
         for device in odd {
-            ledger.mark_device(
-                subject(device),
-                key,
-                if counts { severity } else { Severity::Info },
-            );
+            ledger.mark_device(subject(device), key, severity);
         }
         return;
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::sides::Sides;
+use super::sides::{Meaning, Sides};
 use crate::judge::case::{Case, RankSet};
 use crate::judge::subject::Subject;
 use crate::model::Key;
@@ -21,20 +21,62 @@ pub fn varies_inside_most(case: &Case, ranks: &[Subject], key: &Key) -> bool {
     2 * varying.count() > several.len()
 }
 
+/// The ranks that have the same place in their workloads.
+pub struct Place<'a> {
+    pub ranks: Vec<Subject>,
+    /// The value that wins a tie among them.
+    pub tiebreak: Option<Meaning<'a>>,
+}
+
 /// The first rank of every workload, then the second of every one, and so on.
-pub fn by_place(case: &Case, ranks: &[Subject]) -> Vec<Vec<Subject>> {
-    let mut by_place: BTreeMap<u64, Vec<Subject>> = BTreeMap::new();
+pub fn by_place<'a>(case: &Case<'a>, ranks: &[Subject], key: &Key) -> Vec<Place<'a>> {
+    let mut by_number: BTreeMap<u64, Vec<Subject>> = BTreeMap::new();
     for own in by_workload(ranks) {
         let Some(set) = case.rank_set_of(own[0]) else {
             continue;
         };
-        for (rank, place) in set.ranks.iter().zip(places(case, set)) {
+        for (rank, number) in set.ranks.iter().zip(places(case, set)) {
             if own.contains(rank) {
-                by_place.entry(place).or_default().push(*rank);
+                by_number.entry(number).or_default().push(*rank);
             }
         }
     }
-    by_place.into_values().collect()
+
+    // A tie goes to the value that most ranks anywhere have. Where most values end in their place's
+    // number instead, it goes to the one that does.
+    let is_most = |count: usize| 2 * count > ranks.len();
+    let sides = Sides::of(case, ranks, key);
+    let of_most = sides.iter().find(|(_, side)| is_most(side.len()));
+    let counts_along = |rank: &Subject, number: u64| {
+        case.facts(*rank).value(key).and_then(last_number) == Some(number)
+    };
+    let counting = by_number.iter().map(|(number, in_place)| {
+        in_place
+            .iter()
+            .filter(|rank| counts_along(rank, *number))
+            .count()
+    });
+    let most_count_along = is_most(counting.sum());
+
+    let place = |(number, ranks): (u64, Vec<Subject>)| {
+        let mut tiebreak = of_most.map(|(meaning, _)| meaning.clone());
+        if tiebreak.is_none() && most_count_along {
+            let sides = Sides::of(case, &ranks, key);
+            let mut counting = sides
+                .iter()
+                .filter(|(_, side)| counts_along(&side[0], number));
+            if let (Some((only, _)), None) = (counting.next(), counting.next()) {
+                tiebreak = Some(only.clone());
+            }
+        }
+        Place { ranks, tiebreak }
+    };
+    by_number.into_iter().map(place).collect()
+}
+
+fn last_number(value: &str) -> Option<u64> {
+    let mut runs = value.rsplit(|c: char| !c.is_ascii_digit());
+    runs.find_map(|digits| digits.parse().ok())
 }
 
 /// A launcher's own numbers are best, since they stay right when a rank has died.

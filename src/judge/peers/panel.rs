@@ -46,7 +46,9 @@ impl<'a> Panel<'_, 'a> {
                 keys.extend(facts.differing_keys(first));
             }
         }
-        let masked = (first.iter()).filter(|(_, fact)| fact.value().is_some_and(value::is_masked));
+        let masked = first
+            .iter()
+            .filter(|(_, fact)| fact.value().is_some_and(value::is_masked));
         keys.extend(masked.map(|(key, _)| key));
         keys
     }
@@ -79,7 +81,8 @@ impl<'a> Panel<'_, 'a> {
         let mut sets: BTreeMap<_, Vec<Subject>> = BTreeMap::new();
         for member in members {
             let is_predicted = self.case.fact(*member, key).is_predicted();
-            let causes: Vec<Option<&str>> = (causes.iter())
+            let causes: Vec<Option<&str>> = causes
+                .iter()
                 .map(|cause| self.value_of_cause(*member, cause))
                 .collect();
             sets.entry((is_predicted, causes))
@@ -146,9 +149,14 @@ impl<'a> Panel<'_, 'a> {
             return Severity::Error;
         }
         // A vendor's floor says what can work, not that a team means its nodes to differ.
-        let has_own_test = (self.case.golden(member))
+        let has_own_test = self
+            .case
+            .golden(member)
             .is_some_and(|golden| golden.has_own_test(member.scope(), key));
-        let is_tested = (self.standing.expected(member)).is_some_and(|it| it.contains_key(key));
+        let is_tested = self
+            .standing
+            .expected(member)
+            .is_some_and(|it| it.contains_key(key));
         // Where the golden fails, its own severity stands.
         if self.standing.fails(member, key) || (has_own_test && is_tested) {
             Severity::Info
@@ -205,7 +213,9 @@ impl<'a> Panel<'_, 'a> {
         }
         let shared_reason = self.why_kept_apart(members, question, causes);
         for member in sides.smallest() {
-            let ignored = (causes.iter()).find(|cause| self.case.ignores(PEERS, *member, cause));
+            let ignored = causes
+                .iter()
+                .find(|cause| self.case.ignores(PEERS, *member, cause));
             let own_reason = ignored.map(|cause| format!("it follows {cause}, which is ignored"));
             if let Some(why) = own_reason.as_ref().or(shared_reason.as_ref()) {
                 let reason = format!("{key} differs, and was not compared: {why}");
@@ -262,8 +272,8 @@ impl<'a> Panel<'_, 'a> {
         }
         let follows_the_rank =
             row.compare == Compare::Peers && sides.differ_by_nature(self.case, key, row.compare);
-        let votes = Sides::of(self.case, &voters, key);
-        let (usual, agreeing) = match votes.largest() {
+        let poll = Sides::of(self.case, &voters, key);
+        let (usual, agreeing) = match poll.largest() {
             Some((meaning, side)) if !follows_the_rank => {
                 let value = self.case.facts(side[0]).value(key);
                 let usual = value.map_or(Usual::Absent, |value| Usual::Value(value.into()));

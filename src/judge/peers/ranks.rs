@@ -180,15 +180,11 @@ fn compare_fact<'a>(
             continue;
         }
         follows_local_rank = true;
-        let sides = Sides::of(case, &set, key);
-        if sides.differ_by_nature(case, key, row.compare) {
+        if Sides::of(case, &set, key).differ_by_nature(case, key, row.compare) {
             continue;
         }
-        // Where two ranks in one place differ, the one that is like most ranks anywhere is right.
-        let of_most = sides.iter().find(|(_, side)| 2 * side.len() > set.len());
-        let tiebreak = of_most.map(|(meaning, _)| meaning);
-        for in_one_place in local_ranks::by_place(case, &set) {
-            let outliers = panel.outliers(&in_one_place, question, tiebreak);
+        for place in local_ranks::by_place(case, &set, key) {
+            let outliers = panel.outliers(&place.ranks, question, place.tiebreak.as_ref());
             panel.blame(outliers, question, true, ledger);
         }
     }

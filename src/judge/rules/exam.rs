@@ -109,7 +109,10 @@ impl<'e> Exam<'e> {
         if varying.any(|key| key.name_in(family).is_some_and(wanted)) {
             self.notes.told_ranks_apart.set(true);
         }
-        let named = (self.facts.iter()).filter_map(|(key, _)| Some((key, key.name_in(family)?)));
+        let named = self
+            .facts
+            .iter()
+            .filter_map(|(key, _)| Some((key, key.name_in(family)?)));
         named.filter(|(_, name)| wanted(name)).collect()
     }
 

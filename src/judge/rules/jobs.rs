@@ -37,7 +37,10 @@ fn describe(exam: &JobExam) -> String {
     if let Some(number) = job.id.slurm_number() {
         return format!("scontrol show job {}", shell_word(number));
     }
-    let not_running = (job.members.iter()).find(|member| member.state != JobState::Running);
+    let not_running = job
+        .members
+        .iter()
+        .find(|member| member.state != JobState::Running);
     let object = match not_running {
         Some(pod) => format!("pod/{}", pod.name),
         None => format!("{}/{}", job.kind.to_lowercase(), job.name),

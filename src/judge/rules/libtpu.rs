@@ -38,20 +38,20 @@ fn mismatch(exam: &Exam) -> Outcome {
         JAX
     };
     let release = exam.need(framework)?.text()?;
-    let pinner = format!("{} {release}", name(framework));
+    let framework_release = format!("{} {release}", name(framework));
     let Some(pin) = compatibility::libtpu_pin(name(framework), release) else {
-        let reason = format!("{pinner} is not covered by the table of libtpu pins");
+        let reason = format!("{framework_release} is not covered by the table of libtpu pins");
         return Err(Stop::NotCovered(reason));
     };
     let mut faults = Vec::new();
     if framework == JAX {
         faults.extend(exam.go_on(jaxlib_mismatch(exam, release, &pin)));
     }
-    faults.extend(exam.go_on(libtpu_mismatch(exam, &pinner, &pin)));
+    faults.extend(exam.go_on(libtpu_mismatch(exam, &framework_release, &pin)));
     Ok(faults.concat())
 }
 
-fn libtpu_mismatch(exam: &Exam, pinner: &str, pin: &LibtpuPin) -> Outcome {
+fn libtpu_mismatch(exam: &Exam, framework_release: &str, pin: &LibtpuPin) -> Outcome {
     let version_of = |key| exam.go_on(exam.need(key))?.fact.value();
     let installed: Vec<(&Key, &str)> = [LIBTPU, LIBTPU_NIGHTLY]
         .into_iter()
@@ -64,7 +64,7 @@ fn libtpu_mismatch(exam: &Exam, pinner: &str, pin: &LibtpuPin) -> Outcome {
     let (key, version) = pinned.or(installed.first()).ok_or(Stop::DoesNotApply)?;
     let LibtpuPin { package, pin, .. } = pin;
     let message = format!(
-        "{} {version} with {pinner}, which pins {package} {pin}",
+        "{} {version} with {framework_release}, which pins {package} {pin}",
         name(key)
     );
     let fix = format!("Install {package}=={pin} in the image.");

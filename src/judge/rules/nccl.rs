@@ -157,8 +157,12 @@ fn sidecar_mismatch(exam: &Exam) -> Outcome {
         let fix = format!("Use the sidecar image for {installed_stack}.");
         return Ok(vec![Fault::new(Error, message, fix).on(SIDECAR_VERSION)]);
     }
-    let is_listed = (sidecar.version()).is_some_and(|it| compatibility::knows_sidecar(stack, &it));
-    let wanted = (installer.version()).and_then(|it| compatibility::sidecar_for(stack, &it));
+    let is_listed = sidecar
+        .version()
+        .is_some_and(|it| compatibility::knows_sidecar(stack, &it));
+    let wanted = installer
+        .version()
+        .and_then(|it| compatibility::sidecar_for(stack, &it));
     let (Some(wanted), true) = (wanted, is_listed) else {
         return Err(Stop::NotCovered(format!(
             "{stack} installer {release} with sidecar {running} is not covered by the table of pairs"

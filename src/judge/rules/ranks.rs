@@ -166,7 +166,9 @@ fn conflict(world: &[Exam]) -> Outcome {
 /// Each rank that was seen to have the variable, with its value. A prediction does not count, since
 /// a launcher sets these very variables.
 fn observed<'e>(world: &[Exam<'e>], key: &'e Key) -> Vec<(Subject, &'e str)> {
-    let is_used = (world.iter()).any(|rank| rank.case.facts(rank.subject).value(key).is_some());
+    let is_used = world
+        .iter()
+        .any(|rank| rank.case.facts(rank.subject).value(key).is_some());
     if !is_used {
         return Vec::new();
     }
@@ -197,7 +199,8 @@ fn disagreement<'e>(world: &[Exam<'e>], key: &'e Key) -> Vec<Fault> {
     sides.retain(|value, ranks| !is_loopback(value) || !ranks.iter().all(is_beside_rank_0));
 
     let most = sides.values().map(Vec::len).max().unwrap_or(0);
-    let largest: Vec<&str> = (sides.iter())
+    let largest: Vec<&str> = sides
+        .iter()
         .filter(|(_, ranks)| ranks.len() == most)
         .map(|(value, _)| *value)
         .collect();

@@ -126,7 +126,8 @@ impl<'s, 'a> Sitting<'s, 'a> {
 
     fn on_group(&mut self, rule: &Rule, check: fn(&[Exam]) -> Outcome, members: &[Subject]) {
         let notes = Notes::default();
-        let exams: Vec<Exam> = (members.iter())
+        let exams: Vec<Exam> = members
+            .iter()
             .map(|member| Exam::new(self.case, *member, self.case.facts(*member), &notes))
             .collect();
         let mut answer = Answer::default();

@@ -1,7 +1,7 @@
 //! Each port, interface and GPU, judged as itself.
 
 use crate::model::{DeviceKind, Snapshot, Verdict};
-use crate::testing::{DOWN, job};
+use crate::testing::{DOWN, UNKNOWN, job};
 
 type Port = (&'static str, &'static str, &'static str);
 
@@ -53,7 +53,7 @@ fn one_slow_port_beside_an_equally_slow_storage_port_is_named() {
         .zip(&node.device_verdicts)
         .filter(|(_, it)| !it.is_empty());
     assert_eq!(
-        Vec::from_iter(marked.map(|(device, _)| &device.id)),
+        marked.map(|(device, _)| &device.id).collect::<Vec<_>>(),
         ["mlx5_2/1"]
     );
 }
@@ -228,5 +228,15 @@ fn without_devices_an_mtu_that_hides_behind_the_number_of_nics_is_listed_as_not_
     assert_eq!(
         report.not_checked_by("peers"),
         ["nic.mtu differs, and was not compared: it follows nic.visible, which differs too"]
+    );
+}
+
+#[test]
+fn a_device_whose_fact_is_unknown_is_listed_as_not_compared() {
+    let report = cabled(3).port(1, 0, &[("rdma.rate", UNKNOWN)]).judged();
+    report.assert_silent();
+    assert_eq!(
+        report.not_checked_by("peers"),
+        ["rdma.rate is unknown for some devices, which were not compared"]
     );
 }

@@ -14,7 +14,10 @@ const HCA: &str = "env.NCCL_IB_HCA";
 
 /// Each finding as its subject and its ranks.
 fn blamed(report: &Report) -> Vec<String> {
-    let lines = (report.findings.iter()).map(|it| format!("{} {:?}", it.subject(), it.ranks));
+    let lines = report
+        .findings
+        .iter()
+        .map(|it| format!("{} {:?}", it.subject(), it.ranks));
     lines.collect()
 }
 
@@ -327,7 +330,9 @@ fn under_process_titles_a_launcher_s_variables_are_still_judged() {
         by("env.NCCL_PROTO = 'LL'").alarms(),
         ["error env.NCCL_PROTO n0"]
     );
-    assert_eq!(by("env.NCCL_ALGO = { absent = true }").exit_code, 3);
+    let unknown = by("env.NCCL_ALGO = { absent = true }");
+    assert_eq!(unknown.exit_code, 3);
+    assert!(unknown.nodes[0].incomplete[0].starts_with("env.NCCL_ALGO: a process title hides"));
 }
 
 #[test]
@@ -414,4 +419,16 @@ fn a_saved_report_blames_the_same_ranks_again() {
         faulty().judged().findings
     );
     job(2, 2).titled().saved().judged().assert_silent();
+}
+
+#[test]
+fn between_two_nodes_the_rank_that_breaks_the_count_is_blamed_alone() {
+    let among_sixteen = one_nic_a_rank(2, 8).worker(11, &[(HCA, "mlx5_0")]);
+    assert_eq!(blamed(&among_sixteen.judged()), ["env.NCCL_IB_HCA [11]"]);
+    let among_four = one_nic_a_rank(2, 2).worker(1, &[(HCA, "mlx5_7")]);
+    assert_eq!(blamed(&among_four.judged()), ["env.NCCL_IB_HCA [1]"]);
+    let swapped = one_nic_a_rank(2, 2)
+        .worker(2, &[(HCA, "mlx5_1")])
+        .worker(3, &[(HCA, "mlx5_0")]);
+    assert_eq!(blamed(&swapped.judged()), ["env.NCCL_IB_HCA [0, 1, 2, 3]"]);
 }

@@ -369,7 +369,7 @@ fn two_typos_in_one_rank_are_both_named() {
     let finding = report.about("nccl-env-typo");
     assert_eq!(
         finding.message,
-        "NCCL does not read NCCL_IB_DISABEL; did you mean NCCL_IB_DISABLE?; \
+        "NCCL does not read NCCL_IB_DISABEL; did you mean NCCL_IB_DISABLE? \
          NCCL does not read NCCL_IB_TIMEOUTT; did you mean NCCL_IB_TIMEOUT?"
     );
     assert_eq!(finding.groups.len(), 2);

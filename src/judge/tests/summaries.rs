@@ -181,7 +181,7 @@ fn a_torch_job_on_plain_hosts_meets_where_its_variables_say() {
         assert_eq!(bootstrap.coordinator.as_deref(), Some("llama-0:29500"));
         assert_eq!(bootstrap.process_count, Some(4));
         assert_eq!(
-            Vec::from_iter(bootstrap.process_ids.into_values()),
+            bootstrap.process_ids.into_values().collect::<Vec<_>>(),
             [0, 1, 2, 3]
         );
     }
@@ -200,7 +200,7 @@ fn a_torch_job_on_plain_hosts_meets_where_its_variables_say() {
 fn equal_pids_on_two_nodes_both_keep_their_process_id() {
     let job = job(3, 1)
         .each_worker(|process| {
-            process.host_pid = Some(if process.rank == Some(0) { 299 } else { 162 })
+            process.host_pid = Some(if process.rank == Some(0) { 299 } else { 162 });
         })
         .on_plain_hosts(Some(&JobId::slurm("7")));
     let expected = [

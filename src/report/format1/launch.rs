@@ -112,10 +112,13 @@ pub struct Bootstrap {
     method: BootstrapMethod,
     /// Null where it cannot be worked out.
     coordinator: Option<String>,
+    /// JAX reads neither `JAX_NUM_PROCESSES` nor `JAX_PROCESS_ID` by itself, so a count or an id from
+    /// those holds only if the program passes them on.
     process_count: Option<u32>,
-    /// Each workload's process id.
+    /// Each rank's id, by its workload's name or its own. A name that several nodes have starts with the node.
     process_ids: BTreeMap<String, u32>,
-    /// Whether the job has JAX. If not, this is what JAX would do in its place.
+    /// Whether the job has JAX. If not, this is the rendezvous that `MASTER_ADDR` names outside
+    /// Kubernetes, or else what JAX would do in its place.
     jax: bool,
 }
 
