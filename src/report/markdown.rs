@@ -7,7 +7,7 @@ use super::columns;
 use super::escape::{code, fence, markdown as plain};
 use super::phrases;
 use super::table::{self, EqualNodes, TypeTable};
-use crate::model::{Finding, JudgedJob, Report, Severity, Status, nodeset, text};
+use crate::model::{Finding, JobState, JudgedJob, Report, Severity, Status, nodeset, text};
 
 const MAX_COLUMNS: usize = 8;
 const MOST_VALUES: usize = 5;
@@ -302,7 +302,7 @@ fn jobs(report: &Report) -> String {
             job.state.name(),
             &phrases::by_state(&job.counts),
             &phrases::ranks_seen(job),
-            job.status.name(),
+            job_status(job),
             &job_note(job).unwrap_or_default(),
         ];
         cells.map(plain).to_vec()
@@ -311,6 +311,15 @@ fn jobs(report: &Report) -> String {
         header.map(String::from).to_vec(),
         report.jobs.iter().map(line),
     )
+}
+
+/// A job that does not run had nothing to judge, so having no finding does not make it ok.
+fn job_status(job: &JudgedJob) -> &'static str {
+    if job.status == Status::Ok && job.state != JobState::Running {
+        "-"
+    } else {
+        job.status.name()
+    }
 }
 
 fn job_note(job: &JudgedJob) -> Option<String> {

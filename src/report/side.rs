@@ -1,9 +1,10 @@
 //! A host's or a workload's facts with what the judge made of them, so that tables treat the two alike.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use super::cell::{Cell, CellState, display};
-use crate::model::catalog::{self, Row};
+use super::cell::{Cell, CellState, display, display_or_none};
+use crate::model::catalog::{self, Compare, Row};
 use crate::model::{
     Expected, Facts, Family, JudgedNode, JudgedWorkload, Key, PeerGroup, Scope, Status, Tally,
     Usual, Verdict, Verdicts, text,
@@ -15,7 +16,7 @@ pub struct Side<'a> {
     pub facts: &'a Facts,
     pub verdicts: &'a Verdicts,
     pub expected: &'a Expected,
-    peers: &'a [std::sync::Arc<PeerGroup>],
+    peers: &'a [Arc<PeerGroup>],
     node: &'a JudgedNode,
 }
 
@@ -146,7 +147,12 @@ impl<'a> Side<'a> {
     /// What the judge counted among the peers, this side included. None where it compared nothing.
     pub fn tally(&self, key: &Key) -> Option<Tally> {
         let compare = self.row(key).compare;
-        if !self.is_judged() || compare == catalog::Compare::Never {
+        if !self.is_judged() || compare == Compare::Never {
+            return None;
+        }
+        // Hosts can agree on a joined value while one device behind it is at fault.
+        let mut of_devices = self.node.device_verdicts.iter();
+        if self.scope == Scope::Host && of_devices.any(|verdicts| verdicts.contains_key(key)) {
             return None;
         }
         let group = self
@@ -177,6 +183,6 @@ impl<'a> Side<'a> {
             Usual::Absent => None,
             Usual::Divided => return None,
         };
-        Some(super::cell::display_or_none(self.row(key).kind, value))
+        Some(display_or_none(self.row(key).kind, value))
     }
 }

@@ -602,6 +602,22 @@ fn a_node_s_page_folds_equal_devices_and_marks_the_odd_one() {
 }
 
 #[test]
+fn a_host_is_not_said_to_agree_on_a_fact_in_which_one_of_its_devices_is_at_fault() {
+    let node = |number, middle| {
+        let ports = vec![
+            port(0, Some("400")),
+            port(1, Some(middle)),
+            port(2, Some("100")),
+        ];
+        node_with(number, vec![rank(number, &[])], ports)
+    };
+    let mut screen = Screen::of(job_on(vec![node(0, "400"), node(1, "100"), node(2, "400")]));
+    let shown = screen.words_after("enter / r a t e enter");
+    assert_shows(&shown, &["rdma.rate !100,400"]);
+    assert!(!shown.contains("agree"), "{shown}");
+}
+
+#[test]
 fn a_change_names_its_rank_or_its_device() {
     let mut screen = Screen::of(job(3, 1, None));
     screen.show(job_with_a_slow_port());

@@ -1,6 +1,6 @@
 //! ```text
 //!    JOB              STATE     UP      RANKS NOTE
-//!  ✗ research/llama   running   4/4     32    NCCL is 2.21.5; golden and 24 other…
+//!  ✗ research/llama   running   4/4     32    rank 11: NCCL is 2.21.5; golden and…
 //! ─ research/llama  Job, 4 nodes, drift ───────────────────────────────────────
 //!    ranks    32 seen: 0-31
 //!    JAX      k8s: coordinator llama-0.llama:55527, 4 processes
@@ -106,12 +106,15 @@ fn sign(job: &JudgedJob, worst: Option<&Finding>) -> Sign {
     }
 }
 
-/// A finding about a host does not name the host in its message, so the note does.
+/// A message does not say where its fault is, so the note names a single host or rank.
 fn note(job: &JudgedJob, worst: Option<&Finding>) -> String {
     match worst {
         Some(finding) => match &finding.nodes[..] {
             [node] if finding.job.is_none() => format!("{node}: {}", finding.message),
-            _ => finding.message.clone(),
+            _ => match finding.ranks[..] {
+                [rank] => format!("rank {rank}: {}", finding.message),
+                _ => finding.message.clone(),
+            },
         },
         None => job.reason.clone().unwrap_or_default(),
     }
