@@ -1,4 +1,4 @@
-//! The criteria of a run, with goldens that follow their files.
+//! Makes the reports of a run, by criteria whose goldens follow their files.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -63,12 +63,13 @@ impl Judge {
         if self.stamps == self.stamps() {
             return false;
         }
-        self.error = self
-            .loader
-            .load()
-            .map(|goldens| self.criteria.goldens = goldens)
-            .err()
-            .map(|error| error.to_string());
+        match self.loader.load() {
+            Ok(goldens) => {
+                self.criteria.goldens = goldens;
+                self.error = None;
+            }
+            Err(error) => self.error = Some(error.to_string()),
+        }
         self.stamps = self.stamps();
         true
     }

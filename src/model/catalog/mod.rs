@@ -12,7 +12,7 @@ pub mod workload;
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-pub use row::{ByHand, Column, Compare, Kind, RollUp, Row, SPARE, Shown};
+pub use row::{ByHand, Compare, Kind, RollUp, Row, SPARE, Shown};
 
 use super::{Family, Key, Scope};
 

@@ -3,6 +3,10 @@
 use crate::model::{Family, Key, Scope, Topic};
 
 #[derive(Clone, Copy, Debug)]
+#[expect(
+    clippy::struct_excessive_bools,
+    reason = "each is a property of its own"
+)]
 pub struct Row {
     pub kind: Kind,
     pub compare: Compare,
