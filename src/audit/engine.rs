@@ -12,7 +12,7 @@ use tokio::time::{Instant, MissedTickBehavior, sleep_until};
 use super::goldens::Judge;
 use super::handle::{Command, Handle};
 use super::publisher::{News, Publisher};
-use super::reader::Reader;
+use super::reader::NodeReader;
 use super::reads::{Arrival, Reads};
 use super::schedule::Schedule;
 use super::settings::{AuditSettings, Cadence};
@@ -46,7 +46,7 @@ pub fn start(
     settings: AuditSettings,
     judge: Judge,
     inventories: BoxStream<'static, Inventory>,
-    reader: impl Reader,
+    reader: impl NodeReader,
 ) -> Handle {
     let goldens = &judge.criteria.goldens;
     let mut fleet = Fleet::default();
@@ -73,7 +73,7 @@ pub fn start(
     }
 }
 
-impl<R: Reader> Engine<R> {
+impl<R: NodeReader> Engine<R> {
     async fn run(
         mut self,
         inventories: BoxStream<'static, Inventory>,

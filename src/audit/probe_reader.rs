@@ -7,7 +7,7 @@ use futures::future::{Either, join_all, select};
 use tracing::Instrument;
 
 use super::probe_script::ProbeScript;
-use super::reader::Reader;
+use super::reader::NodeReader;
 use crate::fleet::{Answer, Attempt, Attempts};
 use crate::model::catalog::workload::DEVICES_HELD;
 use crate::model::{Container, Failure, ReadPlan, Snapshot, Target, Unchecked, WorkloadSource};
@@ -20,7 +20,7 @@ pub struct ProbeReader {
     pub timeout: Duration,
 }
 
-impl Reader for ProbeReader {
+impl NodeReader for ProbeReader {
     fn concurrency(&self) -> usize {
         self.reach.concurrency()
     }
@@ -106,8 +106,8 @@ impl ProbeReader {
             has_devices: self.reach.has_devices_on(target),
             timeout: self.timeout,
         };
-        let outcome = self.reach.run_on_host(target, &script).await?;
-        let attempt = outcome.map(|output| script.interpret(&output));
+        let delivery = self.reach.run_on_host(target, &script).await?;
+        let attempt = delivery.map(|output| script.interpret(&output));
         match &attempt {
             Ok(reading) if reading.problem.is_none() => {}
             // A step that hung may still hold the shell, and one of the login's few sessions.
@@ -115,8 +115,8 @@ impl ProbeReader {
                 tracing::debug!(problem = reading.problem, "the host was read in part");
                 self.reach.close_login(&target.node.name);
             }
-            Err(failure) => {
-                tracing::debug!(kind = ?failure.kind, failure = failure.what, "the host was not read");
+            Err(Failure { kind, what, .. }) => {
+                tracing::debug!(?kind, failure = what, "the host was not read");
             }
         }
         Some(attempt)
@@ -169,15 +169,15 @@ impl ProbeReader {
             timeout: self.timeout,
         };
         let span = tracing::debug_span!("in", pod = container.pod, container = container.name);
-        let outcome = self
+        let delivery = self
             .reach
             .run_in_container(&target.node.name, container, &script)
             .instrument(span.clone())
             .await;
-        if let Err(failure) = &outcome {
+        if let Err(failure) = &delivery {
             let Failure { kind, what, .. } = failure;
             tracing::debug!(parent: &span, ?kind, failure = what, "the container was not read");
         }
-        Ok(script.interpret(&outcome?))
+        Ok(script.interpret(&delivery?))
     }
 }

@@ -3,14 +3,14 @@
 use std::collections::{HashSet, VecDeque};
 
 #[derive(Default)]
-pub struct Queue {
+pub struct ReadQueue {
     /// It may still name nodes that were taken out of turn. Only those in `waiting` count.
     order: VecDeque<String>,
     waiting: HashSet<String>,
     on_screen: Vec<String>,
 }
 
-impl Queue {
+impl ReadQueue {
     pub fn push_back(&mut self, node: String) {
         if self.waiting.insert(node.clone()) {
             self.order.push_back(node);
@@ -52,7 +52,7 @@ mod tests {
 
     #[test]
     fn nodes_on_screen_come_first_then_urgent_ones_and_each_comes_once() {
-        let mut queue = Queue::default();
+        let mut queue = ReadQueue::default();
         for node in ["a", "b", "c", "d", "a"] {
             queue.push_back(node.into());
         }

@@ -3,7 +3,7 @@
 use crate::fleet::Answer;
 use crate::model::{Failure, ReadPlan, Snapshot, Target};
 
-pub trait Reader: Send + Sync + 'static {
+pub trait NodeReader: Send + Sync + 'static {
     /// How many nodes may be read at once.
     fn concurrency(&self) -> usize;
 
@@ -34,6 +34,6 @@ pub trait Reader: Send + Sync + 'static {
     /// Allows another try wherever a route was refused.
     fn forgive(&self);
 
-    /// Removes the objects that [`Reader::prepare`] created.
+    /// Removes the objects that [`NodeReader::prepare`] created.
     fn close(&self) -> impl Future<Output = ()> + Send;
 }

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::handle::SshReply;
-use super::reader::Reader;
+use super::reader::NodeReader;
 use crate::fleet::Answer;
 use crate::model::{ReadPlan, Target};
 
@@ -26,7 +26,7 @@ pub struct Reads<R> {
     arrivals: mpsc::UnboundedReceiver<Arrival>,
 }
 
-impl<R: Reader> Reads<R> {
+impl<R: NodeReader> Reads<R> {
     pub fn new(reader: R) -> Self {
         let (sender, arrivals) = mpsc::unbounded_channel();
         Self {

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::queue::Queue;
+use super::queue::ReadQueue;
 
 /// Past this many nodes, the time between two reads of a node grows with the fleet.
 const NODES_AT_FULL_PACE: f64 = 512.0;
@@ -21,7 +21,7 @@ const IDLE_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Schedule {
     refresh: Duration,
-    queue: Queue,
+    queue: ReadQueue,
     /// When each read that is under way started.
     under_way: HashMap<String, Instant>,
     /// The nodes that are queued or being read because they changed.
@@ -63,7 +63,7 @@ impl Schedule {
     pub fn new(refresh: Duration) -> Self {
         Self {
             refresh,
-            queue: Queue::default(),
+            queue: ReadQueue::default(),
             under_way: HashMap::new(),
             changed: HashSet::new(),
             changed_during_read: HashSet::new(),

@@ -5,7 +5,7 @@ use clap::Parser;
 use super::configcheck::ConfigcheckFlags;
 use super::flags::AuditFlags;
 use super::golden::GoldenCommand;
-use super::reference::Page;
+use super::reference::ReferencePage;
 use super::tpu::TpuCommand;
 
 const AFTER_HELP: &str = "\
@@ -21,9 +21,16 @@ Examples:
   goldiff --job research/llama --once     Markdown about one job, for a ticket
   goldiff --json --fail-on error          A gate for CI";
 
-/// Finds the GPU or TPU node whose driver, NCCL or settings differ from the golden config or from its peers.
+/// Finds the GPU or TPU node whose driver, NCCL or settings differ from the golden config or from
+/// its peers.
 #[derive(Debug, Parser)]
-#[command(name = "goldiff", version, after_help = AFTER_HELP, args_conflicts_with_subcommands = true, max_term_width = 110)]
+#[command(
+    name = "goldiff",
+    version,
+    after_help = AFTER_HELP,
+    args_conflicts_with_subcommands = true,
+    max_term_width = 110
+)]
 pub struct Arguments {
     /// Only this type, in any letter case [default: every node with an accelerator]
     pub machine_type: Option<String>,
@@ -48,5 +55,5 @@ pub enum Subcommand {
     /// Print the man page
     Man,
     /// Print a reference page, a JSON Schema or the probe
-    Reference { page: Page },
+    Reference { page: ReferencePage },
 }

@@ -4,8 +4,8 @@ use std::io::IsTerminal;
 
 use clap::ColorChoice;
 
+use super::exit::{CommandResult, SUCCESS};
 use super::flags::{AuditFlags, OutputFlags};
-use super::outcome::{Outcome, SUCCESS};
 use super::settle::settle;
 use super::setup::Setup;
 use super::watch::watch;
@@ -36,7 +36,7 @@ enum Mode {
     Watch,
 }
 
-pub async fn run(machine_type: Option<String>, flags: AuditFlags) -> Outcome {
+pub async fn run(machine_type: Option<String>, flags: AuditFlags) -> CommandResult {
     let mode = mode(&flags.output)?;
     let setup = Setup {
         machine_type,
@@ -83,7 +83,7 @@ fn can_draw() -> bool {
     std::io::stdout().is_terminal() && !is_dumb
 }
 
-async fn report_once(setup: &Setup<'_>, flags: &OutputFlags, format: Format) -> Outcome {
+async fn report_once(setup: &Setup<'_>, flags: &OutputFlags, format: Format) -> CommandResult {
     logging::to_stderr(flags.verbose);
     let report = settle(setup.start()?, flags.verbose == 0).await?;
     // Both are tried before either failure counts, so that one cannot cost the other's report.
@@ -93,7 +93,7 @@ async fn report_once(setup: &Setup<'_>, flags: &OutputFlags, format: Format) -> 
     Ok(report.exit_code)
 }
 
-async fn show_screen(setup: &Setup<'_>, flags: &OutputFlags) -> Outcome {
+async fn show_screen(setup: &Setup<'_>, flags: &OutputFlags) -> CommandResult {
     let log = logging::to_file(flags.verbose)?;
     let options = tui::Options {
         has_color: has_color(flags.color),
@@ -118,7 +118,7 @@ fn has_color(choice: ColorChoice) -> bool {
 }
 
 /// Tries every file, and returns the first failure.
-fn save(report: &Report, files: &[OutFile]) -> Outcome<()> {
+fn save(report: &Report, files: &[OutFile]) -> CommandResult<()> {
     let results: Vec<_> = files.iter().map(|file| file.write(report)).collect();
     for result in results {
         result?;

@@ -2,8 +2,8 @@
 
 use clap::{ArgAction, Args, ValueEnum};
 
+use super::exit::CommandResult;
 use super::flags::{FleetFlags, GoldenPaths, JudgingFlags, ReachFlags};
-use super::outcome::Outcome;
 use super::settle::settle;
 use super::setup::Setup;
 use super::source_choice::SourceChoice;
@@ -67,7 +67,7 @@ enum TableFormat {
     Csv,
 }
 
-pub async fn run(flags: ConfigcheckFlags) -> Outcome {
+pub async fn run(flags: ConfigcheckFlags) -> CommandResult {
     logging::to_stderr(flags.verbose);
     // The original takes the container's name on Slurm too, and ignores it there.
     let workload_container = match flags.orchestrator {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::outcome::Outcome;
+use super::exit::CommandResult;
 use crate::model::Snapshot;
 use crate::report::json;
 
@@ -11,7 +11,7 @@ pub const GOLDEN: (&str, &str) = ("demo.toml", include_str!("../../assets/demo/g
 pub const CHANGE_AFTER: Duration = Duration::from_secs(6);
 
 /// The cluster, and the same after one node has changed.
-pub fn snapshots() -> Outcome<(Snapshot, Snapshot)> {
+pub fn snapshots() -> CommandResult<(Snapshot, Snapshot)> {
     let mut first = json::read("the demo", include_str!("../../assets/demo/report.json"))?;
     first.cluster.demo = true;
     let change = json::read("the demo", include_str!("../../assets/demo/change.json"))?;

@@ -38,7 +38,8 @@ pub struct OutputFlags {
     /// With --json: keep running, and print one report a line after every sweep and change
     #[arg(long, conflicts_with_all = ["once", "from", "demo"])]
     pub watch: bool,
-    /// Also write the report there, in the format of its extension (.md, .json, .csv, .xml); may repeat
+    /// Also write the report there, in the format of its extension (.md, .json, .csv, .xml); may
+    /// repeat
     #[arg(long, value_name = "FILE", value_parser = |path: &str| OutFile::new(path.into()))]
     pub out: Vec<OutFile>,
     /// Colours on the screen
@@ -94,7 +95,11 @@ pub struct FleetFlags {
     #[arg(long, value_name = "NAME")]
     pub tpu: Option<String>,
     /// Judge a saved JSON report instead of a cluster
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["namespace", "selector", "partition", "tpu"])]
+    #[arg(
+        long,
+        value_name = "FILE",
+        conflicts_with_all = ["namespace", "selector", "partition", "tpu"]
+    )]
     pub from: Option<PathBuf>,
     /// Judge the embedded recording instead of a cluster
     #[arg(long, conflicts_with_all = ["from", "namespace", "selector", "partition", "tpu"])]
@@ -137,16 +142,39 @@ pub struct ReachFlags {
     )]
     pub debug_image: String,
     /// Where --via debug-pod creates its objects [default: --namespace, or the context's]
-    #[arg(long, value_name = "NAMESPACE", value_parser = namespace, env = "GOLDIFF_DEBUG_NAMESPACE")]
+    #[arg(
+        long,
+        value_name = "NAMESPACE",
+        value_parser = namespace,
+        env = "GOLDIFF_DEBUG_NAMESPACE"
+    )]
     pub debug_namespace: Option<String>,
     /// A node's deadline
-    #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = deadline, env = "GOLDIFF_TIMEOUT")]
+    #[arg(
+        long,
+        value_name = "SECONDS",
+        default_value = "30",
+        value_parser = deadline,
+        env = "GOLDIFF_TIMEOUT"
+    )]
     pub timeout: Duration,
     /// Nodes at once
-    #[arg(long, value_name = "N", default_value = "64", value_parser = clap::value_parser!(u16).range(1..), env = "GOLDIFF_CONCURRENCY")]
+    #[arg(
+        long,
+        value_name = "N",
+        default_value = "64",
+        value_parser = clap::value_parser!(u16).range(1..),
+        env = "GOLDIFF_CONCURRENCY"
+    )]
     pub concurrency: u16,
     /// How often the screen and --watch read every node again
-    #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = seconds, env = "GOLDIFF_REFRESH")]
+    #[arg(
+        long,
+        value_name = "SECONDS",
+        default_value = "30",
+        value_parser = seconds,
+        env = "GOLDIFF_REFRESH"
+    )]
     pub refresh: Duration,
 }
 
@@ -179,13 +207,18 @@ pub struct JudgingFlags {
     )]
     pub max_unknown: usize,
     /// A node whose type has no golden is incomplete
-    #[arg(long, env = "GOLDIFF_REQUIRE_GOLDEN", value_parser = clap::builder::BoolishValueParser::new())]
+    #[arg(
+        long,
+        env = "GOLDIFF_REQUIRE_GOLDEN",
+        value_parser = clap::builder::BoolishValueParser::new()
+    )]
     pub require_golden: bool,
 }
 
 #[derive(Debug, Default, Args)]
 pub struct GoldenPaths {
-    /// A file, or a folder's *.toml; it replaces the shipped golden of each type that it names; may repeat
+    /// A file, or a folder's *.toml; it replaces the shipped golden of each type that it names; may
+    /// repeat
     #[arg(long, value_name = "PATH", env = "GOLDIFF_GOLDEN")]
     pub golden: Vec<PathBuf>,
 }

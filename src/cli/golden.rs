@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
+use super::exit::{CommandResult, SUCCESS};
 use super::flags::{FleetFlags, GoldenPaths, JudgingFlags, ReachFlags};
-use super::outcome::{Outcome, SUCCESS};
 use super::output;
 use super::settle::settle;
 use super::setup::{Setup, loader};
@@ -58,7 +58,7 @@ enum GoldenCommandError {
     NotOneNode { name: String, nodes: usize },
 }
 
-pub async fn run(command: GoldenCommand) -> Outcome {
+pub async fn run(command: GoldenCommand) -> CommandResult {
     let text = match command {
         GoldenCommand::List(goldens) => list(&goldens)?,
         GoldenCommand::Show {
@@ -81,7 +81,7 @@ fn checks(golden: &Golden) -> usize {
     golden.blocks().map(|block| block.expectations.len()).sum()
 }
 
-fn list(paths: &GoldenPaths) -> Outcome<String> {
+fn list(paths: &GoldenPaths) -> CommandResult<String> {
     let goldens = loader(&paths.golden, None).load()?;
     let rows = goldens.list().map(|golden| {
         vec![
@@ -93,7 +93,7 @@ fn list(paths: &GoldenPaths) -> Outcome<String> {
     Ok(plain_table(&["MACHINE TYPE", "CHECKS", "SOURCE"], rows))
 }
 
-fn show(paths: &GoldenPaths, machine_type: &str) -> Outcome<String> {
+fn show(paths: &GoldenPaths, machine_type: &str) -> CommandResult<String> {
     let goldens = loader(&paths.golden, Some(machine_type)).load()?;
     let Some(golden) = goldens.for_type(Some(machine_type)) else {
         let types = goldens.list().map(|golden| golden.machine_type.as_str());
@@ -115,7 +115,7 @@ fn show(paths: &GoldenPaths, machine_type: &str) -> Outcome<String> {
 }
 
 /// The files are loaded together, as a run would load them, so that two for one type are found too.
-fn check(files: &[PathBuf]) -> Outcome<String> {
+fn check(files: &[PathBuf]) -> CommandResult<String> {
     let goldens = loader(files, Some("MACHINE_TYPE")).load()?;
     let own = goldens
         .list()
@@ -133,7 +133,7 @@ async fn capture(
     goldens: GoldenPaths,
     mut fleet: FleetFlags,
     reach: &ReachFlags,
-) -> Outcome<String> {
+) -> CommandResult<String> {
     // This machine has one name, whatever the user calls it.
     fleet.nodes = if fleet.orchestrator.contains(&SourceChoice::Local) {
         Vec::new()

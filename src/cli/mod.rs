@@ -5,11 +5,11 @@ mod audit;
 mod config_file;
 mod configcheck;
 mod demo;
+mod exit;
 mod flags;
 mod golden;
 mod logging;
 mod node_names;
-mod outcome;
 mod output;
 mod parse;
 mod reference;
@@ -26,7 +26,7 @@ use std::process::ExitCode;
 
 use arguments::{Arguments, Subcommand};
 use clap::CommandFactory;
-use outcome::{COULD_NOT_RUN, Outcome, SUCCESS};
+use exit::{COULD_NOT_RUN, CommandResult, SUCCESS};
 
 pub fn main() -> ExitCode {
     match run() {
@@ -38,7 +38,7 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn run() -> Outcome {
+fn run() -> CommandResult {
     // Several crates use rustls, and the first to do so would panic without a chosen provider.
     #[expect(
         deprecated,
@@ -50,7 +50,7 @@ fn run() -> Outcome {
     runtime::block_on(dispatch(arguments), has_screen)?
 }
 
-async fn dispatch(arguments: Arguments) -> Outcome {
+async fn dispatch(arguments: Arguments) -> CommandResult {
     match arguments.subcommand {
         None => audit::run(arguments.machine_type, arguments.audit).await,
         Some(Subcommand::Configcheck(flags)) => configcheck::run(*flags).await,
@@ -70,7 +70,7 @@ async fn dispatch(arguments: Arguments) -> Outcome {
     }
 }
 
-fn print_page(page: &[u8]) -> Outcome {
+fn print_page(page: &[u8]) -> CommandResult {
     output::print(&String::from_utf8_lossy(page))?;
     Ok(SUCCESS)
 }

@@ -8,9 +8,9 @@ use clap::{Arg, Command, CommandFactory, FromArgMatches};
 
 use super::arguments::Arguments;
 use super::config_file::{self, FlagDefault};
-use super::outcome::Outcome;
+use super::exit::CommandResult;
 
-pub fn parse(words: Vec<OsString>) -> Outcome<Arguments> {
+pub fn parse(words: Vec<OsString>) -> CommandResult<Arguments> {
     let mut command = Arguments::command();
     let program = words.first().and_then(|path| Path::new(path).file_name());
     if program.is_some_and(|name| name == "kubectl-goldiff") {

@@ -13,7 +13,7 @@ use crate::report::{format1, json};
 use crate::{golden, judge, reach, tui};
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
-pub enum Page {
+pub enum ReferencePage {
     Facts,
     Rules,
     Keys,
@@ -25,7 +25,7 @@ pub enum Page {
     ContainerProbe,
 }
 
-impl Page {
+impl ReferencePage {
     pub fn render(self) -> String {
         match self {
             Self::Facts => facts(),

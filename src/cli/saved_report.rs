@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::outcome::Outcome;
+use super::exit::CommandResult;
 use crate::judge::Criteria;
 use crate::model::{Snapshot, Unchecked};
 use crate::report::json;
@@ -13,7 +13,7 @@ use crate::{golden, input};
 /// has nothing but these words to mark it.
 const OTHER_GOLDENS: &str = "the saved report was judged against";
 
-pub fn read(path: &Path) -> Outcome<Snapshot> {
+pub fn read(path: &Path) -> CommandResult<Snapshot> {
     let text = input::read_text(path, json::MAX_BYTES)?;
     Ok(json::read(&path.display().to_string(), &text)?)
 }

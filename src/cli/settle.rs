@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::outcome::Outcome;
+use super::exit::CommandResult;
 use super::output::note;
 use crate::audit::{Handle, Update};
 use crate::model::Report;
@@ -24,7 +24,7 @@ pub enum AuditError {
 }
 
 /// The audit's report, or after a signal what it has so far. The bar draws only on a terminal.
-pub async fn settle(mut audit: Handle, shows_progress: bool) -> Outcome<Arc<Report>> {
+pub async fn settle(mut audit: Handle, shows_progress: bool) -> CommandResult<Arc<Report>> {
     let mut signals = Signals::listen()?;
     let bar = progress_bar(shows_progress);
     let mut has_given_notice = false;

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::exit::CommandResult;
 use super::flags::{FleetFlags, JudgingFlags, ReachFlags};
-use super::outcome::Outcome;
 use super::{demo, node_names, saved_report};
 use crate::audit::{self, AuditSettings, Cadence, Handle, Judge, ProbeReader};
 use crate::golden::Loader;
@@ -39,7 +39,7 @@ pub fn loader(paths: &[PathBuf], machine_type: Option<&str>) -> Loader {
 }
 
 impl Setup<'_> {
-    pub fn start(&self) -> Outcome<Handle> {
+    pub fn start(&self) -> CommandResult<Handle> {
         let nodes = node_names::read(&self.fleet.nodes)?;
         let selection = Selection {
             machine_type: self.machine_type.clone(),
@@ -63,7 +63,7 @@ impl Setup<'_> {
         self.start_live(nodes, selection, judge)
     }
 
-    fn judge(&self) -> Outcome<Judge> {
+    fn judge(&self) -> CommandResult<Judge> {
         let flags = self.judging;
         let mut loader = loader(&flags.goldens.golden, self.machine_type.as_deref());
         if self.fleet.demo {
@@ -94,7 +94,7 @@ impl Setup<'_> {
         nodes: Vec<String>,
         selection: Selection,
         judge: Judge,
-    ) -> Outcome<Handle> {
+    ) -> CommandResult<Handle> {
         if let Some(path) = &self.reach.ssh_config
             && !path.exists()
         {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::outcome::{INCOMPLETE, Outcome};
+use super::exit::{CommandResult, INCOMPLETE};
 use super::output::{self, Printed, note};
 use super::settle::AuditError;
 use crate::audit::Handle;
@@ -11,7 +11,10 @@ use crate::report::json;
 use crate::signals::Signals;
 
 /// Runs until a signal comes or stdout is closed. The exit code is that of the last report printed.
-pub async fn watch(mut audit: Handle, save: impl Fn(&Report) -> Outcome<()>) -> Outcome {
+pub async fn watch(
+    mut audit: Handle,
+    save: impl Fn(&Report) -> CommandResult<()>,
+) -> CommandResult {
     // The handlers stay until the audit has cleaned up after itself.
     let mut signals = Signals::listen()?;
     let printed = print_reports(&mut audit, &mut signals, save).await;
@@ -26,8 +29,8 @@ pub async fn watch(mut audit: Handle, save: impl Fn(&Report) -> Outcome<()>) -> 
 async fn print_reports(
     audit: &mut Handle,
     signals: &mut Signals,
-    save: impl Fn(&Report) -> Outcome<()>,
-) -> Outcome<Option<Arc<Report>>> {
+    save: impl Fn(&Report) -> CommandResult<()>,
+) -> CommandResult<Option<Arc<Report>>> {
     let mut last: Option<Arc<Report>> = None;
     let mut has_given_notice = false;
     loop {

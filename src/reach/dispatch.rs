@@ -9,8 +9,8 @@ use super::reaper::Reaper;
 use super::resources::Resources;
 use super::routes::Via;
 use super::routes::exec::Containers;
-use super::routes::local::Local;
-use super::script::{Outcome, Script};
+use super::routes::local::LocalRoute;
+use super::script::{Delivery, Script};
 use super::settings::RouteSettings;
 use super::ssh::Destinations;
 use crate::model::{Container, Failure, FailureKind, Orchestrator, Target};
@@ -23,7 +23,7 @@ pub struct StartError(#[from] std::io::Error);
 pub struct Reach {
     /// The route that `--via` chose for hosts. `--via exec` has none.
     hosts: Option<Box<dyn HostRoute>>,
-    local: Local,
+    local: LocalRoute,
     containers: Containers,
     concurrency: usize,
     resources: Arc<Resources>,
@@ -49,7 +49,7 @@ impl Reach {
         });
         Ok(Self {
             hosts: via.to_hosts.map(|start| start(resources.clone())),
-            local: Local::new(resources.clone()),
+            local: LocalRoute::new(resources.clone()),
             containers: Containers::new(resources.clone(), descriptors.concurrency),
             concurrency: descriptors.concurrency,
             resources,
@@ -78,7 +78,7 @@ impl Reach {
     }
 
     /// None if `--via` has no route to hosts.
-    pub async fn run_on_host(&self, target: &Target, script: &dyn Script) -> Option<Outcome> {
+    pub async fn run_on_host(&self, target: &Target, script: &dyn Script) -> Option<Delivery> {
         if is_this_machine(target) {
             return Some(self.local.run(target, script).await);
         }
@@ -94,7 +94,7 @@ impl Reach {
         node: &str,
         container: &Container,
         script: &dyn Script,
-    ) -> Outcome {
+    ) -> Delivery {
         self.containers.run(node, container, script).await
     }
 

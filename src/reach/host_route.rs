@@ -3,12 +3,12 @@
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
-use super::script::{Outcome, Script};
+use super::script::{Delivery, Script};
 use crate::model::{Failure, Target};
 
 pub trait HostRoute: Send + Sync {
     /// Runs the script on the target's host, under the node's deadline.
-    fn run<'a>(&'a self, target: &'a Target, script: &'a dyn Script) -> BoxFuture<'a, Outcome>;
+    fn run<'a>(&'a self, target: &'a Target, script: &'a dyn Script) -> BoxFuture<'a, Delivery>;
 
     /// Whether one connection serves any number of nodes, so that `--concurrency` does not apply.
     fn is_batched(&self) -> bool {

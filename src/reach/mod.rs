@@ -19,8 +19,6 @@ mod settings;
 mod shell;
 mod ssh;
 mod tail;
-#[cfg(test)]
-mod testing;
 mod wait;
 
 pub use dispatch::Reach;

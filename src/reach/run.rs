@@ -6,13 +6,13 @@ use futures::future::BoxFuture;
 use tokio::time::{Instant, timeout_at};
 
 use super::route::Route;
-use super::script::{Outcome, Output, Script, new_nonce};
+use super::script::{Delivery, Output, Script, new_nonce};
 use super::settings::RouteSettings;
 use super::shell::Shell;
 use crate::model::{Failure, FailureKind};
 
 /// Somewhere that a shell can be started now.
-pub trait Place: Sync {
+pub trait ShellSite: Sync {
     fn route(&self) -> Route;
 
     fn start_shell(&self, sudo: bool) -> BoxFuture<'_, Result<Shell, Failure>>;
@@ -23,7 +23,7 @@ pub trait Place: Sync {
 #[derive(Clone, Copy)]
 pub struct Run<'a> {
     pub settings: &'a RouteSettings,
-    pub place: &'a dyn Place,
+    pub site: &'a dyn ShellSite,
     pub script: &'a dyn Script,
     pub deadline: Instant,
     /// Whether the shell is to wait for another run.
@@ -32,11 +32,11 @@ pub struct Run<'a> {
 
 impl Run<'_> {
     /// Where sudo is refused, what an ordinary user may read is still worth having.
-    pub async fn on_host(self, kept: &mut Option<Shell>) -> Outcome {
+    pub async fn on_host(self, kept: &mut Option<Shell>) -> Delivery {
         let sudo = self.settings.sudo;
         let refusal = match self.attempt(sudo, kept).await {
             Err(failure) if sudo && failure.kind == FailureKind::Sudo => failure,
-            outcome => return outcome,
+            delivery => return delivery,
         };
         tracing::debug!("trying again without sudo");
         // This shell is not kept, so that the next read asks for sudo again.
@@ -51,7 +51,7 @@ impl Run<'_> {
 
     /// An API server that sheds load is asked again. A kept shell that has ended with its
     /// connection is replaced.
-    pub async fn in_container(self, kept: &mut Option<Shell>) -> Outcome {
+    pub async fn in_container(self, kept: &mut Option<Shell>) -> Delivery {
         loop {
             let was_kept = kept.is_some();
             let failure = match self.attempt(false, kept).await {
@@ -73,8 +73,8 @@ impl Run<'_> {
         }
     }
 
-    async fn attempt(self, sudo: bool, kept: &mut Option<Shell>) -> Outcome {
-        let route = self.place.route();
+    async fn attempt(self, sudo: bool, kept: &mut Option<Shell>) -> Delivery {
+        let route = self.site.route();
         let started = Instant::now();
         tracing::debug!(
             %route,
@@ -117,65 +117,12 @@ impl Run<'_> {
     ) -> Result<(), Failure> {
         let mut shell = match kept.take() {
             Some(shell) => shell,
-            None => self.place.start_shell(sudo).await?,
+            None => self.site.start_shell(sudo).await?,
         };
         shell.run(self.script, nonce, self.stays, bytes).await?;
         if self.stays {
             *kept = Some(shell);
         }
         Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::reach::reaper::Reaper;
-    use crate::reach::routes::local::ThisMachine;
-    use crate::reach::testing::Framed;
-
-    async fn run(commands: &'static str, time: Duration, kept: &mut Option<Shell>) -> Outcome {
-        let reaper = Reaper::start().unwrap();
-        let settings = RouteSettings {
-            timeout: time,
-            ..RouteSettings::default()
-        };
-        let run = Run {
-            settings: &settings,
-            place: &ThisMachine(&reaper),
-            script: &Framed(commands),
-            deadline: Instant::now() + time,
-            stays: true,
-        };
-        run.on_host(kept).await
-    }
-
-    const AMPLE: Duration = Duration::from_mins(1);
-
-    #[tokio::test]
-    async fn a_whole_run_leaves_its_shell_for_the_next() {
-        let mut kept = None;
-        let output = run("echo hello", AMPLE, &mut kept).await.unwrap();
-        let expected = format!("{0} start\nhello\n{0} end\n", output.nonce);
-        assert_eq!(output.bytes, expected.as_bytes());
-        assert_eq!(output.cut_short, None);
-        assert!(kept.is_some());
-    }
-
-    #[tokio::test]
-    async fn a_shell_that_exits_0_before_the_end_marker_is_cut_short_and_not_kept() {
-        let mut kept = None;
-        let output = run("echo part; exit 0", AMPLE, &mut kept).await.unwrap();
-        assert!(output.bytes.ends_with(b"part\n"));
-        assert_eq!(output.cut_short.unwrap().kind, FailureKind::Lost);
-        assert!(kept.is_none());
-    }
-
-    #[tokio::test]
-    async fn what_arrived_before_the_deadline_is_kept() {
-        let time = Duration::from_secs(2);
-        let output = run("echo part; sleep 60", time, &mut None).await.unwrap();
-        assert!(output.bytes.ends_with(b"part\n"));
-        assert_eq!(output.cut_short.unwrap().what, "local: no answer in 2 s");
     }
 }

@@ -33,7 +33,7 @@ pub struct Output {
 }
 
 /// The output, or the failure if the script never started.
-pub type Outcome = Result<Output, Failure>;
+pub type Delivery = Result<Output, Failure>;
 
 /// The last line of a run, for a shell that is not to stay. Such a shell exits by itself, and so
 /// does not depend on being told that its input has ended.

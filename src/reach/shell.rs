@@ -96,8 +96,9 @@ impl Shell {
             std::future::pending().await
         };
         let end_marker = script.end_marker(nonce);
+        let receiving = receive(&mut self.stdout, &end_marker, script.max_bytes(), output);
         let received = tokio::select! {
-            received = receive(&mut self.stdout, &end_marker, script.max_bytes(), output) => received,
+            received = receiving => received,
             never = serve => never,
         };
         match received {

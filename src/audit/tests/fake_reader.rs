@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
-use crate::audit::reader::Reader;
+use crate::audit::reader::NodeReader;
 use crate::fleet::Answer;
 use crate::model::catalog::host::KERNEL_RELEASE;
 use crate::model::{Fact, Failure, ReadPlan, Snapshot, Target};
@@ -32,7 +32,7 @@ pub const SILENT: Conduct = Conduct {
 };
 
 #[derive(Default)]
-pub struct Notes {
+pub struct FakeState {
     /// A node that is not listed here is healthy.
     pub conduct: HashMap<String, Conduct>,
     /// Each read's node and start.
@@ -47,7 +47,7 @@ pub struct Notes {
 #[derive(Clone)]
 pub struct FakeReader {
     concurrency: usize,
-    notes: Arc<Mutex<Notes>>,
+    notes: Arc<Mutex<FakeState>>,
 }
 
 impl FakeReader {
@@ -58,7 +58,7 @@ impl FakeReader {
         }
     }
 
-    pub fn notes(&self) -> MutexGuard<'_, Notes> {
+    pub fn notes(&self) -> MutexGuard<'_, FakeState> {
         self.notes.lock().unwrap()
     }
 
@@ -73,7 +73,7 @@ impl FakeReader {
     }
 }
 
-impl Reader for FakeReader {
+impl NodeReader for FakeReader {
     fn concurrency(&self) -> usize {
         self.concurrency
     }

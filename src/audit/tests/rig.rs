@@ -16,14 +16,14 @@ use crate::model::{Inventory, Listing, Orchestrator, Report, Selection, Target};
 
 type Reports = Arc<Mutex<Vec<Arc<Report>>>>;
 
-pub struct Setup {
+pub struct RigSettings {
     pub cadence: Cadence,
     pub refresh_seconds: u64,
     pub concurrency: usize,
     pub selection: Selection,
 }
 
-impl Setup {
+impl RigSettings {
     pub fn once() -> Self {
         Self {
             cadence: Cadence::Once,

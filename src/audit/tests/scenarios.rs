@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 
 use super::fake_reader::{Conduct, HEALTHY, SILENT};
-use super::rig::{Setup, inventory, pass};
+use super::rig::{RigSettings, inventory, pass};
 use crate::audit::{Cadence, Command};
 use crate::model::{Inventory, Listing, Selection};
 
@@ -31,7 +31,7 @@ fn only(node: &str) -> Selection {
 
 #[tokio::test(start_paused = true)]
 async fn a_run_that_reports_once_reads_each_node_once_and_ends_with_one_report() {
-    let mut audit = Setup::once().start();
+    let mut audit = RigSettings::once().start();
     audit.make("n2", SILENT);
     audit.list("n10 n2 n1");
     let last = audit.end().await;
@@ -44,7 +44,7 @@ async fn a_run_that_reports_once_reads_each_node_once_and_ends_with_one_report()
 
 #[tokio::test(start_paused = true)]
 async fn nodes_are_read_while_the_listing_goes_on_but_the_report_waits_for_its_end() {
-    let mut audit = Setup::once().start();
+    let mut audit = RigSettings::once().start();
     audit.tell(Inventory {
         listing: Listing::Readable,
         ..inventory("a")
@@ -59,9 +59,9 @@ async fn nodes_are_read_while_the_listing_goes_on_but_the_report_waits_for_its_e
 
 #[tokio::test(start_paused = true)]
 async fn no_more_nodes_are_read_at_once_than_the_reader_allows() {
-    let setup = Setup {
+    let setup = RigSettings {
         concurrency: 2,
-        ..Setup::once()
+        ..RigSettings::once()
     };
     let mut audit = setup.start();
     audit.list("a b c d e");
@@ -72,9 +72,9 @@ async fn no_more_nodes_are_read_at_once_than_the_reader_allows() {
 
 #[tokio::test(start_paused = true)]
 async fn a_watch_reports_once_a_sweep_and_a_slow_sweep_reads_no_node_twice() {
-    let setup = Setup {
+    let setup = RigSettings {
         concurrency: 1,
-        ..Setup::watching(0)
+        ..RigSettings::watching(0)
     };
     let audit = setup.start();
     for node in ["a", "b", "c", "d"] {
@@ -89,9 +89,9 @@ async fn a_watch_reports_once_a_sweep_and_a_slow_sweep_reads_no_node_twice() {
 
 #[tokio::test(start_paused = true)]
 async fn the_screen_shows_each_node_as_it_answers() {
-    let setup = Setup {
+    let setup = RigSettings {
         cadence: Cadence::Live,
-        ..Setup::watching(30)
+        ..RigSettings::watching(30)
     };
     let audit = setup.start();
     audit.make("b", SLOW);
@@ -104,7 +104,7 @@ async fn the_screen_shows_each_node_as_it_answers() {
 
 #[tokio::test(start_paused = true)]
 async fn a_node_that_was_dead_is_tried_again_but_no_sweep_waits_for_it() {
-    let audit = Setup::watching(10).start();
+    let audit = RigSettings::watching(10).start();
     audit.make("b", REFUSES_AT_ONCE);
     audit.list("a b");
     pass(1.0).await;
@@ -117,7 +117,7 @@ async fn a_node_that_was_dead_is_tried_again_but_no_sweep_waits_for_it() {
 
 #[tokio::test(start_paused = true)]
 async fn while_a_silent_node_holds_up_a_sweep_the_others_keep_their_pace_and_news_is_printed() {
-    let audit = Setup::watching(10).start();
+    let audit = RigSettings::watching(10).start();
     audit.list("a b");
     pass(1.0).await;
     audit.make("b", SILENT);
@@ -134,7 +134,7 @@ async fn while_a_silent_node_holds_up_a_sweep_the_others_keep_their_pace_and_new
 
 #[tokio::test(start_paused = true)]
 async fn news_from_just_before_a_sweep_was_held_up_is_printed_too() {
-    let audit = Setup::watching(10).start();
+    let audit = RigSettings::watching(10).start();
     audit.list("a b");
     pass(1.0).await;
     audit.make("a", UPGRADED);
@@ -145,7 +145,7 @@ async fn news_from_just_before_a_sweep_was_held_up_is_printed_too() {
 
 #[tokio::test(start_paused = true)]
 async fn a_changed_node_is_read_and_reported_at_once_and_no_other_is_read() {
-    let audit = Setup::watching(1000).start();
+    let audit = RigSettings::watching(1000).start();
     audit.list("a b");
     pass(10.0).await;
     audit.make("b", UPGRADED);
@@ -158,7 +158,7 @@ async fn a_changed_node_is_read_and_reported_at_once_and_no_other_is_read() {
 
 #[tokio::test(start_paused = true)]
 async fn a_node_that_changes_during_its_read_is_read_again_before_the_only_report() {
-    let mut audit = Setup::once().start();
+    let mut audit = RigSettings::once().start();
     audit.make("a", SLOW);
     audit.list("a");
     pass(1.0).await;
@@ -171,9 +171,9 @@ async fn a_node_that_changes_during_its_read_is_read_again_before_the_only_repor
 
 #[tokio::test(start_paused = true)]
 async fn a_new_node_that_leaves_before_its_turn_is_forgotten_and_not_waited_for() {
-    let setup = Setup {
+    let setup = RigSettings {
         concurrency: 1,
-        ..Setup::once()
+        ..RigSettings::once()
     };
     let mut audit = setup.start();
     audit.make("a", SLOW);
@@ -188,7 +188,7 @@ async fn a_new_node_that_leaves_before_its_turn_is_forgotten_and_not_waited_for(
 
 #[tokio::test(start_paused = true)]
 async fn nothing_is_read_during_a_pause_and_its_changes_are_read_after_it() {
-    let audit = Setup::watching(10).start();
+    let audit = RigSettings::watching(10).start();
     audit.list("a");
     pass(1.0).await;
     audit.command(Command::Pause(true));
@@ -204,7 +204,7 @@ async fn nothing_is_read_during_a_pause_and_its_changes_are_read_after_it() {
 
 #[tokio::test(start_paused = true)]
 async fn a_re_read_ends_a_pause_forgives_refusals_and_starts_with_the_nodes_on_screen() {
-    let audit = Setup::watching(1000).start();
+    let audit = RigSettings::watching(1000).start();
     audit.list("a b");
     pass(1.0).await;
     audit.command(Command::Pause(true));
@@ -218,7 +218,7 @@ async fn a_re_read_ends_a_pause_forgives_refusals_and_starts_with_the_nodes_on_s
 
 #[tokio::test(start_paused = true)]
 async fn a_run_that_is_stopped_reports_what_it_has_and_says_what_it_lacks() {
-    let mut audit = Setup::once().start();
+    let mut audit = RigSettings::once().start();
     audit.make("b", SILENT);
     audit.list("a b");
     pass(1.0).await;
@@ -230,7 +230,7 @@ async fn a_run_that_is_stopped_reports_what_it_has_and_says_what_it_lacks() {
 
 #[tokio::test(start_paused = true)]
 async fn a_run_that_is_stopped_before_any_listing_reports_a_gap() {
-    let mut audit = Setup::once().start();
+    let mut audit = RigSettings::once().start();
     audit.command(Command::Stop);
     let report = audit.end().await.report.unwrap();
     assert_eq!(report.gaps, ["interrupted before the cluster was listed"]);
@@ -238,7 +238,7 @@ async fn a_run_that_is_stopped_before_any_listing_reports_a_gap() {
 
 #[tokio::test(start_paused = true)]
 async fn a_failed_listing_ends_the_audit_with_its_message() {
-    let mut audit = Setup::watching(30).start();
+    let mut audit = RigSettings::watching(30).start();
     audit.tell(Inventory::failed("cannot list nodes"));
     let last = audit.end().await;
     assert_eq!(last.fatal.as_deref(), Some("cannot list nodes"));
@@ -247,9 +247,9 @@ async fn a_failed_listing_ends_the_audit_with_its_message() {
 
 #[tokio::test(start_paused = true)]
 async fn a_selection_that_matches_nothing_reads_nothing_and_ends_with_a_message() {
-    let setup = Setup {
+    let setup = RigSettings {
         selection: only("z"),
-        ..Setup::watching(30)
+        ..RigSettings::watching(30)
     };
     let mut audit = setup.start();
     audit.list("a b");
@@ -260,9 +260,9 @@ async fn a_selection_that_matches_nothing_reads_nothing_and_ends_with_a_message(
 
 #[tokio::test(start_paused = true)]
 async fn a_selection_that_stops_matching_is_a_gap_and_is_read_when_it_returns() {
-    let setup = Setup {
+    let setup = RigSettings {
         selection: only("a"),
-        ..Setup::watching(1000)
+        ..RigSettings::watching(1000)
     };
     let audit = setup.start();
     for nodes in ["a b", "b"] {
@@ -278,7 +278,7 @@ async fn a_selection_that_stops_matching_is_a_gap_and_is_read_when_it_returns() 
 
 #[tokio::test(start_paused = true)]
 async fn under_refresh_0_nodes_that_only_refuse_are_tried_once_a_second() {
-    let audit = Setup::watching(0).start();
+    let audit = RigSettings::watching(0).start();
     audit.make("a", REFUSES_AT_ONCE);
     audit.list("a");
     pass(3.5).await;
@@ -287,7 +287,7 @@ async fn under_refresh_0_nodes_that_only_refuse_are_tried_once_a_second() {
 
 #[tokio::test(start_paused = true)]
 async fn under_refresh_0_a_fleet_that_has_emptied_is_reported_once_a_second() {
-    let audit = Setup::watching(0).start();
+    let audit = RigSettings::watching(0).start();
     audit.list("a");
     pass(1.0).await;
     audit.list("");
@@ -299,7 +299,7 @@ async fn under_refresh_0_a_fleet_that_has_emptied_is_reported_once_a_second() {
 
 #[tokio::test(start_paused = true)]
 async fn the_words_for_ssh_are_given_only_for_a_listed_node() {
-    let audit = Setup::watching(30).start();
+    let audit = RigSettings::watching(30).start();
     audit.list("a");
     pass(1.0).await;
     let ask = |node: &str| {

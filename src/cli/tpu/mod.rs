@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::outcome::Outcome;
+use super::exit::CommandResult;
 use super::values::{deadline, seconds};
 use crate::discover::Options;
 use crate::discover::cloud_tpu::Tpus;
@@ -37,10 +37,17 @@ pub enum TpuCommand {
         #[arg(long, value_name = "SECONDS", default_value = "1200", value_parser = seconds)]
         timeout: Duration,
         /// How often to ask
-        #[arg(long, alias = "refresh", value_name = "SECONDS", default_value = "30", value_parser = deadline)]
+        #[arg(
+            long,
+            alias = "refresh",
+            value_name = "SECONDS",
+            default_value = "30",
+            value_parser = deadline
+        )]
         interval: Duration,
     },
-    /// Switch and restart the runtime on every worker. Only the older TPU Node architecture offers this; TPU VMs do not
+    /// Switch and restart the runtime on every worker. Only the older TPU Node architecture offers
+    /// this; TPU VMs do not
     SetRuntime {
         #[arg(id = "runtime", value_name = "VERSION")]
         version: String,
@@ -57,7 +64,8 @@ pub enum TpuCommand {
 
 #[derive(Debug, Args)]
 pub struct Which {
-    /// A Cloud TPU's name, or `grpc://HOST[:PORT],...` [default: from the environment, else every TPU of the project]
+    /// A Cloud TPU's name, or `grpc://HOST[:PORT],...` [default: from the environment, else every
+    /// TPU of the project]
     #[arg(long, value_name = "NAME")]
     tpu: Option<String>,
     /// The Google Cloud project
@@ -69,7 +77,7 @@ pub struct Which {
 }
 
 impl Which {
-    async fn find(self) -> Outcome<Tpus> {
+    async fn find(self) -> CommandResult<Tpus> {
         let options = Options {
             tpu: self.tpu,
             project: self.project,
@@ -81,7 +89,7 @@ impl Which {
     }
 }
 
-pub async fn run(command: TpuCommand) -> Outcome {
+pub async fn run(command: TpuCommand) -> CommandResult {
     match command {
         TpuCommand::Status {
             which,

@@ -6,7 +6,7 @@ use clap::ValueEnum;
 use futures::future::join_all;
 
 use super::deadline::REQUEST_DEADLINE;
-use crate::cli::outcome::{FAILED, Outcome, SUCCESS};
+use crate::cli::exit::{CommandResult, FAILED, SUCCESS};
 use crate::cli::output::{self, note};
 use crate::discover::cloud_tpu::{Tpus, runtime};
 use crate::model::text::count;
@@ -66,7 +66,7 @@ impl Switch {
         })
     }
 
-    pub async fn run(self, tpus: Tpus) -> Outcome {
+    pub async fn run(self, tpus: Tpus) -> CommandResult {
         let workers = workers_of(tpus).await?;
         if workers.is_empty() {
             return Err(Box::new(SetRuntimeError::NoWorkers));
@@ -98,7 +98,8 @@ impl Switch {
     /// Returns whether the user agrees.
     fn ask(&self, workers: usize) -> bool {
         note(&format!(
-            "this switches {} to {} and restarts the runtime, which ends any job on it. Go on? [y/N]",
+            "this switches {} to {} and restarts the runtime, which ends any job on it. \
+             Go on? [y/N]",
             count(workers, "worker"),
             self.version
         ));
@@ -109,7 +110,7 @@ impl Switch {
 }
 
 /// The address of each worker of the one TPU that the user named.
-async fn workers_of(tpus: Tpus) -> Outcome<Vec<String>> {
+async fn workers_of(tpus: Tpus) -> CommandResult<Vec<String>> {
     let api = match tpus {
         Tpus::Endpoints(endpoints) => {
             return Ok(endpoints.into_iter().map(|(host, _)| host).collect());

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::deadline::REQUEST_DEADLINE;
-use crate::cli::outcome::{INCOMPLETE, Outcome, SUCCESS};
+use crate::cli::exit::{CommandResult, INCOMPLETE, SUCCESS};
 use crate::cli::output;
 use crate::discover::cloud_tpu::{Symptom, Tpu, Tpus, runtime};
 use crate::model::{SCHEMA, text};
@@ -24,7 +24,7 @@ const COLUMNS: [(&str, &str); 9] = [
     ("SYMPTOMS", "symptoms"),
 ];
 
-pub async fn run(tpus: Tpus, as_json: bool) -> Outcome {
+pub async fn run(tpus: Tpus, as_json: bool) -> CommandResult {
     let (described, unreachable) = match tpus {
         Tpus::InApi(api) => {
             let listed = api.list().await?;

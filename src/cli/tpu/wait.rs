@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout_at};
 
-use crate::cli::outcome::{FAILED, Outcome, SUCCESS};
+use crate::cli::exit::{CommandResult, FAILED, SUCCESS};
 use crate::cli::output::{self, note};
 use crate::discover::cloud_tpu::{Listed, Tpu, Tpus};
 use crate::model::text::count;
@@ -19,7 +19,7 @@ enum WaitError {
     NoTpu { project: String },
 }
 
-pub async fn run(tpus: Tpus, patience: Duration, interval: Duration) -> Outcome {
+pub async fn run(tpus: Tpus, patience: Duration, interval: Duration) -> CommandResult {
     let Tpus::InApi(api) = tpus else {
         return Err(Box::new(WaitError::NoApi));
     };

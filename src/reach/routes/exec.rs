@@ -13,7 +13,7 @@ use crate::reach::lock::locked;
 use crate::reach::resources::Resources;
 use crate::reach::route::Route;
 use crate::reach::run::Run;
-use crate::reach::script::{Outcome, Script};
+use crate::reach::script::{Delivery, Script};
 use crate::reach::shell;
 use crate::reach::wait::wait_for;
 
@@ -33,7 +33,7 @@ impl Containers {
         }
     }
 
-    pub async fn run(&self, node: &str, container: &Container, script: &dyn Script) -> Outcome {
+    pub async fn run(&self, node: &str, container: &Container, script: &dyn Script) -> Delivery {
         let Some(client) = self.resources.cluster.get() else {
             return Err(Route::Exec.failure(FailureKind::Other, "there is no Kubernetes cluster"));
         };
@@ -46,7 +46,7 @@ impl Containers {
         let settings = &self.resources.settings;
         let run = Run {
             settings,
-            place: &InContainer {
+            site: &InContainer {
                 client,
                 container,
                 command: shell::words(false),
@@ -55,12 +55,12 @@ impl Containers {
             deadline: Instant::now() + settings.timeout,
             stays,
         };
-        let outcome = run.in_container(&mut kept).await;
-        pass.record(outcome.as_ref().err(), false);
+        let delivery = run.in_container(&mut kept).await;
+        pass.record(delivery.as_ref().err(), false);
         if let Some(shell) = kept {
             self.resources.pool().keep_exec(node, container, shell);
         }
-        outcome
+        delivery
     }
 
     fn gate_of(&self, namespace: &str) -> Arc<Gate> {

@@ -11,7 +11,7 @@ use crate::reach::host_route::HostRoute;
 use crate::reach::pool::OpenLogin;
 use crate::reach::resources::Resources;
 use crate::reach::run::Run;
-use crate::reach::script::{Outcome, Script};
+use crate::reach::script::{Delivery, Script};
 use crate::reach::ssh::{Connections, LoginRequest, SshRoute, Tunnels};
 
 struct OverSsh {
@@ -32,7 +32,7 @@ pub fn start(resources: Arc<Resources>) -> Box<dyn HostRoute> {
 }
 
 impl HostRoute for OverSsh {
-    fn run<'a>(&'a self, target: &'a Target, script: &'a dyn Script) -> BoxFuture<'a, Outcome> {
+    fn run<'a>(&'a self, target: &'a Target, script: &'a dyn Script) -> BoxFuture<'a, Delivery> {
         self.run_with_fallback(target, script).boxed()
     }
 
@@ -50,7 +50,7 @@ impl HostRoute for OverSsh {
 }
 
 impl OverSsh {
-    async fn run_with_fallback(&self, target: &Target, script: &dyn Script) -> Outcome {
+    async fn run_with_fallback(&self, target: &Target, script: &dyn Script) -> Delivery {
         let (route, because) = self.resources.destinations.route_to(target);
         tracing::debug!(route = %route.name(), because, "chose a route to the host");
         match self.run_by(route, target, script).await {
@@ -61,7 +61,7 @@ impl OverSsh {
                 // The tunnel was the first choice, so its failure is the one to mend.
                 direct.or(Err(failure))
             }
-            outcome => outcome,
+            delivery => delivery,
         }
     }
 
@@ -70,7 +70,7 @@ impl OverSsh {
         route == SshRoute::Tunnel && self.resources.destinations.tunnels == Tunnels::WherePossible
     }
 
-    async fn run_by(&self, route: SshRoute, target: &Target, script: &dyn Script) -> Outcome {
+    async fn run_by(&self, route: SshRoute, target: &Target, script: &dyn Script) -> Delivery {
         let node = &target.node.name;
         let mut time_left = self.resources.settings.timeout;
         let kept = self.resources.pool().take_login(node, route);
@@ -83,7 +83,7 @@ impl OverSsh {
                     time_left = deadline.saturating_duration_since(Instant::now());
                     tracing::debug!(?time_left, "the kept login has ended; logging in again");
                 }
-                outcome => return outcome,
+                delivery => return delivery,
             }
         }
         let exec_covers = self.resources.enters_containers
@@ -110,11 +110,11 @@ impl OverSsh {
         node: &str,
         script: &dyn Script,
         deadline: Instant,
-    ) -> Outcome {
+    ) -> Delivery {
         let stays = self.resources.pool().would_keep_login_shell();
         let run = Run {
             settings: &self.resources.settings,
-            place: &login.connection.master,
+            site: &login.connection.master,
             script,
             deadline,
             stays,

@@ -10,7 +10,7 @@ use kube::{Api, Client};
 
 use crate::model::{Container, Failure, FailureKind, text};
 use crate::reach::route::Route;
-use crate::reach::run::Place;
+use crate::reach::run::ShellSite;
 use crate::reach::shell::{self, Shell};
 
 const PIPE_BYTES: usize = 64 << 10;
@@ -30,7 +30,7 @@ pub struct InContainer<'a> {
     pub command: &'a [&'a str],
 }
 
-impl Place for InContainer<'_> {
+impl ShellSite for InContainer<'_> {
     fn route(&self) -> Route {
         Route::Exec
     }

@@ -6,7 +6,7 @@ use crate::model::{Failure, FailureKind};
 use crate::reach::route::Route;
 
 /// A phrase in ssh's stderr, and what it shows.
-struct Sign {
+struct Complaint {
     phrase: &'static str,
     kind: FailureKind,
     /// None where ssh's own line says it best.
@@ -14,8 +14,8 @@ struct Sign {
     remedy: Option<&'static str>,
 }
 
-const fn sign(phrase: &'static str, kind: FailureKind) -> Sign {
-    Sign {
+const fn complaint(phrase: &'static str, kind: FailureKind) -> Complaint {
+    Complaint {
         phrase,
         kind,
         meaning: None,
@@ -23,7 +23,7 @@ const fn sign(phrase: &'static str, kind: FailureKind) -> Sign {
     }
 }
 
-impl Sign {
+impl Complaint {
     const fn means(mut self, meaning: &'static str) -> Self {
         self.meaning = Some(meaning);
         self
@@ -35,49 +35,50 @@ impl Sign {
     }
 }
 
-/// The first sign that is found counts, so the vague ones come last.
-const SIGNS: &[Sign] = &[
-    sign("pam_slurm_adopt", RefusedHere)
+/// The first phrase that is found counts, so the vague ones come last.
+const COMPLAINTS: &[Complaint] = &[
+    complaint("pam_slurm_adopt", RefusedHere)
         .means("pam_slurm_adopt admits only users who have a job on the node")
         .remedy("log in as root, or pass --via srun"),
-    sign("HOST IDENTIFICATION HAS CHANGED", RefusedHere)
+    complaint("HOST IDENTIFICATION HAS CHANGED", RefusedHere)
         .means("the host key has changed")
         .remedy("find out why, then remove the old key with ssh-keygen -R"),
-    sign("Host key verification failed", Refused)
+    complaint("Host key verification failed", Refused)
         .means("the host key is not known")
         .remedy(
             "add it to known_hosts, or set StrictHostKeyChecking accept-new in your ssh config",
         ),
-    sign("Permission denied (", Refused)
+    complaint("Permission denied (", Refused)
         .means("key refused")
         .remedy("check --ssh-user and your agent; goldiff never asks for a password"),
-    sign("Too many authentication failures", Refused)
+    complaint("Too many authentication failures", Refused)
         .means("key refused: too many were offered")
         .remedy("set IdentityFile and IdentitiesOnly in your ssh config"),
-    sign("Could not resolve hostname", UnknownHost).means("the name does not resolve"),
-    sign("Name or service not known", UnknownHost).means("the name does not resolve"),
-    sign("failure in name resolution", UnknownHost).means("the name does not resolve"),
-    sign("No route to host", Unreachable).means("no route to host"),
-    sign("Network is unreachable", Unreachable).means("the network is unreachable"),
-    sign("Connection refused", Unreachable).means("connection refused"),
-    sign("during banner exchange", Unreachable).means("sshd does not answer"),
-    sign("timed out", Unreachable).means("connection timed out"),
-    sign("administratively prohibited", Forbidden)
+    complaint("Could not resolve hostname", UnknownHost).means("the name does not resolve"),
+    complaint("Name or service not known", UnknownHost).means("the name does not resolve"),
+    complaint("failure in name resolution", UnknownHost).means("the name does not resolve"),
+    complaint("No route to host", Unreachable).means("no route to host"),
+    complaint("Network is unreachable", Unreachable).means("the network is unreachable"),
+    complaint("Connection refused", Unreachable).means("connection refused"),
+    complaint("during banner exchange", Unreachable).means("sshd does not answer"),
+    complaint("timed out", Unreachable).means("connection timed out"),
+    complaint("administratively prohibited", Forbidden)
         .means("the jump host does not forward connections"),
-    sign("Bad configuration option", Forbidden).remedy("correct your ssh config"),
-    sign("Can't open user config file", Forbidden).remedy("check --ssh-config"),
-    sign("kex_exchange_identification", Busy)
+    complaint("Bad configuration option", Forbidden).remedy("correct your ssh config"),
+    complaint("Can't open user config file", Forbidden).remedy("check --ssh-config"),
+    complaint("kex_exchange_identification", Busy)
         .means("the server closed the connection before the login"),
-    sign("Connection reset by", Busy).means("the server reset the connection before the login"),
-    sign("banner exchange", Busy).means("the server closed the connection before the login"),
+    complaint("Connection reset by", Busy)
+        .means("the server reset the connection before the login"),
+    complaint("banner exchange", Busy).means("the server closed the connection before the login"),
 ];
 
 pub fn classify(stderr: &str) -> Failure {
-    for sign in SIGNS {
-        if let Some(line) = stderr.lines().find(|line| line.contains(sign.phrase)) {
-            let what = sign.meaning.unwrap_or(line.trim());
-            let mut failure = Route::Ssh.failure(sign.kind, what);
-            failure.remedy = sign.remedy.map(String::from);
+    for complaint in COMPLAINTS {
+        if let Some(line) = stderr.lines().find(|line| line.contains(complaint.phrase)) {
+            let what = complaint.meaning.unwrap_or(line.trim());
+            let mut failure = Route::Ssh.failure(complaint.kind, what);
+            failure.remedy = complaint.remedy.map(String::from);
             return failure;
         }
     }
@@ -91,7 +92,8 @@ mod tests {
 
     #[test]
     fn the_cause_is_found_behind_a_proxy_s_generic_last_words() {
-        let closed = "\nkex_exchange_identification: Connection closed by remote host\nConnection closed by UNKNOWN port 65535";
+        let closed = "\nkex_exchange_identification: Connection closed by remote host\n\
+                      Connection closed by UNKNOWN port 65535";
         assert_eq!(
             classify(&format!(
                 "channel 0: open failed: connect failed: No route to host{closed}"
@@ -109,7 +111,8 @@ mod tests {
     #[test]
     fn a_refusal_by_pam_slurm_adopt_is_explained() {
         let failure = classify(
-            "Access denied by pam_slurm_adopt: you have no active jobs on this node\nConnection closed by 10.0.0.1 port 22",
+            "Access denied by pam_slurm_adopt: you have no active jobs on this node\n\
+             Connection closed by 10.0.0.1 port 22",
         );
         assert_eq!(failure.kind, FailureKind::RefusedHere);
         assert!(failure.in_full().contains("--via srun"));

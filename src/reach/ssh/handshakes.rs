@@ -30,7 +30,8 @@ pub struct Handshakes {
     settings: Arc<RouteSettings>,
     reaper: Arc<Reaper>,
     in_all: Semaphore,
-    /// By the host's name without its digits: asking ssh about every host would cost a process each.
+    /// By the host's name without its digits: asking ssh about every host would cost a process
+    /// each.
     proxies: Mutex<HashMap<String, Arc<OnceCell<Option<Proxy>>>>>,
     jump_hosts: Mutex<HashMap<Proxy, Arc<Semaphore>>>,
 }

@@ -17,7 +17,7 @@ use super::{complaints, iap};
 use crate::model::{Failure, FailureKind};
 use crate::reach::reaper::{Reaper, Supervised, WithChildren};
 use crate::reach::route::Route;
-use crate::reach::run::Place;
+use crate::reach::run::ShellSite;
 use crate::reach::settings::RouteSettings;
 use crate::reach::shell::{self, Shell};
 use crate::reach::tail::keep_tail;
@@ -77,7 +77,7 @@ impl Master {
     }
 }
 
-impl Place for Master {
+impl ShellSite for Master {
     fn route(&self) -> Route {
         Route::Ssh
     }

@@ -15,7 +15,7 @@ use crate::reach::resources::Resources;
 use crate::reach::route::Route;
 use crate::reach::routes::pod_shell::InContainer;
 use crate::reach::run::Run;
-use crate::reach::script::{Outcome, Script};
+use crate::reach::script::{Delivery, Script};
 use crate::reach::wait::wait_for;
 
 struct DebugPods {
@@ -32,7 +32,7 @@ pub fn start(resources: Arc<Resources>) -> Box<dyn HostRoute> {
 }
 
 impl HostRoute for DebugPods {
-    fn run<'a>(&'a self, target: &'a Target, script: &'a dyn Script) -> BoxFuture<'a, Outcome> {
+    fn run<'a>(&'a self, target: &'a Target, script: &'a dyn Script) -> BoxFuture<'a, Delivery> {
         self.enter(target, script).boxed()
     }
 
@@ -73,7 +73,7 @@ impl HostRoute for DebugPods {
 }
 
 impl DebugPods {
-    async fn enter(&self, target: &Target, script: &dyn Script) -> Outcome {
+    async fn enter(&self, target: &Target, script: &dyn Script) -> Delivery {
         let no_pod = || Route::DebugPod.failure(FailureKind::Unreachable, "no pod can start there");
         if !can_start_a_pod(target) {
             return Err(no_pod());
@@ -87,7 +87,7 @@ impl DebugPods {
         tracing::debug!(route = %Route::DebugPod, pod = container.pod, "entering the host");
         let run = Run {
             settings,
-            place: &InContainer {
+            site: &InContainer {
                 client,
                 container: &container,
                 command: ENTER_THE_HOST,

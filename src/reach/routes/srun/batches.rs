@@ -10,13 +10,13 @@ use tokio::sync::{Semaphore, oneshot};
 use tokio::time::Instant;
 
 use super::allocation::Allocation;
-use super::step::{Step, cut_short};
+use super::step::{SrunStep, cut_short};
 use crate::model::{FailureKind, Target};
 use crate::reach::host_route::HostRoute;
 use crate::reach::lock::locked;
 use crate::reach::resources::Resources;
 use crate::reach::route::Route;
-use crate::reach::script::{Outcome, Output, Script, contains, new_nonce, whole_text};
+use crate::reach::script::{Delivery, Output, Script, contains, new_nonce, whole_text};
 use crate::reach::wait::wait_for;
 
 /// How long the first node of a batch waits for others to join.
@@ -32,12 +32,12 @@ struct Errand {
     call: String,
 }
 
-/// Where to send each node's outcome, by the node's name.
-type Batch = HashMap<String, oneshot::Sender<Outcome>>;
+/// Where to send each node's delivery, by the node's name.
+type Recipients = HashMap<String, oneshot::Sender<Delivery>>;
 
 struct Batches {
     resources: Arc<Resources>,
-    gathering: Mutex<HashMap<Errand, Batch>>,
+    gathering: Mutex<HashMap<Errand, Recipients>>,
     running: Semaphore,
 }
 
@@ -50,7 +50,7 @@ pub fn start(resources: Arc<Resources>) -> Box<dyn HostRoute> {
 }
 
 impl HostRoute for Batches {
-    fn run<'a>(&'a self, target: &'a Target, script: &'a dyn Script) -> BoxFuture<'a, Outcome> {
+    fn run<'a>(&'a self, target: &'a Target, script: &'a dyn Script) -> BoxFuture<'a, Delivery> {
         self.run_in_a_batch(target, script).boxed()
     }
 
@@ -60,13 +60,13 @@ impl HostRoute for Batches {
 }
 
 impl Batches {
-    async fn run_in_a_batch(&self, target: &Target, script: &dyn Script) -> Outcome {
+    async fn run_in_a_batch(&self, target: &Target, script: &dyn Script) -> Delivery {
         let errand = Errand {
             allocation: Allocation::on(target)?,
             call: script.call("NONCE"),
         };
         let started = Instant::now();
-        let (sender, outcome) = oneshot::channel();
+        let (sender, delivery) = oneshot::channel();
         let is_first = self.join(&errand, &target.node.name, sender);
         tracing::debug!(route = %Route::Srun, allocation = ?errand.allocation, "joined a batch");
         // The first node to ask runs the batch for all.
@@ -76,27 +76,28 @@ impl Batches {
             let batch = locked(&self.gathering).remove(&errand).unwrap_or_default();
             self.run_batch(&errand.allocation, batch, script).await;
         }
-        let Ok(outcome) = outcome.await else {
+        let Ok(delivery) = delivery.await else {
             return Err(Route::Srun.failure(FailureKind::Lost, "it was interrupted"));
         };
-        let bytes = outcome.as_ref().map_or(0, |output| output.bytes.len());
-        tracing::debug!(route = %Route::Srun, took = ?started.elapsed(), bytes, "the run has ended");
-        outcome
+        let bytes = delivery.as_ref().map_or(0, |output| output.bytes.len());
+        let took = started.elapsed();
+        tracing::debug!(route = %Route::Srun, ?took, bytes, "the run has ended");
+        delivery
     }
 
     /// Returns whether the node is the first of its batch.
-    fn join(&self, errand: &Errand, node: &str, sender: oneshot::Sender<Outcome>) -> bool {
+    fn join(&self, errand: &Errand, node: &str, sender: oneshot::Sender<Delivery>) -> bool {
         let mut gathering = locked(&self.gathering);
         let batch = gathering.entry(errand.clone()).or_default();
         batch.insert(node.into(), sender);
         batch.len() == 1
     }
 
-    async fn run_batch(&self, allocation: &Allocation, mut batch: Batch, script: &dyn Script) {
+    async fn run_batch(&self, allocation: &Allocation, mut batch: Recipients, script: &dyn Script) {
         let settings = &self.resources.settings;
         let nonce = new_nonce();
         let end_marker = script.end_marker(&nonce);
-        let step = Step {
+        let step = SrunStep {
             allocation,
             nodes: batch.keys().cloned().collect(),
             sudo: settings.sudo,

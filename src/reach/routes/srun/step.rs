@@ -30,7 +30,7 @@ const OPTIONS: &[&str] = &[
     "--ntasks-per-node=1",
 ];
 
-pub struct Step<'a> {
+pub struct SrunStep<'a> {
     pub allocation: &'a Allocation,
     pub nodes: Vec<String>,
     pub sudo: bool,
@@ -40,7 +40,7 @@ pub struct Step<'a> {
     pub max_bytes: usize,
 }
 
-impl Step<'_> {
+impl SrunStep<'_> {
     /// Calls `deliver` with each node's output as it ends, or with its part at the deadline.
     /// Returns why any other node's output is missing.
     pub async fn run(&self, reaper: &Reaper, mut deliver: impl FnMut(&str, Vec<u8>)) -> Failure {

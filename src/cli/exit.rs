@@ -10,4 +10,4 @@ pub const INCOMPLETE: u8 = 3;
 /// By default the exit code, or else why goldiff could not run. Each module has an error type of
 /// its own, whose message gives the cause and then the remedy. All of them end as that one message
 /// and [`COULD_NOT_RUN`], so nothing here tells them apart.
-pub type Outcome<T = u8> = Result<T, Box<dyn std::error::Error>>;
+pub type CommandResult<T = u8> = Result<T, Box<dyn std::error::Error>>;
