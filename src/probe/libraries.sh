@@ -6,8 +6,8 @@ marks="==> /.* <==\$|[NR]CCL version (: )?[0-9][0-9A-Za-z.+_-]*|ncclNetPlugin_v[
 marks="$marks|aws-ofi-nccl [0-9][0-9A-Za-z._-]*|GPUDirectTCPX ver\\. [0-9][0-9.]*|gIB v[0-9][0-9.]*"
 # Every match has one of these texts.
 clues="==> /${newline}CCL version ${newline}ncclNetPlugin_v$newline$strings_end${newline}aws-ofi-nccl ${newline}TCPX ver${newline}gIB v"
-# A file is searched in windows of these blocks. The first window is 3 MiB, and the search gives up at 512 MiB.
-block=65536 first_window=48 largest_window=512 last_block=8192
+# A file is searched in windows of these blocks. The first window is 2.5 MiB, and the search gives up at 512 MiB.
+block=65536 first_window=40 largest_window=512 last_block=8192
 queued='' queued_nccl='' scanned='' newer_nccls='' has_small_grep=''
 
 # Busybox's grep misses matches among NULs, and its regular expressions are slow, so it sifts by fixed texts first.
@@ -49,7 +49,7 @@ has_all_strings() {
 # FILE MARKS -> $end and $own. NCCL's strings follow its code, which grows with each release, in a file of hundreds of
 # megabytes. So the search goes on from the marks of the first window, in growing windows, only until the strings end.
 search_nccl() {
-  own=$2 end=$first_window count=$((first_window / 2))
+  own=$2 end=$first_window count=$first_window
   until has_all_strings "$own"; do
     [ $end -lt $last_block ] || return 0
     # The windows overlap, so that no mark is cut in two.

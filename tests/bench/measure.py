@@ -120,7 +120,7 @@ def probe() -> None:
     pod = sh("kubectl -n research get pods -l job-name=llama --field-selector spec.nodeName=mega-0 -o name").strip()
     container = f"kubectl -n research exec -i {pod} -c trainer --".split()
     smi = "nvidia-smi --query-gpu=name,driver_version,vbios_version --format=csv,noheader"
-    nccl = "for file in {}; do dd bs=65536 count=48 if=$file 2>/dev/null; done | {} grep -acF 'NCCL version'"
+    nccl = "for file in {}; do dd bs=65536 count=40 if=$file 2>/dev/null; done | {} grep -acF 'NCCL version'"
     probe_in(host, "The probe on a host with a job, GNU tools", "host-probe", "`nvidia-smi` and finding NCCL's version",
              f"{smi}; " + nccl.format("/usr/lib/*/libnccl.so.2", "LC_ALL=C"))
     probe_in(host, "The same among 2,000 processes", "host-probe", "`cat /proc/*/maps`", "cat /proc/[0-9]*/maps >/dev/null",

@@ -33,9 +33,12 @@ read_workload() {
   read_search_path
   scan_libraries
   read_known_variables "$nccl_names"
-  regular "$root" /opt/amazon/efa_installed_packages || file=/dev/null
   section surroundings
-  grep -hE "^[^ ]+ /dev/shm |$efa_lines" "/proc/$leader/mounts" "$file"
+  recall mounter "$leader"
+  recall shm "$value"
+  # The process whose mounts were read may have ended, so they are looked for again before they count as absent.
+  if [ -n "$value" ]; then printf '%s' "$value"; else grep -E '^[^ ]+ /dev/shm ' "/proc/$leader/mounts"; fi
+  if regular "$root" /opt/amazon/efa_installed_packages; then grep -E "$efa_lines" "$file"; fi
   # Once the leader has ended, every file under its root looks absent. Without its end marker this part is dropped.
   if [ -d "/proc/$leader/root/." ]; then
     section workload-end

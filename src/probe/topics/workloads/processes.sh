@@ -3,6 +3,7 @@
 libraries='nccl|rccl|tpu\.so|cuda\.so|cudart|cudnn\.so|torch_cuda\.so|torch_cpu\.so|amdhip64|jax_common'
 mappings=" 00000000 .*/(lib($libraries)|jaxlib/(_jax|xla_extension)\\.|torch/_C\\.|xla_cuda_plugin)|/dev/(nvidia-uvm|accel|vfio/|kfd)"
 details='^(Name|State|PPid|Uid|NSpid|CapEff):|^Max locked|^0::|^[0-9]+:(pids|freezer|devices|memory|name=systemd):'
+details="$details|^[^ ]+ /dev/shm "
 
 # NAME: whether a process of this name may be a Python, or a program that starts ranks.
 may_launch() {
@@ -90,8 +91,15 @@ read_ancestors() {
 
 # -> $leaders, and the members of each: processes with the same cgroup, user and root file system.
 group_candidates() {
-  leaders='' files=''
-  for pid in $candidates; do files=$files$newline/proc/$pid/status$newline/proc/$pid/cgroup$newline/proc/$pid/limits; done
+  leaders='' files='' mounter=0
+  for pid in $candidates; do
+    files=$files$newline/proc/$pid/status$newline/proc/$pid/cgroup$newline/proc/$pid/limits
+    # A table of mounts can be long, so it is read once for a run of processes that share it.
+    if [ ! /proc/$pid/ns/mnt -ef /proc/$mounter/ns/mnt ] || [ ! /proc/$pid/root -ef /proc/$mounter/root ]; then
+      mounter=$pid files=$files$newline/proc/$pid/mounts
+    fi
+    remember mounter $pid $mounter
+  done
   found=$(grep -HE "$details" $files /dev/null)
   section processes $$
   printf '%s\n' "$found"
@@ -101,6 +109,7 @@ group_candidates() {
       "/proc/$pid/status:Name:"*) remember name $pid "${line#*:Name:?}" ;;
       "/proc/$pid/status:PPid:"*) append parent $pid "${line##*[!0-9]}" ;;
       "/proc/$pid/status:Uid:"*) append user $pid "${line##*[!0-9]}" ;;
+      "/proc/$pid/mounts:"*) append shm $pid "${line#*:}$newline" ;;
       "/proc/$pid/cgroup:"*) line=${line#*:} && append cgroup $pid "${line%/task_*}" ;;
     esac
   done
