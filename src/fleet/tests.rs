@@ -50,7 +50,9 @@ impl SeenProcess {
     }
 
     fn retitled(mut self) -> Self {
-        self.facts.set("collected.env", Fact::unknown("a title"));
+        for key in ["collected.env", "env.NCCL_ALGO"] {
+            self.facts.set(key, Fact::unknown("a title"));
+        }
         Self {
             is_retitled: true,
             ..self
@@ -228,7 +230,7 @@ fn a_titled_rank_takes_its_number_job_and_variables_from_its_launcher() {
         (Some("WARN"), true)
     );
     assert!(!facts.get("env.RANK").is_known() && !facts.get("env.MASTER_PORT").is_known());
-    assert!(!facts.get("nccl.version").is_predicted());
+    assert!(!facts.get("nccl.version").is_predicted() && !facts.lists("env.NCCL_ALGO"));
 }
 
 #[test]

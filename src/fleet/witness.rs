@@ -70,8 +70,14 @@ fn fill_in(
     is_wanted: impl Fn(&Key) -> bool,
 ) {
     let own = facts.clone();
+    // A variable that the witness lacks stays unlisted, since the rank may still have been given it.
+    facts.retain(|key, _| key.name_in(Family::Variable).is_none());
     for (key, fact) in witness.facts.iter() {
-        let is_hidden = !own.get(key).is_known() && (own.lists(key) || Family::of(key).is_some());
+        let is_hidden = match Family::of(key) {
+            Some((Family::Variable, _)) => fact.value().is_some(),
+            Some(_) => !own.get(key).is_known(),
+            None => own.lists(key) && !own.get(key).is_known(),
+        };
         if is_hidden && is_wanted(key) {
             facts.set(key, as_told(key, fact, source));
         }
@@ -107,10 +113,6 @@ fn as_told(key: &Key, fact: &Fact, source: &str) -> Fact {
     match fact {
         Fact::Present { value, .. } if is_variable && fact.origin().starts_with("/proc/") => {
             Fact::present(value, source).predicted_if(true)
-        }
-        // A launcher that lacks a variable may still have given it to the rank.
-        Fact::Absent { .. } if is_variable => {
-            Fact::unknown(format!("a title hides it, and it is not in {source}"))
         }
         _ => fact.clone().predicted_if(true),
     }

@@ -7,7 +7,11 @@ details="$details|^[^ ]+ /dev/shm "
 
 # NAME: whether a process of this name may be a Python, or a program that starts ranks.
 may_launch() {
-  case $1 in python* | pt_* | torchrun | accelerate | deepspeed | vllm | raylet | mpirun | mpiexec* | orted | prted) ;; *) return 1 ;; esac
+  case $1 in
+    python* | pt_* | torchrun | accelerate | deepspeed | vllm | raylet) ;;
+    mpirun | mpiexec* | orterun | orted | prterun | prted | hydra_pmi_proxy) ;;
+    *) return 1 ;;
+  esac
 }
 
 # LINE -> $pid, from the "/proc/PID/..." that starts it.
