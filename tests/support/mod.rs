@@ -2,6 +2,7 @@
 #![allow(dead_code, reason = "each test program uses a part of this")]
 
 pub mod http;
+mod process;
 pub mod terminal;
 
 use std::os::unix::fs::PermissionsExt;
@@ -11,6 +12,8 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
+
+pub use process::Process;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_goldiff");
 pub const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
@@ -181,6 +184,23 @@ impl Report {
 
     pub fn workload(&self, node: &str) -> &Value {
         &self.node(node)["workloads"][0]
+    }
+
+    /// The processes of a node whose role is `rank`.
+    pub fn ranks(&self, node: &str) -> Vec<Process<'_>> {
+        list(&self.node(node)["workloads"])
+            .flat_map(|workload| {
+                list(&workload["processes"]).map(move |own| Process { own, workload })
+            })
+            .filter(|process| process.own["role"] == "rank")
+            .collect()
+    }
+
+    /// The findings that are warnings or errors.
+    pub fn faults(&self) -> Vec<&Value> {
+        list(&self.0["findings"])
+            .filter(|finding| finding["severity"] != "info")
+            .collect()
     }
 
     /// Null if there is none.

@@ -3,26 +3,13 @@
 use serde_json::json;
 
 use crate::stage::{
-    BOXES, GKE, GOLDEN, Mend, TRIAL, edit, fault, on, pod_spec, start_pod, train, trial_namespace,
+    BOXES, GKE, GOLDEN, Mend, TRIAL, edit, everywhere, fault, job, on, pod_spec, start_pod, train,
+    trial_namespace,
 };
 use crate::support::{Report, assert_has, audit, fact, text};
 
 const LIB: &str = "/usr/lib/x86_64-linux-gnu";
 const VENV: &str = "LD_LIBRARY_PATH=/opt/venv/lib/python3.11/site-packages/nvidia/nccl/lib";
-
-/// One job on the three plain hosts: a launcher on each, with two ranks that have two data loaders each.
-fn job(prefix: &str, variables: [&str; 3]) -> Vec<Mend> {
-    let launch = "TRAIN_WORKERS=2 TRAIN_LOADERS=2 MASTER_ADDR=box-0 WORLD_SIZE=6";
-    (0..3)
-        .map(|index| {
-            train(
-                &format!("box-{index}"),
-                prefix,
-                &format!("{launch} NODE_RANK={index} {}", variables[index]),
-            )
-        })
-        .collect()
-}
 
 /// The blame of each plain host.
 fn blames() -> [String; 3] {
@@ -33,10 +20,6 @@ fn blames() -> [String; 3] {
         report.trouble("box-0")
     );
     ["box-0", "box-1", "box-2"].map(|name| report.blames(name))
-}
-
-fn everywhere(stage: impl Fn(&str) -> Mend) -> [Mend; 3] {
-    ["box-0", "box-1", "box-2"].map(stage)
 }
 
 fn stand_in(node: &str, path: &str, marks: &str) -> Mend {
@@ -74,6 +57,15 @@ in_lab! {
         assert_has(&report.blames("box-2"), &["nccl.version", "nccl-peermem"]);
         assert_has(text(&report.findings("nccl-shadowed").next().unwrap()["message"]), &["/opt/venv", &format!("2.26.2 at {LIB}")]);
         assert_eq!(report.blames("box-0"), "");
+    }
+
+    fn the_plugin_abis_of_an_nccl_whose_strings_lie_past_3_mib_are_read() {
+        let latest = "LD_LIBRARY_PATH=/opt/software/nccl-2.32.7/nvidia/nccl/lib";
+        let _process = train("box-0", "", latest);
+        let report = audit(BOXES);
+        let workload = report.workload("box-0");
+        assert_eq!(fact(workload, "nccl.version"), "2.32.7");
+        assert_eq!(fact(workload, "nccl.accepted_abis"), "6,7,8,9,10,11,12");
     }
 
     fn an_old_nccl_with_peermem_is_a_warning_unless_nv_mem_is_there() {

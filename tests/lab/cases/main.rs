@@ -23,6 +23,8 @@ mod field_cases;
 mod google;
 mod jobs;
 mod logins;
+mod one_among_many;
+mod real_jobs;
 mod routes;
 mod screen;
 mod slurm;

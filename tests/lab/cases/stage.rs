@@ -114,6 +114,25 @@ pub fn train(node: &str, prefix: &str, variables: &str) -> Mend {
     )
 }
 
+/// One job on the three plain hosts: a launcher on each, with two ranks that have two data loaders each.
+pub fn job(prefix: &str, variables: [&str; 3]) -> Vec<Mend> {
+    let launch = "TRAIN_WORKERS=2 TRAIN_LOADERS=2 MASTER_ADDR=box-0 WORLD_SIZE=6";
+    (0..3)
+        .map(|index| {
+            train(
+                &format!("box-{index}"),
+                prefix,
+                &format!("{launch} NODE_RANK={index} {}", variables[index]),
+            )
+        })
+        .collect()
+}
+
+/// Stages the same thing on the three plain hosts.
+pub fn everywhere(stage: impl Fn(&str) -> Mend) -> [Mend; 3] {
+    ["box-0", "box-1", "box-2"].map(stage)
+}
+
 pub fn apply(manifest: &str) {
     let mut kubectl = Command::new("kubectl")
         .args(["apply", "-f", "-"])
