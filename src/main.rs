@@ -1,10 +1,10 @@
 //! goldiff finds the GPU or TPU node that differs from its golden config or from its peers.
 //!
 //! ```text
-//!  discover ──► reach ──► probe ──► judge ──► report     (--once, --json)
-//!  who is there  run a     bytes to   facts to └─► tui    (the same report, live)
-//!                script    facts      findings
-//!  └────────────── audit: what to read when ──────────────┘
+//!  discover ──► reach ──► probe ──► fleet ──► judge ──► report   (--once, --json)
+//!  who is there  run a     bytes to  one       findings └─► tui  (the same report, live)
+//!                script    data      snapshot
+//!  └────────── audit: what to read when ──────────┘
 //! ```
 //!
 //! `model` is the plain data that they pass along, `golden` loads what the judge compares with, and `cli` wires them up.

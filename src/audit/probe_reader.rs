@@ -8,7 +8,8 @@ use tracing::Instrument;
 
 use super::probe_script::ProbeScript;
 use super::reader::NodeReader;
-use crate::fleet::{Answer, Attempt, Attempts};
+use crate::fleet::{Answer, Attempts};
+use crate::model::Attempt;
 use crate::model::catalog::workload::DEVICES_HELD;
 use crate::model::{Container, Failure, ReadPlan, Snapshot, Target, Unchecked, WorkloadSource};
 use crate::probe::View;

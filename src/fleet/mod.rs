@@ -25,5 +25,3 @@ pub use answer::Answer;
 pub use attempts::Attempts;
 pub use changes::ChangeLog;
 pub use slots::Fleet;
-
-pub use crate::model::Attempt;

@@ -88,13 +88,13 @@ impl<'a> Lineage<'_, 'a> {
         tree: &mut Tree<'a>,
     ) {
         let children = self.children(process);
-        let launched: Vec<&SeenProcess> = children
+        let workers: Vec<&SeenProcess> = children
             .iter()
             .copied()
             .filter(|child| self.launches(process, child, &children))
             .collect();
         let was_launched = |lower: &SeenProcess| {
-            launched
+            workers
                 .iter()
                 .any(|child| lower.pid == child.pid || lower.is_below(child))
         };
@@ -102,13 +102,13 @@ impl<'a> Lineage<'_, 'a> {
             .below(process)
             .filter(|lower| !was_launched(lower))
             .collect();
-        if process.launcher.is_none() && launched.is_empty() {
+        if process.launcher.is_none() && workers.is_empty() {
             tree.ranks.push(Rank {
                 process,
                 launcher,
                 loaders,
             });
-        } else if is_first_rank_too(process, &launched) {
+        } else if is_first_rank_too(process, &workers) {
             tree.ranks.push(Rank {
                 process,
                 launcher: Some(process),
@@ -117,7 +117,7 @@ impl<'a> Lineage<'_, 'a> {
         } else {
             tree.launchers.push(process);
         }
-        for child in launched {
+        for child in workers {
             self.sort_out(child, Some(process), tree);
         }
     }
@@ -166,8 +166,8 @@ impl<'a> Lineage<'_, 'a> {
 }
 
 /// Lightning's first process is rank 0, and starts the node's other ranks itself.
-fn is_first_rank_too(process: &SeenProcess, launched: &[&SeenProcess]) -> bool {
-    let local_ranks = launched
+fn is_first_rank_too(process: &SeenProcess, workers: &[&SeenProcess]) -> bool {
+    let local_ranks = workers
         .iter()
         .filter_map(|child| child.facts.get(env::LOCAL_RANK).number());
     process.launcher.is_none()

@@ -7,10 +7,7 @@ use jiff::Timestamp;
 use super::layer::EVERY_TYPE;
 use crate::model::catalog::{self, Compare};
 use crate::model::text::{is_unprintable, printable};
-use crate::model::{Fact, Facts, Family, Key, Node, SCHEMA, Scope, roll_up};
-
-/// What stands in a value where the probe took a secret out.
-const MASK: &str = "***";
+use crate::model::{Fact, Facts, Family, Key, Node, SCHEMA, Scope, roll_up, secrets};
 
 pub fn capture(node: &Node, now: Timestamp) -> String {
     let mut golden = format!(
@@ -71,7 +68,7 @@ fn is_lasting_key(scope: Scope, key: &Key) -> bool {
 
 /// A masked value is not the node's real one, and would match whatever secret another node has there.
 fn is_one_observed_value(fact: &Fact) -> bool {
-    let is_whole = fact.value().is_some_and(|value| !value.contains(MASK));
+    let is_whole = fact.value().is_some_and(|value| !secrets::is_masked(value));
     is_whole && !fact.is_predicted() && !roll_up::ranks_disagree(fact)
 }
 

@@ -11,7 +11,7 @@ use super::ledger::{Gap, Ledger, Testimony};
 use super::subject::Subject;
 use super::value;
 use crate::golden::{Block, Expectation, Golden, SHIPPED};
-use crate::model::{Expected, Key, Scope, Version};
+use crate::model::{Expected, Key, Scope, Version, secrets};
 
 /// How each subject stands with its golden.
 #[derive(Default)]
@@ -247,7 +247,7 @@ impl<'a> Witness<'_, 'a> {
         match test.passes(fact) {
             Some(true) => {
                 let reads_the_value = !test.one_of.is_empty() || test.matches.is_some();
-                if reads_the_value && fact.value().is_some_and(value::is_masked) {
+                if reads_the_value && fact.value().is_some_and(secrets::is_masked) {
                     let reason = format!("the masked part of {key} was not tested");
                     self.ledger.not_checked(GOLDEN, reason, Some(subject));
                 }

@@ -47,11 +47,6 @@ pub fn misfit_of_kind(kind: Kind, value: &str) -> Option<&'static str> {
     if fits { None } else { Some(wanted) }
 }
 
-/// Whether the probe hid a secret inside this value.
-pub fn is_masked(value: &str) -> bool {
-    value.contains("***")
-}
-
 /// A running rank whose title hides its environment shows its launcher's variables. One that the
 /// launcher lacks is unknown, but since the rank has started, it is predicted to be unset.
 pub fn in_running_rank(fact: &Fact) -> &Fact {

@@ -117,6 +117,7 @@ impl<T: AsKey + ?Sized> AsKey for &T {
 }
 
 /// Tests spell keys as users do, which also pins the spelling.
+#[cfg(test)]
 mod spelt {
     use super::{AsKey, Key};
 

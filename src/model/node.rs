@@ -103,7 +103,7 @@ impl Workload {
     /// The job's own number for each of its ranks, or else its place in the job.
     pub fn ranks(&self) -> Vec<u32> {
         let ranks: Vec<u32> = self.workers().filter_map(|process| process.rank).collect();
-        if ranks.is_empty() {
+        if ranks.is_empty() && !self.has_only_launchers() {
             Vec::from_iter(self.rank)
         } else {
             ranks

@@ -143,6 +143,11 @@ pub fn masks() -> Vec<(String, String)> {
     ]
 }
 
+/// Whether a secret inside this value was hidden.
+pub fn is_masked(value: &str) -> bool {
+    value.contains("***")
+}
+
 /// `value` with each secret in it masked, and nothing around them.
 pub fn masked(value: &str) -> String {
     static MASKS: LazyLock<Vec<(Regex, String)>> = LazyLock::new(|| {

@@ -23,7 +23,7 @@ fn assert_kept(old: &Value, new: &Value, path: &str) {
             }
         }
         Value::String(_) if WORDING.iter().any(|part| path.contains(part)) => {
-            assert!(new.is_string(), "{path}")
+            assert!(new.is_string(), "{path}");
         }
         _ => assert_eq!(old, new, "{path}"),
     }

@@ -9,9 +9,9 @@ use crate::judge::explanations::Explanations;
 use crate::judge::golden::Standing;
 use crate::judge::ledger::{Gap, Ledger, Majority, Testimony};
 use crate::judge::subject::Subject;
-use crate::judge::value;
-use crate::model::catalog::{self, Compare, Row};
-use crate::model::{Family, Key, Severity, Tally, Usual};
+
+use crate::model::catalog::{self, Compare, Row, workload};
+use crate::model::{Family, Key, Severity, Tally, Usual, secrets};
 
 /// The case, and what the earlier witnesses said of it.
 pub struct Panel<'p, 'a> {
@@ -48,7 +48,7 @@ impl<'a> Panel<'_, 'a> {
         }
         let masked = first
             .iter()
-            .filter(|(_, fact)| fact.value().is_some_and(value::is_masked));
+            .filter(|(_, fact)| fact.value().is_some_and(secrets::is_masked));
         keys.extend(masked.map(|(key, _)| key));
         keys
     }
@@ -78,9 +78,14 @@ impl<'a> Panel<'_, 'a> {
 
     /// A prediction is never compared with an observation, nor a fact across its `causes`.
     pub fn comparable(&self, members: &[Subject], key: &Key, causes: &[&Key]) -> Vec<Vec<Subject>> {
+        // Where loaders show what every rank has set in code, a rank without such a variable has not set it.
+        let shows_late_variables =
+            |member: &Subject| self.case.facts(*member).lists(workload::COLLECTED_LATE_ENV);
+        let are_seen_alike =
+            key.name_in(Family::Variable).is_some() && members.iter().all(shows_late_variables);
         let mut sets: BTreeMap<_, Vec<Subject>> = BTreeMap::new();
         for member in members {
-            let is_predicted = self.case.fact(*member, key).is_predicted();
+            let is_predicted = !are_seen_alike && self.case.fact(*member, key).is_predicted();
             let causes: Vec<Option<&str>> = causes
                 .iter()
                 .map(|cause| self.value_of_cause(*member, cause))
@@ -185,7 +190,7 @@ impl<'a> Panel<'_, 'a> {
             self.case
                 .facts(*it)
                 .value(key)
-                .is_some_and(value::is_masked)
+                .is_some_and(secrets::is_masked)
         };
         let masked: Vec<Subject> = members.iter().copied().filter(is_masked).collect();
         let sides = Sides::of(self.case, &masked, key);
@@ -234,7 +239,9 @@ impl<'a> Panel<'_, 'a> {
         let is_predicted = |member: &&Subject| self.case.fact(**member, key).is_predicted();
         if let Some(predicted) = members.iter().find(is_predicted) {
             if predicted.is_process() && key.name_in(Family::Variable).is_some() {
-                return Some("some ranks show only their launcher's variables".into());
+                return Some(
+                    "some ranks show it only through their launcher or their loader".into(),
+                );
             }
             if row.compare == Compare::MustMatch {
                 return Some("some ranks have not loaded it yet".into());

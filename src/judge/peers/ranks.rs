@@ -56,8 +56,7 @@ pub fn compare<'a>(
 
     let mut compared = Vec::new();
     for (sets, compares) in groups {
-        // Without numbers, the processes of one container may be unrelated, like a notebook's kernels.
-        if matches!(sets[..], [only] if only.ranks.len() == 1 || !only.has_rank_numbers()) {
+        if matches!(sets[..], [only] if only.ranks.len() == 1 || !are_of_one_launch(only)) {
             continue;
         }
         let workloads = sets.iter().map(|set| set.first().whole()).collect();
@@ -67,6 +66,13 @@ pub fn compare<'a>(
         require_what_must_match(case, set, ledger);
     }
     compared
+}
+
+/// Without numbers, the processes of one container may be unrelated, like a notebook's kernels.
+/// Those that a scheduler counts among several nodes, or a rendezvous has joined, are not.
+fn are_of_one_launch(set: &RankSet) -> bool {
+    let spans_nodes = set.workload.facts.get(JOB_NODES).number() > Some(1);
+    set.has_rank_numbers() || spans_nodes
 }
 
 fn communicator(workload: &Workload) -> Option<&String> {

@@ -10,8 +10,8 @@ use crate::judge::places;
 use crate::judge::subject::Subject;
 use crate::model::Severity::Error;
 use crate::model::catalog::env::{
-    JAX_COORDINATOR_ADDRESS, JAX_COORDINATOR_PORT, JAX_NUM_PROCESSES, JAX_PROCESS_ID, MASTER_ADDR,
-    MASTER_PORT, RANK, TPU_WORKER_ID, WORLD_SIZE,
+    JAX_COORDINATOR_ADDRESS, JAX_COORDINATOR_PORT, JAX_NUM_PROCESSES, JAX_PROCESS_ID, LOCAL_RANK,
+    MASTER_ADDR, MASTER_PORT, RANK, TPU_WORKER_ID, WORLD_SIZE,
 };
 use crate::model::catalog::{self, workload::JOB_NODES};
 use crate::model::{Key, Scope};
@@ -264,6 +264,10 @@ fn numbers_nodes(first: &Exam, ids: &[(Subject, &str)], size: &Key) -> bool {
         own.iter().all(|(_, other)| *other == id) && id.parse::<u64>().is_ok_and(|id| id < nodes)
     };
     let with_several_ranks = workloads.iter().filter(|own| own.len() > 1).count();
-    let size_counts_nodes = first.glance(size).number().is_none_or(|size| size == nodes);
-    workloads.iter().all(share_a_node_s_number) && (size_counts_nodes || with_several_ranks > 1)
+    let size = first.glance(size).number();
+    // A launcher that gives each worker a local rank means to give each a rank too.
+    let was_spawned = first.glance(LOCAL_RANK).value().is_none();
+    let may_count_nodes =
+        size == Some(nodes) || (was_spawned && (size.is_none() || with_several_ranks > 1));
+    may_count_nodes && workloads.iter().all(share_a_node_s_number)
 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use crate::golden::Goldens;
 use crate::judge::Criteria;
-use crate::model::{JobId, Process, Report, Role, Snapshot, Status, Verdict};
-use crate::testing::{ABSENT, UNKNOWN, criteria, job};
+use crate::model::{Fact, JobId, Process, Report, Role, Snapshot, Status, Verdict};
+use crate::testing::{ABSENT, UNKNOWN, criteria, job, set};
 
 const OLD_NCCL: &[(&str, &str)] = &[("nccl.version", "2.25.1")];
 const LOW_MEMLOCK: &[(&str, &str)] = &[("limit.memlock", "65536")];
@@ -359,7 +359,7 @@ fn a_launcher_s_variable_that_differs_from_observed_ranks_is_listed_as_not_check
     assert_eq!(
         report.not_checked_by("peers"),
         [
-            "env.NCCL_IB_TC differs, and was not compared: some ranks show only their launcher's variables"
+            "env.NCCL_IB_TC differs, and was not compared: some ranks show it only through their launcher or their loader"
         ]
     );
 }
@@ -431,4 +431,26 @@ fn between_two_nodes_the_rank_that_breaks_the_count_is_blamed_alone() {
         .worker(2, &[(HCA, "mlx5_1")])
         .worker(3, &[(HCA, "mlx5_0")]);
     assert_eq!(blamed(&swapped.judged()), ["env.NCCL_IB_HCA [0, 1, 2, 3]"]);
+}
+
+#[test]
+fn a_variable_that_one_rank_set_in_code_differs_only_where_loaders_show_every_rank_s() {
+    let set_in_code = |fleet: Snapshot| {
+        fleet.each_worker(|process| {
+            if process.rank == Some(3) {
+                let tree = Fact::present("Tree", "the environment of its loader");
+                process.facts.set("env.NCCL_ALGO", tree.predicted_if(true));
+                set(&mut process.facts, &[("collected.late_env", "true")]);
+            }
+        })
+    };
+    set_in_code(job(2, 2)).judged().assert_silent();
+    let all_have_loaders = job(2, 2).workers_by("collected.late_env", |_, _| "true".into());
+    assert_eq!(
+        set_in_code(all_have_loaders)
+            .judged()
+            .about("env.NCCL_ALGO")
+            .ranks,
+        [3]
+    );
 }
