@@ -28,10 +28,6 @@ pub struct Reading {
 }
 
 #[derive(Clone, Debug, Default)]
-#[expect(
-    clippy::struct_excessive_bools,
-    reason = "independent facts, not the states of one thing"
-)]
 pub struct SeenProcess {
     /// As the probe numbers it.
     pub pid: u32,

@@ -279,12 +279,10 @@ fn a_fork_has_its_parent_s_facts_with_its_own_limit_and_only_its_own_sockets() {
         (Start::Fork, "Ring 65536".into())
     );
     let ports = |process: &SeenProcess| {
-        Vec::from_iter(
-            process
-                .connections
-                .iter()
-                .map(|connection| connection.local.port()),
-        )
+        let connections = process.connections.iter();
+        connections
+            .map(|connection| connection.local.port())
+            .collect::<Vec<_>>()
     };
     assert_eq!([ports(&seen[0]), ports(&seen[1])], [[1], [2]]);
 }

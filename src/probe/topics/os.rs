@@ -65,7 +65,7 @@ fn sysctl(gathered: &Gathered, name: &str) -> Option<Fact> {
     let fields = gathered
         .files
         .get(&path)
-        .map(|line| Vec::from_iter(line.split_whitespace()));
+        .map(|line| line.split_whitespace().collect::<Vec<_>>());
     Some(Fact::found(fields.map(|fields| fields.join(" ")), path))
 }
 

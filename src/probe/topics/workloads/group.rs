@@ -94,9 +94,13 @@ fn what_it_runs(
                 .about(Part::Environ, &pid)
                 .map_or(&[][..], |section| &section.lines);
             let from_variables = environ.iter().filter_map(|line| line.strip_prefix('!'));
-            Some(launch::options(
-                options.lines.iter().copied().chain(from_variables),
-            ))
+            let lines: Vec<&str> = options
+                .lines
+                .iter()
+                .copied()
+                .chain(from_variables)
+                .collect();
+            Some(launch::options(&lines))
         }
         _ => None,
     };

@@ -7,9 +7,9 @@ const STATIC_PORT: &str = "29500";
 const C10D_PORT: &str = "29400";
 
 /// Each line is `launch.NAME=VALUE`, as `launch.sh` names the options. The first of a name counts.
-pub fn options<'a>(lines: impl Iterator<Item = &'a str> + Clone) -> LaunchOptions {
+pub fn options(lines: &[&str]) -> LaunchOptions {
     let option = |name: &str| {
-        lines.clone().find_map(|line| {
+        lines.iter().find_map(|line| {
             line.strip_prefix("launch.")?
                 .strip_prefix(name)?
                 .strip_prefix('=')
@@ -68,7 +68,8 @@ mod tests {
             .split(' ')
             .map(|option| format!("launch.{option}"))
             .collect();
-        let options = options(lines.iter().map(String::as_str));
+        let lines: Vec<&str> = lines.iter().map(String::as_str).collect();
+        let options = options(&lines);
         (options.rendezvous, options.node_rank)
     }
 

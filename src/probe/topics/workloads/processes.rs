@@ -125,7 +125,7 @@ impl<'a> ProcessStatus<'a> {
                 self.inner_pid = value
                     .split_whitespace()
                     .last()
-                    .and_then(|pid| pid.parse().ok())
+                    .and_then(|pid| pid.parse().ok());
             }
             (_, "CapEff") => self.capabilities = u64::from_str_radix(value, 16).ok(),
             _ => {}

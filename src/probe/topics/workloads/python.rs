@@ -125,7 +125,7 @@ impl<'a> Sites<'a> {
             return facts.set(workload::COLLECTED_PYTHON, unknown);
         }
         let mut set = |key: Key, fact: Fact| {
-            facts.set(key, fact.predicted_if(is_prediction || self.is_guess))
+            facts.set(key, fact.predicted_if(is_prediction || self.is_guess));
         };
         let patterns: Vec<&str> = python::READ
             .iter()
