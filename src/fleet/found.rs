@@ -168,6 +168,11 @@ fn drop_bystanders(ranks: &mut Vec<Rank>) {
         was_started_as_rank(rank) || !rank.process.connections.is_empty()
     });
     keep_if_any(ranks, was_started_as_rank);
+    // An operator gives its pod's variables to every process there, and torchrun gives its workers their own.
+    keep_if_any(ranks, |rank| {
+        rank.launcher
+            .is_some_and(|launcher| launcher.launcher.is_some())
+    });
 }
 
 fn keep_if_any(ranks: &mut Vec<Rank>, is_wanted: impl Fn(&Rank) -> bool) {

@@ -124,7 +124,7 @@ impl<'a> Lineage<'_, 'a> {
 
     /// Whether `lower` works in place of `upper`, rather than for it. The surest signs come first.
     fn launches(self, upper: &SeenProcess, lower: &SeenProcess, children: &[&SeenProcess]) -> bool {
-        if lower.name == TORCH_LOADER {
+        if lower.name == TORCH_LOADER || lower.start == Start::Compiler {
             return false;
         }
         if upper.launcher.is_some() || lower.launcher.is_some() {
@@ -135,22 +135,21 @@ impl<'a> Lineage<'_, 'a> {
             return false;
         }
         let holds_device = with_descendants().any(|process| process.holds_device);
-        let gives_a_rank = lower.start == Start::Program
-            && has_rank_variable(lower)
-            && rank_variables(lower) != rank_variables(upper);
-        if gives_a_rank || lower.usage > upper.usage || (holds_device && !upper.holds_device) {
-            return true;
+        if lower.usage > upper.usage || holds_device != upper.holds_device {
+            return holds_device || !upper.holds_device;
         }
-        if upper.holds_device && !holds_device {
-            return false;
-        }
-        // A rank talks to other ranks, and a loader only to the rank that started it.
+        // A rank talks to other ranks, and its helpers only to it.
         let lower_talks = with_descendants().any(is_connected);
+        let gives_a_rank =
+            has_rank_variable(lower) && rank_variables(lower) != rank_variables(upper);
+        // A launcher has already given such a process a place of its own.
+        let is_placed = upper.facts.value(env::LOCAL_RANK).is_some();
         match lower.start {
+            Start::Compiler => false,
+            Start::Program if gives_a_rank => lower_talks || !is_connected(upper),
             Start::Fork => lower_talks && !is_connected(upper) && !upper.holds_device,
-            _ if lower.is_retitled => true,
-            // torchrun has already given `upper` a place of its own.
-            Start::Spawn if upper.facts.value(env::LOCAL_RANK).is_some() => false,
+            _ if lower.is_retitled => !(is_placed && upper.holds_device),
+            Start::Spawn if is_placed => false,
             Start::Spawn if is_connected(upper) => {
                 lower_talks && children.iter().filter(|child| is_connected(child)).count() > 1
             }

@@ -330,6 +330,38 @@ fn a_server_s_titled_workers_are_its_ranks_and_a_rank_s_spawned_helpers_are_not(
 }
 
 #[test]
+fn what_a_rank_starts_is_no_rank_for_inheriting_the_number_that_it_set_in_code() {
+    let rank = || python(&[1], "SLURM_PROCID=3");
+    let helper = || python(&[2, 1], "SLURM_PROCID=3 RANK=3");
+    assert_eq!(cast(&only(vec![rank().on_gpu(), helper()])), "1=3+");
+    assert_eq!(
+        cast(&only(vec![rank(), helper().started(Start::Compiler)])),
+        "1=3+"
+    );
+
+    let engine = python(&[2, 1], "").retitled().on_gpu();
+    assert_eq!(
+        cast(&only(vec![
+            python(&[1], "RANK=3 LOCAL_RANK=1").on_gpu(),
+            engine
+        ])),
+        "1=3+"
+    );
+}
+
+#[test]
+fn a_process_beside_torchrun_that_has_only_the_pod_s_variables_is_no_rank() {
+    let of_pod = "RANK=0 WORLD_SIZE=1 MASTER_ADDR=a";
+    let worker = python(&[2, 1], "RANK=0 LOCAL_RANK=0 WORLD_SIZE=2 MASTER_ADDR=a").on_gpu();
+    let pod = in_pod(&[
+        python(&[1], of_pod).torchrun(Some(0)),
+        worker,
+        python(&[3], of_pod).on_gpu(),
+    ]);
+    assert_eq!(cast(&pod), "2=0 (1)");
+}
+
+#[test]
 fn ranks_with_no_variables_are_one_job_with_those_on_their_store() {
     let store = "10.0.0.1:29512>10.0.0.1:40 10.0.0.1:40>10.0.0.1:29512 10.0.0.1:29512>10.0.0.2:41";
     let snapshot = hosts([

@@ -26,7 +26,9 @@ const STARTED_RANK: &str = "the environment of a rank that it started";
 pub fn facts(rank: &Rank, ranks: &[Rank], group: &[SeenProcess]) -> Facts {
     let process = rank.process;
     let mut facts = process.facts.clone();
-    let is_new_program = |other: &&SeenProcess| other.start != Start::Fork && !other.is_retitled;
+    let is_new_program = |other: &&SeenProcess| {
+        matches!(other.start, Start::Program | Start::Spawn) && !other.is_retitled
+    };
     let mut loaders = rank.loaders.iter().copied().filter(is_new_program);
     if process.is_retitled {
         let is_loader =
@@ -37,6 +39,7 @@ pub fn facts(rank: &Rank, ranks: &[Rank], group: &[SeenProcess]) -> Facts {
             .filter_map(|pid| group.iter().find(|other| other.pid == *pid));
         if let Some(loader) = loaders.find(is_loader) {
             fill_in(&mut facts, loader, LOADER, |_| true);
+            facts.set(workload::COLLECTED_LATE_ENV, Fact::present("true", LOADER));
         } else if let Some(launcher) = above.find(|other| !other.is_retitled) {
             fill_in(&mut facts, launcher, LAUNCHER, |key| {
                 is_passed_on(key, launcher)

@@ -78,6 +78,8 @@ pub enum Start {
     Fork,
     /// As a new Python that `multiprocessing` started.
     Spawn,
+    /// As a worker of `torch.compile`.
+    Compiler,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

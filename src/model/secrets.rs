@@ -82,7 +82,8 @@ pub fn masks() -> Vec<(String, String)> {
     // The probe has turned each newline into \x01. The other two mark a place for a later pattern.
     let space = "[:space:]\x01";
     let (name_end, url_start) = ('\x02', '\x03');
-    let ends_url = format!("{space}\"'{url_start}");
+    let ends_login = format!("{space}\"{url_start}");
+    let ends_url = format!("{ends_login}'");
     let ends_item = format!("{space},;&");
     let name = name_pattern();
     let quoted = r#""([^"\\]|\\.)*"|'[^']*'"#;
@@ -95,9 +96,14 @@ pub fn masks() -> Vec<(String, String)> {
     vec![
         mask("-----BEGIN [A-Z ]*PRIVATE KEY.*".into(), "***"),
         mask("([,;][a-z0-9+]+://)".into(), &format!(r"{url_start}\1")),
-        // A password may hold a slash. A port, which is only digits, starts no password.
+        // A password may hold anything, so after a colon the login runs up to the last `@`. Where
+        // that could as well lie in a query, nothing of the URL is safe to show.
         mask(
-            format!(r"://[^{ends_url}/@:?#\[]*:[0-9]*[^{ends_url}0-9/@?#,;][^{ends_url}@]*@"),
+            format!("://[^{ends_login}?#]*:[^{ends_login}]*[?#][^{ends_login}]*@[^{ends_url}]*"),
+            "://***",
+        ),
+        mask(
+            format!("://[^{ends_login}?#]*:[^{ends_login}?#]*@"),
             "://***@",
         ),
         mask(format!("://[^{ends_url}/?#]*@"), "://***@"),

@@ -58,6 +58,7 @@ parts! {
     Fork "fork"
     Workload "workload"
     Spawned "spawned"
+    Compiler "compiler"
     Launcher "launcher"
     Maps "maps"
     Mapped "mapped"

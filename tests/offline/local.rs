@@ -232,7 +232,8 @@ fn of_a_launcher_s_command_line_only_the_options_of_its_rendezvous_leave_the_nod
     write_program(&torchrun, "#!/bin/sh\nread -r _\n");
     let mut command = Command::new(&torchrun);
     command.args(
-        "--nnodes 2 --rdzv-conf token=hush --master_addr=head train.py --master-port 1".split(' '),
+        "--nnodes 2 --rdzv-conf token=hush -r 3 --master_addr=head -m train --master-port 1"
+            .split(' '),
     );
     let launcher = Process(
         command

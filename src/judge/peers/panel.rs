@@ -81,8 +81,8 @@ impl<'a> Panel<'_, 'a> {
         // Where loaders show what every rank has set in code, a rank without such a variable has not set it.
         let shows_late_variables =
             |member: &Subject| self.case.facts(*member).lists(workload::COLLECTED_LATE_ENV);
-        let are_seen_alike =
-            key.name_in(Family::Variable).is_some() && members.iter().all(shows_late_variables);
+        let is_variable = key.name_in(Family::Variable).is_some();
+        let are_seen_alike = is_variable && members.iter().all(shows_late_variables);
         let mut sets: BTreeMap<_, Vec<Subject>> = BTreeMap::new();
         for member in members {
             let is_predicted = !are_seen_alike && self.case.fact(*member, key).is_predicted();
@@ -90,7 +90,9 @@ impl<'a> Panel<'_, 'a> {
                 .iter()
                 .map(|cause| self.value_of_cause(*member, cause))
                 .collect();
-            sets.entry((is_predicted, causes))
+            // A loader knows more of a rank than its launcher does.
+            let is_by_loader = is_variable && is_predicted && shows_late_variables(member);
+            sets.entry((is_predicted, is_by_loader, causes))
                 .or_default()
                 .push(*member);
         }

@@ -13,8 +13,8 @@ use crate::model::catalog::env::{
     JAX_COORDINATOR_ADDRESS, JAX_COORDINATOR_PORT, JAX_NUM_PROCESSES, JAX_PROCESS_ID, LOCAL_RANK,
     MASTER_ADDR, MASTER_PORT, RANK, TPU_WORKER_ID, WORLD_SIZE,
 };
-use crate::model::catalog::{self, workload::JOB_NODES};
-use crate::model::{Key, Scope};
+use crate::model::catalog::workload::{COLLECTED_ENV, JOB_NODES};
+use crate::model::{JobId, Key, Scope, catalog};
 
 const COORDINATORS: [&Key; 2] = [MASTER_ADDR, JAX_COORDINATOR_ADDRESS];
 const SHARED: [&Key; 4] = [
@@ -160,6 +160,7 @@ fn conflict(world: &[Exam]) -> Outcome {
     for (key, size) in IDS {
         faults.extend(duplicates(world, key, size));
     }
+    faults.extend(duplicates_under_titles(world));
     Ok(faults)
 }
 
@@ -250,6 +251,37 @@ fn duplicates<'e>(world: &[Exam<'e>], key: &'e Key, size: Option<&Key>) -> Vec<F
     faults
 }
 
+/// Titled ranks show no `RANK`, and are numbered by their launchers' options. On plain hosts those
+/// launchers have named one rendezvous, so equal numbers there are no sweep.
+fn duplicates_under_titles(world: &[Exam]) -> Vec<Fault> {
+    let mut by_number: BTreeMap<u32, Vec<Subject>> = BTreeMap::new();
+    for rank in world {
+        let is_on_plain_host = matches!(rank.case.job_of(rank.subject), Some(JobId::Processes(_)));
+        let is_titled = rank.glance(COLLECTED_ENV).is_predicted();
+        if let Some(number) = rank
+            .case
+            .process(rank.subject)
+            .and_then(|process| process.rank)
+            && is_on_plain_host
+            && is_titled
+        {
+            by_number.entry(number).or_default().push(rank.subject);
+        }
+    }
+    let mut faults = Vec::new();
+    for (number, ranks) in by_number.iter().filter(|(_, ranks)| ranks.len() > 1) {
+        let message = format!("{} ranks have the number {number}", ranks.len());
+        let fault = Fault::new(
+            Error,
+            message,
+            "Give each node's launcher its own node rank.",
+        )
+        .on(RANK);
+        faults.extend(ranks.iter().map(|rank| fault.clone().at(*rank)));
+    }
+    faults
+}
+
 /// An operator may number the pods, and a program that spawns its own workers then passes its pod's
 /// number on to each of them. They are told their real ranks in code.
 fn numbers_nodes(first: &Exam, ids: &[(Subject, &str)], size: &Key) -> bool {
@@ -266,8 +298,11 @@ fn numbers_nodes(first: &Exam, ids: &[(Subject, &str)], size: &Key) -> bool {
     let with_several_ranks = workloads.iter().filter(|own| own.len() > 1).count();
     let size = first.glance(size).number();
     // A launcher that gives each worker a local rank means to give each a rank too.
-    let was_spawned = first.glance(LOCAL_RANK).value().is_none();
-    let may_count_nodes =
-        size == Some(nodes) || (was_spawned && (size.is_none() || with_several_ranks > 1));
+    let is_placed = first.glance(LOCAL_RANK).value().is_some();
+    let workload = first.case.workload(first.subject);
+    let has_launcher =
+        workload.is_some_and(|workload| workload.processes.len() > workload.workers().count());
+    let were_spawned = has_launcher && with_several_ranks > 1;
+    let may_count_nodes = size == Some(nodes) || (!is_placed && (size.is_none() || were_spawned));
     may_count_nodes && workloads.iter().all(share_a_node_s_number)
 }

@@ -454,3 +454,23 @@ fn a_variable_that_one_rank_set_in_code_differs_only_where_loaders_show_every_ra
         [3]
     );
 }
+
+#[test]
+fn tasks_that_all_take_their_node_s_number_for_their_rank_conflict() {
+    let by_node = job(2, 2).workers_by("env.RANK", |rank, _| (rank / 2).to_string());
+    let tasks =
+        by_node.each_worker(|process| set(&mut process.facts, &[("env.LOCAL_RANK", ABSENT)]));
+    assert_eq!(tasks.judged().about("rank-conflict").nodes, ["n0", "n1"]);
+}
+
+#[test]
+fn titled_ranks_whose_launchers_have_one_node_rank_conflict() {
+    let titled = || {
+        job(2, 2)
+            .titled()
+            .on_plain_hosts(Some(&JobId::of_processes("n0:29500")))
+    };
+    titled().judged().assert_silent();
+    let repeated = titled().each_worker(|process| process.rank = process.rank.map(|rank| rank % 2));
+    assert_eq!(repeated.judged().about("rank-conflict").ranks, [0, 1]);
+}

@@ -2,12 +2,14 @@
 
 environments='' secrets='' last_unmasked=''
 
-# -> $secrets: the values of the secret variables in $environments. A short value or a path is too common to look for.
+# -> $secrets: the values of the secret variables in $environments. A short value is too common to look for.
 find_secrets() {
   secrets=$newline
   for entry in $environments; do
-    case ${entry#*=} in /*) continue ;; ????????*) ;; *) continue ;; esac
+    case ${entry#*=} in ????????*) ;; *) continue ;; esac
     entry_name=${entry%%=*}
+    # These only say where something is kept.
+    case $entry_name=${entry#*=} in *PWD=/* | *FILE=/* | *PATH=/* | *DIR=/* | *CREDENTIALS=/*) continue ;; esac
     is_secret "${entry_name##*"$start_of_heading"}" && secrets=$secrets${entry#*=}$newline
   done
 }

@@ -66,6 +66,10 @@ fn each_secret_inside_a_value_is_masked_and_nothing_around_it() {
             r#"{"token":"***","x":"1","key": ***}"#,
         ),
         ("Authorization: Bearer LEAK", "Authorization: Bearer ***"),
+        ("s3://AKIA:1/LEAK@bucket", "s3://***@bucket"),
+        ("https://me@corp.com:p@LE/A'K@host/x", "https://***@host/x"),
+        ("https://user:2024#LEAK@host -v", "https://*** -v"),
+        ("https://h:443/x?user=me@corp.com&s=LEAK", "https://***"),
         ("user:LEAK@host:443", "***@host:443"),
         (
             "https://hooks.slack.com/services/T0/LEAK -v",
@@ -83,7 +87,7 @@ fn a_value_without_a_secret_is_left_whole() {
         "eth0",
         "--xla_dump_to=gs://b/d --xla_gpu_x=true --xla_cache=/home/me@corp.com/c",
         "--to=gs://b/d --match=a?b",
-        "http://host:8080/users/me@corp.com",
+        "gs://bucket/users/me@corp.com",
         "--xla_gpu_enable_x_pass=false --xla_dump_hlo_pass_re=spmd --max_tokens=512",
         "1531576320.0;tcp://10.96.0.1,10.148.0.1:34911",
         "tcp6://[fe80::1]:80",
@@ -98,7 +102,8 @@ fn a_value_without_a_secret_is_left_whole() {
 
 #[test]
 fn a_secret_variable_that_was_copied_into_a_flag_is_masked_there() {
-    let others = "HF_TOKEN=hf_LEAKLEAK\nPWD=/home/me/run";
+    let others = "HF_TOKEN=hf_LEAKLEAK\nPWD=/home/me/run\nAWS_SECRET=/LEAKLEAK";
+    assert_eq!(on_node("V=--x=/LEAKLEAK", others), "V=--x=***");
     assert_eq!(
         on_node("V=--x=hf_LEAKLEAK --y=/home/me/run", others),
         "V=--x=*** --y=/home/me/run"

@@ -47,7 +47,7 @@ read_environments() {
       PATH=*) remember path "$owner" "${line#*=}" && printf '!%s\n' "$line" ;;
       PET_*=*) name=${line%%=*} && launch_option "${name#PET_}" "${line#*=}" '!' ;;
       LD_LIBRARY_PATH=* | NCCL_*) follow_setting "$line" ;;
-      *) if is_rank "${line%%=*}"; then remember numbered "$owner" yes; fi ;;
+      *RANK=* | *ID=*) if is_rank "${line%%=*}"; then remember numbered "$owner" yes; fi ;;
     esac
     variable "$line"
   done

@@ -84,6 +84,8 @@ fn what_it_runs(
         Start::Fork
     } else if group.about(Part::Spawned, &pid).is_some() {
         Start::Spawn
+    } else if group.about(Part::Compiler, &pid).is_some() {
+        Start::Compiler
     } else {
         Start::Program
     };

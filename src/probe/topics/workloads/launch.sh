@@ -23,25 +23,34 @@ read_launcher() {
   recall name "$1"
   # PyTorch's agent gives its process this name, whichever program started it.
   if [ "$value" = pt_elastic ]; then section launcher "$1" && is_launcher=yes; else is_launcher=; fi
-  position=0 option_name=
+  position=0 option_name='' has_options=''
   for word in $(tr '\n\000' '\001\n' <"/proc/$1/cmdline"); do
     position=$((position + 1))
     if [ -z "$is_launcher" ]; then
-      [ $position -le 4 ] || break
-      case /$word in */torchrun | /torch.distributed.run | /torch.distributed.launch | /deepspeed.launcher.launch)
-        section launcher "$1"
-        is_launcher=yes
-        ;;
+      # The launcher is the first thing that Python is given to run, and no argument of another script.
+      case /$word in
+        */torchrun | /torch.distributed.run | /torch.distributed.launch | /deepspeed.launcher.launch)
+          section launcher "$1"
+          is_launcher=yes
+          ;;
+        /-*) ;;
+        *) [ $position = 1 ] || break ;;
       esac
       continue
     fi
     case $word in
       --standalone) launch_option standalone yes '' ;;
+      --no[-_]python | --module | --use[-_]env) ;;
       --*=*) option_name=${word%%=*} && launch_option "${option_name#--}" "${word#*=}" '' ;;
-      --*) option_name=${word#--} && continue ;;
+      --* | -r | -t) option_name=${word#--} has_options=yes && continue ;;
+      -*) option_name='' && continue ;;
       *.py) [ $position -le 2 ] || break ;;
-      *) launch_option "$option_name" "$word" '' ;;
+      *)
+        [ -n "$option_name" ] || [ -z "$has_options" ] || break
+        launch_option "$option_name" "$word" ''
+        ;;
     esac
+    case $word in --*) has_options=yes ;; esac
     option_name=
   done
 }
@@ -58,6 +67,7 @@ read_commands() {
     remember command "$member" "$command"
     case $name:$command in
       *--multiprocessing-fork | *'from multiprocessing.forkserver import'*) section spawned "$member" && has_spawned=yes ;;
+      */_inductor/compile_worker/__main__.py*) section compiler "$member" ;;
       pt_elastic:* | *torchrun* | *torch.distributed.* | *deepspeed.launcher*) read_launcher "$member" ;;
     esac
   done

@@ -93,6 +93,15 @@ read_ancestors() {
   done
 }
 
+# PID PARENT: whether it has its parent's libraries, down to their addresses.
+is_exact_fork() {
+  # Where addresses are not randomised, torchrun's workers have its addresses too, though they are new programs.
+  recall name "$2"
+  [ "$value" != pt_elastic ] || return
+  recall maps "$2"
+  [ -n "$maps" ] && [ "$maps" = "$value" ]
+}
+
 # -> $leaders, and the members of each: processes with the same cgroup, user and root file system.
 group_candidates() {
   leaders='' files='' mounter=0
@@ -127,11 +136,10 @@ group_candidates() {
     [ "$place" = host ] || [ "$key" = "$own_cgroup" ] || [ /proc/$pid/root -ef / ] || continue
     [ -d /proc/$pid/root/. ] || continue
     recall user $pid && key=$key$value
-    # A fork has its parent's libraries, down to their addresses, and its parent's environment, so neither is read again.
+    # A fork has its parent's libraries and environment, so neither is read again.
     recall maps $pid && maps=$value
     recall parent $pid && parent=${value:-0}
-    recall maps $parent
-    if [ -n "$maps" ] && [ "$maps" = "$value" ]; then
+    if is_exact_fork $pid $parent; then
       section fork $pid
       recall name $pid
       [ "$value" = pt_data_worker ] || append forks $parent "$newline$pid"
