@@ -156,23 +156,20 @@ fn of_trees(trees: Vec<Tree>, group: &[SeenProcess]) -> Option<Found> {
 fn drop_bystanders(ranks: &mut Vec<Rank>) {
     let was_started_as_rank = |rank: &Rank| {
         roles::has_rank_variable(rank.process)
-            || rank.launcher.is_some_and(|launcher| {
-                launcher.launcher.is_some() || launcher.pid == rank.process.pid
-            })
+            || rank.is_under_torchrun()
+            || rank.launched_its_siblings()
     };
     keep_if_any(ranks, |rank| rank.process.usage == Usage::Collectives);
     keep_if_any(ranks, |rank| {
-        rank.process.holds_device || rank.process.facts.value(env::LOCAL_RANK).is_some()
+        let is_placed = rank.process.facts.value(env::LOCAL_RANK).is_some();
+        rank.process.holds_device || is_placed || rank.launched_its_siblings()
     });
     keep_if_any(ranks, |rank| {
         was_started_as_rank(rank) || !rank.process.connections.is_empty()
     });
     keep_if_any(ranks, was_started_as_rank);
     // An operator gives its pod's variables to every process there, and torchrun gives its workers their own.
-    keep_if_any(ranks, |rank| {
-        rank.launcher
-            .is_some_and(|launcher| launcher.launcher.is_some())
-    });
+    keep_if_any(ranks, |rank| rank.is_under_torchrun());
 }
 
 fn keep_if_any(ranks: &mut Vec<Rank>, is_wanted: impl Fn(&Rank) -> bool) {

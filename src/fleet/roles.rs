@@ -21,6 +21,19 @@ pub struct Rank<'a> {
     pub loaders: Vec<&'a SeenProcess>,
 }
 
+impl Rank<'_> {
+    /// Or under another launcher whose options are known.
+    pub fn is_under_torchrun(&self) -> bool {
+        self.launcher
+            .is_some_and(|launcher| launcher.launcher.is_some())
+    }
+
+    pub fn launched_its_siblings(&self) -> bool {
+        self.launcher
+            .is_some_and(|launcher| launcher.pid == self.process.pid)
+    }
+}
+
 /// A process with no launcher or rank above it, and all that it has started.
 pub struct Tree<'a> {
     pub top: &'a SeenProcess,

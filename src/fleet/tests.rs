@@ -306,6 +306,28 @@ fn lightning_s_first_process_is_a_rank_too() {
     ]);
     assert_eq!(cast(&workload), "1=2 2=3");
     assert_eq!(workload.facts.value("env.NCCL_ALGO"), Some("Tree"));
+
+    let without_gpus = only(vec![
+        python(&[1], "").connected(&[9], "127.0.0.1:9>127.0.0.1:41"),
+        python(&[2, 1], "LOCAL_RANK=1").connected(&[], "127.0.0.1:41>127.0.0.1:9"),
+    ]);
+    assert_eq!(cast(&without_gpus), "1=0 2=1");
+}
+
+#[test]
+fn spawned_ranks_that_talk_only_to_each_other_count_from_zero() {
+    let spawned = |remote: &str| {
+        let worker = |pid| {
+            python(&[pid, 1], "")
+                .started(Start::Spawn)
+                .connected(&[], &format!("10.0.0.1:4{pid}>{remote}:9"))
+        };
+        cast(&only(vec![python(&[1], ""), worker(2), worker(3)]))
+    };
+    assert_eq!(
+        [spawned("10.0.0.1"), spawned("10.0.0.2")],
+        ["2=0 3=1 (1)", "2=? 3=? (1)"]
+    );
 }
 
 #[test]

@@ -20,7 +20,7 @@ pub fn fact(case: &Case, subject: Subject, key: &Key) -> String {
             None => without_source.map(Into::into),
         },
         ByHand::Source => source.map(|source| show_source(origin, &source)),
-        ByHand::Variable => Some(show_variable(key, origin, source)),
+        ByHand::Variable => Some(show_variable(case, subject, key, source)),
         ByHand::MappedNccl => Some(show_nccl(case, subject)),
         ByHand::Mappings | ByHand::Describe => None,
     };
@@ -65,14 +65,25 @@ fn show_source(origin: &str, source: &str) -> String {
     }
 }
 
-fn show_variable(key: &Key, origin: &str, conf_file: Option<String>) -> String {
-    match conf_file {
-        Some(file) if !origin.starts_with("/proc/") => format!("cat {file}"),
-        _ => {
-            let name = shell_word(key.name_in(Family::Variable).unwrap_or(key));
-            format!("strings {PROCESS}environ | grep ^{name}=")
-        }
+fn show_variable(case: &Case, subject: Subject, key: &Key, conf_file: Option<String>) -> String {
+    let fact = case.fact(subject, key);
+    if let Some(file) = conf_file
+        && !fact.origin().starts_with("/proc/")
+    {
+        return format!("cat {file}");
     }
+    let name = shell_word(key.name_in(Family::Variable).unwrap_or(key));
+    if !subject.is_process() || !fact.is_predicted() {
+        return format!("strings {PROCESS}environ | grep ^{name}=");
+    }
+    // The rank's own environment lacks what was predicted from its children or its parent.
+    let children = format!("cat {PROCESS}task/*/children");
+    let relatives = if case.facts(subject).lists(workload::COLLECTED_LATE_ENV) {
+        children
+    } else {
+        format!("grep PPid: {PROCESS}status | cut -f2")
+    };
+    format!("strings $(printf \"/proc/%s/environ \" $({relatives})) | grep ^{name}=")
 }
 
 fn show_nccl(case: &Case, subject: Subject) -> String {

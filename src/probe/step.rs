@@ -1,4 +1,4 @@
-//! The steps of the probe. Each has a process and a deadline of its own, so a hang costs only its topics.
+//! The steps of the probe. Each has a deadline of its own, so a hang costs only its topics.
 
 use std::time::Duration;
 

@@ -69,10 +69,10 @@ pub fn compare<'a>(
 }
 
 /// Without numbers, the processes of one container may be unrelated, like a notebook's kernels.
-/// Those that a scheduler counts among several nodes, or a rendezvous has joined, are not.
+/// On a plain host a workload is one launch, and so is a container of a job that has other nodes.
 fn are_of_one_launch(set: &RankSet) -> bool {
     let spans_nodes = set.workload.facts.get(JOB_NODES).number() > Some(1);
-    set.has_rank_numbers() || spans_nodes
+    set.has_rank_numbers() || spans_nodes || set.workload.container.is_none()
 }
 
 fn communicator(workload: &Workload) -> Option<&String> {
@@ -98,7 +98,12 @@ fn note_lone_workload(case: &Case, set: &RankSet, ledger: &mut Ledger) {
     if let Some(job) = &set.workload.job
         && case.fact(set.first(), JOB_NODES).number() > Some(1)
     {
-        let reason = format!("no other rank of {job} in the same role was read");
+        let elsewhere = if set.ranks.len() > 1 {
+            " on another node"
+        } else {
+            ""
+        };
+        let reason = format!("no other rank of {job} in the same role was read{elsewhere}");
         ledger.not_checked(PEERS, reason, Some(set.first()));
     }
 }
@@ -108,8 +113,13 @@ fn note_jobless_workload(case: &Case, set: &RankSet, ledger: &mut Ledger) {
     let has_library = |key: &&Key| case.facts(first).value(key).is_some();
     let may_have_peers = set.ranks.len() > 1 || COLLECTIVE_LIBRARIES.iter().any(has_library);
     if first.is_process() && set.workload.container.is_none() && may_have_peers {
+        let elsewhere = if set.ranks.len() > 1 {
+            " on other nodes"
+        } else {
+            ""
+        };
         let reason = format!(
-            "{} belongs to no job that goldiff can see, so it has no peers",
+            "{} belongs to no job that goldiff can see, so it has no peers{elsewhere}",
             set.workload.name
         );
         ledger.not_checked(PEERS, reason, Some(first));

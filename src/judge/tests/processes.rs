@@ -206,17 +206,15 @@ fn what_must_match_must_do_so_in_every_place() {
 }
 
 #[test]
-fn the_processes_of_a_lone_workload_must_match_only_if_they_are_numbered() {
+fn the_processes_of_a_lone_container_must_match_only_if_they_are_numbered() {
     let mixed = || job(1, 3).worker(2, OLD_NCCL);
     assert_eq!(
         blamed(&mixed().on_plain_hosts(None).judged()),
         ["nccl.version [2]"]
     );
     unnumbered(mixed()).judged().assert_silent();
-    unnumbered(mixed())
-        .on_plain_hosts(None)
-        .judged()
-        .assert_silent();
+    let of_one_launch = unnumbered(mixed()).on_plain_hosts(None).judged();
+    assert_eq!(of_one_launch.alarms(), ["error nccl.version n0"]);
 }
 
 #[test]

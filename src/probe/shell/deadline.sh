@@ -1,5 +1,7 @@
 # Runs a step under its deadline, and leaves none of its processes behind.
 
+too_slow_to_share=75
+
 # PID -> $children
 find_children() {
   children=
@@ -27,31 +29,55 @@ kill_tree() {
   kill -KILL "$1"
 }
 
-# SECONDS STEP TOPIC...: reads the topics in a process of their own, and ends it when the time is up.
-# This waits for the timer, which the step ends, because a step that is stuck in the kernel cannot be waited for.
-bounded() {
-  sleep "$1" >/dev/null &
-  timer=$! step=$2
+# -> $now, in seconds.
+read_clock() {
+  IFS=. read -r now _ </proc/uptime || now=0
+}
+
+# STEP: reads its topics. A step is one line of $steps.
+run_step() {
+  IFS=' '
+  set -- $1
+  IFS=$newline step=$2 wanted_files=
   shift 2
+  for topic; do
+    "read_$topic"
+    outcome=$?
+  done
+  read_wanted_files
+  section finished "$step"
+}
+
+# STEP [NEXT_STEP]: runs them in a process of their own, and ends it when the time is up. This waits for the timer,
+# which the steps end, because a step that is stuck in the kernel cannot be waited for.
+# Two steps share the process and the timer, which makes a re-read about a tenth quicker. After a slow or hung first
+# step, the second gets its own. Descriptor 9 shows from outside that the second has begun.
+bounded() {
+  sleep "${1%% *}" >/dev/null &
+  timer=$!
   (
     trap 'kill $timer' EXIT
     trap exit PIPE TERM
-    wanted_files=
-    for topic; do
-      "read_$topic"
-      outcome=$?
-    done
-    read_wanted_files
-    section finished "$step"
-    exit $outcome
-  ) &
+    read_clock
+    began=$now
+    run_step "$1"
+    [ $# -gt 1 ] || exit $outcome
+    read_clock
+    [ $((now - began)) -lt 2 ] || exit $too_slow_to_share
+    exec 9</dev/null
+    run_step "$2"
+  ) 9<&- &
   job=$!
   if wait $timer; then
+    [ ! -e /proc/$job/fd/9 ] || set -- "$2"
     end_job
-    section late "$step"
-    return 1
+    step=${1#* }
+    section late "${step%% *}"
+  else
+    wait $job && return
+    [ $? = $too_slow_to_share ] || return 1
   fi
-  wait $job
+  [ $# -gt 1 ] && bounded "$2"
 }
 
 # From the bottom up: the first process of a container may never reap an orphan.

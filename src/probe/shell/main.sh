@@ -16,11 +16,14 @@ main() {
   for tool in grep head tr sleep readlink; do
     command -v $tool >/dev/null || { section missing $tool && section end && return; }
   done
-  for words in $steps; do
-    IFS=' '
-    set -- $words
-    IFS=$newline
-    if bounded "$@"; then succeeded=yes; else succeeded=; fi
+  set -- $steps
+  # The last step is the likeliest to hang, so it never shares.
+  if [ $# -gt 2 ]; then
+    bounded "$1" "$2"
+    shift 2
+  fi
+  for last; do
+    if bounded "$last"; then succeeded=yes; else succeeded=; fi
   done
   last_step_succeeded=${succeeded-}
   section end
