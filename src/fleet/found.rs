@@ -169,10 +169,10 @@ fn drop_bystanders(ranks: &mut Vec<Rank>) {
     });
     keep_if_any(ranks, was_started_as_rank);
     // An operator gives its pod's variables to every process there, and torchrun gives its workers their own.
-    keep_if_any(ranks, |rank| rank.is_under_torchrun());
+    keep_if_any(ranks, Rank::is_under_torchrun);
 }
 
-fn keep_if_any(ranks: &mut Vec<Rank>, is_wanted: impl Fn(&Rank) -> bool) {
+fn keep_if_any<'a>(ranks: &mut Vec<Rank<'a>>, is_wanted: impl Fn(&Rank<'a>) -> bool) {
     if ranks.iter().any(&is_wanted) {
         ranks.retain(is_wanted);
     }

@@ -55,9 +55,15 @@ impl SharedFacts {
 
     pub fn share_workloads(&mut self, workloads: &mut [Workload]) {
         for workload in workloads {
+            let unshared = workload.facts.clone();
             self.share(&mut workload.facts);
             for process in &mut workload.processes {
-                self.share(&mut process.facts);
+                // A lone rank mostly holds its workload's very facts, which need not be looked up twice.
+                if process.facts.identity() == unshared.identity() {
+                    process.facts = workload.facts.clone();
+                } else {
+                    self.share(&mut process.facts);
+                }
             }
         }
     }

@@ -152,6 +152,7 @@ def large_report(count: int) -> Path:
         workload = model["workloads"][0] | {"name": f"pod-{number}", "job": f"research/job-{number // 500}", "rank": number % 500}
         own = {key: fact | {"value": str(number % 500)} for key, fact in workload["facts"].items() if key in RANK_FACTS}
         workload["facts"] = workload["facts"] | own
+        workload["processes"] = [process | {"rank": number % 500} for process in workload.get("processes", [])]
         report["nodes"].append(model | {"name": f"wide-{number}", "workloads": [workload]})
     path = WORK / f"{count}.json"
     path.write_text(json.dumps(report, separators=(",", ":")))

@@ -193,12 +193,15 @@ impl<'a> Process<'a> {
 /// A rank's facts are its workload's, with its own in their place. The workload may list a variable
 /// that only other ranks have. An entry that says no more than its absence from the list is dropped.
 fn facts_of_rank(workload: &model::Facts, own: &model::Facts) -> model::Facts {
+    let coverage = [COLLECTED_ENV, COLLECTED_PYTHON];
+    if own.is_empty() && coverage.iter().all(|key| workload.get(key).is_known()) {
+        return workload.clone();
+    }
     let mut facts = workload.overlaid(own);
     let may_be_implied = |fact: &model::Fact| !fact.is_known() || fact.origin().is_empty();
     if !facts.iter().any(|(_, fact)| may_be_implied(fact)) {
         return facts;
     }
-    let coverage = [COLLECTED_ENV, COLLECTED_PYTHON];
     let mut unlisted = facts.clone();
     unlisted.retain(|key, _| coverage.contains(&key));
     facts.retain(|key, fact| {
