@@ -30,6 +30,8 @@ pub struct Roster {
     pub places: HashMap<ObjectName, PlaceInJob>,
     /// Groups and kinds that own pods and are not being watched.
     pub unseen_kinds: BTreeSet<(String, String)>,
+    /// The store's next [`Store::known_jobs`].
+    pub known_jobs: HashSet<(String, Reference)>,
 }
 
 /// `has_accelerator` takes a node's name. `nodes_are_whole` says that every node of the cluster is listed.
@@ -41,6 +43,11 @@ pub fn assemble(
     let lineage = Lineage::of(store);
     let mut roster = Roster::default();
     let mut ids = HashSet::new();
+    let still_known = store
+        .known_jobs
+        .iter()
+        .filter(|(namespace, top)| lineage.owner(namespace, top).is_some());
+    roster.known_jobs.extend(still_known.cloned());
     for ((namespace, top), tree) in trees(&lineage, has_accelerator) {
         if tree.top.is_none() && !top.group.is_empty() {
             roster
@@ -71,6 +78,7 @@ pub fn assemble(
                 .insert((namespace.into(), pod.name.clone()), place);
         }
         roster.jobs.push(job);
+        roster.known_jobs.insert((namespace.into(), top));
     }
     roster
 }
@@ -111,7 +119,12 @@ fn trees<'a>(
 
     // A job is shown even while it has no pods.
     for ((namespace, reference), (owner, is_deleted)) in &lineage.owners {
-        if owner.size == 0 || kinds::find(&reference.group, &reference.kind).is_none() {
+        let was_a_job = *is_deleted
+            && store
+                .known_jobs
+                .contains(&((*namespace).into(), reference.clone()));
+        let is_a_job = owner.size > 0 || was_a_job;
+        if !is_a_job || kinds::find(&reference.group, &reference.kind).is_none() {
             continue;
         }
         let top = lineage.top_of(namespace, reference.clone());

@@ -341,6 +341,7 @@ impl Session<'_> {
 
         let all_settled = settled(|_| true);
 
+        self.store.known_jobs = jobs.known_jobs;
         if !jobs.unseen_kinds.is_subset(&self.kinds) {
             self.kinds.extend(jobs.unseen_kinds);
             self.ask_for_kinds();

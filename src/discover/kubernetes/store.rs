@@ -1,6 +1,6 @@
 //! The trimmed objects of every feed, and the few that are remembered after they have gone.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use super::feed::{Feed, Object, ObjectName, Resource, ServiceInfo};
@@ -36,6 +36,9 @@ pub struct Gone {
 pub struct Store {
     pub shelves: BTreeMap<Feed, Shelf>,
     pub gone: BTreeMap<(Resource, ObjectName), Gone>,
+    /// The owners that have been shown as jobs, by namespace. One whose spec asks for no accelerator
+    /// is known as a job only by its pods, and those go when it is deleted.
+    pub known_jobs: HashSet<(String, Reference)>,
     /// By namespace and service account.
     pub permissions: HashMap<ObjectName, Permission>,
 }

@@ -335,6 +335,28 @@ fn a_job_that_is_deleted_before_it_finished_has_failed_and_one_that_had_finished
 }
 
 #[test]
+fn a_deleted_job_that_was_known_only_by_its_pods_is_still_shown_once_they_have_gone() {
+    let containers = json!([{"name": "named", "image": "trainer"}]);
+    let plain = job(&json!({"spec": {"template": {"spec": {"containers": containers}}}}));
+    let its_pod = pod("a", &json!({}));
+    for order in [[&plain, &its_pod], [&its_pod, &plain]] {
+        let mut store = store(&[plain.clone(), its_pod.clone()]);
+        for object in order {
+            store.known_jobs = jobs::assemble(&store, |_| true, true).known_jobs;
+            delete(&mut store, object);
+        }
+        assert_eq!(
+            standing(&store),
+            (JobState::Failed, "deleted before it finished".into())
+        );
+    }
+    let mut never_a_job = store(std::slice::from_ref(&plain));
+    never_a_job.known_jobs = jobs::assemble(&never_a_job, |_| true, true).known_jobs;
+    delete(&mut never_a_job, &plain);
+    assert!(inventory(&never_a_job).1.is_empty());
+}
+
+#[test]
 fn a_pod_belongs_to_its_topmost_owner_but_not_to_a_cron_job() {
     let owned_by = |api: &str, kind: &str| json!({"metadata": {"ownerReferences": [{"apiVersion": api, "kind": kind, "name": "top", "controller": true}]}});
     let set = merged(
