@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use crate::model::address::is_loopback;
 use crate::model::catalog::env;
 use crate::model::{Connection, Facts, JobId, LaunchOptions, Process, SeenProcess};
 
@@ -115,10 +116,6 @@ fn coordinator(facts: &Facts) -> Option<String> {
             .value(env::MASTER_PORT)
             .map_or(host.into(), |port| format!("{host}:{port}")),
     )
-}
-
-fn is_loopback(address: &str) -> bool {
-    address.starts_with("localhost") || address.starts_with("127.")
 }
 
 /// The job of each workload that no scheduler places. Each comes with its node's name.

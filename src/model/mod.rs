@@ -1,5 +1,6 @@
 //! Plain data. Nothing here does I/O or uses another module of ours.
 
+pub mod address;
 pub mod catalog;
 mod change;
 pub mod compatibility;

@@ -9,6 +9,7 @@ use crate::judge::case::Case;
 use crate::judge::places;
 use crate::judge::subject::Subject;
 use crate::model::Severity::Error;
+use crate::model::address::is_loopback;
 use crate::model::catalog::env::{
     JAX_COORDINATOR_ADDRESS, JAX_COORDINATOR_PORT, JAX_NUM_PROCESSES, JAX_PROCESS_ID, LOCAL_RANK,
     MASTER_ADDR, MASTER_PORT, RANK, TPU_WORKER_ID, WORLD_SIZE,
@@ -78,12 +79,6 @@ fn worlds(case: &Case) -> Vec<Vec<Subject>> {
     several
         .flat_map(|world| runs_side_by_side(case, world))
         .collect()
-}
-
-fn is_loopback(address: &str) -> bool {
-    ["localhost", "127.", "0.0.0.0", "[::", "::1"]
-        .iter()
-        .any(|start| address.starts_with(start))
 }
 
 /// Whether these ranks count from zero, or are not numbered at all.
