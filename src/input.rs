@@ -40,11 +40,12 @@ pub fn read_text(path: &Path, limit: u64) -> Result<String, Error> {
         },
     };
     let file = File::open(path).map_err(unreadable)?;
-    if file.metadata().is_ok_and(|metadata| metadata.len() > limit) {
+    let length = file.metadata().map_err(unreadable)?.len();
+    if length > limit {
         return Err(too_large());
     }
     // A pipe or a device states no length, so the read itself is limited too.
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(usize::try_from(length).map_err(|_| too_large())?);
     file.take(limit + 1)
         .read_to_end(&mut bytes)
         .map_err(unreadable)?;

@@ -27,6 +27,10 @@ mod signals;
 mod testing;
 mod tui;
 
+/// A large fleet is millions of short strings, on which the system's allocator spends a fifth of a run.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> std::process::ExitCode {
     cli::main()
 }

@@ -1,6 +1,5 @@
 //! The facts of one host, device, workload or process.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
 use super::catalog::workload::{COLLECTED_ENV, COLLECTED_PYTHON};
@@ -171,11 +170,15 @@ impl Facts {
 
 impl<K: Into<Key>> FromIterator<(K, Fact)> for Facts {
     fn from_iter<I: IntoIterator<Item = (K, Fact)>>(facts: I) -> Self {
-        let by_key: BTreeMap<Key, Fact> = facts
+        let mut entries: Vec<Entry> = facts
             .into_iter()
-            .map(|(key, fact)| (key.into(), fact))
+            .map(|(key, fact)| Arc::new((key.into(), fact)))
             .collect();
-        Self(Arc::new(by_key.into_iter().map(Arc::new).collect()))
+        // Of two facts under one key the later counts. The sort is stable, and `dedup` keeps the first.
+        entries.reverse();
+        entries.sort_by(|a, b| a.0.cmp(&b.0));
+        entries.dedup_by(|a, b| a.0 == b.0);
+        Self(Arc::new(entries))
     }
 }
 
@@ -200,6 +203,17 @@ mod tests {
     fn a_predicted_environment_never_shows_that_a_variable_is_absent() {
         let facts = with_environment(Fact::present("NCCL_*", "environ").predicted_if(true));
         assert!(!facts.get("env.NCCL_ALGO").is_known());
+    }
+
+    #[test]
+    fn of_two_facts_under_one_key_the_later_counts() {
+        let given = [("b", "1"), ("a", "2"), ("b", "3")];
+        let facts = Facts::from_iter(given.map(|(key, value)| (key, Fact::present(value, ""))));
+        let kept: Vec<_> = facts
+            .iter()
+            .map(|(key, fact)| (key.as_str(), fact.value()))
+            .collect();
+        assert_eq!(kept, [("a", Some("2")), ("b", Some("3"))]);
     }
 
     #[test]

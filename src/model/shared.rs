@@ -1,7 +1,8 @@
 //! One copy of their facts for all the hosts, devices and ranks that agree.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
 
 use super::facts::Entry;
 use super::{Device, Facts, Node, Workload};

@@ -9,8 +9,9 @@ pub mod python;
 mod row;
 pub mod workload;
 
-use std::collections::HashMap;
 use std::sync::LazyLock;
+
+use foldhash::HashMap;
 
 pub use row::{ByHand, Compare, Kind, RollUp, Row, SPARE, Shown};
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
+use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::fact::{Fact, ReadFact};
@@ -32,13 +33,25 @@ impl Serialize for Facts {
 
 impl<'de> Deserialize<'de> for Facts {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let by_name = BTreeMap::<String, ReadFact>::deserialize(deserializer)?;
-        Ok(Self(
-            by_name
-                .into_iter()
-                .map(|(name, fact)| (Key::stored(name), fact.0))
-                .collect(),
-        ))
+        deserializer.deserialize_map(FactsByName).map(Self)
+    }
+}
+
+/// A large report holds half a million facts, so they are not put in a map on their way.
+struct FactsByName;
+
+impl<'de> Visitor<'de> for FactsByName {
+    type Value = model::Facts;
+
+    fn expecting(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str("a map")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+        let entries = std::iter::from_fn(|| map.next_entry::<String, ReadFact>().transpose());
+        entries
+            .map(|entry| entry.map(|(name, fact)| (Key::stored(name), fact.0)))
+            .collect()
     }
 }
 
