@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{csv, format1, json, junit, markdown};
+use super::{csv, json, junit, markdown};
 use crate::model::Report;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,7 +27,7 @@ impl Format {
     pub fn render(self, report: &Report) -> String {
         match self {
             Self::Markdown => markdown::render(report),
-            Self::Json => json::pretty(&format1::Report::of(report)),
+            Self::Json => json::render(report),
             Self::Csv => csv::render(report),
             Self::Junit => junit::render(report),
         }

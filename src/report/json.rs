@@ -12,8 +12,18 @@ use crate::model::{Report, SCHEMA, Snapshot, text};
 /// A 5,000-node report is about 60 MB.
 pub const MAX_BYTES: u64 = 1 << 30;
 
+/// The benchmark's nodes take about 18 KB each.
+const ROOM_FOR_A_NODE: usize = 32 << 10;
+
 pub fn pretty(value: &impl Serialize) -> String {
     inert(serde_json::to_string_pretty(value).unwrap_or_default())
+}
+
+pub fn render(report: &Report) -> String {
+    // Growing a buffer of this size copies it, and room that is never written costs no memory.
+    let mut json = Vec::with_capacity(report.nodes.len() * ROOM_FOR_A_NODE);
+    let _ = serde_json::to_writer_pretty(&mut json, &format1::Report::of(report));
+    inert(String::from_utf8(json).unwrap_or_default())
 }
 
 /// The report on one line.
