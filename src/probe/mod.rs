@@ -9,6 +9,7 @@ mod libraries;
 mod part;
 mod request;
 mod script;
+mod silences;
 mod step;
 #[cfg(test)]
 mod tests;

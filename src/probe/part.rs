@@ -28,6 +28,7 @@ parts! {
     Finished "finished"
     Late "late"
     Files "files"
+    SilentMounts "silent-mounts"
     Marks "marks"
     Searched "searched"
     KnownVariables "known-variables"

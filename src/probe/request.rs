@@ -7,7 +7,7 @@ use super::gathered::Gathered;
 use super::libraries::Scans;
 use super::part::Part;
 use super::view::View;
-use super::{script, topics};
+use super::{script, silences, topics};
 use crate::model::{ReadPlan, Reading, Scope};
 
 pub struct Probe<'a> {
@@ -88,6 +88,7 @@ impl<'a> Probe<'a> {
             .filter(|row| self.plan.topics.contains(row.topic))
         {
             (row.parse)(&gathered, &mut reading);
+            silences::cover_host(evidence, row.topic, &mut reading.host);
         }
         Reading { problem, ..reading }
     }

@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use super::step::Step;
 use super::topics;
 use super::view::View;
 use crate::model::catalog::env;
@@ -13,6 +14,7 @@ pub fn files() -> impl Iterator<Item = &'static str> {
     let shared = [
         include_str!("shell/base.sh"),
         include_str!("shell/deadline.sh"),
+        include_str!("shell/mounts.sh"),
         include_str!("shell/secrets.sh"),
         include_str!("libraries.sh"),
     ];
@@ -72,12 +74,13 @@ pub fn call(
             names.join(" ")
         )
     }));
+    let mount_seconds = Step::seconds_for_a_mount(deadline);
     let usual = environment::READ.iter().chain(environment::LAUNCH).copied();
     let is_wanted = name_test("is_wanted", usual.chain(plan.names(Family::Variable)));
     format!(
         "nonce={nonce} place={place} scope={scope} has_devices={has_devices} start_of_heading='\x01'\n\
          steps='{steps}' containers='{containers}' modules='{modules}' sysctls='{sysctls}'\n\
-         known_branches='{branches}' newest_nccl={newest_nccl}\n\
+         known_branches='{branches}' newest_nccl={newest_nccl} mount_seconds={mount_seconds}\n\
          {is_wanted}\n\
          main </dev/null 2>/dev/null"
     )

@@ -35,6 +35,11 @@ impl Step {
         }
     }
 
+    /// How long a remote mount may take to answer. The step outlasts two that do not.
+    pub fn seconds_for_a_mount(deadline: Duration) -> u64 {
+        Self::Software.seconds(deadline).div_ceil(3)
+    }
+
     /// What a user lacks when it does not finish. A driver that hangs is no gap, but a finding.
     pub fn loses(self) -> Option<&'static str> {
         match self {

@@ -11,7 +11,7 @@ efa_lines='^# EFA installer version|^libfabric1?(-aws)?[-_][0-9]'
 
 require_settings() {
   : "${nonce?}" "${place?}" "${scope?}" "${containers?}" "${modules?}" "${sysctls?}" "${known_branches?}" "${steps?}"
-  : "${start_of_heading?}" "${has_devices?}" "${masks?}" "${newest_nccl?}"
+  : "${start_of_heading?}" "${has_devices?}" "${masks?}" "${newest_nccl?}" "${mount_seconds?}"
 }
 
 section() {
@@ -33,8 +33,16 @@ has() {
 
 # ROOT PATH -> $file. Follows links as a process inside ROOT would, so that none can lead out to the host.
 resolve() {
-  file=$1$2
-  [ -n "$1" ] || { [ -e "$file" ]; return; }
+  silent_mount='' file=$1$2
+  [ -z "$1" ] || { walk "$1" "$2"; return; }
+  # In our own root the kernel follows links, and the walk only keeps off a mount that does not answer.
+  [ -z "$remote_mounts" ] || walk '' "$2"
+  file=$2
+  [ -z "$silent_mount" ] && [ -e "$file" ]
+}
+
+# ROOT PATH -> $file, one name at a time.
+walk() {
   walked='' ahead=$2 hops=0
   while [ -n "$ahead" ]; do
     part=${ahead%%/*}
@@ -43,6 +51,7 @@ resolve() {
       '' | .) continue ;;
       ..) walked=${walked%/*} && continue ;;
     esac
+    may_enter "$1$walked/$part" || return
     if [ ! -L "$1$walked/$part" ]; then
       [ -e "$1$walked/$part" ] || return
       walked=$walked/$part
@@ -95,6 +104,7 @@ find_program() {
   shift
   for dir; do
     program=$dir/$name
+    [ -z "$remote_mounts" ] || resolve '' "$dir" || continue
     [ -f "$program" ] && [ -x "$program" ] && return
   done
   return 1

@@ -41,8 +41,10 @@ run_step() {
   IFS=$newline step=$2 wanted_files=
   shift 2
   for topic; do
+    sought=$topic
     "read_$topic"
     outcome=$?
+    report_silences "$topic"
   done
   read_wanted_files
   section finished "$step"

@@ -11,6 +11,7 @@ find_library() {
 }
 
 read_installed() {
+  list_remote_mounts self ''
   find_loader_dirs "$host_root"
   expand "$host_root" '/*-bottlerocket-linux-gnu/sys-root/usr/lib/nvidia/tesla'
   dirs=$gke/lib64$newline/usr/local/nvidia/lib64$loader_dirs$newline/var/lib/nvidia/lib64$newline/usr/lib64/nvidia/tesla

@@ -21,6 +21,7 @@ mod audit;
 mod faults;
 mod field_cases;
 mod google;
+mod hung_mounts;
 mod jobs;
 mod logins;
 mod one_among_many;

@@ -6,6 +6,7 @@ use crate::model::catalog::workload;
 use crate::model::{Fact, Facts, Family, ReadPlan, Version, environment};
 use crate::probe::evidence::Evidence;
 use crate::probe::part::Part;
+use crate::probe::silences::Silence;
 
 const SYSTEM_CONF: &str = "/etc/nccl.conf";
 const ENVIRON: &str = "/proc/PID/environ";
@@ -69,9 +70,11 @@ impl<'a> Environment<'a> {
 
         let user_conf = self.user_conf(group, nccl);
         for path in user_conf.as_deref().into_iter().chain([SYSTEM_CONF]) {
-            if group.about(Part::UnreadableConf, path).is_some() {
-                looked_for =
-                    Fact::unknown(format!("{path} is not a regular file that may be read"));
+            if let Some(unreadable) = group.about(Part::UnreadableConf, path) {
+                looked_for = match unreadable.lines.first() {
+                    Some(mount) => Silence { mount }.fact(),
+                    None => Fact::unknown(format!("{path} is not a regular file that may be read")),
+                };
                 break;
             }
             let Some(conf) = group.about(Part::Conf, path) else {

@@ -30,10 +30,10 @@ read_environments() {
   # Most workloads of a container have one process, whose file needs no head to mark where it starts.
   if [ $# = 1 ]; then
     found=$(tr '\n\000' '\001\n' <"/proc/$1/environ") && found="==> /proc/$1/environ <==$start_of_heading$found"
-    [ ${#found} -le 1048576 ] || found=$(printf %.1048576s "$found")
   else
     for pid; do files=$files$newline/proc/$pid/environ; done
-    found=$(head -c 1048576 $files | tr '\n\000' '\001\n')
+    # Linux allows a program 6 MiB of arguments and variables together, so this cuts nothing.
+    found=$(head -c 8388608 $files | tr '\n\000' '\001\n')
   fi
   environments=$found secrets=
   for line in $found; do
@@ -64,7 +64,11 @@ read_conf_files() {
     done <"$file"
   fi
   for conf in $confs; do
-    resolve "$root" "$conf" && [ "$file" != "$root/dev/null" ] || continue
+    if ! resolve "$root" "$conf"; then
+      [ -z "$silent_mount" ] || { section unreadable-conf "$conf" && printf '%s\n' "$silent_mount"; }
+      continue
+    fi
+    [ "$file" != "$root/dev/null" ] || continue
     if [ ! -f "$file" ] || [ ! -r "$file" ]; then
       section unreadable-conf "$conf"
       continue

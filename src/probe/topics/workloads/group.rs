@@ -7,6 +7,7 @@ use super::loaded::Loader;
 use super::mappings::Mappings;
 use super::processes::{ProcessStatus, ProcessTable};
 use super::python::Sites;
+use super::silent_mounts;
 use super::sockets::Sockets;
 use crate::model::catalog::{env, workload};
 use crate::model::{Fact, Facts, Scope, SeenProcess, Start, Usage};
@@ -152,6 +153,7 @@ fn facts(gathered: &Gathered, group: Evidence, process: &Examined, pid: &str) ->
         workload::SHM_SIZE,
         Fact::found(shm_size(surroundings), "/proc/PID/mounts"),
     );
+    silent_mounts::cover(group, &mut facts);
     facts
 }
 

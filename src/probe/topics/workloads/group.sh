@@ -22,23 +22,30 @@ read_workload() {
   leader=$1 root=/proc/$1/root
   [ ! "$root" -ef / ] || root=
   confs=/etc/nccl.conf search_dirs='' sites='' prefixes='' plugin_names='' nccl_names='' has_spawned=''
+  if [ -z "$root" ]; then list_remote_mounts self ''; else list_remote_mounts "$leader" "$root"; fi
   section workload
   add_launchers "$@"
   read_commands $members
+  sought=mapped
   read_mappings $members
   read_environments $members
   read_sockets_if_needed $members
+  sought=conf
   read_conf_files
+  sought=python
   read_distributions $members
+  sought=findable
   read_search_path
   scan_libraries
   read_known_variables "$nccl_names"
+  sought=efa
   section surroundings
   recall mounter "$leader"
   recall shm "$value"
   # The process whose mounts were read may have ended, so they are looked for again before they count as absent.
   if [ -n "$value" ]; then printf '%s' "$value"; else grep -E '^[^ ]+ /dev/shm ' "/proc/$leader/mounts"; fi
   if regular "$root" /opt/amazon/efa_installed_packages; then grep -E "$efa_lines" "$file"; fi
+  report_silences workloads
   # Once the leader has ended, every file under its root looks absent. Without its end marker this part is dropped.
   if [ -d "/proc/$leader/root/." ]; then
     section workload-end

@@ -17,6 +17,7 @@ read_mappings() {
       esac
       has "$mapped" "$shown" && continue
       mapped=$mapped$newline$shown
+      may_open_mapped "$line" || continue
       # map_files has the very bytes in use, even of a deleted file, but only for a privileged reader.
       range=${line%% *}
       file=/proc/$pid/map_files/${range#"${range%%[!0]*}"}

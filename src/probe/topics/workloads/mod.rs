@@ -8,6 +8,7 @@ mod loaded;
 mod mappings;
 mod processes;
 mod python;
+mod silent_mounts;
 mod sockets;
 
 use crate::model::Reading;

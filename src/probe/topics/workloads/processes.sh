@@ -23,25 +23,26 @@ take_pid() {
 
 # -> $files: the maps of every process of the containers in question, or of every process.
 find_maps() {
-  files='' batch='' logins='' sshd=/usr/sbin/sshd
+  files='' batch=''
   if [ -n "$containers" ]; then
     expand /proc/ '[0-9]*/cgroup'
     for line in $(grep -lF "$containers" $matches); do files=$files$newline${line%/*}/maps; done
     return
   fi
-  # Listing mappings is the probe's largest cost, and a busy login node is mostly sshd and shells.
-  for session in /usr/lib/openssh/sshd-session /usr/libexec/openssh/sshd-session; do
-    [ ! -f $session ] || sshd=$session
-  done
-  # Shells are kept where a container's may be all that there is to predict from, and where sh is busybox, as every program then is.
-  shell=/bin/sh
-  [ "$scope" = processes ] && [ ! $shell -ef /bin/sleep ] || shell=
-  expand /proc/ '[0-9]*'
-  for process in $matches; do
-    [ $process/exe -ef $sshd ] && logins=$logins. && continue
-    # Testing for idle shells costs a stat a process, so it is done only on a host with many logins.
-    [ ${#logins} -gt 8 ] && [ "$shell" -ef $process/exe ] && continue
-    batch=$batch$newline$process/maps
+  # Listing mappings is the probe's largest cost, and a busy login node is mostly sshd and shells. They are told by
+  # name, since looking at a process's program hangs if that lies on a mount which does not answer.
+  expand /proc/ '[0-9]*/comm'
+  set -- $matches
+  if [ $# -le 100 ]; then
+    names=$matches
+  elif [ "$scope" = processes ]; then
+    names=$(grep -LxE 'sshd|sshd-session|bash|dash|sh' "$@")
+  else
+    # A container's shell may be all that there is to predict from.
+    names=$(grep -LxE 'sshd|sshd-session' "$@")
+  fi
+  for name in $names; do
+    batch=$batch$newline${name%comm}maps
     # The shell copies the whole of a variable to add to it, so the long list grows in batches.
     [ ${#batch} -lt 500 ] || files=$files$batch batch=
   done
@@ -53,11 +54,17 @@ find_candidates() {
   candidates='' denied=''
   find_maps
   [ -e /proc/1/status ] || denied=1
-  previous=
+  previous='' with_device=''
   for line in $(grep -HE "$mappings" $files /dev/null 2>&1); do
     take_pid "$line" || continue
     case $line in
       /proc/*)
+        # CUDA maps its device thousands of times, and the first line says all.
+        case $line in *' /dev/nvidia-uvm' | *' /dev/kfd')
+          [ $pid != "$with_device" ] || continue
+          with_device=$pid
+          ;;
+        esac
         append maps $pid "${line#*:}$newline"
         [ $pid = "$previous" ] || candidates=$candidates$newline$pid
         previous=$pid

@@ -23,6 +23,7 @@ find_interpreter() {
       folders=
       collect folders : "$value"
       for folder in $folders; do
+        [ -z "$remote_mounts" ] || resolve "$root" "$folder" || continue
         [ -L "$root$folder/python3" ] || [ -f "$root$folder/python3" ] && prefix=${folder%/bin} && return
       done
       return 1
