@@ -323,3 +323,30 @@ fn a_json_file_that_does_not_parse_is_refused_as_json_and_toml_under_that_name_l
     }
     assert!(load(&[("q.json", HEAD)]).unwrap().names_type("test-8g"));
 }
+
+#[test]
+fn a_fact_that_is_like_no_known_one_gets_no_suggestion() {
+    for fact in [
+        "mount./data",
+        "pkg.openssh-server",
+        "gpu.xid",
+        "env.NCCL_FASTRAK_*",
+    ] {
+        let ignored = format!("[[ignore]]\nfact = '{fact}'\nreason = 'r'");
+        for body in [format!("host.'{fact}' = '1'"), ignored] {
+            let error = load(&[("g.toml", &format!("machine_type = 't'\n{body}"))]).unwrap_err();
+            assert!(!error.contains("did you mean"), "{error}");
+        }
+    }
+}
+
+#[test]
+fn ignores_that_name_millions_of_nodes_are_refused_with_their_line() {
+    let entry = "[[ignore]]\nfact = 'os.id'\nreason = 'r'\nnodes = 'n[1-400]x[1-499]'\n";
+    let text = format!("machine_type = 't'\n{}", entry.repeat(2000));
+    let error = load(&[("g.toml", &text)]).unwrap_err();
+    assert!(
+        error.starts_with("g.toml:42: the [[ignore]] entries name over"),
+        "{error}"
+    );
+}

@@ -3,7 +3,9 @@
 use regex::RegexBuilder;
 use toml::de::DeTable;
 
-use super::values::{Checked, TomlKey, Value, list, only_keys, refuse, scalar, unknown};
+use super::values::{
+    Checked, TomlKey, Value, list, only_keys, refuse, scalar, unknown, unknown_fact,
+};
 use crate::golden::layer::Expectation;
 use crate::golden::test::Test;
 use crate::model::catalog::{self, Kind};
@@ -123,11 +125,7 @@ impl ExpectationReader<'_> {
             .map(|(key, _)| key.as_str());
         refuse(
             key,
-            unknown(
-                "known fact",
-                name,
-                fixed.chain(in_families.iter().map(String::as_str)),
-            ),
+            unknown_fact(name, fixed.chain(in_families.iter().map(String::as_str))),
         )
     }
 }

@@ -1,10 +1,36 @@
-//! One `[[ignore]]`.
+//! The `[[ignore]]` entries of a file.
 
-use super::values::{Checked, Value, list, only_keys, refuse, scalar, table, unknown};
+use std::collections::BTreeSet;
+
+use super::values::{
+    Checked, Value, list, only_keys, refuse, scalar, table, unknown, unknown_fact,
+};
 use crate::golden::layer::Ignore;
 use crate::model::{Family, Key, Scope, catalog, nodeset};
 
-pub fn read(at: &Value, checks: &[&str]) -> Checked<Ignore> {
+/// Each name is kept in memory, and a few characters can name a great many.
+const MOST_NAMES: usize = 2_000_000;
+
+pub fn read_all(entries: &[Value], checks: &[&str]) -> Checked<Vec<Ignore>> {
+    let mut ignores = Vec::new();
+    let mut names = 0;
+    for entry in entries {
+        let ignore = read(entry, checks)?;
+        names += ignore.nodes.as_ref().map_or(0, BTreeSet::len);
+        if names > MOST_NAMES {
+            return refuse(
+                entry,
+                format!(
+                    "the [[ignore]] entries name over {MOST_NAMES} nodes in all; leave out nodes to mean every node"
+                ),
+            );
+        }
+        ignores.push(ignore);
+    }
+    Ok(ignores)
+}
+
+fn read(at: &Value, checks: &[&str]) -> Checked<Ignore> {
     let fields = table(at, "[[ignore]]")?;
     only_keys(
         fields,
@@ -57,16 +83,17 @@ fn check(value: &Value, checks: &[&str]) -> Checked<String> {
 fn fact(value: &Value) -> Checked<Key> {
     let key = scalar(value)?;
     let scopes = [Scope::Host, Scope::Workload];
-    let as_variable = Family::Variable.key(&key);
+    let is_like_a_variable = !key.contains('.') && key == key.to_uppercase();
+    let as_variable = is_like_a_variable.then(|| Family::Variable.key(&key));
     let known = scopes
         .into_iter()
         .flat_map(catalog::fixed_rows)
         .map(|(key, _)| key.as_str())
-        .chain([as_variable.as_str()]);
+        .chain(as_variable.as_deref());
     let canonical = scopes
         .into_iter()
         .find_map(|scope| catalog::canonical(scope, &key));
-    canonical.map_or_else(|| refuse(value, unknown("known fact", &key, known)), Ok)
+    canonical.map_or_else(|| refuse(value, unknown_fact(&key, known)), Ok)
 }
 
 fn nodes(value: &Value) -> Checked<Vec<String>> {

@@ -104,9 +104,7 @@ fn read_document(document: &DeTable, text: &str, checks: &[&str]) -> Checked<Par
     for when in tables(document, "when")? {
         layer.blocks.push(read_when(when, text)?);
     }
-    for ignore in tables(document, "ignore")? {
-        layer.ignores.push(ignore::read(ignore, checks)?);
-    }
+    layer.ignores = ignore::read_all(tables(document, "ignore")?, checks)?;
     Ok(Parsed {
         machine_types,
         extends,
