@@ -53,6 +53,7 @@ pub fn start(
     fleet.plan = Arc::new(goldens.plan());
     let named_type = settings.selection.machine_type.clone();
     fleet.assumed_type = named_type.filter(|name| goldens.names_type(name));
+    fleet.given_type.clone_from(&settings.selection.given_type);
 
     let (commands, inbox) = mpsc::unbounded_channel();
     let (publisher, updates) = Publisher::new(settings.cadence);

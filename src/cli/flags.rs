@@ -61,6 +61,14 @@ pub struct FleetFlags {
     /// Only these: a,b or gpu-[0-15,20] or @FILE; may repeat
     #[arg(short = 'w', long, value_name = "SET")]
     pub nodes: Vec<String>,
+    /// The type of nodes that no scheduler gives one, as under --orchestrator local or hosts
+    #[arg(
+        long = "machine-type",
+        value_name = "NAME",
+        value_parser = clap::builder::NonEmptyStringValueParser::new(),
+        conflicts_with_all = ["from", "demo"]
+    )]
+    pub given_type: Option<String>,
     /// Only this job's nodes and workloads: its id, or its name where that is unique
     #[arg(long)]
     pub job: Option<String>,
@@ -221,6 +229,9 @@ pub struct GoldenPaths {
     /// repeat
     #[arg(long, value_name = "PATH", env = "GOLDIFF_GOLDEN")]
     pub golden: Vec<PathBuf>,
+    /// Whether they come from the command line, and not from a variable or the config file.
+    #[arg(skip)]
+    pub are_typed_in: bool,
 }
 
 impl JudgingFlags {

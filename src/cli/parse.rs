@@ -4,6 +4,7 @@
 use std::ffi::OsString;
 use std::path::Path;
 
+use clap::parser::ValueSource;
 use clap::{Arg, Command, CommandFactory, FromArgMatches};
 
 use super::arguments::Arguments;
@@ -21,7 +22,10 @@ pub fn parse(words: Vec<OsString>) -> CommandResult<Arguments> {
         command = with_default(command, &default);
     }
     let matches = command.get_matches_from(words);
-    Ok(Arguments::from_arg_matches(&matches)?)
+    let mut arguments = Arguments::from_arg_matches(&matches)?;
+    arguments.audit.judging.goldens.are_typed_in =
+        matches.value_source("golden") == Some(ValueSource::CommandLine);
+    Ok(arguments)
 }
 
 /// Sets the default wherever the flag stands, in subcommands too.

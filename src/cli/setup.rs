@@ -45,6 +45,7 @@ impl Setup<'_> {
             machine_type: self.machine_type.clone(),
             nodes: (!nodes.is_empty()).then(|| nodes.iter().cloned().collect()),
             job: self.fleet.job.clone(),
+            given_type: self.fleet.given_type.clone(),
         };
         let judge = self.judge()?;
         if self.fleet.demo {
@@ -65,7 +66,11 @@ impl Setup<'_> {
 
     fn judge(&self) -> CommandResult<Judge> {
         let flags = self.judging;
-        let mut loader = loader(&flags.goldens.golden, self.machine_type.as_deref());
+        let named_type = self
+            .machine_type
+            .as_ref()
+            .or(self.fleet.given_type.as_ref());
+        let mut loader = loader(&flags.goldens.golden, named_type.map(String::as_str));
         if self.fleet.demo {
             loader.unless_named = Some(demo::GOLDEN);
         }
@@ -76,6 +81,7 @@ impl Setup<'_> {
         };
         let criteria = Criteria {
             goldens,
+            goldens_must_fit: flags.goldens.are_typed_in,
             baseline,
             skip_diff: flags.skip_diff,
             require_golden: flags.require_golden,

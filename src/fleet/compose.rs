@@ -13,6 +13,7 @@ pub const NOT_YET: &str = "not read yet";
 pub struct Composer<'a> {
     pub plan: &'a ReadPlan,
     pub assumed_type: Option<&'a String>,
+    pub given_type: Option<&'a String>,
     pub shared: &'a mut SharedFacts,
 }
 
@@ -51,7 +52,10 @@ impl Composer<'_> {
             self.shared.share(&mut node.facts);
         }
         if node.machine_type.is_none() {
-            node.machine_type = machine_type::of_node(&node, self.assumed_type)
+            node.machine_type = self
+                .given_type
+                .cloned()
+                .or_else(|| machine_type::of_node(&node, self.assumed_type))
                 .or_else(|| before.machine_type.clone());
         }
         self.shared.share_workloads(&mut node.workloads);

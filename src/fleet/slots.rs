@@ -25,6 +25,8 @@ pub struct Fleet {
     pub plan: Arc<ReadPlan>,
     /// The type to give a plain host that states only its GPUs, since the user named both.
     pub assumed_type: Option<String>,
+    /// The type that the user gives every node whose source gives it none, whatever the node states.
+    pub given_type: Option<String>,
 }
 
 /// What a new inventory means for reading.
@@ -114,6 +116,7 @@ impl Fleet {
         let mut composer = Composer {
             plan: &self.plan,
             assumed_type: self.assumed_type.as_ref(),
+            given_type: self.given_type.as_ref(),
             shared: &mut self.shared,
         };
         slot.node = composer.node(

@@ -36,6 +36,16 @@ impl Goldens {
             .is_some()
     }
 
+    /// The types that the user's goldens name, without `"*"`.
+    pub fn own_types(&self) -> impl Iterator<Item = &str> {
+        let named = self.own.iter().map(|golden| golden.machine_type.as_str());
+        named.filter(|name| *name != EVERY_TYPE)
+    }
+
+    pub fn has_own_for(&self, machine_type: &str) -> bool {
+        closest(&self.own, machine_type).is_some()
+    }
+
     /// One golden for each type that has any, the user's first.
     pub fn list(&self) -> impl Iterator<Item = &Golden> {
         let kept = shipped::all()

@@ -66,6 +66,11 @@ impl Golden {
         self.layers.iter().flat_map(|layer| &layer.blocks)
     }
 
+    /// A file of `[[ignore]]` entries alone does not.
+    pub fn checks_anything(&self) -> bool {
+        self.blocks().any(|block| !block.expectations.is_empty())
+    }
+
     /// The blocks that the user wrote, without the shipped ones.
     pub fn own_blocks(&self) -> impl Iterator<Item = &Block> {
         self.layers

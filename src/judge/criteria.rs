@@ -8,6 +8,8 @@ use crate::model::{Severity, Snapshot};
 #[derive(Clone, Debug, Default)]
 pub struct Criteria {
     pub goldens: Goldens,
+    /// Whether the command line names the goldens. A team's defaults may be for other clusters.
+    pub goldens_must_fit: bool,
     pub baseline: Option<Arc<Snapshot>>,
     pub skip_diff: bool,
     pub require_golden: bool,

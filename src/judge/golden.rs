@@ -71,8 +71,8 @@ pub fn apply<'a>(
     };
     for host in case.hosts() {
         match case.golden(host) {
-            Some(golden) => witness.judge_node(golden, host),
-            None => witness.go_without_golden(host, require_golden),
+            Some(golden) if golden.checks_anything() => witness.judge_node(golden, host),
+            _ => witness.go_without_golden(host, require_golden),
         }
     }
     witness.standing

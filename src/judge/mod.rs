@@ -23,6 +23,7 @@ mod status;
 mod subject;
 #[cfg(test)]
 mod tests;
+mod unfit_goldens;
 mod value;
 mod verdicts;
 mod verify;
@@ -90,6 +91,7 @@ pub fn judge(mut snapshot: Snapshot, criteria: &Criteria, now: Timestamp) -> Rep
         findings,
         ..Report::default()
     };
+    unfit_goldens::leave_incomplete(&mut report, criteria);
     status::settle_run(&mut report, criteria);
     report
 }
@@ -110,9 +112,10 @@ fn goldens_in_use(nodes: &[Arc<Node>], criteria: &Criteria) -> GoldensByType {
 
 fn golden_uses(goldens: &GoldensByType) -> Vec<GoldenUse> {
     let uses = goldens.iter().filter_map(|(machine_type, golden)| {
+        let golden = golden.as_ref().filter(|golden| golden.checks_anything())?;
         Some(GoldenUse {
             machine_type: machine_type.as_deref().unwrap_or("unknown type").into(),
-            source: golden.as_ref()?.origin().into(),
+            source: golden.origin().into(),
         })
     });
     uses.collect()

@@ -2,11 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
+use super::text::some_of;
 use super::{Job, JobId, Node, Orchestrator, Snapshot, machine_type, nodeset, text};
 
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
     pub machine_type: Option<String>,
+    /// The type of the nodes that their source gives none.
+    pub given_type: Option<String>,
     pub nodes: Option<BTreeSet<String>>,
     /// A job's id, or its name.
     pub job: Option<String>,
@@ -210,16 +213,4 @@ fn counted_types(nodes_by_type: &BTreeMap<String, usize>) -> String {
         .iter()
         .map(|(name, nodes)| format!("{name} ({})", text::count(*nodes, "node")));
     some_of(counted)
-}
-
-/// A list that stays short enough for one message.
-fn some_of(items: impl IntoIterator<Item = impl ToString>) -> String {
-    const SHOWN: usize = 20;
-    let mut names: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
-    if names.len() > SHOWN {
-        let more = names.len() - SHOWN;
-        names.truncate(SHOWN);
-        names.push(format!("and {more} more"));
-    }
-    names.join(", ")
 }

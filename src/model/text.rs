@@ -104,6 +104,18 @@ pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
         .min_by_key(|name| strsim::osa_distance(&typed, &name.to_lowercase()))
 }
 
+/// A list that stays short enough for one message.
+pub fn some_of(items: impl IntoIterator<Item = impl ToString>) -> String {
+    const SHOWN: usize = 20;
+    let mut names: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    if names.len() > SHOWN {
+        let more = names.len() - SHOWN;
+        names.truncate(SHOWN);
+        names.push(format!("and {more} more"));
+    }
+    names.join(", ")
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

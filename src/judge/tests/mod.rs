@@ -1,5 +1,6 @@
 mod devices;
 mod field_cases;
+mod gates;
 mod jobs;
 mod processes;
 mod properties;

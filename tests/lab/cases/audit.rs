@@ -89,6 +89,17 @@ in_lab! {
         }
     }
 
+    fn on_a_plain_host_a_captured_golden_is_no_pass_until_the_host_is_given_its_type() {
+        let file = tempfile::Builder::new().suffix(".toml").tempfile().unwrap();
+        std::fs::write(&file, "machine_type = 'a3-megagpu-8g'\nhost.driver.version = '570.124.06'").unwrap();
+        let gate = |flags: &str| run(&format!("--once --orchestrator hosts --golden {} {flags}", file.path().display()));
+        let unfit = gate("-w mega-2");
+        assert_eq!(unfit.code, 3);
+        assert_has(&unfit.stdout, &["fits any node", "--machine-type"]);
+        assert_eq!(gate("-w mega-2 --machine-type a3-megagpu-8g").code, 1);
+        assert_eq!(gate("-w mega-0 --machine-type a3-megagpu-8g").code, 0);
+    }
+
     fn a_captured_golden_passes_the_twin_and_fails_the_others() {
         let file = tempfile::Builder::new().suffix(".toml").tempfile().unwrap();
         std::fs::write(&file, run("golden capture mega-0").stdout).unwrap();
