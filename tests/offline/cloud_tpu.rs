@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::http::{Server, guest_attributes, tpu, tpu_page};
 use crate::support::terminal::Terminal;
-use crate::support::{Finish, assert_has, goldiff, list, text, write_program};
+use crate::support::{Finish, Run, assert_has, goldiff, list, text, write_program};
 
 fn at(api: &Server, arguments: &str) -> Command {
     let mut command = goldiff(arguments);
@@ -369,4 +369,138 @@ fn set_runtime_asks_first_and_reports_each_worker() {
             .stdout,
         &["2.11.0", "127.0.0.2:8470", "127.0.0.3:9"],
     );
+}
+
+fn wait_for(api: &Server, name: &str, seconds: u32) -> Run {
+    let arguments = format!("tpu wait --tpu {name} --zone z --interval 0.05 --timeout {seconds}");
+    at(api, &arguments).finish()
+}
+
+#[test]
+fn wait_takes_a_ready_tpu_without_health_and_says_what_it_does_not_know() {
+    for health in ["", "HEALTH_UNSPECIFIED"] {
+        let api = serving(move |_, _| (200, tpu("a", "READY", health, &[])));
+        let ready = wait_for(&api, "a", 30);
+        assert_eq!(ready.code, 0);
+        assert_has(
+            &ready.stdout,
+            &["1 TPU ready", "does not state the health of a"],
+        );
+    }
+    let api = serving(|_, _| (200, healthy()));
+    assert_eq!(wait_for(&api, "a", 30).stdout, "1 TPU healthy\n");
+}
+
+/// A queue with the resource `order`, which asks for the TPU `a`, and `pair`, which asks for two.
+fn queue(state: &str) -> Value {
+    let resource = |name: &str, spec: Value| {
+        json!({
+            "name": format!("projects/p/locations/z/queuedResources/{name}"),
+            "state": {"state": state},
+            "tpu": {"nodeSpec": [spec]},
+        })
+    };
+    json!({"queuedResources": [
+        resource("order", json!({"nodeId": "a"})),
+        resource("pair", json!({"multisliceParams": {"nodeCount": 2}})),
+    ]})
+}
+
+#[test]
+fn wait_waits_for_a_queued_resource_but_not_for_a_failed_one_or_a_misspelt_name() {
+    let with_queue = |state: &'static str| {
+        serving(move |request, before| {
+            if request.contains("/queuedResources") {
+                (200, queue(state))
+            } else if before >= 4 {
+                (200, healthy())
+            } else {
+                (404, json!({}))
+            }
+        })
+    };
+    assert_eq!(
+        wait_for(&with_queue("WAITING_FOR_RESOURCES"), "a", 60).code,
+        0
+    );
+    let failed = wait_for(&with_queue("FAILED"), "a", 60);
+    assert_eq!(failed.code, 1);
+    assert_has(&failed.stderr, &["the queued resource order is FAILED"]);
+    wait_for(&with_queue("WAITING_FOR_RESOURCES"), "b", 60).assert_refused(&["was not found"]);
+
+    let unknown = wait_for(&serving(|_, _| (404, json!({}))), "a", 1);
+    assert_eq!(unknown.code, 1);
+    assert_has(&unknown.stderr, &["timed out", "a does not exist yet"]);
+}
+
+#[test]
+fn wait_on_the_name_of_a_queued_resource_waits_for_each_of_its_slices() {
+    let with_slices = |names: &'static [&'static str]| {
+        serving(move |request, _| {
+            if request.contains("/queuedResources") {
+                (200, queue("ACTIVE"))
+            } else if request.contains("/nodes/") {
+                (404, json!({}))
+            } else {
+                let tpus = names.iter().map(|name| tpu(name, "READY", "HEALTHY", &[]));
+                (200, tpu_page(&Vec::from_iter(tpus), "", &[]))
+            }
+        })
+    };
+    let whole = wait_for(&with_slices(&["a", "pair-0", "pair-1"]), "pair", 60);
+    assert_eq!(whole.stdout, "2 TPUs healthy\n");
+    let half = wait_for(&with_slices(&["a", "pair-0"]), "pair", 1);
+    assert_has(&half.stderr, &["timed out", "pair-1 does not exist yet"]);
+}
+
+#[test]
+fn tpu_name_local_means_the_tpu_that_this_machine_belongs_to() {
+    let api = serving(|request, _| {
+        if request.contains("/nodes/") {
+            (200, healthy())
+        } else {
+            (200, tpu_page(&[healthy()], "", &[]))
+        }
+    });
+    let metadata = serving(|request, _| {
+        let value = if request.contains("attributes/instance-id") {
+            "a"
+        } else if request.contains("project-id") {
+            "own-p"
+        } else {
+            "projects/1/zones/own-z"
+        };
+        (200, value.into())
+    });
+    let mut status = at(&api, "tpu status");
+    status.env("TPU_NAME", "local");
+    assert_eq!(status.finish().code, 0);
+    assert_has(
+        &api.requests()[0],
+        &["GET /v2/projects/p/locations/-/nodes "],
+    );
+    status.env("GCE_METADATA_HOST", &metadata.address);
+    assert_eq!(status.finish().code, 0);
+    assert_has(
+        &api.requests()[1],
+        &["GET /v2/projects/own-p/locations/own-z/nodes/a "],
+    );
+
+    let audit = at(&api, "--json").env("TPU_NAME", "local").finish();
+    audit.assert_refused(&["TPU_NAME=local", "--orchestrator local"]);
+}
+
+#[test]
+fn a_disabled_api_is_blamed_on_the_project_that_google_names() {
+    let api = serving(|_, _| {
+        let detail =
+            json!({"reason": "SERVICE_DISABLED", "metadata": {"consumer": "projects/quota"}});
+        (
+            403,
+            json!({"error": {"message": "Google's own words", "details": [detail]}}),
+        )
+    });
+    at(&api, "tpu status")
+        .finish()
+        .assert_refused(&["Google's own words", "--project=quota`"]);
 }

@@ -29,7 +29,7 @@ pub enum TpuCommand {
         #[arg(short, long, value_parser = ["table", "json"], default_value = "table")]
         output_format: String,
     },
-    /// Wait until every TPU is healthy. Exits 1 on time-out, or at once in a final state
+    /// Wait until every TPU is ready, even one that is still queued. Exits 1 on time-out, or at once in a final state
     Wait {
         #[command(flatten)]
         which: Which,

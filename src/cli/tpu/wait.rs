@@ -7,8 +7,8 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::cli::exit::{CommandResult, FAILED, SUCCESS};
 use crate::cli::output::{self, note};
-use crate::discover::cloud_tpu::{Listed, Tpu, Tpus};
-use crate::model::text::count;
+use crate::discover::cloud_tpu::{self, Listed, QueuedResource, Tpu, TpuApi, Tpus};
+use crate::model::text::{count, printable};
 use crate::model::tpu::is_final;
 
 #[derive(Debug, thiserror::Error)]
@@ -17,6 +17,15 @@ enum WaitError {
     NoApi,
     #[error("project {project} has no Cloud TPU to wait for; check --project and --zone")]
     NoTpu { project: String },
+    #[error(transparent)]
+    Api(#[from] cloud_tpu::Error),
+}
+
+/// Each holds the phrase that tells the user.
+enum Progress {
+    Ready(String),
+    Awaited(String),
+    Lost(String),
 }
 
 pub async fn run(tpus: Tpus, patience: Duration, interval: Duration) -> CommandResult {
@@ -24,32 +33,28 @@ pub async fn run(tpus: Tpus, patience: Duration, interval: Duration) -> CommandR
         return Err(Box::new(WaitError::NoApi));
     };
     let end = Instant::now() + patience;
-    let mut listed = api.list().await?;
-    if listed.tpus.is_empty() && listed.unreachable.is_empty() {
-        let project = api.project().into();
-        return Err(Box::new(WaitError::NoTpu { project }));
-    }
+    let mut progress = look(&api).await?;
     loop {
-        if let Some(lost) = listed.tpus.iter().find(|tpu| is_final(&tpu.state)) {
-            let lost = standing(lost);
-            note(&format!("{lost}, and will not come back; create it again"));
-            return Ok(FAILED);
-        }
-        let awaited = awaited(&listed, api.names_one());
-        if awaited.is_empty() && !listed.tpus.is_empty() {
-            output::print(&format!("{} healthy\n", count(listed.tpus.len(), "TPU")))?;
-            return Ok(SUCCESS);
-        }
-        let awaited = awaited.join(", ");
+        let awaited = match &progress {
+            Progress::Ready(ready) => {
+                output::print(&format!("{}\n", printable(ready)))?;
+                return Ok(SUCCESS);
+            }
+            Progress::Lost(lost) => {
+                note(&format!("{lost}, and will not come back; create it again"));
+                return Ok(FAILED);
+            }
+            Progress::Awaited(awaited) => awaited,
+        };
         if std::io::stderr().is_terminal() {
             note(&format!("waiting: {awaited}"));
         }
-        let list_again = async {
+        let look_again = async {
             sleep(interval).await;
-            api.list().await
+            look(&api).await
         };
-        match timeout_at(end, list_again).await {
-            Ok(Ok(fresh)) => listed = fresh,
+        match timeout_at(end, look_again).await {
+            Ok(Ok(fresh)) => progress = fresh,
             // The API's own hiccup is no reason to give up early.
             Ok(Err(error)) => note(&error.to_string()),
             Err(_) => {
@@ -63,16 +68,95 @@ pub async fn run(tpus: Tpus, patience: Duration, interval: Duration) -> CommandR
     }
 }
 
-/// A phrase for each thing that is still waited for. An unreachable zone may hide more TPUs, which
-/// matters only if the user did not name one.
-fn awaited(listed: &Listed, is_one_named: bool) -> Vec<String> {
-    let unhealthy = listed.tpus.iter().filter(|tpu| !tpu.is_healthy());
-    let mut awaited: Vec<String> = unhealthy.map(standing).collect();
-    if !is_one_named {
-        let zones = listed.unreachable.iter();
-        awaited.extend(zones.map(|zone| format!("{zone} is unreachable")));
+async fn look(api: &TpuApi) -> Result<Progress, WaitError> {
+    match look_at_tpus(api).await {
+        Err(
+            WaitError::NoTpu { .. }
+            | WaitError::Api(cloud_tpu::Error::NotFound { .. } | cloud_tpu::Error::NoSuchTpu { .. }),
+        ) => look_in_the_queue(api).await,
+        seen => seen,
     }
-    awaited
+}
+
+async fn look_at_tpus(api: &TpuApi) -> Result<Progress, WaitError> {
+    let Listed { tpus, unreachable } = api.list().await?;
+    if tpus.is_empty() && unreachable.is_empty() {
+        let project = api.project().into();
+        return Err(WaitError::NoTpu { project });
+    }
+    // An unreachable zone may hide more TPUs, which matters only if the user did not name one.
+    let mut unseen = Vec::new();
+    if !api.names_one() {
+        unseen.extend(
+            unreachable
+                .iter()
+                .map(|zone| format!("{zone} is unreachable")),
+        );
+    }
+    Ok(progress_of(&tpus, unseen))
+}
+
+/// A queued resource has no TPU until Google has room for it.
+async fn look_in_the_queue(api: &TpuApi) -> Result<Progress, WaitError> {
+    let queued = match (api.queued().await, api.named_tpu()) {
+        (Ok(queued), _) => queued,
+        (Err(error), Some(name)) => {
+            return Ok(Progress::Awaited(format!(
+                "{name} does not exist yet, and whether it is queued is unknown ({error})"
+            )));
+        }
+        (Err(_), None) => Vec::new(),
+    };
+    let live: Vec<&QueuedResource> = queued.iter().filter(|own| !own.has_ended()).collect();
+    if live.is_empty() {
+        return match queued.first() {
+            Some(ended) if api.names_one() => Ok(Progress::Lost(place_in_queue(ended))),
+            // The TPU may have been created since it was asked for.
+            _ => look_at_tpus(api).await,
+        };
+    }
+    let mut awaited = Vec::new();
+    let mut names = Vec::new();
+    for resource in live {
+        if resource.state() == "ACTIVE" {
+            names.extend(resource.tpu_names());
+        } else {
+            awaited.push(place_in_queue(resource));
+        }
+    }
+    if names.is_empty() {
+        return Ok(Progress::Awaited(awaited.join(", ")));
+    }
+    let mut tpus = api.list_all().await?.tpus;
+    tpus.retain(|tpu| names.iter().any(|name| name == tpu.short_name()));
+    names.retain(|name| tpus.iter().all(|tpu| tpu.short_name() != name));
+    awaited.extend(
+        names
+            .iter()
+            .map(|name| format!("{name} does not exist yet")),
+    );
+    Ok(progress_of(&tpus, awaited))
+}
+
+/// `unseen` has a phrase for each thing beside `tpus` that is still waited for.
+fn progress_of(tpus: &[Tpu], unseen: Vec<String>) -> Progress {
+    if let Some(lost) = tpus.iter().find(|tpu| is_final(&tpu.state)) {
+        return Progress::Lost(standing(lost));
+    }
+    let unready = tpus.iter().filter(|tpu| !tpu.is_ready());
+    let awaited: Vec<String> = unready.map(standing).chain(unseen).collect();
+    if !awaited.is_empty() {
+        return Progress::Awaited(awaited.join(", "));
+    }
+    let all = count(tpus.len(), "TPU");
+    let without_health = tpus.iter().filter(|tpu| !tpu.states_health());
+    let names: Vec<&str> = without_health.map(Tpu::short_name).collect();
+    Progress::Ready(if names.is_empty() {
+        format!("{all} healthy")
+    } else {
+        let names = names.join(", ");
+        format!("{all} ready; the Cloud TPU API does not state the health of {names}")
+    })
 }
 
 fn standing(tpu: &Tpu) -> String {
@@ -82,4 +166,9 @@ fn standing(tpu: &Tpu) -> String {
         &tpu.health
     };
     format!("{} is {} ({health})", tpu.short_name(), tpu.state)
+}
+
+fn place_in_queue(resource: &QueuedResource) -> String {
+    let name = resource.short_name();
+    format!("the queued resource {name} is {}", resource.state())
 }

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 
 use super::credentials;
 use super::error::Error;
+use super::queued::QueuedResource;
 use super::scope::{TpusInProject, gcloud_setting};
 use super::tpu::Tpu;
 use crate::discover::back_off::back_off;
@@ -37,10 +38,12 @@ pub struct Listed {
     pub unreachable: Vec<String>,
 }
 
+/// One page of TPUs or of queued resources.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct TpuPage {
+struct Page {
     nodes: Vec<Tpu>,
+    queued_resources: Vec<QueuedResource>,
     next_page_token: String,
     unreachable: Vec<String>,
 }
@@ -80,45 +83,75 @@ impl TpuApi {
         self.project.tpu.is_some()
     }
 
+    pub fn named_tpu(&self) -> Option<&str> {
+        self.project.tpu.as_deref()
+    }
+
+    /// The named TPU, or without a name every one.
     pub async fn list(&self) -> Result<Listed, Error> {
-        let TpusInProject { name, zone, tpu } = &self.project;
-        let nodes = format!(
-            "projects/{name}/locations/{}/nodes",
-            zone.as_deref().unwrap_or("-")
-        );
-        if zone.is_some()
-            && let Some(tpu) = tpu
-        {
+        let Some(wanted) = self.named_tpu() else {
+            return self.list_all().await;
+        };
+        if self.project.zone.is_some() {
+            let path = format!("{}/{wanted}", self.path_of("nodes"));
             return Ok(Listed {
-                tpus: vec![self.call(&format!("{nodes}/{tpu}"), "", None).await?],
+                tpus: vec![self.call(&path, "", None).await?],
                 ..Listed::default()
             });
         }
-        let mut listed = Listed::default();
+        let mut listed = self.list_all().await?;
+        listed.tpus.retain(|tpu| tpu.short_name() == wanted);
+        if listed.tpus.is_empty() {
+            return Err(Error::NoSuchTpu {
+                tpu: wanted.into(),
+                project: self.project().into(),
+            });
+        }
+        Ok(listed)
+    }
+
+    /// Every TPU of the zone or the project, whether or not one was named.
+    pub async fn list_all(&self) -> Result<Listed, Error> {
+        let all = self.every_page("nodes").await?;
+        let zones = all.unreachable.iter();
+        let zones = zones.filter_map(|path| path.rsplit('/').next());
+        let mut unreachable: Vec<String> = zones.map(Into::into).collect();
+        unreachable.sort();
+        unreachable.dedup();
+        Ok(Listed {
+            tpus: all.nodes,
+            unreachable,
+        })
+    }
+
+    /// The queued resources that ask for the named TPU, or without a name every one.
+    pub async fn queued(&self) -> Result<Vec<QueuedResource>, Error> {
+        let mut queued = self.every_page("queuedResources").await?.queued_resources;
+        if let Some(wanted) = self.named_tpu() {
+            queued.retain(|resource| resource.answers_to(wanted));
+        }
+        Ok(queued)
+    }
+
+    fn path_of(&self, collection: &str) -> String {
+        let zone = self.project.zone.as_deref().unwrap_or("-");
+        format!("projects/{}/locations/{zone}/{collection}", self.project())
+    }
+
+    /// The pages of a collection, joined into one.
+    async fn every_page(&self, collection: &str) -> Result<Page, Error> {
+        let path = self.path_of(collection);
+        let mut all = Page::default();
         let mut token = String::new();
         // A page may be empty and still not be the last.
         for _ in 0..MAX_PAGES {
-            let page: TpuPage = self.call(&nodes, &token, None).await?;
-            listed.tpus.extend(page.nodes.into_iter().filter(|found| {
-                tpu.as_ref()
-                    .is_none_or(|wanted| found.short_name() == wanted)
-            }));
-            listed.unreachable.extend(
-                page.unreachable
-                    .iter()
-                    .filter_map(|path| path.rsplit('/').next().map(Into::into)),
-            );
+            let page: Page = self.call(&path, &token, None).await?;
+            all.nodes.extend(page.nodes);
+            all.queued_resources.extend(page.queued_resources);
+            all.unreachable.extend(page.unreachable);
             token = page.next_page_token;
             if token.is_empty() {
-                listed.unreachable.sort();
-                listed.unreachable.dedup();
-                return match tpu {
-                    Some(tpu) if listed.tpus.is_empty() => Err(Error::NoSuchTpu {
-                        tpu: tpu.clone(),
-                        project: name.clone(),
-                    }),
-                    _ => Ok(listed),
-                };
+                return Ok(all);
             }
         }
         Err(Error::EndlessList)
@@ -227,13 +260,21 @@ impl TpuApi {
             .unwrap_or("no message")
             .to_owned();
         // A disabled API and a missing permission are both 403, and only the details tell them apart.
-        let is_disabled = body["error"]["details"]
+        let disabled = body["error"]["details"]
             .as_array()
             .into_iter()
             .flatten()
-            .any(|detail| detail["reason"] == "SERVICE_DISABLED");
+            .find(|detail| detail["reason"] == "SERVICE_DISABLED");
+        if let Some(detail) = disabled {
+            // The API must be enabled in the project that the request is billed to, which may be another.
+            let consumer = detail["metadata"]["consumer"].as_str();
+            let billed = consumer.and_then(|path| path.strip_prefix("projects/"));
+            return Error::Disabled {
+                project: billed.map_or(project, Into::into),
+                message,
+            };
+        }
         match status {
-            403 if is_disabled => Error::Disabled { project },
             403 => Error::Forbidden { project, message },
             401 => Error::Unauthorized,
             404 => Error::NotFound { path: path.into() },

@@ -17,6 +17,11 @@ pub enum Error {
     #[error("{0:?} is no TPU endpoint; write grpc://HOST or grpc://HOST:PORT")]
     BadEndpoint(String),
 
+    #[error(
+        "TPU_NAME=local means this machine, and no metadata server says which TPU that is; pass --tpu NAME, or --orchestrator local"
+    )]
+    UnknownLocalTpu,
+
     #[error("there are no Google credentials; {LOG_IN}")]
     NoCredentials,
     #[error("application default credentials failed: {cause}; {LOG_IN}")]
@@ -40,9 +45,9 @@ pub enum Error {
     EndlessList,
 
     #[error(
-        "the Cloud TPU API is disabled in project {project}; run `gcloud services enable tpu.googleapis.com --project={project}`"
+        "the Cloud TPU API is disabled in project {project} ({message}); run `gcloud services enable tpu.googleapis.com --project={project}`, or change your credentials' quota project"
     )]
-    Disabled { project: String },
+    Disabled { project: String, message: String },
     #[error(
         "you lack a permission on the TPUs of project {project} ({message}); ask for roles/tpu.viewer"
     )]

@@ -4,6 +4,7 @@ mod api;
 mod credentials;
 mod error;
 mod metadata;
+mod queued;
 pub mod runtime;
 mod scope;
 mod tpu;
@@ -11,13 +12,13 @@ mod tpu;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-pub use api::Listed;
+pub use api::{Listed, TpuApi};
+pub use error::Error;
 use futures::future::{BoxFuture, join_all};
+pub use queued::QueuedResource;
 use tokio::sync::{Mutex, watch};
 pub use tpu::{Symptom, Tpu};
 
-use self::api::TpuApi;
-use self::error::Error;
 use self::scope::TpuScope;
 use super::hosts;
 use super::options::Options;
@@ -80,6 +81,14 @@ impl Source for CloudTpu {
         Box::pin(async move {
             let instances = Mutex::default();
             match Tpus::find(options).await? {
+                // Only `--orchestrator` asks for every TPU of a project.
+                Tpus::InApi(api)
+                    if scope::is_local()
+                        && !api.names_one()
+                        && options.orchestrators.is_empty() =>
+                {
+                    return Err(Error::UnknownLocalTpu.into());
+                }
                 Tpus::InApi(api) => {
                     poll(options, inventory, || {
                         from_api(&api, options.wants_tunnels.then_some(&instances))

@@ -41,12 +41,18 @@ pub async fn resolve(options: &Options) -> Result<TpuScope, Error> {
         })?,
         None => TpuConfig::default(),
     };
-    let tpu = options
+    let mut tpu = options
         .tpu
         .clone()
-        .or_else(|| variable(NAMING_VARIABLES[0]))
-        .or_else(|| variable(NAMING_VARIABLES[1]))
-        .or(config.tpu_node_name);
+        .or_else(|| variable(NAMING_VARIABLES[0]));
+    if tpu.is_none() && is_local() {
+        if let Some(own) = this_machine().await {
+            return checked(own);
+        }
+    } else if tpu.is_none() {
+        tpu = variable(NAMING_VARIABLES[1]);
+    }
+    let tpu = tpu.or(config.tpu_node_name);
     if let Some(list) = tpu.as_deref().filter(|name| name.starts_with("grpc://")) {
         return list
             .split(',')
@@ -83,11 +89,28 @@ pub async fn resolve(options: &Options) -> Result<TpuScope, Error> {
         zone = gcloud_setting("compute", "zone");
     }
     if zone.is_none() && tpu.is_some() {
-        zone = metadata::get("instance/zone")
-            .await
-            .and_then(|path| path.rsplit('/').next().map(Into::into));
+        zone = own_zone().await;
     }
     checked(TpusInProject { name, zone, tpu })
+}
+
+/// On a TPU VM, TensorFlow is told of the machine's own chips by `TPU_NAME=local`, which is no name.
+pub fn is_local() -> bool {
+    variable(NAMING_VARIABLES[1]).is_some_and(|name| name == "local")
+}
+
+/// The TPU of which this machine is a worker.
+async fn this_machine() -> Option<TpusInProject> {
+    Some(TpusInProject {
+        tpu: Some(metadata::get("instance/attributes/instance-id").await?),
+        name: metadata::get("project/project-id").await?,
+        zone: own_zone().await,
+    })
+}
+
+async fn own_zone() -> Option<String> {
+    let path = metadata::get("instance/zone").await?;
+    path.rsplit('/').next().map(Into::into)
 }
 
 /// The names become parts of a URL, so a name that could change its path is refused.

@@ -90,8 +90,13 @@ impl Tpu {
             .step_by(self.network_configs.len().max(1))
     }
 
-    pub fn is_healthy(&self) -> bool {
-        self.state == "READY" && self.health == "HEALTHY"
+    pub fn states_health(&self) -> bool {
+        !matches!(self.health.as_str(), "" | "HEALTH_UNSPECIFIED")
+    }
+
+    /// The API often states no health, and then the state is all that there is to wait for.
+    pub fn is_ready(&self) -> bool {
+        self.state == "READY" && (self.health == "HEALTHY" || !self.states_health())
     }
 
     pub fn is_recoverable(&self, now: Timestamp) -> bool {
