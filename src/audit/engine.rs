@@ -92,7 +92,7 @@ impl<R: NodeReader> Engine<R> {
                 Some(arrival) = self.reads.next_arrival() => self.on_arrival(arrival),
                 command = inbox.recv() => self.on_command(command.unwrap_or(Command::Stop)),
                 () = at(self.publisher.report_due()) => self.publish(),
-                () = at(self.schedule.next_sweep()), if is_running => self.start_sweep(),
+                () = at(self.schedule.next_sweep()), if is_running => self.start_routine_sweep(),
                 () = at(self.schedule.next_due()), if is_steady => self.queue_due_nodes(),
                 _ = golden_poll.tick(), if follows_goldens => self.on_golden_poll(),
             }
@@ -217,7 +217,16 @@ impl<R: NodeReader> Engine<R> {
 
     fn start_sweep(&mut self) {
         let names = self.wanted_targets().map(|target| target.node.name.clone());
-        let mut nodes: Vec<String> = names.collect();
+        self.sweep(names.collect());
+    }
+
+    fn start_routine_sweep(&mut self) {
+        let targets = self.wanted_targets();
+        let due = targets.filter(|target| !self.reads.reader.is_resting(target));
+        self.sweep(due.map(|target| target.node.name.clone()).collect());
+    }
+
+    fn sweep(&mut self, mut nodes: Vec<String>) {
         nodes.sort_by(|a, b| nodeset::natural_order(a, b));
         self.schedule
             .start_sweep(nodes, |node| self.fleet.did_not_answer(node));
@@ -252,6 +261,7 @@ impl<R: NodeReader> Engine<R> {
     fn end_sweep(&mut self) {
         let is_idle = self
             .wanted_targets()
+            .filter(|target| !self.reads.reader.is_resting(target))
             .all(|target| self.fleet.did_not_answer(&target.node.name));
         self.schedule.end_sweep(is_idle);
         self.fleet.shared.tidy();

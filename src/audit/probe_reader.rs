@@ -26,6 +26,10 @@ impl NodeReader for ProbeReader {
         self.reach.concurrency()
     }
 
+    fn is_resting(&self, target: &Target) -> bool {
+        self.reach.is_resting(target)
+    }
+
     fn prepare(&self, wanted: &mut dyn Iterator<Item = &Target>) -> Option<String> {
         self.reach.prepare(wanted)
     }

@@ -7,6 +7,11 @@ pub trait NodeReader: Send + Sync + 'static {
     /// How many nodes may be read at once.
     fn concurrency(&self) -> usize;
 
+    /// Whether reading the node costs so much that a routine sweep should leave it out for now.
+    fn is_resting(&self, _target: &Target) -> bool {
+        false
+    }
+
     /// Gets ready to read the `wanted` nodes. Returns a notice if that begins to create objects.
     fn prepare(&self, wanted: &mut dyn Iterator<Item = &Target>) -> Option<String>;
 

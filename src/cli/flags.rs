@@ -141,6 +141,12 @@ pub struct ReachFlags {
     /// The Google Cloud zone [default: each node's own]
     #[arg(long, env = "GOLDIFF_ZONE")]
     pub zone: Option<String>,
+    /// The Slurm account of --via srun on idle nodes [default: as for srun]
+    #[arg(long, value_name = "NAME", env = "GOLDIFF_ACCOUNT")]
+    pub account: Option<String>,
+    /// The Slurm QOS of --via srun on idle nodes [default: as for srun]
+    #[arg(long, value_name = "NAME", env = "GOLDIFF_QOS")]
+    pub qos: Option<String>,
     /// The image of --via debug-pod; it needs sh, sleep and chroot
     #[arg(
         long,

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::exit::CommandResult;
 use super::flags::{FleetFlags, JudgingFlags, ReachFlags};
-use super::{demo, node_names, saved_report};
+use super::{demo, node_names, saved_report, values};
 use crate::audit::{self, AuditSettings, Cadence, Handle, Judge, ProbeReader};
 use crate::golden::Loader;
 use crate::judge::{self, Criteria};
@@ -137,6 +137,8 @@ impl Setup<'_> {
             orchestrators: choices.filter_map(|choice| choice.orchestrator()).collect(),
             implied: reach.via.source.clone(),
             nodes,
+            job: fleet.job.clone(),
+            job_namespace: fleet.job.as_deref().and_then(namespace_of),
             kubeconfig: fleet.kubeconfig.clone(),
             context: fleet.context.clone(),
             namespace: fleet.namespace.clone(),
@@ -161,6 +163,8 @@ impl Setup<'_> {
             ssh_user: reach.ssh_user.clone(),
             ssh_config: reach.ssh_config.clone(),
             sudo: reach.sudo,
+            account: reach.account.clone(),
+            qos: reach.qos.clone(),
             has_gcloud,
             project: reach.project.clone(),
             zone: reach.zone.clone(),
@@ -180,6 +184,12 @@ impl Setup<'_> {
             Cadence::Milestones | Cadence::Live => Some(self.reach.refresh),
         }
     }
+}
+
+/// The namespace in a Kubernetes job's id.
+fn namespace_of(job: &str) -> Option<String> {
+    let (namespace, _) = job.split_once('/')?;
+    values::namespace(namespace).ok()
 }
 
 /// The command that makes the same report again.

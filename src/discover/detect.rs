@@ -4,13 +4,13 @@ use std::collections::HashSet;
 
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt};
-use tokio::sync::watch;
-use tokio::task::JoinSet;
 
 use super::options::Options;
+use super::running::RunningSource;
+use super::search::{Kept, search};
 use super::source::{Presence, Source};
 use super::{cloud_tpu, hosts, kubernetes, local, slurm};
-use crate::model::{Inventory, Listing, Orchestrator};
+use crate::model::{Inventory, JobId, Listing, Orchestrator};
 
 /// In the order that `auto` tries them.
 const SOURCES: [&dyn Source; 5] = [
@@ -49,8 +49,17 @@ struct Survey {
     missing: Vec<String>,
 }
 
+struct Choice {
+    contenders: Vec<Contender>,
+    /// Whether only those contenders are to be kept that have the wanted job or nodes.
+    is_a_search: bool,
+    /// Every source that is present, chosen or not.
+    found: Vec<Orchestrator>,
+}
+
+/// What the report says of the sources.
 struct ChosenSources {
-    sources: Vec<&'static dyn Source>,
+    sources: Vec<Orchestrator>,
     because: String,
     also_found: Vec<String>,
 }
@@ -81,14 +90,15 @@ fn survey(options: &Options) -> Survey {
     survey
 }
 
-fn choose(options: &Options) -> Result<ChosenSources, Error> {
+fn choose(options: &Options) -> Result<Choice, Error> {
     let Survey {
         named,
         asked,
         found,
         missing,
     } = survey(options);
-    let chosen = if !named.is_empty() {
+    let is_automatic = named.is_empty() && asked.is_empty();
+    let contenders = if !named.is_empty() {
         for Contender { source, because } in asked {
             let owner = source.orchestrator();
             if !options.orchestrators.contains(&owner) {
@@ -101,75 +111,108 @@ fn choose(options: &Options) -> Result<ChosenSources, Error> {
         named
     } else if !asked.is_empty() {
         asked
-    } else if let Some(first) = found.first() {
-        vec![first.clone()]
+    } else if !found.is_empty() {
+        worth_a_look(&found, options)
     } else {
         return Err(Error::NoCluster { missing });
     };
-
-    let is_chosen =
-        |other: &Orchestrator| chosen.iter().any(|own| own.source.orchestrator() == *other);
-    // Plain hosts count as found whenever --nodes is given, which is no news to the user.
-    let also_found = found
-        .iter()
-        .map(|other| other.source.orchestrator())
-        .filter(|other| *other != Orchestrator::Hosts && !is_chosen(other))
-        .map(|other| other.name().into())
-        .collect();
-    let mut reasons: Vec<&str> = chosen.iter().map(|own| own.because.as_str()).collect();
-    reasons.dedup();
-    Ok(ChosenSources {
-        because: reasons.join(", "),
-        sources: chosen.iter().map(|own| own.source).collect(),
-        also_found,
+    Ok(Choice {
+        is_a_search: is_automatic && contenders.len() > 1,
+        contenders,
+        found: found.iter().map(|own| own.source.orchestrator()).collect(),
     })
+}
+
+/// Those of the sources that are present which may have what the user wants: the first, unless a job or
+/// a node is named.
+fn worth_a_look(found: &[Contender], options: &Options) -> Vec<Contender> {
+    let may_have_it = |contender: &&Contender| {
+        let job = options.job.as_deref().map(JobId::stored);
+        match (contender.source.orchestrator(), job) {
+            (source, Some(JobId::Slurm(_))) => source == Orchestrator::Slurm,
+            // Plain hosts take any name, so a misspelt one would be tried over SSH.
+            (Orchestrator::Hosts, _) => false,
+            (_, job) => job.is_some() || !options.nodes.is_empty(),
+        }
+    };
+    let mut contenders: Vec<Contender> = found.iter().filter(may_have_it).cloned().collect();
+    if contenders.is_empty() {
+        contenders.extend(found.first().cloned());
+    }
+    contenders
+}
+
+impl Choice {
+    async fn start(self, options: Options) -> RunningSources {
+        let sources: Vec<&dyn Source> = self.contenders.iter().map(|own| own.source).collect();
+        let kept = if self.is_a_search {
+            search(&sources, &options).await
+        } else {
+            let start = |source| RunningSource::start(source, &options);
+            Kept {
+                sources: sources.into_iter().map(start).collect(),
+                unsearched: Vec::new(),
+            }
+        };
+        RunningSources {
+            chosen: self.describe(&kept.sources),
+            kept,
+        }
+    }
+
+    fn describe(&self, running: &[RunningSource]) -> ChosenSources {
+        let sources: Vec<Orchestrator> =
+            running.iter().map(|own| own.orchestrator.clone()).collect();
+        // Plain hosts count as found whenever --nodes is given, which is no news to the user.
+        let also_found = self
+            .found
+            .iter()
+            .filter(|other| **other != Orchestrator::Hosts && !sources.contains(other))
+            .map(|other| other.name().into())
+            .collect();
+        let mut reasons: Vec<&str> = self
+            .contenders
+            .iter()
+            .filter(|own| sources.contains(&own.source.orchestrator()))
+            .map(|own| own.because.as_str())
+            .collect();
+        reasons.dedup();
+        ChosenSources {
+            because: reasons.join(", "),
+            sources,
+            also_found,
+        }
+    }
 }
 
 /// The inventory of the chosen sources, whenever it changes. They run until the stream is dropped.
 pub fn open(options: &Options) -> Result<BoxStream<'static, Inventory>, Error> {
-    let mut running = RunningSources {
-        chosen: choose(options)?,
-        inventories: Vec::new(),
-        tasks: JoinSet::new(),
+    let choice = choose(options)?;
+    let options = Options {
+        namespace: options.namespace.clone().or(options.job_namespace.clone()),
+        ..options.clone()
     };
-    for source in &running.chosen.sources {
-        let (sender, receiver) = watch::channel(Inventory::default());
-        running.tasks.spawn(run(*source, options.clone(), sender));
-        running.inventories.push(receiver);
-    }
-    let inventories = stream::unfold(running, |mut running| async move {
-        let inventory = running.next_inventory().await;
-        Some((inventory, running))
+    let inventories = choice.start(options).map(|running| {
+        stream::unfold(running, |mut running| async move {
+            let inventory = running.next_inventory().await;
+            Some((inventory, running))
+        })
     });
-    Ok(inventories.boxed())
-}
-
-async fn run(source: &'static dyn Source, options: Options, inventory: watch::Sender<Inventory>) {
-    let orchestrator = source.orchestrator();
-    tracing::info!(source = orchestrator.name(), "listing nodes and jobs");
-    if let Err(error) = source.run(&options, &inventory).await {
-        let error = error.to_string();
-        tracing::info!(source = orchestrator.name(), error, "the source gave up");
-        inventory.send_replace(Inventory::failed(error));
-    }
-    // The sender is kept open, so that a closed channel always means a panic.
-    inventory.closed().await;
+    Ok(inventories.flatten_stream().boxed())
 }
 
 struct RunningSources {
     chosen: ChosenSources,
-    /// The latest inventory of each source.
-    inventories: Vec<watch::Receiver<Inventory>>,
-    /// Dropping these stops the sources.
-    tasks: JoinSet<()>,
+    kept: Kept,
 }
 
 impl RunningSources {
     async fn next_inventory(&mut self) -> Inventory {
         let changes = self
-            .inventories
+            .kept
+            .sources
             .iter_mut()
-            .map(|inventory| inventory.changed().boxed());
+            .map(|source| source.inventory.changed().boxed());
         let has_crashed = futures::future::select_all(changes).await.0.is_err();
         if has_crashed {
             return Inventory::failed(
@@ -177,10 +220,13 @@ impl RunningSources {
             );
         }
         let parts = self
-            .inventories
+            .kept
+            .sources
             .iter_mut()
-            .map(|inventory| inventory.borrow_and_update().clone());
-        join(parts.collect(), &self.chosen)
+            .map(|source| source.inventory.borrow_and_update().clone());
+        let mut joined = join(parts.collect(), &self.chosen);
+        joined.unchecked.extend_from_slice(&self.kept.unsearched);
+        joined
     }
 }
 
@@ -233,7 +279,7 @@ fn join(parts: Vec<Inventory>, chosen: &ChosenSources) -> Inventory {
     let source_names: Vec<String> = chosen
         .sources
         .iter()
-        .map(|source| source.orchestrator().name().into())
+        .map(|source| source.name().into())
         .collect();
     joined.cluster.name = cluster_names.join(", ");
     joined.cluster.orchestrator = source_names.join(",");

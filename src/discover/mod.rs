@@ -9,6 +9,8 @@ mod local;
 mod options;
 mod poll;
 mod root_cause;
+mod running;
+mod search;
 mod slurm;
 mod source;
 

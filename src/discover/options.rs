@@ -16,6 +16,10 @@ pub struct Options {
     /// The source that `--via` implies.
     pub implied: Option<Orchestrator>,
     pub nodes: Vec<String>,
+    /// The id or name of the wanted job.
+    pub job: Option<String>,
+    /// The namespace in that id, which stands in for `namespace` without choosing Kubernetes.
+    pub job_namespace: Option<String>,
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,
     pub namespace: Option<String>,

@@ -71,6 +71,7 @@ impl Attempts {
             }
             (WorkloadSource::Processes, Some(Ok(reading))) => {
                 answer.on_host = found::on_host(&reading.groups);
+                name_het_components(target, &mut answer.on_host);
                 let hidden = hidden_workloads(target, reading, &answer.on_host);
                 answer.workloads_unknown = reading.unfinished.clone().or(hidden);
             }
@@ -165,7 +166,26 @@ fn with_warning(reason: &str, target: &Target) -> String {
     )
 }
 
-/// Slurm tells which jobs to expect. Elsewhere any process that we may not read could be one.
+/// The processes of a heterogeneous job may all carry its leader's number, while `squeue` lists each
+/// component under a number of its own.
+fn name_het_components(target: &Target, found: &mut [Found]) {
+    let Some(slurm) = &target.access.slurm else {
+        return;
+    };
+    for job in found
+        .iter_mut()
+        .filter_map(|found| found.slurm_job.as_mut())
+    {
+        if !slurm.jobs.contains(job)
+            && let Some(component) = slurm.het_components.get(job)
+        {
+            job.clone_from(component);
+        }
+    }
+}
+
+/// Where Slurm shows all of a node's jobs, it tells which to expect. Elsewhere any process that we may
+/// not read could be one.
 fn hidden_workloads(target: &Target, reading: &Reading, found: &[Found]) -> Option<String> {
     let was_found = |job: &String| {
         found
@@ -176,7 +196,7 @@ fn hidden_workloads(target: &Target, reading: &Reading, found: &[Found]) -> Opti
         .access
         .slurm
         .as_ref()
-        .is_some_and(|slurm| slurm.jobs.iter().all(was_found));
+        .is_some_and(|slurm| !slurm.has_hidden_jobs && slurm.jobs.iter().all(was_found));
     if !reading.hidden_processes || all_were_found {
         return None;
     }

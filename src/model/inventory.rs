@@ -1,5 +1,6 @@
 //! Who is there, and how to get at them: what a source tells the audit.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{Cluster, Job, Node, Unchecked};
@@ -76,13 +77,32 @@ pub struct Container {
 pub struct SlurmAccess {
     /// The numbers of the jobs that run on the node.
     pub jobs: Vec<String>,
-    /// A job whose allocation `srun` may join, the user's own if there is one.
-    pub holder: Option<String>,
-    pub partition: String,
+    /// Each of those that is a component of a heterogeneous job, by the number of its leader.
+    pub het_components: BTreeMap<String, String>,
+    /// Whether the node is in use by more than `jobs`, as when `squeue` fails or hides other users' jobs.
+    pub has_hidden_jobs: bool,
+    /// The job whose allocation is best for `srun` to join.
+    pub holder: Option<SlurmHolder>,
+    /// Where an allocation on the node may be asked for, in the order to try.
+    pub partitions: Vec<String>,
+    /// The node's GPUs by its GRES, so 0 where the site sets none.
+    pub gpus: u64,
     /// Whether Slurm would start a new job on the node.
     pub takes_jobs: bool,
     /// Whether the node's slurmd answers.
     pub responds: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct SlurmHolder {
+    /// The number that `srun --jobid` takes, which for a heterogeneous job is its leader's.
+    pub job: String,
+    pub het_group: Option<u32>,
+    pub user: String,
+    pub uid: u32,
+    pub gid: u32,
+    /// How many GPUs the job has on this node, as far as `sinfo` and `squeue` tell.
+    pub gpus: u64,
 }
 
 /// A Compute Engine instance, as an IAP tunnel needs it named.

@@ -35,6 +35,8 @@ impl JobState {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Job {
     pub id: JobId,
+    /// The id that `squeue` shows for a task of an array or a component of a heterogeneous job.
+    pub alias: Option<JobId>,
     pub name: String,
     pub namespace: Option<String>,
     pub kind: String,

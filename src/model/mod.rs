@@ -13,6 +13,7 @@ mod finding;
 mod inventory;
 mod job;
 mod job_id;
+pub mod job_lookup;
 mod key;
 pub mod machine_type;
 mod node;
@@ -40,7 +41,8 @@ pub use facts::Facts;
 pub use failure::{Failure, FailureKind};
 pub use finding::{Finding, Group, Severity};
 pub use inventory::{
-    Access, CloudInstance, Container, Inventory, Listing, SlurmAccess, Target, WorkloadSource,
+    Access, CloudInstance, Container, Inventory, Listing, SlurmAccess, SlurmHolder, Target,
+    WorkloadSource,
 };
 pub use job::{
     Bootstrap, BootstrapMethod, Capacity, Job, JobState, Launch, Member, Permission, ServiceState,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::text::some_of;
-use super::{Job, JobId, Node, Orchestrator, Snapshot, machine_type, nodeset, text};
+use super::{Job, JobId, Node, Orchestrator, Snapshot, job_lookup, machine_type, nodeset, text};
 
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
@@ -76,21 +76,17 @@ impl Selection {
         let Some(wanted) = self.job.clone() else {
             return Ok(None);
         };
-        let has_the_id =
-            |job: &&Job| job.id.as_str() == wanted || job.id.slurm_number() == Some(&wanted);
-        if let Some(job) = jobs.iter().find(has_the_id) {
-            return Ok(Some(job.id.clone()));
-        }
-        let named = jobs.iter().filter(|job| job.name == wanted);
-        let mut ids: Vec<JobId> = named.map(|job| job.id.clone()).collect();
-        match ids.len() {
-            1 => Ok(ids.pop()),
-            0 if jobs.is_empty() => Err(SelectionError::NoJobs { wanted }),
-            0 => Err(SelectionError::NoSuchJob {
+        match job_lookup::named(&wanted, jobs)[..] {
+            [only] => Ok(Some(only.id.clone())),
+            [] if jobs.is_empty() => Err(SelectionError::NoJobs { wanted }),
+            [] => Err(SelectionError::NoSuchJob {
                 wanted,
-                ids: jobs.iter().map(|job| job.id.clone()).collect(),
+                ids: jobs.iter().map(job_lookup::sole_id).collect(),
             }),
-            _ => Err(SelectionError::SeveralJobs { wanted, ids }),
+            ref several => Err(SelectionError::SeveralJobs {
+                wanted,
+                ids: several.iter().copied().map(job_lookup::sole_id).collect(),
+            }),
         }
     }
 

@@ -64,6 +64,13 @@ impl Reach {
         }
     }
 
+    /// Whether a routine sweep should leave the node out for now.
+    pub fn is_resting(&self, target: &Target) -> bool {
+        self.hosts
+            .as_ref()
+            .is_some_and(|hosts| hosts.is_resting(target))
+    }
+
     pub fn enters_containers(&self) -> bool {
         self.resources.enters_containers
     }

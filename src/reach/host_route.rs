@@ -15,6 +15,11 @@ pub trait HostRoute: Send + Sync {
         false
     }
 
+    /// Whether reading the node costs so much that a routine sweep should leave it out for now.
+    fn is_resting(&self, _target: &Target) -> bool {
+        false
+    }
+
     /// Why the script may not open the GPUs, if it may not.
     fn why_no_devices(&self) -> Option<&'static str> {
         None

@@ -12,6 +12,9 @@ pub struct RouteSettings {
     pub has_gcloud: bool,
     pub project: Option<String>,
     pub zone: Option<String>,
+    /// The Slurm account and QOS of an allocation on idle nodes.
+    pub account: Option<String>,
+    pub qos: Option<String>,
     pub debug_image: String,
     pub debug_namespace: Option<String>,
     /// A node's deadline.

@@ -187,6 +187,7 @@ impl JobObjects<'_> {
         };
         Job {
             id: JobId::kubernetes(self.namespace, &self.top.name),
+            alias: None,
             name: self.top.name.clone(),
             namespace: Some(self.namespace.into()),
             kind: self.top.kind.clone(),

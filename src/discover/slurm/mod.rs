@@ -1,26 +1,34 @@
 //! Slurm, through one `sinfo` and one `squeue` for the whole cluster.
 
 mod command;
+mod config;
 mod error;
 mod gres;
+mod layout;
+mod listing;
 mod nodes;
+mod occupancy;
+mod partitions;
 mod queue;
+#[cfg(test)]
+mod tests;
 
-use std::collections::BTreeSet;
 use std::path::Path;
-use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use tokio::sync::watch;
 
 use self::command::call;
+use self::config::Config;
 use self::error::Error;
-use self::queue::Queue;
+use self::layout::Layout;
+use self::listing::Printed;
+use self::partitions::Partitions;
 use super::options::Options;
 use super::poll::poll;
 use super::source::{Presence, Source, SourceError};
 use crate::input::{find_program, variable};
-use crate::model::{Cluster, Inventory, Listing, Orchestrator, Unchecked};
+use crate::model::{Inventory, Orchestrator};
 
 pub struct Slurm;
 
@@ -58,78 +66,31 @@ impl Source for Slurm {
         inventory: &'a watch::Sender<Inventory>,
     ) -> BoxFuture<'a, Result<(), SourceError>> {
         Box::pin(async move {
-            // A node's instance type and the cluster's name change only when it is configured anew,
-            // so they are read once. Both have a fallback, so a failure here is no error.
-            let (described, config) = tokio::join!(
-                call(options, "scontrol", &["--oneliner", "show", "nodes"]),
-                call(options, "scontrol", &["show", "config"])
-            );
-            let described = described.unwrap_or_default();
-            let config = config.unwrap_or_default();
-            let name = cluster_name(&config).unwrap_or("slurm");
-            Ok(poll(options, inventory, || list(options, name, &described)).await?)
+            let config = Config::read(options).await;
+            Ok(poll(options, inventory, || list(options, &config)).await?)
         })
     }
 }
 
-fn cluster_name(config: &str) -> Option<&str> {
-    config.lines().find_map(|line| {
-        let (_, name) = line.strip_prefix("ClusterName")?.split_once('=')?;
-        Some(name.trim())
-    })
-}
-
-/// `described` is the output of `scontrol show nodes`.
-async fn list(options: &Options, cluster: &str, described: &str) -> Result<Inventory, Error> {
-    let (sinfo, squeue) = tokio::join!(
-        call(options, "sinfo", nodes::ARGUMENTS),
-        call(options, "squeue", queue::ARGUMENTS)
+async fn list(options: &Options, config: &Config) -> Result<Inventory, Error> {
+    let layout = Layout::random();
+    let node_format = layout.format(nodes::FIELDS);
+    let job_format = layout.format(queue::FIELDS);
+    let every_node = ["-h", "-a", "-N", "-O", &node_format];
+    let every_job = ["-h", "-a", "-t", "all", "-O", &job_format];
+    let (sinfo, squeue, partitions) = tokio::join!(
+        call(options, "sinfo", &every_node),
+        call(options, "squeue", &every_job),
+        call(options, "scontrol", partitions::ARGUMENTS)
     );
-    let mut unchecked = Vec::new();
-    let squeue = squeue.unwrap_or_else(|error| {
-        unchecked.push(Unchecked::in_discovery(format!(
-            "jobs were not listed: {error}"
-        )));
-        String::new()
-    });
-    let mut rows = nodes::parse(&sinfo?);
-    if let Some(wanted) = &options.partition {
-        if !rows.iter().any(|row| row.is_in(wanted)) {
-            let known: BTreeSet<&String> = rows.iter().flat_map(|row| &row.partitions).collect();
-            return Err(Error::NoSuchPartition {
-                wanted: wanted.clone(),
-                with_gpus: known.into_iter().cloned().collect(),
-            });
-        }
-        rows.retain(|row| row.is_in(wanted));
-    }
-    let queue = Queue::parse(
-        &squeue,
-        &rows,
-        options.partition.as_deref(),
-        variable("USER").as_deref(),
-    );
-    let instance_types = nodes::instance_types(described);
-    let targets = rows
-        .iter()
-        .map(|row| {
-            Arc::new(row.target(
-                instance_types.get(row.name.as_str()).copied(),
-                &options.known_types,
-                queue.on(&row.name),
-            ))
-        })
-        .collect();
-    let cluster = Cluster {
-        name: cluster.into(),
-        ..Cluster::default()
+    let sinfo = sinfo?;
+    // Without their settings, a node's partitions are tried in the order in which sinfo has them.
+    let partitions = partitions.unwrap_or_default();
+    let printed = Printed {
+        sinfo: layout.rows(&sinfo),
+        squeue: squeue.as_ref().map(|output| layout.rows(output)),
+        partitions: Partitions::parse(&partitions),
     };
-    Ok(Inventory {
-        cluster,
-        listing: Listing::Done,
-        targets,
-        jobs: queue.jobs,
-        unchecked,
-        ..Inventory::default()
-    })
+    let uid = rustix::process::getuid().as_raw();
+    listing::inventory(&printed, config, options, uid)
 }

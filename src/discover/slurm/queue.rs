@@ -3,20 +3,30 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::gres::gpus_in;
-use super::nodes::{JobsOnNode, SlurmNode};
+use super::nodes::SlurmNode;
 use crate::model::JobState::{
     self, Failed, Finished, Preempted, Running, Starting, Stopping, Suspended,
 };
 use crate::model::{Capacity, Job, JobId, Member, Unschedulable, nodeset};
 
-/// The name comes last, since it may hold a `|`.
-pub const ARGUMENTS: &[&str] = &[
-    "-h",
-    "-a",
-    "-t",
-    "all",
-    "-O",
-    "JobID:|,UserName:|,State:|,NodeList:|,NumNodes:|,Partition:|,tres-alloc:|,tres-per-node:|,tres-per-job:|,tres-per-task:|,Reason:|,Name:",
+pub const FIELDS: &[&str] = &[
+    "JobID",
+    "JobArrayID",
+    "UserName",
+    "UserID",
+    "GroupID",
+    "State",
+    "NodeList",
+    "NumNodes",
+    "NumTasks",
+    "Partition",
+    "OverSubscribe",
+    "tres-alloc",
+    "tres-per-node",
+    "tres-per-job",
+    "tres-per-task",
+    "Reason",
+    "Name",
 ];
 
 #[rustfmt::skip]
@@ -38,72 +48,96 @@ const NO_ROOM: &[&str] = &[
     "Nodes required",
 ];
 
-#[derive(Default)]
-pub struct Queue {
-    pub jobs: Vec<Job>,
-    /// The running jobs, by the name of their node.
-    running: HashMap<String, Vec<RunningJob>>,
-}
-
-struct RunningJob {
-    number: String,
-    has_gpus: bool,
-    is_mine: bool,
+pub struct Queue<'a> {
+    rows: Vec<QueuedJob<'a>>,
+    /// Where the running jobs are in `rows`, by the name of their node.
+    running: HashMap<&'a str, Vec<usize>>,
 }
 
 /// One row of `squeue`.
-struct QueuedJob<'a> {
-    number: &'a str,
-    user: &'a str,
+pub struct QueuedJob<'a> {
+    pub number: &'a str,
+    pub user: &'a str,
+    pub uid: u32,
+    pub gid: u32,
+    pub has_gpus: bool,
+    /// What the job asks for on each node, or 0 if it asks in another way.
+    pub gpus_per_node: u64,
+    pub most_gpus_on_a_node: u64,
+    /// The id that `squeue` shows by default: the number, or `9_0`, `9_[1-3]` or `9+1`.
+    shown_id: &'a str,
     state_word: &'a str,
     hosts: Vec<String>,
     /// A number of nodes, or for a waiting job perhaps a range.
     size: &'a str,
     partitions: &'a str,
-    has_gpus: bool,
-    gpus_per_node: u64,
     reason: Option<&'a str>,
     name: &'a str,
 }
 
 impl<'a> QueuedJob<'a> {
-    fn parse(line: &'a str) -> Option<Self> {
-        let fields: Vec<&str> = line.splitn(12, '|').map(str::trim).collect();
+    fn parse(row: &[&'a str]) -> Option<Self> {
         let [
             number,
+            shown_id,
             user,
+            uid,
+            gid,
             state_word,
             set,
             size,
+            tasks,
             partitions,
+            oversubscribe,
             allocated,
             per_node,
             per_job,
             per_task,
             reason,
             name,
-        ] = fields[..]
+        ] = *row
         else {
             return None;
         };
-        // A job's name may hold a newline, so a line need not be a row.
         number.parse::<u64>().ok()?;
-        let resources = [allocated, per_node, per_job, per_task];
+        let of_all_tasks = gpus_in(per_task).saturating_mul(tasks.parse().unwrap_or(u64::MAX));
+        let limits = [
+            gpus_in(per_node),
+            gpus_in(per_job),
+            of_all_tasks,
+            gpus_in(allocated),
+        ];
+        let tightest_limit = limits.into_iter().filter(|gpus| *gpus > 0).min();
+        // An exclusive job has all of its nodes' GPUs, however few it asks for.
+        let is_exclusive = oversubscribe == "NO";
         Some(Self {
             number,
             user,
+            uid: uid.parse().ok()?,
+            gid: gid.parse().ok()?,
+            has_gpus: tightest_limit.is_some(),
+            gpus_per_node: gpus_in(per_node),
+            most_gpus_on_a_node: match tightest_limit {
+                Some(gpus) if !is_exclusive => gpus,
+                _ => u64::MAX,
+            },
+            shown_id,
             state_word,
             hosts: nodeset::expand(set).unwrap_or_default(),
             size,
             partitions,
-            has_gpus: resources.into_iter().any(|list| gpus_in(list) > 0),
-            gpus_per_node: gpus_in(per_node),
             reason: match reason {
                 "" | "None" => None,
                 reason => Some(reason),
             },
             name,
         })
+    }
+
+    /// For a component of a heterogeneous job, the leader's number and the component's offset.
+    pub fn het_place(&self) -> Option<(&'a str, u32)> {
+        let (leader, offset) = self.shown_id.split_once('+')?;
+        Some((leader, offset.parse().ok()?))
     }
 
     fn state(&self) -> JobState {
@@ -172,6 +206,7 @@ impl<'a> QueuedJob<'a> {
         };
         Job {
             id: JobId::slurm(self.number),
+            alias: (self.shown_id != self.number).then(|| JobId::slurm(self.shown_id)),
             name: self.name.into(),
             kind: "Slurm".into(),
             state,
@@ -185,112 +220,47 @@ impl<'a> QueuedJob<'a> {
     }
 }
 
-impl Queue {
-    /// `nodes` are the GPU nodes in `partition`, and `me` is the user who runs goldiff.
-    pub fn parse(
-        squeue: &str,
-        nodes: &[SlurmNode],
-        partition: Option<&str>,
-        me: Option<&str>,
-    ) -> Self {
-        let gpu_nodes: HashSet<&String> = nodes.iter().map(|node| &node.name).collect();
-        let mut queue = Self::default();
-        for row in squeue.lines().filter_map(QueuedJob::parse) {
-            let last_number = queue.jobs.last().and_then(|job| job.id.slurm_number());
-            if last_number == Some(row.number) {
+impl<'a> Queue<'a> {
+    pub fn parse(squeue: &[Vec<&'a str>], nodes: &'a [SlurmNode]) -> Self {
+        let mut numbers = HashSet::new();
+        let parsed = squeue.iter().filter_map(|row| QueuedJob::parse(row));
+        let rows: Vec<QueuedJob> = parsed.filter(|row| numbers.insert(row.number)).collect();
+        let mut running: HashMap<&str, Vec<usize>> = nodes
+            .iter()
+            .map(|node| (node.name.as_str(), Vec::new()))
+            .collect();
+        for (index, row) in rows.iter().enumerate() {
+            if row.state() != Running {
                 continue;
             }
-            let mut runs_on_gpu_node = false;
-            if row.state() == Running {
-                for host in row.hosts.iter().filter(|host| gpu_nodes.contains(host)) {
-                    runs_on_gpu_node = true;
-                    let job = RunningJob {
-                        number: row.number.into(),
-                        has_gpus: row.has_gpus,
-                        is_mine: Some(row.user) == me,
-                    };
-                    queue.running.entry(host.clone()).or_default().push(job);
+            for host in &row.hosts {
+                if let Some(on_host) = running.get_mut(host.as_str()) {
+                    on_host.push(index);
                 }
             }
+        }
+        Self { rows, running }
+    }
+
+    pub fn running_on(&self, node: &str) -> Vec<&QueuedJob<'a>> {
+        let indexes = self.running.get(node).into_iter().flatten();
+        indexes.map(|index| &self.rows[*index]).collect()
+    }
+
+    /// The jobs that have or want GPUs. `nodes` are the GPU nodes in `partition`.
+    pub fn jobs(&self, nodes: &[SlurmNode], partition: Option<&str>) -> Vec<Job> {
+        let without_gres = nodes.iter().filter(|node| node.gpus == 0);
+        let whole_node_partitions: HashSet<&String> =
+            without_gres.flat_map(|node| &node.partitions).collect();
+        let is_listed = |row: &&QueuedJob| {
             let asks_for_gpus = row.has_gpus && partition.is_none_or(|wanted| row.is_in(wanted));
-            // An exclusive job has its nodes' GPUs without asking for them.
-            if asks_for_gpus || runs_on_gpu_node {
-                queue.jobs.push(row.job(nodes));
-            }
-        }
-        queue
-    }
-
-    pub fn on(&self, node: &str) -> JobsOnNode {
-        let running = self.running.get(node).map_or(&[][..], Vec::as_slice);
-        let holder = running.iter().max_by_key(|job| (job.is_mine, job.has_gpus));
-        JobsOnNode {
-            numbers: running.iter().map(|job| job.number.clone()).collect(),
-            holder: holder.map(|job| job.number.clone()),
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn jobs_get_their_states_and_a_waiting_one_is_measured_against_its_partition() {
-        let nodes = super::super::nodes::parse(
-            "g1|g1|g1|train|allocated|gpu:8|gpu:8|x|none\ng2|g2|g2|train|allocated|gpu:8|gpu:8|x|none",
-        );
-        let squeue = "\
-7|ada|RUNNING|g[1-2]|2|train|cpu=2|gres:gpu:8|N/A|N/A|None|a|b
-8|ada|PENDING||1|train|cpu=1|gres/gpu:16|N/A|N/A|PartitionConfig|big
-9|ada|PENDING||1|train|cpu=1|gres/gpu:1|N/A|N/A|Dependency|later
-10|ada|PREEMPTED|g1|1|train|cpu=1|gres/gpu:1|N/A|N/A|None|spot
-11|ada|RUNNING|c1|1|cpu|cpu=1|N/A|N/A|N/A|None|no-gpu
-";
-        let queue = Queue::parse(squeue, &nodes, None, None);
-        let states: Vec<_> = queue
-            .jobs
-            .iter()
-            .map(|job| (job.name.as_str(), job.state, job.unschedulable.is_some()))
-            .collect();
-        assert_eq!(
-            states,
-            [
-                ("a|b", Running, false),
-                ("big", Starting, true),
-                ("later", Starting, false),
-                ("spot", Preempted, false)
-            ]
-        );
-        assert_eq!(
-            queue.jobs[1].unschedulable.as_ref().unwrap().capacity,
-            Some(Capacity {
-                resource: "gpu".into(),
-                asked: 16,
-                largest: 8
-            })
-        );
-        assert_eq!(
-            queue.on("g2"),
-            JobsOnNode {
-                numbers: vec!["7".into()],
-                holder: Some("7".into())
-            }
-        );
-    }
-
-    proptest::proptest! {
-        #![proptest_config(crate::testing::seeded())]
-
-        #[test]
-        fn fuzzed_rows_give_at_most_one_node_or_job_each(
-            sinfo in crate::fuzz::damaged("g1|g1|g1|train*|idle+drain|gpu:h100:8(S:0-1),gpu:a100:2|gpu:8|x,y|none"),
-            squeue in crate::fuzz::damaged("8|ada|PENDING|g[1-2]|2|train|gres/gpu=2|gres/gpu:16|N/A|N/A|PartitionConfig|big"),
-        ) {
-            let rows = super::super::nodes::parse(&sinfo);
-            let queue = Queue::parse(&squeue, &rows, None, Some("ada"));
-            let targets: Vec<_> = rows.iter().map(|row| row.target(None, &[], queue.on(&row.name))).collect();
-            proptest::prop_assert!(targets.len() <= 1 && queue.jobs.len() <= 1);
-        }
+            // A job has its nodes' GPUs without asking if it is exclusive, or if they are no GRES.
+            let is_on_a_gpu_node = |host: &String| self.running.contains_key(host.as_str());
+            asks_for_gpus
+                || (row.state() == Running && row.hosts.iter().any(is_on_a_gpu_node))
+                || whole_node_partitions.iter().any(|name| row.is_in(name))
+        };
+        let listed = self.rows.iter().filter(is_listed);
+        listed.map(|row| row.job(nodes)).collect()
     }
 }

@@ -16,6 +16,10 @@ use crate::model::{self, JobId};
 pub struct Job {
     /// `NAMESPACE/NAME`, `slurm:JOBID`, or `process:` and what its processes share.
     id: String,
+    /// For a task of a Slurm array or a component of a heterogeneous job, the id that `squeue` shows,
+    /// as in `slurm:9_0` or `slurm:9+1`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    alias: Option<String>,
     name: String,
     namespace: Option<String>,
     kind: String,
@@ -60,6 +64,7 @@ impl Job {
     pub fn of(job: &model::JudgedJob) -> Self {
         Self {
             id: job.id.to_string(),
+            alias: job.alias.as_ref().map(ToString::to_string),
             name: job.name.clone(),
             namespace: job.namespace.clone(),
             kind: job.kind.clone(),
@@ -81,6 +86,7 @@ impl Job {
         let counts = self.counts.into_iter();
         model::Job {
             id: JobId::stored(self.id),
+            alias: self.alias.map(JobId::stored),
             name: self.name,
             namespace: self.namespace,
             kind: self.kind,

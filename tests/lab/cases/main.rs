@@ -29,6 +29,7 @@ mod real_jobs;
 mod routes;
 mod screen;
 mod slurm;
+mod slurm_sites;
 mod stage;
 #[path = "../../support/mod.rs"]
 mod support;

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::stage::{
-    GOLDEN, Watch, afterwards, logins, on, pod_spec, sh, start_pod, trial_namespace,
+    GOLDEN, Watch, afterwards, hold_mistral, logins, on, pod_spec, sh, start_pod, trial_namespace,
 };
 use crate::support::{assert_has, audit, fact, run, wait_until};
 
@@ -24,15 +24,13 @@ in_lab! {
     }
 
     fn srun_takes_a_short_allocation_on_idle_nodes_and_does_not_wait_for_a_drained_one() {
-        sh("scancel -n mistral");
-        let _job = afterwards("scontrol update NodeName=hpc-1 State=RESUME; sbatch -J mistral -N 3 --gres gpu:8 -D /tmp --export NCCL_IB_HCA=mlx5 --wrap 'PATH=/usr/local/bin:/usr/bin:/bin srun --export ALL train'; \
-            for i in $(seq 100); do squeue -h -s | grep -q train && break; sleep 0.3; done");
-        wait_until("the nodes to be idle", || sh("sinfo -h -p train -t idle -o %D") == "3" && sh("squeue -h").is_empty());
+        let _held = hold_mistral();
+        let _drain = afterwards("scontrol update NodeName=hpc-1 State=RESUME");
         sh("scontrol update NodeName=hpc-1 State=DRAIN Reason=test");
         let report = audit("--via srun");
         assert_eq!(report.statuses(), "hpc-0:ok hpc-1:unknown hpc-2:drift");
         assert_has(&report.trouble("hpc-1"), &["Slurm starts no job on this node"]);
-        wait_until("the allocation to end", || sh("squeue -h").is_empty());
+        wait_until("the allocation to end", || sh("squeue -h -n goldiff").is_empty());
     }
 
     fn a_debug_pod_finds_what_ssh_finds_without_a_login_and_is_deleted() {

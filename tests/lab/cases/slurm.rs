@@ -8,7 +8,7 @@ use crate::support::{Finish, assert_has, audit, fact, goldiff, list, run, text};
 in_lab! {
     fn a_name_that_the_chosen_source_lacks_points_to_the_others() {
         crate::support::run("-w box-0").assert_refused(&["no accelerator node matches", "try --orchestrator slurm or hosts"]);
-        crate::support::run("--job mistral").assert_refused(&["no job is called", "try --orchestrator slurm"]);
+        crate::support::run("--job mistral --orchestrator k8s").assert_refused(&["no job is called", "try --orchestrator slurm"]);
     }
 
     fn slurm_is_found_by_itself_with_its_job_and_its_faults() {

@@ -182,6 +182,27 @@ pub fn start_pod(name: &str, spec: &Value) {
     ));
 }
 
+/// Frees the nodes from the lab's own Slurm job, which afterwards runs again under the same id.
+pub fn hold_mistral() -> Mend {
+    let id = sh("squeue -h --name mistral -o %i");
+    sh(&format!("scontrol requeuehold {id}"));
+    let mend = afterwards(&format!(
+        "scontrol release {id}; scontrol update JobId={id} StartTime=now
+         timeout 60 sh -c 'until squeue -h --steps -o %i | grep -qx {id}.0; do sleep 0.2; done'
+         timeout 60 sh -c 'for node in hpc-0 hpc-1 hpc-2; do
+           until $LAB on $node sh -c \"grep -qs libcuda /proc/*/maps\"; do sleep 0.2; done
+         done'"
+    ));
+    wait_for_idle_slurm_nodes();
+    mend
+}
+
+pub fn wait_for_idle_slurm_nodes() {
+    wait_until("the Slurm nodes to be idle", || {
+        sh("sinfo -h -N -p train -O StateComplete:") == "idle\nidle\nidle"
+    });
+}
+
 pub fn llama_on(node: &str) -> String {
     sh(&format!(
         "kubectl -n research get pods -l job-name=llama --field-selector spec.nodeName={node},status.phase=Running -o jsonpath='{{.items[0].metadata.name}}'"
@@ -205,10 +226,11 @@ pub struct Watch {
 
 impl Watch {
     pub fn start(arguments: &str) -> Self {
-        let mut child = goldiff(&format!("--json --watch {arguments}"))
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap();
+        Self::of(goldiff(&format!("--json --watch {arguments}")))
+    }
+
+    pub fn of(mut command: Command) -> Self {
+        let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
         let ((tell, lines), stdout) = (mpsc::channel(), child.stdout.take().unwrap());
         std::thread::spawn(move || {
             BufReader::new(stdout)

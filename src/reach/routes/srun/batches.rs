@@ -10,7 +10,8 @@ use tokio::sync::{Semaphore, oneshot};
 use tokio::time::Instant;
 
 use super::allocation::Allocation;
-use super::step::{SrunStep, cut_short};
+use super::complaints::cut_short;
+use super::step::SrunStep;
 use crate::model::{FailureKind, Target};
 use crate::reach::host_route::HostRoute;
 use crate::reach::lock::locked;
@@ -23,6 +24,9 @@ use crate::reach::wait::wait_for;
 const GATHERING: Duration = Duration::from_millis(50);
 /// Each `srun` makes several calls to the controller, so only this many run at once.
 const AT_ONCE: usize = 16;
+/// An allocation is accounted, runs the site's prolog and epilog, and keeps other jobs waiting. So a
+/// node that stays idle is not allocated again for this long, unless the user asks.
+const IDLE_REST: Duration = Duration::from_mins(10);
 
 /// Nodes share an `srun` if they agree on this.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -39,6 +43,8 @@ struct Batches {
     resources: Arc<Resources>,
     gathering: Mutex<HashMap<Errand, Recipients>>,
     running: Semaphore,
+    /// When each node whose last read needed an allocation of our own was read.
+    read_idle_at: Mutex<HashMap<String, Instant>>,
 }
 
 pub fn start(resources: Arc<Resources>) -> Box<dyn HostRoute> {
@@ -46,6 +52,7 @@ pub fn start(resources: Arc<Resources>) -> Box<dyn HostRoute> {
         resources,
         gathering: Mutex::default(),
         running: Semaphore::new(AT_ONCE),
+        read_idle_at: Mutex::default(),
     })
 }
 
@@ -57,10 +64,21 @@ impl HostRoute for Batches {
     fn is_batched(&self) -> bool {
         true
     }
+
+    fn is_resting(&self, target: &Target) -> bool {
+        let read_at = locked(&self.read_idle_at).get(&target.node.name).copied();
+        read_at.is_some_and(|time| time.elapsed() < IDLE_REST)
+            && matches!(Allocation::on(target), Ok(Allocation::Idle { .. }))
+    }
+
+    fn forget(&self, node: &str) {
+        locked(&self.read_idle_at).remove(node);
+    }
 }
 
 impl Batches {
     async fn run_in_a_batch(&self, target: &Target, script: &dyn Script) -> Delivery {
+        self.forget(&target.node.name);
         let errand = Errand {
             allocation: Allocation::on(target)?,
             call: script.call("NONCE"),
@@ -79,6 +97,10 @@ impl Batches {
         let Ok(delivery) = delivery.await else {
             return Err(Route::Srun.failure(FailureKind::Lost, "it was interrupted"));
         };
+        let is_whole = matches!(&delivery, Ok(output) if output.cut_short.is_none());
+        if is_whole && matches!(errand.allocation, Allocation::Idle { .. }) {
+            locked(&self.read_idle_at).insert(target.node.name.clone(), started);
+        }
         let bytes = delivery.as_ref().map_or(0, |output| output.bytes.len());
         let took = started.elapsed();
         tracing::debug!(route = %Route::Srun, ?took, bytes, "the run has ended");
@@ -97,16 +119,8 @@ impl Batches {
         let settings = &self.resources.settings;
         let nonce = new_nonce();
         let end_marker = script.end_marker(&nonce);
-        let step = SrunStep {
-            allocation,
-            nodes: batch.keys().cloned().collect(),
-            sudo: settings.sudo,
-            timeout: settings.timeout,
-            input: whole_text(script, &nonce),
-            max_bytes: script.max_bytes(),
-        };
-        tracing::debug!(nodes = batch.len(), deadline_in = ?step.timeout, "starting srun");
-        let deliver = |node: &str, bytes: Vec<u8>| {
+        let input = whole_text(script, &nonce);
+        let deliver = |batch: &mut Recipients, node: &str, bytes: Vec<u8>| {
             if !script.has_started(&nonce, &bytes) {
                 return;
             }
@@ -121,7 +135,29 @@ impl Batches {
                 without_root: None,
             }));
         };
-        let failure = step.run(&self.resources.reaper, deliver).await;
+        let mut why_missing = None;
+        for request in allocation.requests(settings) {
+            let step = SrunStep {
+                allocation,
+                request: &request,
+                nodes: batch.keys().cloned().collect(),
+                sudo: settings.sudo,
+                timeout: settings.timeout,
+                input: &input,
+                max_bytes: script.max_bytes(),
+            };
+            tracing::debug!(nodes = batch.len(), ?request, deadline_in = ?step.timeout, "starting srun");
+            let reaper = &self.resources.reaper;
+            let running = step.run(reaper, |node, bytes| deliver(&mut batch, node, bytes));
+            let shortfall = running.await;
+            if !shortfall.allows_another_request || batch.is_empty() {
+                why_missing = Some(shortfall.failure);
+                break;
+            }
+            // If every request is refused, the reason for the best one tells the user most.
+            why_missing.get_or_insert(shortfall.failure);
+        }
+        let failure = why_missing.unwrap_or_else(cut_short);
         for sender in batch.into_values() {
             let _ = sender.send(Err(failure.clone()));
         }

@@ -2,6 +2,8 @@
 
 mod allocation;
 mod batches;
+mod complaints;
+mod identity;
 mod step;
 mod tasks;
 

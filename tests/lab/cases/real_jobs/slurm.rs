@@ -2,18 +2,8 @@
 
 use super::compare::{RankSource, assert_matches};
 use super::job::Placement;
-use crate::stage::{Mend, afterwards, edit, sh};
+use crate::stage::{Mend, afterwards, edit, hold_mistral, sh};
 use crate::support::{audit, wait_until};
-
-/// Frees the nodes from the lab's own job, which afterwards runs again under the same id.
-fn hold_mistral() -> Mend {
-    let id = sh("squeue -h --name mistral -o %i");
-    sh(&format!("scontrol requeuehold {id}"));
-    afterwards(&format!(
-        "scontrol release {id}; scontrol update JobId={id} StartTime=now
-         timeout 60 sh -c 'until squeue -h --steps -o %i | grep -qx {id}.0; do sleep 0.2; done'"
-    ))
-}
 
 fn mend_the_planted_faults() -> [Mend; 2] {
     let match_the_driver = "sed -i s/570.133.20/570.124.06/ $f";
