@@ -1,7 +1,20 @@
 //! When two spellings name one machine type.
 
-/// Whether `actual` is `wanted`, in any letter case, or a variant such as `a4x-highgpu-4g-nolssd`.
+/// Whether `actual` is `wanted`, in any letter case, or a variant such as `a4x-highgpu-4g-nolssd` or
+/// `ml.p5.48xlarge`.
 pub fn matches(wanted: &str, actual: &str) -> bool {
+    is_or_extends(wanted, actual) || is_or_extends(wanted, hardware(actual))
+}
+
+/// `SageMaker` puts `ml.` before the name of the EC2 type that it runs on.
+fn hardware(name: &str) -> &str {
+    match name.split_once('.') {
+        Some((prefix, rest)) if prefix.eq_ignore_ascii_case("ml") => rest,
+        _ => name,
+    }
+}
+
+fn is_or_extends(wanted: &str, actual: &str) -> bool {
     let Some((base, suffix)) = actual.split_at_checked(wanted.len()) else {
         return false;
     };
@@ -41,13 +54,22 @@ pub fn has_accelerators(name: &str) -> bool {
         "standard_nc",
         "standard_nd",
     ];
-    let name = name.to_ascii_lowercase();
+    let name = hardware(name).to_ascii_lowercase();
     FAMILIES.iter().any(|family| name.starts_with(family))
 }
 
 #[cfg(test)]
 mod tests {
-    use super::matches;
+    use super::{has_accelerators, matches};
+
+    #[test]
+    fn a_sagemaker_type_is_a_variant_of_its_ec2_type() {
+        assert!(matches("p5.48xlarge", "ml.p5.48xlarge"));
+        assert!(matches("ml.p5.48xlarge", "ml.p5.48xlarge"));
+        assert!(!matches("ml.p5.48xlarge", "p5.48xlarge"));
+        assert!(!matches("p5.48xlarge", "ml.p5en.48xlarge"));
+        assert!(has_accelerators("ml.p5.48xlarge") && !has_accelerators("ml.m5.xlarge"));
+    }
 
     #[test]
     fn case_and_variants_match_and_other_sizes_do_not() {

@@ -35,13 +35,21 @@ pub const SLICES: &[&str] = &[
     "replicaIndex",
 ];
 
-pub const TYPE_LABELS: &[&str] = &[
+const TYPE_LABELS: &[&str] = &[
     "node.kubernetes.io/instance-type",
     "beta.kubernetes.io/instance-type",
 ];
+/// These distributions give every node their own name as its type, whatever its hardware.
+const NOT_TYPES: &[&str] = &["k3s", "rke2"];
 pub const POOL_LABELS: &[&str] = &[
     "cloud.google.com/gke-nodepool",
     "eks.amazonaws.com/nodegroup",
+    "alpha.eksctl.io/nodegroup-name",
+    "sagemaker.amazonaws.com/instance-group-name",
+    "compute.coreweave.com/node-pool",
+    "nebius.com/node-group-id",
+    // Nebius gives nodes with one GPU and with eight the same type. A node group has one preset.
+    "nebius.com/resource-preset",
     "karpenter.sh/nodepool",
     "kubernetes.azure.com/agentpool",
 ];
@@ -66,4 +74,9 @@ pub const ACCELERATOR_LABELS: &[&str] = &[
 /// The value of the first of these labels that is set.
 pub fn first_of<'a>(labels: &'a BTreeMap<String, String>, keys: &[&str]) -> Option<&'a String> {
     keys.iter().find_map(|key| labels.get(*key))
+}
+
+/// The machine type, by a node's labels or a pod's node selector.
+pub fn stated_type(labels: &BTreeMap<String, String>) -> Option<&String> {
+    first_of(labels, TYPE_LABELS).filter(|name| !NOT_TYPES.contains(&name.as_str()))
 }

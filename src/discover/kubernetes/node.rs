@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use serde::Deserialize;
 
-use super::labels::{ACCELERATOR_LABELS, POOL_LABELS, TYPE_LABELS, first_of};
+use super::labels::{ACCELERATOR_LABELS, POOL_LABELS, first_of, stated_type};
 use super::resources::{accelerators, is_accelerator_resource};
 use crate::model::catalog::host;
 use crate::model::{CloudInstance, Fact, Facts, Key, machine_type};
@@ -68,8 +68,7 @@ impl NodeInfo {
                 .iter()
                 .flatten()
                 .any(|(name, _)| is_accelerator_resource(name))
-            || first_of(&labels, TYPE_LABELS)
-                .is_some_and(|name| machine_type::has_accelerators(name));
+            || stated_type(&labels).is_some_and(|name| machine_type::has_accelerators(name));
 
         let source = "the Node object";
         let is_shared = labels.iter().any(|(key, value)| {
@@ -139,7 +138,7 @@ impl NodeInfo {
     }
 
     pub fn machine_type(&self) -> Option<&String> {
-        first_of(&self.labels, TYPE_LABELS)
+        stated_type(&self.labels)
     }
 
     pub fn pool(&self) -> Option<&String> {

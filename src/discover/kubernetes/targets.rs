@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::feed::{Object, ObjectName, Resource};
 use super::jobs::Roster;
-use super::labels::{TYPE_LABELS, first_of};
+use super::labels::stated_type;
 use super::node::NodeInfo;
 use super::pod::{GoogleImage, PodInfo};
 use super::pod_state::has_ended;
@@ -143,7 +143,7 @@ fn target(
         Some(info) => info.machine_type(),
         None => pods
             .iter()
-            .find_map(|(_, pod)| first_of(&pod.node_selector, TYPE_LABELS)),
+            .find_map(|(_, pod)| stated_type(&pod.node_selector)),
     };
     let address = match info {
         Some(info) => info.address.clone(),
