@@ -1,6 +1,6 @@
 //! From a kubeconfig, or the pod that we run in, to a client with deadlines of its own.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use kube::config::{ExecInteractiveMode, KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
@@ -29,6 +29,12 @@ pub fn kubeconfigs(options: &Options) -> Vec<PathBuf> {
         .into_iter()
         .filter(|path| path.metadata().is_ok_and(|metadata| metadata.len() > 0))
         .collect()
+}
+
+/// Every pod is told where the API server is, even one that was given no token, such as a Slurm login pod.
+pub fn has_service_account() -> bool {
+    let token = Config::incluster().map(|config| config.auth_info.token_file);
+    matches!(token, Ok(Some(path)) if Path::new(&path).exists())
 }
 
 pub async fn connect(options: &Options) -> Result<(Api, Cluster), Error> {

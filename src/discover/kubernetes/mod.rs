@@ -35,7 +35,6 @@ use futures::future::BoxFuture;
 
 use super::options::Options;
 use super::source::{Presence, Source, SourceError};
-use crate::input::variable;
 use crate::model::{Inventory, Orchestrator};
 
 pub struct Kubernetes;
@@ -57,7 +56,7 @@ impl Source for Kubernetes {
             Presence::Asked(flag.into())
         } else if !client::kubeconfigs(options).is_empty() {
             Presence::Found("a kubeconfig".into())
-        } else if variable("KUBERNETES_SERVICE_HOST").is_some() {
+        } else if client::has_service_account() {
             Presence::Found("a service account in the cluster".into())
         } else {
             Presence::Missing("no kubeconfig".into())
