@@ -1,8 +1,8 @@
-//! Jobs that wait, or were pushed out. Any busy cluster has some, so they are info unless `--job`
-//! names them.
+//! Jobs that wait, were pushed out or have failed. Any busy cluster has some, so they are errors
+//! only where `--job` names them.
 
 use super::exam::JobExam;
-use super::fault::{Fault, HEALTHY, Outcome};
+use super::fault::{Fault, HEALTHY, Outcome, applies_if};
 use super::rule::{Check, Rule};
 use crate::model::text::shell_word;
 use crate::model::{Capacity, JobState, Severity};
@@ -19,6 +19,12 @@ pub const RULES: &[Rule] = &[
         fires: "A job, or one of its pods, was preempted or evicted (info, unless `--job` names it)",
         why: "Its other ranks hang or fail, and it loses the work since its last checkpoint.",
         check: Check::Job(preempted),
+    },
+    Rule {
+        id: "job-failed",
+        fires: "The job that `--job` names has failed",
+        why: "Its ranks have ended, so nodes that look healthy now say nothing of how it ran.",
+        check: Check::Job(failed),
     },
 ];
 
@@ -37,11 +43,11 @@ fn describe(exam: &JobExam) -> String {
     if let Some(number) = job.id.slurm_number() {
         return format!("scontrol show job {}", shell_word(number));
     }
-    let not_running = job
-        .members
-        .iter()
-        .find(|member| member.state != JobState::Running);
-    let object = match not_running {
+    let members = || job.members.iter();
+    let most_telling = members()
+        .find(|member| member.state == JobState::Failed)
+        .or_else(|| members().find(|member| member.state != JobState::Running));
+    let object = match most_telling {
         Some(pod) => format!("pod/{}", pod.name),
         None => format!("{}/{}", job.kind.to_lowercase(), job.name),
     };
@@ -63,7 +69,8 @@ fn unschedulable(exam: &JobExam) -> Outcome {
     Ok(vec![fault(exam, message, fix)])
 }
 
-/// Whether the request can ever fit, and what to do about it.
+/// Whether the request fits the nodes that are there, and what to do about it. A pool that is scaled
+/// to zero has no nodes to tell by.
 fn prospect(capacity: &Capacity) -> (String, &'static str) {
     let Capacity {
         resource,
@@ -80,8 +87,8 @@ fn prospect(capacity: &Capacity) -> (String, &'static str) {
     let asks = format!("asks for {asked} {devices}");
     match largest {
         0 => (
-            format!("cannot fit: it {asks}; no node that it selects has any"),
-            "Correct its node selector, or add such nodes.",
+            format!("is waiting for a node: it {asks}; no node that it selects has any now"),
+            "If an autoscaler adds such nodes, wait for it. If not, add them, or check what the job selects.",
         ),
         _ if asked > largest => (
             format!("can never fit: it {asks}; the largest node has {largest}"),
@@ -101,4 +108,15 @@ fn preempted(exam: &JobExam) -> Outcome {
     let reason = exam.job.reason.as_deref().unwrap_or("no reason was given");
     let fix = "Resume it from its last checkpoint. To prevent it, raise its priority or avoid spot nodes.";
     Ok(vec![fault(exam, format!("was preempted: {reason}"), fix)])
+}
+
+/// Failed jobs stay listed for long, and their state already shows it, so only a named one is a finding.
+fn failed(exam: &JobExam) -> Outcome {
+    applies_if(exam.is_focus())?;
+    if exam.job.state != JobState::Failed {
+        return HEALTHY;
+    }
+    let reason = exam.job.reason.as_deref().unwrap_or("no reason was given");
+    let fix = "Read the log of the rank that ended first, and start the job again.";
+    Ok(vec![fault(exam, format!("has failed: {reason}"), fix)])
 }
