@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Facts, JobId};
+use super::{Cohesion, Facts, JobId};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum JobState {
@@ -40,6 +40,7 @@ pub struct Job {
     pub name: String,
     pub namespace: Option<String>,
     pub kind: String,
+    pub cohesion: Cohesion,
     pub state: JobState,
     pub reason: Option<String>,
     /// Its members, by state.

@@ -3,6 +3,7 @@
 pub mod address;
 pub mod catalog;
 mod change;
+mod cohesion;
 pub mod compatibility;
 mod device;
 pub mod environment;
@@ -35,6 +36,7 @@ mod verdict;
 mod version;
 
 pub use change::{Change, Changed, FactChange, Holder};
+pub use cohesion::Cohesion;
 pub use device::{Device, DeviceKind};
 pub use fact::{Fact, LastSeen};
 pub use facts::Facts;

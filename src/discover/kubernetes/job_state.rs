@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::owner_tree::{OwnedPod, OwnerTree};
 use super::pod_state::has_ended;
 use super::reference::Reference;
+use crate::model::Cohesion;
 use crate::model::JobState::{
     self, Failed, Finished, Preempted, Running, Starting, Stopping, Suspended, Unknown,
 };
@@ -32,7 +33,7 @@ pub fn of(tree: &OwnerTree, top: &Reference) -> (JobState, Option<String>) {
         return (owner_state, owner_reason);
     }
     // Preempting a bare pod deletes it. Any other owner is deleted by a person.
-    let was_deleted_by_hand = is_deleted && !top.is_pod();
+    let was_deleted_by_hand = is_deleted && !top.is_bare();
     let failed_by_itself = owner_state == Failed && tree.count(Failed) > 0;
     if !was_deleted_by_hand
         && !failed_by_itself
@@ -54,9 +55,13 @@ pub fn of(tree: &OwnerTree, top: &Reference) -> (JobState, Option<String>) {
         return (owner_state, owner_reason);
     }
 
+    if top.is_pod_group() && has_lost_a_pod(tree) {
+        return (Failed, failed_pod_reason());
+    }
+
     let has_running_pod = running_pods(tree) > 0;
     // Replicas serve one by one, but ranks start together.
-    let is_serving = has_running_pod && top.runs_replicas();
+    let is_serving = has_running_pod && tree.cohesion != Cohesion::Ranks;
     if !is_serving && let Some(pod) = most_telling(tree, Starting) {
         return (Starting, reason_of(pod).or(owner_reason));
     }
@@ -69,9 +74,13 @@ pub fn of(tree: &OwnerTree, top: &Reference) -> (JobState, Option<String>) {
     if owner_state != Unknown {
         return (owner_state, owner_reason.or_else(failed_pod_reason));
     }
-    match tree.pods.first() {
+    match tree
+        .pods
+        .iter()
+        .min_by_key(|pod| pod.info.state == Finished)
+    {
         // Only a bare pod's end is its job's end: any other owner may start another pod.
-        Some(pod) if top.is_pod() => (pod.info.state, reason_of(pod)),
+        Some(pod) if top.is_bare() => (pod.info.state, reason_of(pod)),
         _ => (Unknown, owner_reason),
     }
 }
@@ -80,6 +89,13 @@ pub fn of(tree: &OwnerTree, top: &Reference) -> (JobState, Option<String>) {
 fn most_telling<'t, 'a>(tree: &'t OwnerTree<'a>, state: JobState) -> Option<&'t OwnedPod<'a>> {
     let in_state = tree.pods.iter().filter(|pod| pod.info.state == state);
     in_state.max_by_key(|pod| (pod.info.is_restarting, pod.info.reason.is_some()))
+}
+
+/// Whether a pod of a group has failed, and no other has taken its place.
+fn has_lost_a_pod(tree: &OwnerTree) -> bool {
+    let sound = tree.active().count() + tree.count(Finished);
+    let is_whole = tree.asked() > 0 && sound >= tree.asked();
+    tree.count(Failed) > 0 && !is_whole
 }
 
 fn running_pods(tree: &OwnerTree) -> usize {
@@ -111,5 +127,5 @@ fn is_deleted(tree: &OwnerTree, top: &Reference) -> bool {
         let is_going = pod.gone_for.is_some() || pod.info.is_terminating;
         is_going && !has_ended(pod.info.state)
     };
-    top.is_pod() && tree.pods.iter().all(went_unfinished)
+    top.is_bare() && tree.pods.iter().all(went_unfinished)
 }

@@ -4,16 +4,17 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::feed::{Object, ObjectName};
 use super::labels::{
-    ATTEMPTS, INDEXES, JOB_INDEX, KUBEFLOW_ROLE, LWS_INDEX, ROLES, SLICES, first_of,
+    ATTEMPTS, GROUP_SIZE, INDEXES, JOB_INDEX, KUBEFLOW_ROLE, LWS_INDEX, LWS_NAME, LWS_SUBGROUP,
+    ROLES, SLICES, first_of,
 };
 use super::lineage::{Lineage, first_owner};
 use super::owner_tree::{OwnedPod, OwnerTree};
 use super::pod::PodInfo;
 use super::reference::Reference;
 use super::store::Store;
-use super::{job_state, kinds, launch};
+use super::{cohesion, job_state, kinds, launch};
 use crate::model::{
-    Capacity, Facts, Job, JobId, JobState, Member, Unschedulable, Workload, nodeset,
+    Capacity, Cohesion, Facts, Job, JobId, JobState, Member, Unschedulable, Workload, nodeset,
 };
 
 /// What a pod's job tells of the pod's workloads.
@@ -71,7 +72,7 @@ pub fn assemble(
         for pod in &tree.pods {
             let place = PlaceInJob {
                 workload: objects.workload(&job.id, pod),
-                job_size: job.size,
+                job_size: objects.size_around(pod, job.size),
             };
             roster
                 .places
@@ -108,10 +109,17 @@ fn trees<'a>(
             .any(|container| is_near_accelerator || store.devices(namespace, container) > 0);
         if is_of_a_job {
             let top = lineage.top_of(namespace, first_owner(name, info));
+            let cohesion = cohesion::of(info, &top);
+            let group_size = match info.labels.get(GROUP_SIZE) {
+                Some(size) if top.is_pod_group() => size.parse().unwrap_or(0),
+                _ => 0,
+            };
             let tree = trees.entry((namespace, top)).or_default();
+            tree.asked_below = tree.asked_below.max(group_size);
             tree.pods.push(OwnedPod {
                 name,
                 info,
+                cohesion,
                 gone_for,
             });
         }
@@ -139,6 +147,8 @@ fn trees<'a>(
             tree.top = Some(owner);
             tree.is_top_deleted = is_deleted;
         }
+        let strongest = tree.pods.iter().map(|pod| pod.cohesion).max();
+        tree.cohesion = strongest.unwrap_or_else(|| Cohesion::of_kind(&top.kind));
         tree.pods
             .sort_by(|a, b| nodeset::natural_order(a.name, b.name));
     }
@@ -191,6 +201,7 @@ impl JobObjects<'_> {
             name: self.top.name.clone(),
             namespace: Some(self.namespace.into()),
             kind: self.top.kind.clone(),
+            cohesion: tree.cohesion,
             state,
             reason,
             counts,
@@ -206,22 +217,43 @@ impl JobObjects<'_> {
     /// How many nodes work together in the job. Until its pods are placed, each counts as a node.
     fn size(&self) -> usize {
         let tree = self.tree;
-        if self.top.runs_replicas() {
+        if tree.cohesion != Cohesion::Ranks {
             return 1;
         }
         if self.top.kind == "LeaderWorkerSet" && tree.asked() > 0 {
             return tree.asked();
         }
-        let active = tree.active().count();
-        let is_placed = active >= tree.asked() && tree.active().all(|pod| pod.info.node.is_some());
+        let ranks = || tree.active().filter(|pod| pod.cohesion == Cohesion::Ranks);
+        if let Some(size) = ranks().filter_map(|pod| self.size_of_group(pod)).max() {
+            return size;
+        }
+        let active = ranks().count();
+        let is_placed = active >= tree.asked() && ranks().all(|pod| pod.info.node.is_some());
         if is_placed && active > 0 {
-            let nodes: BTreeSet<&String> = tree
-                .active()
-                .filter_map(|pod| pod.info.node.as_ref())
-                .collect();
+            let nodes: BTreeSet<&String> =
+                ranks().filter_map(|pod| pod.info.node.as_ref()).collect();
             return nodes.len();
         }
         tree.asked().max(active).max(1)
+    }
+
+    /// How many nodes work together with one pod. An operator may own both replicas and ranks.
+    fn size_around(&self, pod: &OwnedPod, job_size: usize) -> usize {
+        if pod.cohesion == Cohesion::Ranks {
+            self.size_of_group(pod).unwrap_or(job_size)
+        } else {
+            1
+        }
+    }
+
+    /// The size of each group of the pod's `LeaderWorkerSet`, if it has one.
+    fn size_of_group(&self, pod: &OwnedPod) -> Option<usize> {
+        if !pod.info.labels.contains_key(LWS_NAME) {
+            return None;
+        }
+        let set = first_owner(pod.name, pod.info);
+        let (owner, _) = self.lineage.owner(self.namespace, &set)?;
+        usize::try_from(owner.size).ok().filter(|size| *size > 0)
     }
 
     fn member(&self, pod: &OwnedPod) -> Member {
@@ -282,7 +314,7 @@ impl JobObjects<'_> {
         let attempt = if pod.info.is_terminating {
             // A pod that is being deleted is no peer of the pod that replaces it.
             Some(format!("ending {}", pod.name))
-        } else if self.top.runs_replicas() {
+        } else if pod.cohesion != Cohesion::Ranks {
             first_of(labels, ATTEMPTS)
                 .or(labels.get("controller-revision-hash"))
                 .cloned()
@@ -290,17 +322,28 @@ impl JobObjects<'_> {
             first_of(labels, ATTEMPTS).cloned()
         };
         // A master and its workers are ranks of one world, whatever else sets them apart.
-        let is_one_world = matches!(self.top.kind.as_str(), "PyTorchJob" | "LeaderWorkerSet");
+        let is_one_world = self.top.kind == "PyTorchJob"
+            || labels.contains_key(LWS_NAME)
+            || self.top.kind == "LeaderWorkerSet";
         Workload {
             job: Some(job.clone()),
             rank: self.rank(pod.info),
             role: role.or(role_in_group.map(Into::into)),
             communicator: is_one_world.then(|| "ranks".into()),
             attempt,
-            slice: first_of(labels, SLICES).cloned(),
+            slice: slice(pod.info),
             ..Workload::default()
         }
     }
+}
+
+/// Each subgroup of a `LeaderWorkerSet`'s group is a TPU slice of its own.
+fn slice(pod: &PodInfo) -> Option<String> {
+    let group = first_of(&pod.labels, SLICES)?;
+    Some(match pod.labels.get(LWS_SUBGROUP) {
+        Some(subgroup) => format!("{group}.{subgroup}"),
+        None => group.clone(),
+    })
 }
 
 fn has_kubeflow_role(pod: &PodInfo, wanted: &str) -> bool {

@@ -6,6 +6,8 @@ pub const JOB_SET: &str = "jobset.sigs.k8s.io/jobset-name";
 pub const JOB_INDEX: &str = "jobset.sigs.k8s.io/job-index";
 pub const COMPLETION_INDEX: &str = "batch.kubernetes.io/job-completion-index";
 pub const KUBEFLOW_ROLE: &str = "training.kubeflow.org/replica-type";
+pub const LWS_NAME: &str = "leaderworkerset.sigs.k8s.io/name";
+pub const LWS_SUBGROUP: &str = "leaderworkerset.sigs.k8s.io/subgroup-index";
 pub const LWS_INDEX: &str = "leaderworkerset.sigs.k8s.io/worker-index";
 /// A pod's number among the pods of its role.
 pub const INDEXES: &[&str] = &[
@@ -33,7 +35,20 @@ pub const SLICES: &[&str] = &[
     "leaderworkerset.sigs.k8s.io/group-index",
     JOB_INDEX,
     "replicaIndex",
+    "ray.io/worker-group-replica-index",
 ];
+const KUEUE_GROUP: &str = "kueue.x-k8s.io/pod-group-name";
+/// How many pods a pod's group has.
+pub const GROUP_SIZE: &str = "kueue.x-k8s.io/pod-group-total-count";
+/// Pods without an owner are one job if they agree on the first of these that they have.
+pub const POD_GROUPS: &[&str] = &[
+    "skypilot-cluster-name",
+    "ray-cluster-name",
+    "ray.io/cluster",
+    KUEUE_GROUP,
+];
+/// These may come as annotations, and are then read as if they were labels.
+pub const ANNOTATIONS: &[&str] = &[COMPLETION_INDEX, KUEUE_GROUP, GROUP_SIZE];
 
 const TYPE_LABELS: &[&str] = &[
     "node.kubernetes.io/instance-type",

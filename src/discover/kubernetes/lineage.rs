@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::labels::JOB_SET;
+use super::labels::{JOB_SET, LWS_NAME, POD_GROUPS, first_of};
 use super::owner::{Batch, Owner};
 use super::pod::PodInfo;
 use super::reference::Reference;
@@ -76,13 +76,10 @@ pub fn first_owner(name: &str, pod: &PodInfo) -> Reference {
                     .strip_suffix('-')?,
             ))
         });
-    labelled(
-        "leaderworkerset.sigs.k8s.io/name",
-        "leaderworkerset.x-k8s.io",
-        "LeaderWorkerSet",
-    )
-    .or_else(|| labelled(JOB_SET, "jobset.x-k8s.io", "JobSet"))
-    .or(deployment)
-    .or(controller)
-    .unwrap_or_else(|| Reference::new("v1", "Pod", name))
+    labelled(LWS_NAME, "leaderworkerset.x-k8s.io", "LeaderWorkerSet")
+        .or_else(|| labelled(JOB_SET, "jobset.x-k8s.io", "JobSet"))
+        .or(deployment)
+        .or(controller)
+        .or_else(|| first_of(&pod.labels, POD_GROUPS).map(|group| Reference::pod_group(group)))
+        .unwrap_or_else(|| Reference::new("v1", "Pod", name))
 }

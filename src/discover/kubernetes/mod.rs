@@ -6,6 +6,7 @@
 mod api;
 mod blind_spots;
 mod client;
+mod cohesion;
 mod error;
 mod feed;
 mod job_state;

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use super::owner::Owner;
 use super::pod::PodInfo;
-use crate::model::JobState;
+use crate::model::{Cohesion, JobState};
 
 pub struct OwnedPod<'a> {
     pub name: &'a String,
     pub info: &'a PodInfo,
+    pub cohesion: Cohesion,
     /// How long ago it was deleted.
     pub gone_for: Option<Duration>,
 }
@@ -19,7 +20,9 @@ pub struct OwnerTree<'a> {
     /// The topmost owner. None for a bare pod, and for a kind that is not listed.
     pub top: Option<&'a Owner>,
     pub is_top_deleted: bool,
-    /// How many accelerator pods the largest of the owners in the tree asks for.
+    /// The strongest tie among its pods.
+    pub cohesion: Cohesion,
+    /// How many accelerator pods the largest of the owners in the tree asks for, or a pod's group.
     pub asked_below: u64,
 }
 

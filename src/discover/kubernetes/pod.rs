@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use super::labels::COMPLETION_INDEX;
+use super::labels::ANNOTATIONS;
 use super::pod_state::{self, is_crashing, running_id};
 use super::reference::Reference;
 use super::resources::held_by;
@@ -211,10 +211,9 @@ impl PodInfo {
         self.controller =
             controller.map(|owner| Reference::new(&owner.api_version, owner.kind, owner.name));
         self.labels = metadata.labels.unwrap_or_default();
-        // Older clusters give the completion index only as an annotation.
         let mut annotations = metadata.annotations.unwrap_or_default();
-        if let Some(index) = annotations.remove(COMPLETION_INDEX) {
-            self.labels.insert(COMPLETION_INDEX.into(), index);
+        for name in ANNOTATIONS {
+            self.labels.extend(annotations.remove_entry(*name));
         }
     }
 }

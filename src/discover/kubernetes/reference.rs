@@ -1,5 +1,7 @@
 //! How one object names another.
 
+const POD_GROUP: &str = "PodGroup";
+
 /// An object in the namespace of whatever refers to it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Reference {
@@ -28,8 +30,17 @@ impl Reference {
         self.group == "batch" && self.kind == "Job"
     }
 
-    /// Whether its pods are copies that do not work together.
-    pub fn runs_replicas(&self) -> bool {
-        self.group == "apps" || self.is_pod()
+    /// What stands for the pods without an owner that carry one group's label. No such object exists.
+    pub fn pod_group(name: &str) -> Self {
+        Self::new("v1", POD_GROUP, name)
+    }
+
+    pub fn is_pod_group(&self) -> bool {
+        self.group.is_empty() && self.kind == POD_GROUP
+    }
+
+    /// Whether no controller stands behind it, so that a pod which ends is not replaced.
+    pub fn is_bare(&self) -> bool {
+        self.is_pod() || self.is_pod_group()
     }
 }

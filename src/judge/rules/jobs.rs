@@ -47,7 +47,13 @@ fn describe(exam: &JobExam) -> String {
     let most_telling = members()
         .find(|member| member.state == JobState::Failed)
         .or_else(|| members().find(|member| member.state != JobState::Running));
-    let object = match most_telling {
+    // A group of bare pods has no object of its own.
+    let stand_in = if job.kind == "PodGroup" {
+        members().next()
+    } else {
+        None
+    };
+    let object = match most_telling.or(stand_in) {
         Some(pod) => format!("pod/{}", pod.name),
         None => format!("{}/{}", job.kind.to_lowercase(), job.name),
     };

@@ -89,6 +89,7 @@ impl Job {
             alias: self.alias.map(JobId::stored),
             name: self.name,
             namespace: self.namespace,
+            cohesion: model::Cohesion::of_kind(&self.kind),
             kind: self.kind,
             state: self.state.into(),
             reason: self.reason,
