@@ -7,7 +7,7 @@ use super::exit::CommandResult;
 use crate::judge::Criteria;
 use crate::model::{Snapshot, Unchecked};
 use crate::report::json;
-use crate::{golden, input};
+use crate::{fleet, golden, input};
 
 /// Format 1 stores this note as text like any other, so a report that was itself made by `--from`
 /// has nothing but these words to mark it.
@@ -15,7 +15,9 @@ const OTHER_GOLDENS: &str = "the saved report was judged against";
 
 pub fn read(path: &Path) -> CommandResult<Snapshot> {
     let text = input::read_text(path, json::MAX_BYTES)?;
-    Ok(json::read(&path.display().to_string(), &text)?)
+    let mut snapshot = json::read(&path.display().to_string(), &text)?;
+    fleet::regroup_pods(&mut snapshot);
+    Ok(snapshot)
 }
 
 /// A report holds what was read, not the goldens that judged it. If those were the user's own and

@@ -112,12 +112,7 @@ fn size_of_job(members: &[OnHost], steps: &mut StepSizes) -> usize {
 /// How many nodes the job has, by one workload's world size or its launcher's options.
 fn stated_nodes(member: &OnHost) -> Option<usize> {
     let facts = &member.workload.facts;
-    let sizes = [
-        env::WORLD_SIZE,
-        env::OMPI_COMM_WORLD_SIZE,
-        env::JAX_NUM_PROCESSES,
-    ];
-    let Some(world) = sizes.into_iter().find_map(|key| facts.get(key).number()) else {
+    let Some(world) = rendezvous::world_size(facts) else {
         return member.found?.rendezvous.launcher.as_ref()?.nodes;
     };
     world

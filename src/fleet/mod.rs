@@ -2,7 +2,7 @@
 //! rank, and which ranks are a job.
 //!
 //! ```text
-//! Reading ─► roles ─► witness, numbering ─► found ─► attempts ─► compose ─► jobs ─► Snapshot
+//! Reading ─► roles ─► witness, numbering ─► found ─► attempts ─► compose ─► jobs, pod_jobs ─► Snapshot
 //! ```
 
 mod answer;
@@ -14,6 +14,10 @@ mod found;
 mod jobs;
 mod machine_type;
 mod numbering;
+mod pod_jobs;
+#[cfg(test)]
+mod pod_jobs_tests;
+mod pod_runs;
 mod rendezvous;
 mod roles;
 mod slots;
@@ -24,4 +28,5 @@ mod witness;
 pub use answer::Answer;
 pub use attempts::Attempts;
 pub use changes::ChangeLog;
+pub use pod_jobs::regroup_pods;
 pub use slots::Fleet;

@@ -57,6 +57,15 @@ impl Rendezvous {
         }
     }
 
+    /// Only what a workload's variables and its launcher's options state.
+    pub fn stated(facts: &Facts, launcher: Option<&LaunchOptions>) -> Self {
+        Self {
+            coordinator: coordinator(facts),
+            launcher: launcher.cloned(),
+            ..Self::default()
+        }
+    }
+
     pub fn of_launchers<'a>(processes: impl Iterator<Item = &'a SeenProcess>) -> Self {
         // The last is the nearest to the ranks.
         let launcher = processes
@@ -84,6 +93,11 @@ impl Rendezvous {
                 .as_ref()
                 .map_or_else(|| address.clone(), |run| format!("{address}/{run}")),
         )
+    }
+
+    /// Whether it names a coordinator, even one on its own node.
+    pub fn has_coordinator(&self) -> bool {
+        self.coordinator.is_some()
     }
 
     fn named_coordinator(&self) -> Option<&str> {
@@ -118,42 +132,57 @@ fn coordinator(facts: &Facts) -> Option<String> {
     )
 }
 
-/// The job of each workload that no scheduler places. Each comes with its node's name.
-pub fn jobs(workloads: &[(&str, &Rendezvous)]) -> Vec<Option<JobId>> {
+/// How many ranks a process says that its job has.
+pub fn world_size(facts: &Facts) -> Option<u64> {
+    let sizes = [
+        env::WORLD_SIZE,
+        env::OMPI_COMM_WORLD_SIZE,
+        env::JAX_NUM_PROCESSES,
+    ];
+    sizes.into_iter().find_map(|key| facts.get(key).number())
+}
+
+/// The address at which each workload says that it meets others. Loopback is none.
+pub fn addresses(workloads: &[&Rendezvous]) -> Vec<Option<String>> {
     // Under c10d the ranks name another address than their launcher, so one whose variables are hidden takes its peers'.
     let mut coordinators: HashMap<String, &str> = HashMap::new();
-    for (_, clues) in workloads {
+    for clues in workloads {
         if let (Some(launched_at), Some(coordinator)) =
             (clues.launched_at(), clues.named_coordinator())
-            && !is_loopback(&launched_at)
         {
             coordinators.entry(launched_at).or_insert(coordinator);
         }
     }
-    let by_connections = connected(workloads);
-    let job = |(index, (_, clues)): (usize, &(&str, &Rendezvous))| {
+    let address = |clues: &&Rendezvous| {
         if let Some(address) = clues.named_coordinator() {
+            return Some(address.to_owned());
+        }
+        let launched_at = clues
+            .launched_at()
+            .filter(|address| !is_loopback(address))?;
+        let of_peers = coordinators.get(&launched_at);
+        Some(of_peers.map_or(launched_at, |address| (*address).to_owned()))
+    };
+    workloads.iter().map(address).collect()
+}
+
+/// The job of each workload that no scheduler places. Each comes with its node's name.
+pub fn jobs(workloads: &[(&str, &Rendezvous)]) -> Vec<Option<JobId>> {
+    let all_clues: Vec<&Rendezvous> = workloads.iter().map(|(_, clues)| *clues).collect();
+    let stated = addresses(&all_clues);
+    let by_connections = connected(workloads);
+    let job = |(index, clues): (usize, &&Rendezvous)| {
+        if let Some(address) = stated[index].as_ref().or(by_connections.get(&index)) {
             return Some(JobId::of_processes(address));
         }
-        if let Some(launched_at) = clues.launched_at().filter(|address| !is_loopback(address)) {
-            return Some(JobId::of_processes(
-                coordinators
-                    .get(&launched_at)
-                    .copied()
-                    .unwrap_or(&launched_at),
-            ));
-        }
-        if let Some(store) = by_connections.get(&index) {
-            return Some(JobId::of_processes(store));
-        }
         // A coordinator on loopback shows a job that has no other node.
-        if clues.coordinator.is_some() {
+        if clues.has_coordinator() {
             None
         } else {
             clues.numbered_program.as_deref().map(JobId::of_processes)
         }
     };
-    workloads.iter().enumerate().map(job).collect()
+    all_clues.iter().enumerate().map(job).collect()
 }
 
 /// `NODE:PORT` of the store that each workload is connected to, by the workload's index. Both ends

@@ -7,14 +7,25 @@ use jiff::Timestamp;
 
 use super::answer::Answer;
 use super::compose::{Composer, NOT_YET};
-use super::{jobs, machine_type};
-use crate::model::{Inventory, Node, ReadPlan, SharedFacts, Snapshot, Target, Unchecked};
+use super::{jobs, machine_type, pod_jobs};
+use crate::model::{
+    Inventory, LaunchOptions, Node, ReadPlan, SharedFacts, Snapshot, Target, Unchecked,
+};
 
 struct Slot {
     target: Arc<Target>,
     answer: Option<Answer>,
     /// The two, put together.
     node: Node,
+}
+
+impl Slot {
+    /// The options of the launcher in the container of the workload with this index.
+    fn launcher(&self, workload: usize) -> Option<LaunchOptions> {
+        let container = self.target.access.containers().get(workload)?;
+        let inside = self.answer.as_ref()?.containers.get(&container.id)?;
+        inside.found.rendezvous.launcher.clone()
+    }
 }
 
 #[derive(Default)]
@@ -161,6 +172,10 @@ impl Fleet {
         jobs::complete(answered, &mut jobs);
         let mut nodes: Vec<Node> = self.slots.values().map(|slot| slot.node.clone()).collect();
         machine_type::rejoin_depleted(&mut nodes);
+        let slots: Vec<&Slot> = self.slots.values().collect();
+        pod_jobs::regroup(&mut nodes, &mut jobs, |(node, workload)| {
+            slots[node].launcher(workload)
+        });
         Snapshot {
             taken_at: Timestamp::now(),
             cluster,

@@ -2,13 +2,16 @@
 
 use super::{Job, JobId, JobState, nodeset};
 
-/// The jobs that have `wanted` as their id, or else as their name.
+/// The jobs that have `wanted` as their id, or else as their name, or else as one of their pods.
 pub fn named<'a>(wanted: &str, jobs: &'a [Job]) -> Vec<&'a Job> {
     let by_id: Vec<&Job> = jobs.iter().filter(|job| has_id(job, wanted)).collect();
     if !by_id.is_empty() {
         return by_id;
     }
     let mut by_name: Vec<&Job> = jobs.iter().filter(|job| job.name == wanted).collect();
+    if by_name.is_empty() {
+        return jobs.iter().filter(|job| has_pod(job, wanted)).collect();
+    }
     // Slurm lists an ended job for some minutes, beside the one that was submitted in its place.
     let has_live_slurm_job = by_name.iter().any(|job| is_slurm_s(job) && !has_ended(job));
     if has_live_slurm_job {
@@ -31,6 +34,19 @@ fn has_ended(job: &Job) -> bool {
         job.state,
         JobState::Finished | JobState::Failed | JobState::Preempted
     )
+}
+
+/// Whether `wanted` is one of the job's pods, with or without its namespace. A bare pod is a job
+/// by itself until it proves to be part of a larger one.
+fn has_pod(job: &Job, wanted: &str) -> bool {
+    let Some(namespace) = &job.namespace else {
+        return false;
+    };
+    let pod = match wanted.split_once('/') {
+        Some((stated, pod)) if stated == namespace => pod,
+        _ => wanted,
+    };
+    job.members.iter().any(|member| member.name == pod)
 }
 
 fn has_id(job: &Job, wanted: &str) -> bool {

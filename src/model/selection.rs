@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::text::some_of;
-use super::{Job, JobId, Node, Orchestrator, Snapshot, job_lookup, machine_type, nodeset, text};
+use super::{
+    Cohesion, Job, JobId, Node, Orchestrator, Snapshot, job_lookup, machine_type, nodeset, text,
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
@@ -67,6 +69,22 @@ impl Focus {
                 .filter_map(|member| member.node.clone())
                 .collect(),
         })
+    }
+
+    /// The same, with the nodes of the pods that may prove to be the job's once they are read.
+    pub fn with_possible_peers(id: &JobId, jobs: &[Job]) -> Option<Self> {
+        let own = jobs.iter().find(|job| job.id == *id)?;
+        let mut focus = Self::on(id, jobs)?;
+        if own.cohesion == Cohesion::Unproven {
+            let alike = jobs
+                .iter()
+                .filter(|job| job.cohesion == own.cohesion && job.namespace == own.namespace);
+            let members = alike.flat_map(|job| &job.members);
+            focus
+                .member_nodes
+                .extend(members.filter_map(|member| member.node.clone()));
+        }
+        Some(focus)
     }
 }
 
