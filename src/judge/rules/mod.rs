@@ -14,6 +14,7 @@ mod rdma;
 mod rule;
 mod settings;
 mod sitting;
+mod slices;
 mod spelling;
 mod tpu;
 

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::exam::Exam;
 use super::fault::{Fault, Outcome};
 use super::rule::{Check, Rule};
+use super::slices;
 use crate::judge::case::Case;
 use crate::judge::places;
 use crate::judge::subject::Subject;
@@ -25,7 +26,7 @@ const SHARED: [&Key; 4] = [
     JAX_COORDINATOR_PORT,
 ];
 /// Each variable that numbers ranks, with the one that says how many there are. `TPU_WORKER_ID` has
-/// none, since it numbers hosts.
+/// none, since it numbers the hosts of one slice.
 const IDS: [(&Key, Option<&Key>); 3] = [
     (RANK, Some(WORLD_SIZE)),
     (JAX_PROCESS_ID, Some(JAX_NUM_PROCESSES)),
@@ -49,7 +50,7 @@ fn by_workload(ranks: &[Subject]) -> impl Iterator<Item = &[Subject]> {
 
 /// The sets of ranks that should meet in one rendezvous.
 fn worlds(case: &Case) -> Vec<Vec<Subject>> {
-    let mut of_jobs: BTreeMap<_, Vec<Subject>> = BTreeMap::new();
+    let mut of_jobs: BTreeMap<_, BTreeMap<_, Vec<Subject>>> = BTreeMap::new();
     let mut worlds = Vec::new();
     for set in case.rank_sets() {
         let workload = set.workload;
@@ -62,13 +63,21 @@ fn worlds(case: &Case) -> Vec<Vec<Subject>> {
             Some(job) if may_span_workloads => {
                 let part = workload.communicator.as_ref().or(workload.role.as_ref());
                 let own_node = if spans_nodes { None } else { Some(first.node) };
-                let world = (&job.id, &workload.attempt, part, &workload.slice, own_node);
-                of_jobs.entry(world).or_default().extend(&set.ranks);
+                let slices = of_jobs
+                    .entry((&job.id, &workload.attempt, part, own_node))
+                    .or_default();
+                slices
+                    .entry(&workload.slice)
+                    .or_default()
+                    .extend(&set.ranks);
             }
             _ => worlds.push(set.ranks.clone()),
         }
     }
-    for world in of_jobs.into_values() {
+    let joined = of_jobs
+        .into_values()
+        .flat_map(|parts| slices::worlds(case, parts.into_values().collect()));
+    for world in joined {
         if is_sweep(case, &world) {
             worlds.extend(by_workload(&world).map(<[Subject]>::to_vec));
         } else {
@@ -153,10 +162,25 @@ fn conflict(world: &[Exam]) -> Outcome {
         faults.extend(disagreement(world, key));
     }
     for (key, size) in IDS {
-        faults.extend(duplicates(world, key, size));
+        if key == TPU_WORKER_ID {
+            for slice in by_slice(world) {
+                faults.extend(duplicates(&slice, key, size));
+            }
+        } else {
+            faults.extend(duplicates(world, key, size));
+        }
     }
     faults.extend(duplicates_under_titles(world));
     Ok(faults)
+}
+
+fn by_slice<'e>(world: &[Exam<'e>]) -> Vec<Vec<Exam<'e>>> {
+    let mut slices: BTreeMap<_, Vec<Exam>> = BTreeMap::new();
+    for rank in world {
+        let slice = rank.case.workload(rank.subject).map(|it| &it.slice);
+        slices.entry(slice).or_default().push(*rank);
+    }
+    slices.into_values().collect()
 }
 
 /// Each rank that was seen to have the variable, with its value. A prediction does not count, since
