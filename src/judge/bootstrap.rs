@@ -8,7 +8,7 @@ use super::places;
 use super::subject::Subject;
 use crate::model::catalog::workload::COLLECTED_ENV;
 use crate::model::catalog::{env, host, python};
-use crate::model::{Bootstrap, BootstrapMethod, Facts, Job, JobId, Key, nodeset};
+use crate::model::{Bootstrap, BootstrapMethod, Facts, Job, JobId, Key, LeftToKubernetes, nodeset};
 
 const KUBERNETES_PORT: u64 = 55527;
 const TPU_PORT: u64 = 8482;
@@ -131,6 +131,16 @@ fn bootstrap(case: &Case, job: &Job, ranks: &[Subject]) -> Option<Bootstrap> {
     let named_count = named
         .as_ref()
         .and_then(|named| variables.number(named.count));
+    // A spec may take the id from the pod's own fields, so only a process can be seen to lack it.
+    let has_named_id = first.is_none() || variables.get(env::JAX_PROCESS_ID).is_some();
+    let left_to_kubernetes = match named {
+        _ if !jax || detected != BootstrapMethod::K8s => LeftToKubernetes::Nothing,
+        None => LeftToKubernetes::Everything,
+        Some(_) if named_count.is_some() && has_named_id => LeftToKubernetes::Nothing,
+        Some(_) => LeftToKubernetes::Numbers,
+    };
+    let lacks_package =
+        |rank: &Subject| has_jax(rank) && case.facts(*rank).get(python::KUBERNETES).is_absent();
     let port = match variables.get(env::JAX_COORDINATOR_PORT) {
         Some(port) => port.into(),
         None => rendezvous.port.to_string(),
@@ -144,6 +154,8 @@ fn bootstrap(case: &Case, job: &Job, ranks: &[Subject]) -> Option<Bootstrap> {
         process_count: named_count.or(rendezvous.count),
         process_ids,
         jax,
+        left_to_kubernetes,
+        lacks_kubernetes_package: ranks.iter().any(lacks_package),
     })
 }
 

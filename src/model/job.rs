@@ -167,4 +167,16 @@ pub struct Bootstrap {
     /// Whether the job has JAX. If not, this is the rendezvous that `MASTER_ADDR` names outside
     /// Kubernetes, or else what JAX would do in its place.
     pub jax: bool,
+    /// What JAX is not told, and has to find out through Kubernetes.
+    pub left_to_kubernetes: LeftToKubernetes,
+    /// Whether its ranks were seen to lack the Python package that JAX finds those out with.
+    pub lacks_kubernetes_package: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LeftToKubernetes {
+    Nothing,
+    /// The coordinator is named, but not the process count and each process's id.
+    Numbers,
+    Everything,
 }

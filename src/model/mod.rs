@@ -47,8 +47,8 @@ pub use inventory::{
     WorkloadSource,
 };
 pub use job::{
-    Bootstrap, BootstrapMethod, Capacity, Job, JobState, Launch, Member, Permission, ServiceState,
-    Unschedulable,
+    Bootstrap, BootstrapMethod, Capacity, Job, JobState, Launch, LeftToKubernetes, Member,
+    Permission, ServiceState, Unschedulable,
 };
 pub use job_id::JobId;
 pub use key::{AsKey, Family, Key};

@@ -19,6 +19,8 @@ mod message;
 mod node;
 mod owner;
 mod owner_tree;
+#[cfg(test)]
+mod peer_tests;
 mod pod;
 mod pod_state;
 mod reference;

@@ -34,7 +34,7 @@ fn feed(object: &Value) -> Feed {
     }
 }
 
-fn store(objects: &[Value]) -> Store {
+pub(super) fn store(objects: &[Value]) -> Store {
     let mut store = Store::default();
     for object in objects {
         let feed = feed(object);
@@ -57,7 +57,7 @@ fn delete(store: &mut Store, object: &Value) {
     );
 }
 
-fn inventory(store: &Store) -> (Vec<Target>, Vec<Job>) {
+pub(super) fn inventory(store: &Store) -> (Vec<Target>, Vec<Job>) {
     let wanted = targets::accelerator_nodes(store);
     let jobs = jobs::assemble(store, |node| wanted.contains(node), true);
     let targets = targets::assemble(
@@ -76,7 +76,7 @@ fn inventory(store: &Store) -> (Vec<Target>, Vec<Job>) {
     )
 }
 
-fn merged(mut base: Value, patch: &Value) -> Value {
+pub(super) fn merged(mut base: Value, patch: &Value) -> Value {
     for (key, value) in patch.as_object().unwrap() {
         base[key] = if base[key].is_object() && value.is_object() {
             merged(base[key].take(), value)
@@ -87,23 +87,23 @@ fn merged(mut base: Value, patch: &Value) -> Value {
     base
 }
 
-fn node(name: &str, patch: &Value) -> Value {
+pub(super) fn node(name: &str, patch: &Value) -> Value {
     merged(
         json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}}),
         patch,
     )
 }
 
-fn holding(name: &str, side: &str, resource: &str) -> Value {
+pub(super) fn holding(name: &str, side: &str, resource: &str) -> Value {
     json!({"name": name, "image": "trainer", "resources": {side: {resource: "1"}}})
 }
 
-fn status(name: &str, state: &Value) -> Value {
+pub(super) fn status(name: &str, state: &Value) -> Value {
     json!({"name": name, "image": "", "imageID": "", "ready": true, "restartCount": 0, "containerID": format!("containerd://{name}"), "state": state})
 }
 
 /// A running pod of the Job `train`, with one GPU.
-fn pod(name: &str, patch: &Value) -> Value {
+pub(super) fn pod(name: &str, patch: &Value) -> Value {
     let owner = json!({"apiVersion": "batch/v1", "kind": "Job", "name": "train", "uid": "1", "controller": true});
     let base = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": "ns", "ownerReferences": [owner]},
         "spec": {"nodeName": "gpu", "containers": [holding("main", "limits", "nvidia.com/gpu")]},
@@ -119,7 +119,7 @@ fn job(patch: &Value) -> Value {
     )
 }
 
-fn standing(store: &Store) -> (JobState, String) {
+pub(super) fn standing(store: &Store) -> (JobState, String) {
     let [job] = &inventory(store).1[..] else {
         panic!("not one job")
     };

@@ -3,13 +3,19 @@
 use super::exam::JobExam;
 use super::fault::{Fault, HEALTHY, Outcome, Stop, applies_if};
 use super::rule::{Check, Rule};
-use crate::model::{BootstrapMethod, JobState, Launch, Permission, ServiceState, Severity};
+use crate::model::{JobState, Launch, LeftToKubernetes, Permission, ServiceState, Severity};
 
 const UNLESS_GIVEN: &str = "Unless the program passes its own arguments, jax.distributed.initialize() fails or waits until it times out.";
 const RECREATE: &str =
     "These fields cannot be changed in place, so set them in your manifest and create the job anew";
 
 pub const RULES: &[Rule] = &[
+    Rule {
+        id: "jax-kubernetes-package",
+        fires: "JAX would ask Kubernetes for its ranks, and lacks the Python package `kubernetes`",
+        why: UNLESS_GIVEN,
+        check: Check::Job(kubernetes_package),
+    },
     Rule {
         id: "jax-owner",
         fires: "The pods are not controlled by a Job, or one cannot find itself by its IP",
@@ -34,11 +40,34 @@ pub const RULES: &[Rule] = &[
         why: UNLESS_GIVEN,
         check: Check::Job(rbac),
     },
+    Rule {
+        id: "jax-split-jobset",
+        fires: "A JobSet has several Jobs, and JAX counts the processes of each by itself",
+        why: "Unless the program passes its own arguments, the Jobs do not train together.",
+        check: Check::Job(split_job_set),
+    },
 ];
 
+fn left_to_kubernetes(exam: &JobExam) -> LeftToKubernetes {
+    exam.bootstrap
+        .map_or(LeftToKubernetes::Nothing, |bootstrap| {
+            bootstrap.left_to_kubernetes
+        })
+}
+
+fn lacks_package(exam: &JobExam) -> bool {
+    exam.bootstrap
+        .is_some_and(|bootstrap| bootstrap.lacks_kubernetes_package)
+}
+
+/// Without its package JAX never takes the path, so no other fix would help.
 fn on_kubernetes_path<'e>(exam: &JobExam<'e>) -> Result<&'e Launch, Stop> {
-    let bootstrap = exam.bootstrap.ok_or(Stop::DoesNotApply)?;
-    applies_if(bootstrap.jax && bootstrap.method == BootstrapMethod::K8s)?;
+    applies_if(!lacks_package(exam))?;
+    needing_kubernetes(exam)
+}
+
+fn needing_kubernetes<'e>(exam: &JobExam<'e>) -> Result<&'e Launch, Stop> {
+    applies_if(left_to_kubernetes(exam) != LeftToKubernetes::Nothing)?;
     applies_if(exam.job.state != JobState::Finished)?;
     exam.job.launch.as_ref().ok_or(Stop::DoesNotApply)
 }
@@ -51,7 +80,7 @@ fn batch_job(launch: &Launch) -> Result<&str, Stop> {
 /// `verify` holds kubectl's arguments.
 fn fault(exam: &JobExam, message: String, fix: String, verify: &[&str]) -> Fault {
     // A job whose ranks are all up may have passed its own arguments.
-    let is_suspect = exam.job.restarting || exam.job.state == JobState::Failed || exam.is_focus();
+    let is_suspect = is_failing(exam) || exam.is_focus();
     let severity = if is_suspect {
         Severity::Warning
     } else {
@@ -59,6 +88,70 @@ fn fault(exam: &JobExam, message: String, fix: String, verify: &[&str]) -> Fault
     };
     let verify = exam.kubectl(&[verify, &["-n", exam.namespace()]].concat());
     Fault::new(severity, message, fix).verify(verify)
+}
+
+fn is_failing(exam: &JobExam) -> bool {
+    exam.job.restarting || exam.job.state == JobState::Failed
+}
+
+/// For what many healthy jobs have, so that `--job` alone does not make it a warning.
+fn mild_fault(exam: &JobExam, message: String, fix: &str, verify: &[&str]) -> Fault {
+    let mut fault = fault(exam, message, fix.into(), verify);
+    if !is_failing(exam) {
+        fault.severity = Severity::Info;
+    }
+    fault
+}
+
+fn kubernetes_package(exam: &JobExam) -> Outcome {
+    needing_kubernetes(exam)?;
+    if !lacks_package(exam) {
+        return HEALTHY;
+    }
+    let message =
+        "the Python package kubernetes is not installed, so JAX cannot find its ranks by itself";
+    let fix = "Install jax[k8s] in the image, or pass the coordinator, the count and the id to jax.distributed.initialize().";
+    let mut fault = mild_fault(exam, message.into(), fix, &["get", "pods"]);
+    if let Some(pod) = exam.job.members.first() {
+        let command = [
+            "exec",
+            "-n",
+            exam.namespace(),
+            &pod.name,
+            "--",
+            "python3",
+            "-c",
+            "import kubernetes",
+        ];
+        fault = fault.verify(exam.kubectl(&command));
+    }
+    Ok(vec![fault])
+}
+
+fn split_job_set(exam: &JobExam) -> Outcome {
+    let launch = on_kubernetes_path(exam)?;
+    let set = launch.job_set.as_ref().ok_or(Stop::DoesNotApply)?;
+    let running = exam
+        .job
+        .counts
+        .get(&JobState::Running)
+        .copied()
+        .unwrap_or(0);
+    let pods = exam.job.size.max(running);
+    let in_one_job = launch.parallelism;
+    if pods <= in_one_job as usize {
+        return HEALTHY;
+    }
+    let message =
+        format!("JAX counts only the pods of its own Job: {in_one_job} of the JobSet's {pods}");
+    let fix = "If they are to train together, run them from one Job, or pass the coordinator, the count and the id to jax.distributed.initialize().";
+    let selector = format!("jobset.sigs.k8s.io/jobset-name={set}");
+    Ok(vec![mild_fault(
+        exam,
+        message,
+        fix,
+        &["get", "jobs", "-l", &selector],
+    )])
 }
 
 /// The job's manifest, down to its `spec:`.
@@ -150,6 +243,7 @@ fn not_indexed(exam: &JobExam) -> Outcome {
 
 fn headless_service(exam: &JobExam) -> Outcome {
     let launch = on_kubernetes_path(exam)?;
+    applies_if(left_to_kubernetes(exam) == LeftToKubernetes::Everything)?;
     let batch_job = batch_job(launch)?;
     let subdomain = launch.subdomain.as_deref();
     let name = launch.job_set.as_deref().or(subdomain).unwrap_or(batch_job);

@@ -6,7 +6,7 @@ use crate::model::{
 use crate::testing::{JOB, fleet};
 
 /// A JAX job of two ranks that has all that the Kubernetes path needs, until `change`.
-fn jax(change: impl FnOnce(&mut Launch)) -> Snapshot {
+pub(super) fn jax(change: impl FnOnce(&mut Launch)) -> Snapshot {
     let mut launch = Launch {
         batch_job: Some("llama".into()),
         indexed: true,
@@ -20,7 +20,7 @@ fn jax(change: impl FnOnce(&mut Launch)) -> Snapshot {
         ..Launch::default()
     };
     change(&mut launch);
-    let mut fleet = fleet(2).ranks(&[("python.jax", "0.6.0")]);
+    let mut fleet = fleet(2).ranks(&[("python.jax", "0.6.0"), ("python.kubernetes", "32.0.1")]);
     fleet.jobs[0].launch = Some(launch);
     fleet
 }
@@ -36,7 +36,7 @@ fn bootstrap(fleet: Snapshot) -> String {
     )
 }
 
-fn rules(report: &Report) -> Vec<&str> {
+pub(super) fn rules(report: &Report) -> Vec<&str> {
     report
         .findings
         .iter()
@@ -163,7 +163,12 @@ fn the_kubernetes_checks_leave_other_paths_and_other_frameworks_alone() {
     let broken = || jax(|launch| launch.indexed = false);
     assert!(
         broken()
-            .ranks(&[("env.JAX_COORDINATOR_ADDRESS", "x:1")])
+            .ranks(&[
+                ("env.JAX_COORDINATOR_ADDRESS", "x:1"),
+                ("env.JAX_NUM_PROCESSES", "2")
+            ])
+            .rank(0, &[("env.JAX_PROCESS_ID", "0")])
+            .rank(1, &[("env.JAX_PROCESS_ID", "1")])
             .judged()
             .findings
             .is_empty()

@@ -2,6 +2,7 @@ mod devices;
 mod field_cases;
 mod gates;
 mod jobs;
+mod kubernetes_jobs;
 mod processes;
 mod properties;
 mod rules;

@@ -2,7 +2,7 @@
 
 use super::row::{ByHand, Compare, Kind, Row, Shown, rows};
 use super::workload::{IMAGE, IMAGE_DIGEST, NCCL_VERSION};
-use crate::model::Topic;
+use crate::model::{Key, Topic};
 
 pub const ABOUT: &str = "A distribution in the process's Python environment";
 
@@ -13,6 +13,9 @@ pub const READ: &[&str] = &[
     "triton", "nvidia-*", "deepspeed", "megatron-core", "transformer-engine", "flash-attn", "vllm",
     "kubernetes",
 ];
+
+/// JAX asks the API server about its job through this client.
+pub const KUBERNETES: &Key = &Key::fixed("python.kubernetes");
 
 const LIBRARY: Row = Row::read(Topic::Workloads, Kind::Text, Compare::Peers, ABOUT)
     .by_hand(ByHand::OnSource("ls SOURCE | grep -- -info", None));
