@@ -11,6 +11,10 @@ use crate::discover::back_off::back_off;
 use crate::discover::root_cause::root_cause;
 use crate::model::text;
 
+/// How often a request is sent again after a broken connection or a server's error. A server that
+/// is gone must still be reported at once.
+const RETRIES: u32 = 2;
+
 #[derive(Clone)]
 pub struct Api {
     pub client: Client,
@@ -35,6 +39,7 @@ impl Api {
     }
 
     /// A GET, or with a body a POST. A server that sheds load is asked again until the deadline.
+    /// No request changes anything, so each is safe to repeat.
     pub async fn text(
         &self,
         path: &str,
@@ -47,14 +52,14 @@ impl Api {
             let request = self.client.request_text(Self::request(path, body)?);
             match timeout_at(deadline, request).await {
                 Ok(Ok(text)) => return Ok(text),
-                Ok(Err(kube::Error::Api(status)))
-                    if matches!(status.code, 429 | 502..=504)
+                Ok(Err(error))
+                    if is_worth_repeating(&error, failures)
                         && Instant::now() + 2 * pause < deadline =>
                 {
                     tracing::debug!(
-                        code = status.code,
+                        cause = safe_cause(&error),
                         ?pause,
-                        "the API server is busy; asking again"
+                        "the request failed; asking again"
                     );
                     failures += 1;
                     tokio::time::sleep(pause).await;
@@ -125,6 +130,15 @@ impl Api {
                 }
             }
         }
+    }
+}
+
+fn is_worth_repeating(error: &kube::Error, failures: u32) -> bool {
+    match error {
+        kube::Error::Api(status) if matches!(status.code, 429 | 502..=504) => true,
+        kube::Error::Api(status) if status.code < 500 => false,
+        kube::Error::Auth(_) => false,
+        _ => failures < RETRIES,
     }
 }
 

@@ -26,7 +26,7 @@ pub enum FeedEvent {
     Changed(ObjectName, Option<Object>),
     /// It holds the object's last state.
     Deleted(ObjectName, Option<Object>),
-    /// The feed has never been listed, and is not tried again.
+    /// The first list has failed. Unless it was forbidden, a watch tries it again.
     Refused(Refusal),
     /// The watch has failed for this cause, and is being tried again.
     Down(String),

@@ -57,9 +57,18 @@ impl Store {
         match event {
             // The first list is shown page by page.
             FeedEvent::Page {
-                objects, is_last, ..
+                objects,
+                is_first,
+                is_last,
             } if !feed_shelf.is_listed => {
-                feed_shelf.is_listed = is_last;
+                // A list that broke off may have left objects that have gone since.
+                if is_first {
+                    feed_shelf.objects.clear();
+                }
+                if is_last {
+                    feed_shelf.is_listed = true;
+                    feed_shelf.refusal = None;
+                }
                 let has_changed = is_last || !objects.is_empty();
                 feed_shelf.objects.extend(objects);
                 return has_changed;

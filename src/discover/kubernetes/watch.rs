@@ -59,7 +59,13 @@ impl Watch {
                     cause = refusal.cause(),
                     "listing failed"
                 );
-                return self.send(FeedEvent::Refused(refusal));
+                let is_forbidden = matches!(refusal, Refusal::Forbidden(_));
+                self.send(FeedEvent::Refused(refusal));
+                if is_forbidden || !keep_watching {
+                    return;
+                }
+                tokio::time::sleep(back_off(1)).await;
+                None
             }
         };
         let mut failures = 0;
