@@ -11,6 +11,7 @@ use tokio::time::{Instant, MissedTickBehavior, sleep_until};
 
 use super::goldens::Judge;
 use super::handle::{Command, Handle};
+use super::jax_rights::JaxRights;
 use super::publisher::{News, Publisher};
 use super::reader::NodeReader;
 use super::reads::{Arrival, Reads};
@@ -25,6 +26,7 @@ const GOLDEN_POLL: Duration = Duration::from_millis(500);
 struct Engine<R> {
     wanted: Wanted,
     fleet: Fleet,
+    jax_rights: JaxRights,
     schedule: Schedule,
     reads: Reads<R>,
     judge: Judge,
@@ -60,6 +62,7 @@ pub fn start(
     let engine = Engine {
         wanted: Wanted::new(settings.selection),
         fleet,
+        jax_rights: JaxRights(settings.jax_jobs),
         schedule: Schedule::new(settings.refresh),
         reads: Reads::new(reader),
         judge,
@@ -156,6 +159,9 @@ impl<R: NodeReader> Engine<R> {
         let node = &arrival.node;
         let has_new_facts = self.fleet.take(node, arrival.answer, arrival.is_early);
         self.publisher.has_unreported_facts |= has_new_facts;
+        if let Some(read) = self.fleet.node(node) {
+            self.jax_rights.note(read);
+        }
         // The report of a sweep that is held up may be long in coming, so new facts do not wait.
         let is_overdue = self.publisher.has_unreported_facts && self.schedule.is_held_up();
         let news = if is_overdue || self.schedule.has_changed(node) {
@@ -255,7 +261,11 @@ impl<R: NodeReader> Engine<R> {
             && self.schedule.next_sweep().is_none();
         // No later report would show a changed node, so the only one waits for it.
         let awaits_changes = self.reports_once() && self.schedule.awaits_changed_nodes();
-        is_under_way && self.is_listed() && !self.schedule.awaits_answers() && !awaits_changes
+        is_under_way
+            && self.is_listed()
+            && !self.schedule.awaits_answers()
+            && !awaits_changes
+            && !self.jax_rights.are_awaited(&self.fleet.inventory.jobs)
     }
 
     fn end_sweep(&mut self) {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::discover::JaxJobs;
 use crate::model::Selection;
 
 /// When reports are wanted.
@@ -21,4 +22,5 @@ pub struct AuditSettings {
     pub selection: Selection,
     /// The time between two sweeps of a small fleet.
     pub refresh: Duration,
+    pub jax_jobs: JaxJobs,
 }

@@ -118,6 +118,7 @@ impl Setup<'_> {
             cadence: self.cadence,
             selection,
             refresh: self.reach.refresh,
+            jax_jobs: options.jax_jobs,
         };
         Ok(audit::start(settings, judge, inventories, reader))
     }
@@ -154,6 +155,7 @@ impl Setup<'_> {
             may_prompt: self.cadence != Cadence::Live && std::io::stdin().is_terminal(),
             wants_tunnels: has_gcloud && reach.via.may_use_tunnels(),
             client: discover::SharedClient::default(),
+            jax_jobs: discover::JaxJobs::default(),
         }
     }
 

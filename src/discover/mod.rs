@@ -15,4 +15,4 @@ mod slurm;
 mod source;
 
 pub use detect::open;
-pub use options::{Options, SharedClient};
+pub use options::{JaxJobs, Options, SharedClient};

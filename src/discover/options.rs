@@ -1,13 +1,20 @@
 //! What the user asked of the sources.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use crate::model::Orchestrator;
+use tokio::sync::watch;
+
+use crate::model::{JobId, Orchestrator};
 
 /// Set by the Kubernetes source, and used by the routes that go through the API server.
 pub type SharedClient = Arc<OnceLock<kube::Client>>;
+
+/// The jobs whose processes were seen to have JAX. The audit sets it, and the Kubernetes source then
+/// asks about their rights.
+pub type JaxJobs = watch::Sender<BTreeSet<JobId>>;
 
 #[derive(Clone, Default)]
 pub struct Options {
@@ -40,4 +47,5 @@ pub struct Options {
     /// Whether IAP may be used. A source then finds out which VM is behind each node.
     pub wants_tunnels: bool,
     pub client: SharedClient,
+    pub jax_jobs: JaxJobs,
 }

@@ -138,6 +138,10 @@ impl Fleet {
         slot.node.reading |= slot.answer.is_none();
     }
 
+    pub fn node(&self, name: &str) -> Option<&Node> {
+        self.slots.get(name).map(|slot| &slot.node)
+    }
+
     pub fn target(&self, name: &str) -> Option<&Arc<Target>> {
         self.slots.get(name).map(|slot| &slot.target)
     }

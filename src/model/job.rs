@@ -56,6 +56,19 @@ pub struct Job {
     pub launch: Option<Launch>,
 }
 
+impl Job {
+    /// Its launch, if JAX in its pods would depend on the rights of their service account.
+    pub fn launch_with_rights_at_stake(&self) -> Option<&Launch> {
+        let has_ended = matches!(self.state, JobState::Finished | JobState::Failed);
+        if has_ended && !self.restarting {
+            return None;
+        }
+        self.launch
+            .as_ref()
+            .filter(|launch| launch.batch_job.is_some())
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Member {
     pub name: String,
@@ -127,6 +140,11 @@ pub enum Permission {
     Granted,
     /// What is lacking, such as `list pods`.
     Lacks(Vec<String>),
+    /// The question is put only once the job is known to have JAX.
+    NotAsked,
+    /// The API server did not answer, for this cause.
+    Unanswered(String),
+    /// The user may not ask, or a saved report does not say.
     #[default]
     Unknown,
 }

@@ -9,7 +9,7 @@ use super::owner_tree::OwnerTree;
 use super::pod::PodInfo;
 use super::reference::Reference;
 use super::store::Store;
-use crate::model::{Launch, ServiceState};
+use crate::model::{Launch, Permission, ServiceState};
 
 pub fn of<'a>(
     lineage: &Lineage<'a>,
@@ -50,7 +50,11 @@ pub fn of<'a>(
         service,
         job_set,
         subdomain: pod.subdomain.clone(),
-        permission: store.permissions.get(&account).cloned().unwrap_or_default(),
+        permission: store
+            .permissions
+            .get(&account)
+            .cloned()
+            .unwrap_or(Permission::NotAsked),
         service_account: pod.service_account.clone(),
         mounts_token: pod.mounts_token,
         shared_address: pod_with_shared_address(store, namespace, tree),

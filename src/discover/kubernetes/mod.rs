@@ -26,6 +26,7 @@ mod pod_state;
 mod reference;
 mod refusal;
 mod resources;
+mod reviews;
 mod rights;
 mod session;
 mod store;

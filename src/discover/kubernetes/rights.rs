@@ -102,7 +102,8 @@ pub async fn permission(api: &Api, namespace: &str, account: &str) -> Permission
         match answer {
             Ok(review) if review["status"]["allowed"] == true => {}
             Ok(_) => lacking.push(format!("{verb} {resource}")),
-            Err(_) => return Permission::Unknown,
+            Err(Refusal::Forbidden(_)) => return Permission::Unknown,
+            Err(refusal) => return Permission::Unanswered(refusal.cause()),
         }
     }
     if lacking.is_empty() {

@@ -1,27 +1,27 @@
 //! Decides which feeds to follow, given what the user may read, and sends an inventory whenever they change.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
 use super::api::Api;
 use super::client;
 use super::error::Error;
 use super::feed::{Feed, ObjectName, Resource};
 use super::message::{FeedEvent, Message};
-use super::pod_state::has_ended;
 use super::refusal::Refusal;
+use super::reviews::{self, Reviews};
 use super::store::{REMEMBERED, Shelf, Store};
 use super::targets::Sight;
 use super::watch::Watch;
 use super::{blind_spots, jobs, kinds, rights, targets};
 use crate::discover::options::Options;
-use crate::model::{Cluster, Inventory, Listing, Permission};
+use crate::model::{Cluster, Inventory, Job, Listing};
 
-/// How often to look for CRDs that were installed, and for rights that were granted.
+/// How often to look for CRDs that were installed.
 const RECHECK: Duration = Duration::from_secs(10);
 const TICK: Duration = Duration::from_secs(1);
 
@@ -37,8 +37,7 @@ struct Session<'a> {
     resources: BTreeSet<Resource>,
     /// Groups and kinds that have been asked about, whether or not they were found.
     kinds: BTreeSet<(String, String)>,
-    /// Service accounts whose rights have been asked about.
-    accounts: HashSet<ObjectName>,
+    reviews: Reviews,
     /// Questions that are not answered yet.
     open_questions: usize,
     is_finding_namespaces: bool,
@@ -69,7 +68,7 @@ pub async fn run(options: &Options, inventory: &watch::Sender<Inventory>) -> Res
             .chain(of_claims)
             .map(|(group, kind)| (group.into(), kind.into()))
             .collect(),
-        accounts: HashSet::new(),
+        reviews: Reviews::default(),
         open_questions: 0,
         is_finding_namespaces: false,
         kinds_failure: None,
@@ -79,28 +78,31 @@ pub async fn run(options: &Options, inventory: &watch::Sender<Inventory>) -> Res
     session.follow();
     session.ask_for_kinds();
 
+    // Even after a single listing the session stays, since reading the nodes may show more JAX jobs.
+    let mut jax_jobs = options.jax_jobs.subscribe();
     let mut rechecked = Instant::now();
     loop {
-        let mut has_changed = match timeout(TICK, inbox.recv()).await {
-            Ok(Some(message)) => session.take(message)?,
+        let mut has_changed = tokio::select! {
+            Some(message) = inbox.recv() => session.take(message)?,
+            Ok(()) = jax_jobs.changed() => true,
             // Nothing has arrived, but a deleted job or pod is shown differently as it ages.
-            _ => !session.store.gone.is_empty(),
+            () = tokio::time::sleep(TICK) => !session.store.gone.is_empty(),
         };
         while let Ok(message) = inbox.try_recv() {
             has_changed |= session.take(message)?;
         }
-        if session.listing == Listing::Done && rechecked.elapsed() > RECHECK {
-            rechecked = Instant::now();
-            session.recheck();
+        if session.listing == Listing::Done && options.refresh.is_some() {
+            session.ask_about_accounts();
+            if rechecked.elapsed() > RECHECK {
+                rechecked = Instant::now();
+                session.recheck();
+            }
         }
         if has_changed {
             let started = Instant::now();
             let next = session.inventory()?;
             if *inventory.borrow() != next {
                 inventory.send_replace(next);
-            }
-            if session.listing == Listing::Done && options.refresh.is_none() {
-                return Ok(());
             }
             // A large cluster changes all the time, and must leave time for other work.
             tokio::time::sleep(started.elapsed() * 4).await;
@@ -182,26 +184,29 @@ impl Session<'_> {
             .retain(|_, gone| gone.at.elapsed() < REMEMBERED);
         if self.open_questions == 0 {
             self.ask_for_kinds();
-            // Only a missing right is worth asking about again: someone may be applying the fix.
-            let lacking = self
-                .store
-                .permissions
-                .iter()
-                .filter(|(_, permission)| matches!(permission, Permission::Lacks(_)));
-            for account in lacking
-                .map(|(account, _)| account.clone())
-                .collect::<Vec<_>>()
-            {
-                self.ask_about(account);
-            }
         }
     }
 
-    fn ask_about(&mut self, account: ObjectName) {
-        self.ask(|api| async move {
-            let permission = rights::permission(&api, &account.0, &account.1).await;
-            Message::Permission(account, permission)
-        });
+    /// The service accounts of the jobs whose spec names JAX, or whose processes were seen to have it.
+    fn accounts_of_jax(&self, jobs: &[Job]) -> BTreeSet<ObjectName> {
+        let seen = self.options.jax_jobs.borrow();
+        let account = |job: &Job| {
+            let launch = job.launch_with_rights_at_stake()?;
+            if !launch.names_jax && !seen.contains(&job.id) {
+                return None;
+            }
+            Some((job.namespace.clone()?, launch.service_account.clone()))
+        };
+        jobs.iter().filter_map(account).collect()
+    }
+
+    fn ask_about_accounts(&mut self) {
+        for account in self.reviews.take_due() {
+            self.ask(|api| async move {
+                let permission = rights::permission(&api, &account.0, &account.1).await;
+                Message::Permission(account, permission)
+            });
+        }
     }
 
     /// Returns whether the inventory may have changed.
@@ -245,8 +250,12 @@ impl Session<'_> {
                 self.scopes = names.into_iter().map(Some).collect();
             }
             Message::Permission(account, permission) => {
-                has_changed |=
-                    self.store.permissions.insert(account, permission.clone()) != Some(permission);
+                self.reviews.note(&account, &permission);
+                let earlier = self.store.permissions.get(&account);
+                if reviews::replaces(&permission, earlier) && earlier != Some(&permission) {
+                    self.store.permissions.insert(account, permission);
+                    has_changed = true;
+                }
             }
         }
         self.follow();
@@ -346,17 +355,8 @@ impl Session<'_> {
             self.kinds.extend(jobs.unseen_kinds);
             self.ask_for_kinds();
         }
-        let launches = jobs
-            .jobs
-            .iter()
-            .filter(|job| !has_ended(job.state) || job.restarting)
-            .filter_map(|job| Some((job.namespace.as_ref()?, job.launch.as_ref()?)));
-        for (namespace, launch) in launches.filter(|(_, launch)| launch.batch_job.is_some()) {
-            let account = (namespace.clone(), launch.service_account.clone());
-            if self.accounts.insert(account.clone()) {
-                self.ask_about(account);
-            }
-        }
+        self.reviews.wanted = self.accounts_of_jax(&jobs.jobs);
+        self.ask_about_accounts();
         let reached = match (are_listed, all_settled && self.open_questions == 0) {
             (true, true) => Listing::Done,
             (true, false) if !self.store.uses_claims() => Listing::Readable,

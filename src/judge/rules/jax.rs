@@ -318,15 +318,24 @@ fn rbac(exam: &JobExam) -> Outcome {
     }
     match &launch.permission {
         Permission::Granted => HEALTHY,
-        Permission::Unknown => Err(Stop::NotCovered(format!(
-            "you may not ask what the service account of {} may do: that takes \"create localsubjectaccessreviews\"",
-            exam.job.id
-        ))),
+        Permission::NotAsked => Err(unknown_rights(exam, "they have not been asked about")),
+        Permission::Unanswered(cause) => Err(unknown_rights(exam, cause)),
+        Permission::Unknown => Err(unknown_rights(
+            exam,
+            "asking takes \"create localsubjectaccessreviews\"",
+        )),
         Permission::Lacks(rights) => {
             let message = format!("service account {account} may not {}", rights.join(" or "));
             Ok(vec![fault(exam, message, role_fix(exam, account), &verify)])
         }
     }
+}
+
+fn unknown_rights(exam: &JobExam, cause: &str) -> Stop {
+    let job = &exam.job.id;
+    Stop::NotCovered(format!(
+        "the rights of the service account of {job} are not known: {cause}"
+    ))
 }
 
 fn role_fix(exam: &JobExam, account: &str) -> String {

@@ -94,7 +94,9 @@ impl Permission {
         match permission {
             model::Permission::Granted => Self::Granted,
             model::Permission::Lacks(rights) => Self::Lacks(rights.clone()),
-            model::Permission::Unknown => Self::Unknown,
+            model::Permission::NotAsked
+            | model::Permission::Unanswered(_)
+            | model::Permission::Unknown => Self::Unknown,
         }
     }
 
