@@ -5,6 +5,7 @@ mod cloud_tpu;
 mod command_line;
 mod compatibility;
 mod docs;
+mod kubernetes;
 mod local;
 #[path = "../support/mod.rs"]
 mod support;

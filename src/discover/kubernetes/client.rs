@@ -2,12 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use kube::config::{ExecInteractiveMode, KubeConfigOptions, Kubeconfig};
+use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use tokio::time::{Instant, timeout};
 
 use super::api::{Api, safe_cause};
 use super::error::Error;
+use super::login::Login;
 use crate::discover::options::Options;
 use crate::discover::root_cause::root_cause;
 use crate::input::variable;
@@ -37,7 +38,8 @@ pub fn has_service_account() -> bool {
     matches!(token, Ok(Some(path)) if Path::new(&path).exists())
 }
 
-pub async fn connect(options: &Options) -> Result<(Api, Cluster), Error> {
+/// With a login, its credential has to be kept fresh.
+pub async fn connect(options: &Options) -> Result<(Api, Cluster, Option<Login>), Error> {
     let (mut config, name) = load(options).await?;
     // The client's own retries can be silent for minutes.
     config.default_retry = false;
@@ -46,8 +48,17 @@ pub async fn connect(options: &Options) -> Result<(Api, Cluster), Error> {
         .to_string()
         .trim_end_matches('/')
         .to_owned();
+    let started = Instant::now();
+    let (client, login) = match Login::take_plugin(&mut config) {
+        Some(plugin) => {
+            let login = Login::start(plugin, config, options).await?;
+            (login.client(), Some(login))
+        }
+        None => (plain_client(config, options).await?, None),
+    };
+    tracing::debug!(has_auth_plugin = login.is_some(), took = ?started.elapsed(), "set up the Kubernetes client");
     let api = Api {
-        client: log_in(config, options).await?,
+        client,
         server,
         timeout: options.timeout,
     };
@@ -64,36 +75,23 @@ pub async fn connect(options: &Options) -> Result<(Api, Cluster), Error> {
         kubectl_flags,
         ..Cluster::default()
     };
-    Ok((api, cluster))
+    Ok((api, cluster, login))
 }
 
-async fn log_in(mut config: Config, options: &Options) -> Result<Client, Error> {
-    let mut plugin = None;
-    if let Some(exec) = &mut config.auth_info.exec {
-        if !options.may_prompt {
-            exec.interactive_mode = Some(ExecInteractiveMode::Never);
-        }
-        plugin = Some(exec.command.clone().unwrap_or_default());
-    }
-    // Making the client runs the auth plugin, which blocks.
-    let started = Instant::now();
+/// For settings without an exec plugin. An older `auth-provider` may still run a program, which blocks.
+async fn plain_client(config: Config, options: &Options) -> Result<Client, Error> {
+    let provider = config.auth_info.auth_provider.as_ref();
+    let provider = provider.map(|provider| provider.name.clone());
     let building = tokio::task::spawn_blocking(|| Client::try_from(config));
-    let built = timeout(options.timeout, building).await;
-    tracing::debug!(has_auth_plugin = plugin.is_some(), took = ?started.elapsed(), "set up the Kubernetes client");
-    let Ok(Ok(client)) = built else {
+    let Ok(Ok(client)) = timeout(options.timeout, building).await else {
         return Err(Error::PluginSilent {
-            plugin: plugin.unwrap_or_default(),
+            plugin: provider.unwrap_or_default(),
             waited: options.timeout,
+            last_words: String::new(),
         });
     };
-    client.map_err(|error| match plugin {
-        Some(plugin) => Error::PluginFailed {
-            plugin,
-            cause: safe_cause(&error),
-        },
-        None => Error::UnusableKubeconfig {
-            cause: root_cause(&error),
-        },
+    client.map_err(|error| Error::UnusableKubeconfig {
+        cause: safe_cause(&error),
     })
 }
 

@@ -27,8 +27,12 @@ pub enum Error {
     UnusableContext { context: String, cause: String },
     #[error("the auth plugin {plugin} failed: {cause}; run `kubectl get nodes` to log in")]
     PluginFailed { plugin: String, cause: String },
-    #[error("the auth plugin {plugin} did not answer in {} s; run `kubectl get nodes` to log in", waited.as_secs_f32())]
-    PluginSilent { plugin: String, waited: Duration },
+    #[error("the auth plugin {plugin} did not answer in {} s{}; run `kubectl get nodes` to log in, or raise --timeout", waited.as_secs_f32(), having_said(last_words))]
+    PluginSilent {
+        plugin: String,
+        waited: Duration,
+        last_words: String,
+    },
     #[error(
         "cannot apply --selector: {} lacks \"list nodes\"; drop it, or apply assets/rbac/reader.yaml",
         user(denial)
@@ -46,6 +50,15 @@ pub enum Error {
     AllForbidden { denial: String },
     #[error(transparent)]
     Refused(#[from] Refusal),
+}
+
+/// A plugin that waits has often said for what, such as a code to enter in a browser.
+fn having_said(last_words: &str) -> String {
+    if last_words.is_empty() {
+        String::new()
+    } else {
+        format!(", and said {last_words:?}")
+    }
 }
 
 /// `user "tenant"`, from the API server's message.

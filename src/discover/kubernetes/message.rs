@@ -13,6 +13,8 @@ pub enum Message {
     Kinds(Result<Vec<Resource>, Refusal>),
     Namespaces(Vec<String>),
     Permission(ObjectName, Permission),
+    /// What keeps the credential from being renewed, or None once it has been.
+    Renewal(Option<String>),
 }
 
 pub enum FeedEvent {

@@ -15,12 +15,15 @@ mod kinds;
 mod labels;
 mod launch;
 mod lineage;
+mod login;
 mod message;
 mod node;
 mod owner;
 mod owner_tree;
 #[cfg(test)]
 mod peer_tests;
+mod plugin;
+mod plugin_guard;
 mod pod;
 mod pod_state;
 mod reference;

@@ -42,12 +42,13 @@ struct Session<'a> {
     open_questions: usize,
     is_finding_namespaces: bool,
     kinds_failure: Option<Refusal>,
+    renewal_trouble: Option<String>,
     listing: Listing,
     nodes_settled: watch::Sender<bool>,
 }
 
 pub async fn run(options: &Options, inventory: &watch::Sender<Inventory>) -> Result<(), Error> {
-    let (api, cluster) = client::connect(options).await?;
+    let (api, cluster, login) = client::connect(options).await?;
     let _ = options.client.set(api.client.clone());
     let (messages, mut inbox) = mpsc::unbounded_channel();
     let in_table = kinds::KINDS.iter().map(|kind| (kind.group, kind.kind));
@@ -72,9 +73,15 @@ pub async fn run(options: &Options, inventory: &watch::Sender<Inventory>) -> Res
         open_questions: 0,
         is_finding_namespaces: false,
         kinds_failure: None,
+        renewal_trouble: None,
         listing: Listing::Started,
         nodes_settled: watch::Sender::new(false),
     };
+    if let Some(login) = login {
+        let messages = session.messages.clone();
+        let tell = move |trouble| drop(messages.send(Message::Renewal(trouble)));
+        session.tasks.spawn(login.keep_fresh(tell));
+    }
     session.follow();
     session.ask_for_kinds();
 
@@ -212,7 +219,7 @@ impl Session<'_> {
     /// Returns whether the inventory may have changed.
     fn take(&mut self, message: Message) -> Result<bool, Error> {
         let mut has_changed = self.listing != Listing::Done;
-        if !matches!(message, Message::Feed(..)) {
+        if !matches!(message, Message::Feed(..) | Message::Renewal(_)) {
             self.open_questions -= 1;
         }
         match message {
@@ -226,6 +233,10 @@ impl Session<'_> {
                         .send_replace(self.store.shelves.get(&feed).is_some_and(Shelf::is_settled));
                 }
                 return Ok(has_changed);
+            }
+            Message::Renewal(trouble) => {
+                has_changed |= self.renewal_trouble != trouble;
+                self.renewal_trouble = trouble;
             }
             Message::Kinds(Ok(resources)) => {
                 has_changed |= self.kinds_failure.take().is_some();
@@ -338,6 +349,7 @@ impl Session<'_> {
         let mut inventory = Inventory {
             cluster: self.cluster.clone(),
             targets,
+            degraded: Vec::from_iter(self.renewal_trouble.clone()),
             ..Inventory::default()
         };
         blind_spots::describe(
