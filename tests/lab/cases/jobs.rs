@@ -134,7 +134,7 @@ fn kinds() -> Vec<Kind> {
 }
 
 /// A CRD with the kind's real names and an open schema. Returns its resource.
-fn install(api_version: &str, kind: &str) -> String {
+pub fn install(api_version: &str, kind: &str) -> String {
     let ((group, version), plural) = (
         api_version.split_once('/').unwrap(),
         format!("{}s", kind.to_lowercase()),

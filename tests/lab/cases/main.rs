@@ -25,6 +25,7 @@ mod hung_mounts;
 mod jobs;
 mod logins;
 mod one_among_many;
+mod pod_peers;
 mod real_jobs;
 mod routes;
 mod screen;
