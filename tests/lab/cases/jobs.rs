@@ -289,6 +289,29 @@ in_lab! {
         assert_has(&audit(&format!("-w tpu-[0-1] --kubeconfig {}.viewer", kubeconfig())).0["unchecked"].to_string(), &["jax-rbac", "localsubjectaccessreviews"]);
     }
 
+    fn pod_exec_works_with_the_token_of_a_credential_plugin() {
+        let mut config: Value = serde_json::from_str(&state_file("kubeconfig")).unwrap();
+        let user = &mut config["users"][0]["user"];
+        let reply = json!({"status": {"token": user["token"]}}).to_string();
+        *user = json!({"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": "echo", "args": [reply]}});
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, config.to_string()).unwrap();
+        let report = audit(&format!("-w mega-0 --via exec --kubeconfig {}", file.path().display()));
+        assert_eq!(fact(report.workload("mega-0"), "nccl.version"), "2.26.2");
+    }
+
+    fn a_failed_job_fails_the_gate_with_its_reason_only_when_it_is_named() {
+        let _namespace = trial_namespace();
+        let mut job = trial_job("broken", "exit 7");
+        job["spec"]["backoffLimit"] = 0.into();
+        apply(&job.to_string());
+        sh("kubectl -n trial wait --for condition=Failed job/broken --timeout 60s");
+        assert_eq!(audit(TRIAL).findings("job-failed").count(), 0);
+        let named = audit(&format!("{TRIAL} --job broken"));
+        assert_has(text(&named.findings("job-failed").next().unwrap()["message"]), &["BackoffLimitExceeded", "exit code 7"]);
+        assert_eq!(named.0["exit_code"], 1);
+    }
+
     fn the_cron_job_s_command_runs_on_a_pod_s_own_account() {
         sh(&format!("kubectl apply -f {PROJECT}/assets/rbac/exec.yaml"));
         let _rights = afterwards("kubectl delete clusterrolebinding goldiff-exec");

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::jobs::install;
 use crate::stage::{Watch, afterwards, apply, pod_spec, sh, trial_namespace};
-use crate::support::{Report, audit, fact, list, text};
+use crate::support::{Report, assert_has, audit, fact, list, text};
 
 const TRIAL: &str =
     "-n trial --workload-container work -w mega-[0-1] --golden tests/lab/cases/empty.toml";
@@ -91,7 +91,8 @@ in_lab! {
 
         let by_one_pod = audit(&format!("{TRIAL} --job trial/p1"));
         let finding = by_one_pod.findings("nccl.version").next().unwrap();
-        assert_eq!([&finding["severity"], &finding["found"], &finding["job"]], ["error", "2.21.5", "trial/p0"]);
+        assert_eq!([&finding["severity"], &finding["job"]], ["error", "trial/p0"]);
+        assert_has(text(&finding["message"]), &["2.21.5", "2.26.2"]);
     }
 
     fn the_pods_of_a_stateful_set_are_ranks_and_the_same_pods_as_replicas_under_an_operator_are_not() {
