@@ -153,11 +153,10 @@ fn each_subgroup_and_each_replica_of_a_ray_group_is_a_slice() {
         let pods = four_pods(
             |index| json!({"metadata": {"labels": merged(group.clone(), &json!({label: (index / 2).to_string()}))}}),
         );
-        Vec::from_iter(
-            workloads(&pods)
-                .into_iter()
-                .filter_map(|workload| workload.slice),
-        )
+        workloads(&pods)
+            .into_iter()
+            .filter_map(|workload| workload.slice)
+            .collect::<Vec<_>>()
     };
     let group = json!({"leaderworkerset.sigs.k8s.io/group-index": "3"});
     assert_eq!(
