@@ -48,6 +48,10 @@ fn facts() -> String {
     let distributions = listed(catalog::python::READ);
     let variables = listed(environment::READ);
     let launch = listed(environment::LAUNCH);
+    let excused = environment::NEVER_COMPARED
+        .iter()
+        .map(|(reason, names)| format!("| {reason} | {} |", listed(names)));
+    let excused = table(&["Reason", "Variables"], excused);
     format!(
         "## Host\n\n{host}\n\
          ## Device\n\n{device}\n\
@@ -56,7 +60,10 @@ fn facts() -> String {
          - Modules: {modules}\n\
          - Python distributions: {distributions}\n\
          - Variables: {variables}\n\
-         - Variables that describe the launch: {launch}\n"
+         - Variables that describe the launch: {launch}\n\n\
+         ## Variables that are never compared\n\n\
+         These, the variables that describe the launch, and those that Kubernetes sets for each Service. \
+         A golden can still test them.\n\n{excused}"
     )
 }
 

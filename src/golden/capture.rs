@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::layer::EVERY_TYPE;
 use crate::model::catalog::{self, Compare};
 use crate::model::text::{is_unprintable, printable};
-use crate::model::{Fact, Facts, Family, Key, Node, SCHEMA, Scope, roll_up, secrets};
+use crate::model::{Fact, Facts, Family, Key, Node, SCHEMA, Scope, environment, roll_up, secrets};
 
 pub fn capture(node: &Node, now: Timestamp) -> String {
     let mut golden = format!(
@@ -54,6 +54,7 @@ fn lasting(scope: Scope, facts: &Facts) -> impl Iterator<Item = (&Key, &Fact)> {
     let mut facts: Vec<(&Key, &Fact)> = facts
         .iter()
         .filter(|(key, fact)| is_lasting_key(scope, key) && is_one_observed_value(fact))
+        .filter(|(key, fact)| !links_a_service(key, fact))
         .collect();
     facts.sort_by_key(|(key, _)| catalog::position(scope, key));
     facts.into_iter()
@@ -64,6 +65,11 @@ fn is_lasting_key(scope: Scope, key: &Key) -> bool {
     let is_compared = matches!(row.compare, Compare::Peers | Compare::MustMatch);
     let can_be_written = catalog::canonical(scope, key).is_some();
     is_compared && !row.is_transient && can_be_written
+}
+
+fn links_a_service(key: &Key, fact: &Fact) -> bool {
+    let variable = key.name_in(Family::Variable).zip(fact.value());
+    variable.is_some_and(|(name, value)| environment::links_a_service(name, value))
 }
 
 /// A masked value is not the node's real one, and would match whatever secret another node has there.
@@ -96,6 +102,7 @@ fn write_table<'a>(
 fn quoted(text: &str) -> String {
     let escape = |c: char| match c {
         '"' | '\\' => format!("\\{c}"),
+        _ if is_unprintable(c) && c > '\u{ffff}' => format!("\\U{:08X}", u32::from(c)),
         _ if is_unprintable(c) => format!("\\u{:04X}", u32::from(c)),
         _ => c.to_string(),
     };

@@ -5,9 +5,11 @@ use std::collections::{BTreeSet, HashMap};
 use super::case::{Case, RankSet};
 use super::check::BASELINE;
 use super::ledger::{Ledger, Testimony};
+use super::peers;
 use super::subject::Subject;
 use super::value::{self, shown};
 use crate::model::catalog::{self, Compare};
+use crate::model::spelling::meaning;
 use crate::model::{Facts, JobId, Key, Node, Severity, Snapshot, Workload, nodeset, roll_up};
 
 /// Pods get new names and Slurm jobs new numbers, so a workload is known by its job and its part in it.
@@ -104,11 +106,14 @@ fn compare_ranks(case: &Case, set: &RankSet, earlier: &Workload, ledger: &mut Le
 }
 
 fn compare(case: &Case, subject: Subject, earlier: &Facts, ledger: &mut Ledger) {
+    ledger.note_baseline(subject, earlier);
     let changed = |key: &Key| has_changed(case, subject, earlier, key);
     for key in earlier.differing_keys(case.facts(subject)) {
         let row = catalog::row(subject.scope(), key);
         let is_compared = matches!(row.compare, Compare::Peers | Compare::MustMatch);
-        if is_compared && changed(key) && !row.follows.iter().any(|cause| changed(cause)) {
+        let follows_a_change = || row.follows.iter().any(|cause| changed(cause));
+        let is_own = || peers::is_own_value(case, subject, key, earlier.value(key));
+        if is_compared && changed(key) && !follows_a_change() && !is_own() {
             let was = shown(earlier.value(key)).into();
             ledger.hit_fact(subject, key, Severity::Warning, Testimony::Baseline { was });
         }
@@ -123,7 +128,7 @@ fn has_changed(case: &Case, subject: Subject, earlier: &Facts, key: &Key) -> boo
     }
     let is_comparable =
         then.is_known() && now.is_known() && then.is_predicted() == now.is_predicted();
-    if !is_comparable || then.value() == now.value() {
+    if !is_comparable || meaning(key, then.value()) == meaning(key, now.value()) {
         return false;
     }
     // A joined value does not tell which rank had which, so any of them will do while ranks differ.

@@ -1,14 +1,18 @@
 //! From hits to findings: one fact or rule is one finding, however many nodes and ranks share it.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::case::Case;
+use super::claims::{self, Side, Wishes, in_order};
 use super::ledger::{Hit, Ledger};
-use super::sentences::{self, Side};
 use super::subject::Subject;
-use super::{check, places, rules, verify};
+use super::value::shown;
+use super::{check, places, rules, sentences, verify};
 use crate::model::{Finding, Group, JobId, Scope, Severity, catalog};
+
+/// A finding may be on thousands of nodes, and is made anew at each read. This many get a command.
+const NODES_WITH_A_COMMAND: usize = 256;
 
 /// Hits on one fact that are only info, or ignored, are kept apart so that they blame nobody.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,7 +40,7 @@ pub fn collect(case: &Case, ledger: &Ledger) -> Vec<Finding> {
                 _ => "/info",
             };
             hits.sort_by_key(|hit| (Reverse(hit.severity), hit.subject));
-            findings.push(finding(case, format!("{id}{suffix}"), &hits));
+            findings.push(finding(case, ledger, format!("{id}{suffix}"), &hits));
         }
     }
     // Among equals, what stops a job comes before what differs on a host.
@@ -106,14 +110,19 @@ fn by_weight<'h, 'a>(hits: Vec<&'h Hit<'a>>) -> BTreeMap<Weight, Vec<&'h Hit<'a>
 }
 
 /// `hits` is not empty, and its worst comes first.
-fn finding(case: &Case, id: String, hits: &[&Hit]) -> Finding {
+fn finding(case: &Case, ledger: &Ledger, id: String, hits: &[&Hit]) -> Finding {
     let lead = hits[0];
     let subjects = in_order(hits.iter().filter_map(|hit| hit.subject).collect());
-    let sides = sides(hits);
+    let claims = claims::of(case, ledger, hits);
     let wording = match lead.testimony.charge() {
         Some(charge) => sentences::of_rule(case, charge, hits, &subjects),
-        None => sentences::of_fact(case, hits, &sides),
+        None => sentences::of_fact(case, hits, &claims),
     };
+    let mut groups = Vec::new();
+    for claim in &claims {
+        let sides = claim.sides.iter();
+        groups.extend(sides.map(|side| group(case, &claim.wishes, side)));
+    }
     let ranks: BTreeSet<u32> = subjects
         .iter()
         .filter_map(|subject| case.rank_number(*subject))
@@ -131,8 +140,8 @@ fn finding(case: &Case, id: String, hits: &[&Hit]) -> Finding {
         jobs: jobs(case, lead, &subjects),
         ranks: ranks.into_iter().collect(),
         nodes: places::node_names(case, &subjects),
-        expected: wording.expected,
-        groups: sides.iter().map(|side| group(case, side)).collect(),
+        expected: shared_expectation(lead, &groups),
+        groups,
         message: match lead.ignored {
             Some(reason) => format!("{} (ignored: {reason})", wording.message),
             None => wording.message,
@@ -140,52 +149,42 @@ fn finding(case: &Case, id: String, hits: &[&Hit]) -> Finding {
         why: wording.why,
         fix: wording.fix,
         verify: by_hand(case, lead).unwrap_or_default(),
+        verify_by_node: by_hand_on_each_node(case, hits),
         ignored: lead.ignored.map(Into::into),
     }
 }
 
-fn in_order(mut subjects: Vec<Subject>) -> Vec<Subject> {
-    subjects.sort_unstable();
-    subjects.dedup();
-    subjects
-}
-
-/// The subjects by the value that they have, with the side on most nodes first.
-fn sides<'h>(hits: &[&'h Hit]) -> Vec<Side<'h>> {
-    let subjects = hits.iter().filter_map(|hit| hit.subject);
-    let hit_hosts: HashSet<Subject> = subjects
-        .filter(|subject| *subject == subject.host())
-        .collect();
-    let mut by_value: HashMap<Option<&str>, Vec<Subject>> = HashMap::new();
-    for hit in hits {
-        let Some(subject) = hit.subject else { continue };
-        // A host's own value already holds that of its device.
-        if !subject.is_device() || !hit_hosts.contains(&subject.host()) {
-            by_value
-                .entry(hit.value.as_deref())
-                .or_default()
-                .push(subject);
+/// None where the groups are expected to have different values.
+fn shared_expectation(lead: &Hit, groups: &[Group]) -> Option<String> {
+    match groups {
+        [] => lead.testimony.charge()?.expected.clone(),
+        [first, others @ ..] if others.iter().all(|it| it.expected == first.expected) => {
+            first.expected.clone()
         }
+        _ => None,
     }
-    let side = |(value, subjects)| Side {
-        value,
-        subjects: in_order(subjects),
-    };
-    let mut sides: Vec<Side> = by_value.into_iter().map(side).collect();
-    sides.sort_by_cached_key(|side| {
-        let nodes = side.subjects.chunk_by(|a, b| a.node == b.node).count();
-        (Reverse(nodes), side.value)
-    });
-    sides
 }
 
-fn group(case: &Case, side: &Side) -> Group {
+fn group(case: &Case, wishes: &Wishes, side: &Side) -> Group {
     let wholes = side.subjects.chunk_by(|a, b| a.whole() == b.whole());
     let workloads = wholes.filter_map(|ranks| Some(case.workload(ranks[0])?.id()));
+    let ranks = side.subjects.iter().filter_map(|it| case.rank_number(*it));
+    let pool_of = |subject: &Subject| &case.node(*subject).pool;
+    let pool = pool_of(&side.subjects[0]);
+    let is_of_one_pool = side.subjects.iter().all(|it| pool_of(it) == pool);
+    let baseline = if wishes.is_as_in_baseline {
+        Some(shown(side.value))
+    } else {
+        wishes.was
+    };
     Group {
         value: side.value.map(Into::into),
+        expected: wishes.expected().map(Into::into),
+        baseline: baseline.map(Into::into),
+        pool: if is_of_one_pool { pool.clone() } else { None },
         nodes: places::node_names(case, &side.subjects),
         workloads: workloads.collect(),
+        ranks: Vec::from_iter(BTreeSet::from_iter(ranks)),
     }
 }
 
@@ -219,4 +218,18 @@ fn checks(hits: &[&Hit]) -> Vec<&'static str> {
 fn by_hand(case: &Case, lead: &Hit) -> Option<String> {
     let of_rule = lead.testimony.charge().and_then(|it| it.verify.clone());
     of_rule.or_else(|| Some(verify::fact(case, lead.subject?, lead.fact.as_ref()?)))
+}
+
+/// For each of the first nodes at fault, the command for its worst hit.
+fn by_hand_on_each_node(case: &Case, hits: &[&Hit]) -> Vec<String> {
+    let mut worst: BTreeMap<usize, &Hit> = BTreeMap::new();
+    for hit in hits {
+        if let Some(subject) = hit.subject {
+            worst.entry(subject.node).or_insert(hit);
+        }
+    }
+    let first = worst.into_values().take(NODES_WITH_A_COMMAND);
+    first
+        .map(|hit| by_hand(case, hit).unwrap_or_default())
+        .collect()
 }

@@ -1,13 +1,13 @@
 //! Where the witnesses write down what they found, what they needed and could not use, and what
 //! they left unchecked.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::case::Case;
 use super::subject::Subject;
 use super::{check, value};
 use crate::golden::Expectation;
-use crate::model::{JobId, Key, Scope, Severity, Unchecked, catalog};
+use crate::model::{Facts, JobId, Key, Scope, Severity, Unchecked, catalog};
 
 /// One witness's objection to one subject, or to a whole job.
 pub struct Hit<'a> {
@@ -29,6 +29,12 @@ pub enum Testimony<'a> {
         /// It was compared with the ranks or devices in the same place on other nodes.
         by_place: bool,
     },
+    /// Most peers have a value that follows their rank, their host or their pid.
+    Pattern {
+        /// What this subject would have, if it has the mark that the others' values follow.
+        wanted: Option<String>,
+        followers: usize,
+    },
     Baseline {
         was: String,
     },
@@ -36,7 +42,7 @@ pub enum Testimony<'a> {
 }
 
 /// What most peers have, and how many they are.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Majority<'a> {
     pub value: Option<&'a str>,
     pub size: usize,
@@ -59,7 +65,7 @@ impl Testimony<'_> {
     pub fn check(&self) -> &'static str {
         match self {
             Self::Golden(_) => check::GOLDEN,
-            Self::Peers { .. } => check::PEERS,
+            Self::Peers { .. } | Self::Pattern { .. } => check::PEERS,
             Self::Baseline { .. } => check::BASELINE,
             Self::Rule(charge) => charge.rule,
         }
@@ -93,6 +99,8 @@ pub struct Ledger<'a> {
     gaps: BTreeMap<(Subject, Key), Gap>,
     /// Reasons, other than gaps, why a node is incomplete.
     incomplete: Vec<(usize, String)>,
+    /// Each subject's facts in the baseline.
+    earlier: HashMap<Subject, Facts>,
     /// Nodes by check and reason.
     unchecked: BTreeMap<(&'static str, String), BTreeSet<usize>>,
 }
@@ -105,6 +113,7 @@ impl<'a> Ledger<'a> {
             marked_devices: Vec::new(),
             gaps: BTreeMap::new(),
             incomplete: Vec::new(),
+            earlier: HashMap::new(),
             unchecked: BTreeMap::new(),
         }
     }
@@ -189,6 +198,14 @@ impl<'a> Ledger<'a> {
     pub fn not_checked(&mut self, check: &'static str, reason: String, subject: Option<Subject>) {
         let nodes = self.unchecked.entry((check, reason)).or_default();
         nodes.extend(subject.map(|subject| subject.node));
+    }
+
+    pub fn note_baseline(&mut self, subject: Subject, facts: &Facts) {
+        self.earlier.insert(subject, facts.clone());
+    }
+
+    pub fn in_baseline(&self, subject: Subject) -> Option<&Facts> {
+        self.earlier.get(&subject)
     }
 
     pub fn hits(&self) -> &[Hit<'a>] {

@@ -7,6 +7,7 @@ mod baseline;
 mod bootstrap;
 mod case;
 mod check;
+mod claims;
 mod coverage;
 mod criteria;
 mod doubts;

@@ -1,6 +1,6 @@
 //! One cause, with every node that shares it.
 
-use super::Scope;
+use super::{Scope, nodeset};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Severity {
@@ -37,8 +37,9 @@ pub struct Finding {
     pub ranks: Vec<u32>,
     /// The nodes at fault.
     pub nodes: Vec<String>,
+    /// None where the groups are expected to have different values.
     pub expected: Option<String>,
-    /// The nodes at fault, by the value that they have.
+    /// The nodes at fault, by the value that they have and the one that they should have.
     pub groups: Vec<Group>,
     pub message: String,
     /// Why it matters.
@@ -46,6 +47,8 @@ pub struct Finding {
     pub fix: String,
     /// A command that shows it by hand.
     pub verify: String,
+    /// The same for each of the first of `nodes`.
+    pub verify_by_node: Vec<String>,
     /// The reason of the `[[ignore]]` that made it info.
     pub ignored: Option<String>,
 }
@@ -54,11 +57,29 @@ pub struct Finding {
 pub struct Group {
     /// None where the fact is absent.
     pub value: Option<String>,
+    pub expected: Option<String>,
+    /// What they had in the baseline.
+    pub baseline: Option<String>,
+    /// None where they are in several, or in none.
+    pub pool: Option<String>,
     pub nodes: Vec<String>,
     pub workloads: Vec<String>,
+    pub ranks: Vec<u32>,
 }
 
 impl Finding {
+    /// The command that shows it on this node, if one was made.
+    pub fn verify_on(&self, node: &str) -> Option<&str> {
+        let nodes = &self.nodes;
+        let found = nodes.binary_search_by(|name| nodeset::natural_order(name, node));
+        self.verify_by_node.get(found.ok()?).map(String::as_str)
+    }
+
+    /// Whether no one expected value holds for all of its groups.
+    pub fn expects_several(&self) -> bool {
+        self.expected.is_none() && self.groups.iter().any(|group| group.expected.is_some())
+    }
+
     /// The rule's id, or else the fact.
     pub fn subject(&self) -> &str {
         let rule = self

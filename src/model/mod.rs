@@ -29,6 +29,7 @@ mod scope;
 pub mod secrets;
 mod selection;
 mod shared;
+pub mod spelling;
 pub mod text;
 mod topic;
 pub mod tpu;

@@ -2,11 +2,30 @@
 
 use std::borrow::Cow;
 
-/// Control characters, and those that reorder or hide the text around them.
+/// A sentence quotes this many characters of a value. Real lists of XLA flags stay below it.
+pub const LONGEST_VALUE: usize = 2000;
+
+/// Control characters, and those that reorder the text around them or show as nothing.
+#[rustfmt::skip]
 pub fn is_unprintable(c: char) -> bool {
-    c.is_control()
-        || matches!(c, '\u{ad}' | '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}')
-        || matches!(c, '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+    c.is_control() || (!c.is_ascii() && matches!(c,
+        '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{115f}' | '\u{1160}' | '\u{17b4}' | '\u{17b5}' | '\u{180b}'..='\u{180f}'
+        | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{3164}'
+        | '\u{fe00}'..='\u{fe0f}' | '\u{feff}' | '\u{ffa0}' | '\u{fff0}'..='\u{fffb}' | '\u{fffe}' | '\u{ffff}'
+        | '\u{1bca0}'..='\u{1bca3}' | '\u{1d173}'..='\u{1d17a}' | '\u{e0000}'..='\u{e0fff}'
+    ))
+}
+
+/// `text`, or its two ends and how much lies between them where it has more than `most` characters.
+pub fn abridged(text: &str, most: usize) -> Cow<'_, str> {
+    let length = text.chars().count();
+    if length <= most {
+        return Cow::Borrowed(text);
+    }
+    let kept = most / 4;
+    let start: String = text.chars().take(kept).collect();
+    let end: String = text.chars().skip(length - kept).collect();
+    format!("{start}…({} more characters)…{end}", length - 2 * kept).into()
 }
 
 /// One line that cannot move the cursor or restyle a terminal.

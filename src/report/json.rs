@@ -39,11 +39,13 @@ fn inert(mut json: String) -> String {
     }
     let mut safe = String::with_capacity(json.len());
     for c in json.chars() {
-        let _ = if c >= '\x7f' && text::is_unprintable(c) {
-            write!(safe, "\\u{:04x}", u32::from(c))
-        } else {
-            safe.write_char(c)
-        };
+        if c < '\x7f' || !text::is_unprintable(c) {
+            safe.push(c);
+            continue;
+        }
+        for unit in c.encode_utf16(&mut [0; 2]) {
+            let _ = write!(safe, "\\u{unit:04x}");
+        }
     }
     safe
 }

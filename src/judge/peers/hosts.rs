@@ -100,7 +100,7 @@ fn compare_fact<'a>(
             outliers.retain(|outlier| !outfits.has(outlier.subject));
         }
         outliers.retain(|outlier| !blamed.contains(&outlier.subject));
-        panel.blame(outliers, question, false, ledger);
+        panel.blame(outliers, question, ledger);
     }
     if sets.len() > 1 {
         panel.note_kept_apart(hosts, question, row.follows, ledger);

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::sides::{Meaning, Sides};
+use super::sides::Sides;
 use crate::judge::case::{Case, RankSet};
 use crate::judge::subject::Subject;
 use crate::model::Key;
 use crate::model::catalog::env::{LOCAL_RANK, SLURM_LOCALID};
+use crate::model::spelling::Meaning;
 
 fn by_workload(ranks: &[Subject]) -> impl Iterator<Item = &[Subject]> {
     ranks.chunk_by(|a, b| a.whole() == b.whole())
@@ -19,6 +20,17 @@ pub fn varies_inside_most(case: &Case, ranks: &[Subject], key: &Key) -> bool {
         .iter()
         .filter(|own| Sides::of(case, own, key).differ());
     2 * varying.count() > several.len()
+}
+
+/// Leaves out a rank that started the others, as Lightning's first does. They inherit what it has set
+/// since it started, and its own environment does not show that.
+pub fn started_alike(case: &Case, ranks: &[Subject]) -> Vec<Subject> {
+    let has_local_rank = |rank: &Subject| case.facts(*rank).value(LOCAL_RANK).is_some();
+    let mut alike = ranks.to_vec();
+    if alike.iter().any(has_local_rank) {
+        alike.retain(has_local_rank);
+    }
+    alike
 }
 
 /// The ranks that have the same place in their workloads.

@@ -1,12 +1,19 @@
 //! The peers witness: is it what the others have?
 
+mod crowd;
 mod devices;
 mod hosts;
+mod interfaces;
 mod local_ranks;
+mod marks;
 mod panel;
+mod pattern;
+mod rank_fact;
 mod ranks;
 mod sides;
+mod slices;
 
+use marks::Marks;
 use panel::Panel;
 
 use super::case::Case;
@@ -14,7 +21,7 @@ use super::explanations::Explanations;
 use super::golden::Standing;
 use super::ledger::Ledger;
 use super::subject::Subject;
-use crate::model::PeerGroup;
+use crate::model::{Family, Key, PeerGroup};
 
 /// Returns each group that was compared, with its hosts or its workloads.
 pub fn apply<'a>(
@@ -31,4 +38,19 @@ pub fn apply<'a>(
     let mut groups = hosts::compare(&panel, ledger);
     groups.extend(ranks::compare(&panel, ledger));
     groups
+}
+
+/// Whether a rank's variable differs from an `earlier` value only where it holds the name of the
+/// rank's host or pod, or its pid. Those are new at each start.
+pub fn is_own_value(case: &Case, rank: Subject, key: &Key, earlier: Option<&str>) -> bool {
+    match (
+        key.name_in(Family::Variable),
+        case.facts(rank).value(key),
+        earlier,
+    ) {
+        (Some(name), Some(value), Some(earlier)) => {
+            pattern::differ_only_by_start(name, value, &Marks::of(case, rank, key), earlier)
+        }
+        _ => false,
+    }
 }

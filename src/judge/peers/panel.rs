@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::sides::{Meaning, Sides};
+use super::sides::Sides;
 use crate::judge::case::Case;
 use crate::judge::check::PEERS;
 use crate::judge::explanations::Explanations;
@@ -11,6 +11,7 @@ use crate::judge::ledger::{Gap, Ledger, Majority, Testimony};
 use crate::judge::subject::Subject;
 
 use crate::model::catalog::{self, Compare, Row, workload};
+use crate::model::spelling::Meaning;
 use crate::model::{Family, Key, Severity, Tally, Usual, secrets};
 
 /// The case, and what the earlier witnesses said of it.
@@ -128,14 +129,14 @@ impl<'a> Panel<'_, 'a> {
     ) -> Vec<Outlier<'a>> {
         let Question { key, row } = question;
         let sides = Sides::of(self.case, members, key);
-        if !sides.differ() || sides.differ_by_nature(self.case, key, row.compare) {
+        if !sides.differ() || sides.differ_by_nature(row.compare) {
             return Vec::new();
         }
         let votes = Sides::of(self.case, &self.voters(members, key), key);
         let by_tiebreak = || votes.iter().find(|(meaning, _)| Some(*meaning) == tiebreak);
         let usual = votes.largest().or_else(by_tiebreak);
-        let majority = usual.map(|(_, side)| Majority {
-            value: self.case.facts(side[0]).value(key),
+        let majority = usual.map(|(meaning, side)| Majority {
+            value: meaning.as_ref().and(self.case.facts(side[0]).value(key)),
             size: side.len(),
         });
         let mut outliers = Vec::new();
@@ -172,16 +173,13 @@ impl<'a> Panel<'_, 'a> {
         }
     }
 
-    pub fn blame(
-        &self,
-        outliers: Vec<Outlier<'a>>,
-        question: Question,
-        by_place: bool,
-        ledger: &mut Ledger<'a>,
-    ) {
+    pub fn blame(&self, outliers: Vec<Outlier<'a>>, question: Question, ledger: &mut Ledger<'a>) {
         for Outlier { subject, majority } in outliers {
             let severity = self.severity(subject, question);
-            let testimony = Testimony::Peers { majority, by_place };
+            let testimony = Testimony::Peers {
+                majority,
+                by_place: false,
+            };
             ledger.hit_fact(subject, question.key, severity, testimony);
         }
     }
@@ -266,7 +264,7 @@ impl<'a> Panel<'_, 'a> {
         group_size: usize,
         question: Question,
     ) -> Option<Tally> {
-        let Question { key, row } = question;
+        let key = question.key;
         let sides = Sides::of(self.case, knowing, key);
         if knowing.is_empty() || (!sides.differ() && knowing.len() == group_size) {
             return None;
@@ -279,16 +277,14 @@ impl<'a> Panel<'_, 'a> {
         if voters.iter().any(is_observed) {
             voters.retain(is_observed);
         }
-        let follows_the_rank =
-            row.compare == Compare::Peers && sides.differ_by_nature(self.case, key, row.compare);
         let poll = Sides::of(self.case, &voters, key);
         let (usual, agreeing) = match poll.largest() {
-            Some((meaning, side)) if !follows_the_rank => {
-                let value = self.case.facts(side[0]).value(key);
-                let usual = value.map_or(Usual::Absent, |value| Usual::Value(value.into()));
-                (usual, sides.with(meaning).len())
+            Some((None, _)) => (Usual::Absent, sides.with(&None).len()),
+            Some((meaning, side)) => {
+                let value = self.case.facts(side[0]).value(key).unwrap_or_default();
+                (Usual::Value(value.into()), sides.with(meaning).len())
             }
-            _ => (Usual::Divided, 0),
+            None => (Usual::Divided, 0),
         };
         Some(Tally {
             usual,

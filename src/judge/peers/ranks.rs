@@ -1,17 +1,19 @@
 //! Which ranks are each other's peers, and their comparison.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
-use super::local_ranks;
+use super::crowd::{Crowd, Hearing};
 use super::panel::{Panel, Question};
-use super::sides::Sides;
+use super::rank_fact::RankFact;
+use super::slices;
 use crate::judge::case::{Case, RankSet};
 use crate::judge::check::PEERS;
 use crate::judge::ledger::{Gap, Ledger, Testimony};
 use crate::judge::subject::Subject;
 use crate::model::catalog::workload::{JOB_NODES, NCCL_VERSION, RCCL_VERSION};
 use crate::model::catalog::{self, Compare, python};
-use crate::model::{Key, PeerGroup, Scope, Severity, Usual, Workload, roll_up};
+use crate::model::{Key, PeerGroup, Scope, Severity, Workload, roll_up};
 
 const MUST_MATCH: &[Compare] = &[Compare::MustMatch];
 const WITHIN_SLICE: &[Compare] = &[Compare::WithinSlice];
@@ -25,6 +27,9 @@ const COLLECTIVE_LIBRARIES: [&Key; 4] = [
     python::LIBTPU_NIGHTLY,
 ];
 
+/// With no more keys than this to compare, asking every rank is quicker than sorting them first.
+const FEW_KEYS: usize = 32;
+
 type Workloads<'a> = Vec<&'a RankSet<'a>>;
 
 pub fn compare<'a>(
@@ -37,12 +42,10 @@ pub fn compare<'a>(
         if let [only] = sets[..] {
             note_lone_workload(case, only, ledger);
         }
+        let slices = slices::split(&sets);
         groups.push((sets, MUST_MATCH));
+        groups.extend(slices.into_iter().map(|sets| (sets, WITHIN_SLICE)));
     }
-    let slices = within_jobs(case, |set| {
-        (communicator(set.workload), &set.workload.slice)
-    });
-    groups.extend(slices.into_iter().map(|sets| (sets, WITHIN_SLICE)));
     // Tuning, paths and limits rightly follow the machine.
     let on_like_machines = within_jobs(case, |set| {
         let machine_type = case.node(set.first()).machine_type.as_deref();
@@ -143,68 +146,48 @@ fn compare_group<'a>(
         }
     }
 
+    let size = ranks.len();
+    let everyone = Hearing {
+        ranks,
+        stand_ins: Vec::new(),
+        left_out: 0,
+    };
+    let crowd = LazyCell::new(|| Crowd::of(panel.case, sets));
     let mut tallies = BTreeMap::new();
+    let has_many_keys = keys.len() > FEW_KEYS;
     for key in keys {
         let row = catalog::row(Scope::Workload, key);
         if !compares.contains(&row.compare) {
             continue;
         }
-        let question = Question { key, row };
-        let mut knowing = panel.knowing(&ranks, key, ledger);
-        if row.compare == Compare::Roughly {
-            knowing.retain(|rank| ledger.require_fit(PEERS, *rank, key));
+        let mut few = None;
+        if has_many_keys {
+            let hearing = crowd.hearing(panel.case, key);
+            few = hearing.filter(|hearing| may_stand_in(panel, &hearing.stand_ins, key));
         }
-        panel.note_masks(&knowing, key, ledger);
-        let Some(mut tally) = panel.tally(&knowing, ranks.len(), question) else {
-            continue;
+        let fact = RankFact {
+            panel,
+            question: Question { key, row },
+            hearing: few.as_ref().unwrap_or(&everyone),
         };
-        if compare_fact(panel, &panel.unexplained(&knowing, key), question, ledger) {
-            tally.usual = Usual::Divided;
-            tally.agreeing = 0;
+        if let Some(tally) = fact.compare(ledger) {
+            tallies.insert(key.clone(), tally);
         }
-        tallies.insert(key.clone(), tally);
     }
     PeerGroup {
         compares,
-        size: ranks.len(),
+        size,
         tallies,
     }
 }
 
-/// Returns whether the fact follows the local rank.
-fn compare_fact<'a>(
-    panel: &Panel<'_, 'a>,
-    ranks: &[Subject],
-    question: Question,
-    ledger: &mut Ledger<'a>,
-) -> bool {
-    let Question { key, row } = question;
-    let case = panel.case;
-    let sets = panel.comparable(ranks, key, row.follows);
-    if sets.len() > 1 {
-        panel.note_kept_apart(ranks, question, row.follows, ledger);
-    }
-    let mut follows_local_rank = false;
-    for set in sets {
-        if !TUNING.contains(&row.compare) || !local_ranks::varies_inside_most(case, &set, key) {
-            panel.blame(
-                panel.outliers(&set, question, None),
-                question,
-                false,
-                ledger,
-            );
-            continue;
-        }
-        follows_local_rank = true;
-        if Sides::of(case, &set, key).differ_by_nature(case, key, row.compare) {
-            continue;
-        }
-        for place in local_ranks::by_place(case, &set, key) {
-            let outliers = panel.outliers(&place.ranks, question, place.tiebreak.as_ref());
-            panel.blame(outliers, question, true, ledger);
-        }
-    }
-    follows_local_rank
+/// Ranks speak for others only where no golden and no rule has singled them out on the fact.
+fn may_stand_in(panel: &Panel, ranks: &[Subject], key: &Key) -> bool {
+    ranks.iter().all(|rank| {
+        !panel.standing.fails(*rank, key)
+            && !panel.explanations.is_symptom(*rank, key)
+            && !panel.case.ignores(PEERS, *rank, key)
+    })
 }
 
 /// A numbered rank must know all that must match, even where none of its peers does. An old report

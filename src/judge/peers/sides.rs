@@ -1,32 +1,24 @@
 //! The members of a group, by the value that they have.
 
-use std::borrow::Cow;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use crate::judge::case::Case;
 use crate::judge::subject::Subject;
+use crate::model::Key;
 use crate::model::catalog::Compare;
-use crate::model::{Family, Key, environment};
-
-/// One text for all the ways to spell a value. None is absent.
-pub type Meaning<'a> = Option<Cow<'a, str>>;
+use crate::model::spelling::{Meaning, meaning};
 
 /// Each side lists its members in order.
 pub struct Sides<'a>(BTreeMap<Meaning<'a>, Vec<Subject>>);
 
-pub fn meaning<'a>(key: &Key, value: Option<&'a str>) -> Meaning<'a> {
-    match key.name_in(Family::Variable) {
-        Some(name) => environment::meaning(name, value),
-        None => value.map(Into::into),
-    }
-}
-
 impl<'a> Sides<'a> {
     pub fn of(case: &Case<'a>, members: &[Subject], key: &Key) -> Self {
         let mut sides: BTreeMap<_, Vec<Subject>> = BTreeMap::new();
-        for member in members {
-            let value = case.facts(*member).value(key);
-            sides.entry(meaning(key, value)).or_default().push(*member);
+        // Most neighbours have one spelling, whose meaning is then worked out once.
+        let value = |member: &Subject| case.facts(*member).value(key);
+        for alike in members.chunk_by(|a, b| value(a) == value(b)) {
+            let side = sides.entry(meaning(key, value(&alike[0]))).or_default();
+            side.extend(alike);
         }
         Self(sides)
     }
@@ -60,42 +52,8 @@ impl<'a> Sides<'a> {
     }
 
     /// Whether these sides are what a healthy group looks like.
-    pub fn differ_by_nature(&self, case: &Case, key: &Key, compare: Compare) -> bool {
-        match compare {
-            Compare::Peers if key.name_in(Family::Variable).is_some() => {
-                !self.0.contains_key(&None)
-                    && (self.follow_the_workload() || self.follow_the_rank(case))
-            }
-            Compare::Roughly => self.are_within_a_tenth(),
-            _ => false,
-        }
-    }
-
-    /// No two workloads share a value, as with a path that holds the host's name. Between only two
-    /// workloads, that is no more than a difference.
-    fn follow_the_workload(&self) -> bool {
-        let mut workloads = HashSet::new();
-        for side in self.0.values() {
-            let whole = side[0].whole();
-            if side.iter().any(|member| member.whole() != whole) {
-                return false;
-            }
-            workloads.insert(whole);
-        }
-        workloads.len() > 2
-    }
-
-    /// Each rank's value is its own and holds its number, as a path for its dumps does.
-    fn follow_the_rank(&self, case: &Case) -> bool {
-        let holds_own_number = |(meaning, side): (&Meaning, &[Subject])| {
-            let ([rank], Some(value)) = (side, meaning) else {
-                return false;
-            };
-            let own = case.process(*rank).and_then(|process| process.rank);
-            let mut numbers = value.split(|c: char| !c.is_ascii_digit());
-            own.is_some_and(|own| numbers.any(|number| number.parse() == Ok(own)))
-        };
-        self.0.len() > 2 && self.iter().all(holds_own_number)
+    pub fn differ_by_nature(&self, compare: Compare) -> bool {
+        compare == Compare::Roughly && self.are_within_a_tenth()
     }
 
     fn are_within_a_tenth(&self) -> bool {

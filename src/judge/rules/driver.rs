@@ -95,10 +95,20 @@ fn library_mismatch(host: &Exam) -> Outcome {
         Some(library) if library != module => format!("driver libraries {library}"),
         _ => "driver libraries".into(),
     };
-    let message = format!("{libraries} do not match the loaded module {module}");
+    let mut message = format!("{libraries} do not match the loaded module {module}");
+    // Where the library's file names no other version, nvidia-smi's error is all the evidence.
+    let evidence = match host.glance(DRIVER_LIBRARY).value() {
+        Some(library) if library != module => library,
+        _ => {
+            let error = host.glance(NVIDIA_SMI_STATUS).value().unwrap_or_default();
+            message = format!("{message} (nvidia-smi: {error})");
+            error
+        }
+    };
     let fix = "Drain the node and reboot it, so that the new module loads; or put the old libraries back.";
     let fault = Fault::new(Error, message, fix)
         .on(DRIVER_LIBRARY)
+        .found(evidence)
         .expected(module)
         .explains(&[DRIVER_LIBRARY])
         .explains_in_ranks(workload::CUDA_DRIVER_LIBRARY);

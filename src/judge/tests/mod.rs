@@ -3,6 +3,7 @@ mod field_cases;
 mod gates;
 mod jobs;
 mod kubernetes_jobs;
+mod meanings;
 mod processes;
 mod properties;
 mod rules;

@@ -153,12 +153,7 @@ fn a_variable_that_follows_the_local_rank_the_rank_or_the_node_is_silent() {
             .judged()
             .assert_silent();
     }
-    let of_node = |rank, _| {
-        format!(
-            "/etc/topo-{}.xml",
-            ["a", "b", "c"][usize::try_from(rank / 4).unwrap()]
-        )
-    };
+    let of_node = |rank, _| format!("/etc/topo-n{}.xml", rank / 4);
     job(3, 4)
         .workers_by("env.NCCL_TOPO_FILE", of_node)
         .judged()

@@ -1,7 +1,7 @@
 //! The variables that code asks for by name. Any other is `Family::Variable.key(name)`.
 
 use super::row::{ByHand, Kind, Row};
-use super::workload::{COLLECTED_ENV, IMAGE, IMAGE_DIGEST};
+use super::workload::COLLECTED_ENV;
 use crate::model::{Key, Topic, environment};
 
 macro_rules! variables {
@@ -37,9 +37,6 @@ pub const RANKS: &[&Key] = &[
 /// Those of them that count across a whole job. The TPU's count within one slice.
 pub const JOB_WIDE_RANKS: &[&Key] = RANKS.split_at(5).0;
 
-/// An image sets these, to say what it was built with.
-const IMAGE_LABELS: &[&str] = &["NCCL_VERSION", "CUDA_VERSION", "CUDNN_VERSION"];
-
 /// They agree within one job, and differ from job to job.
 const OF_ONE_JOB: &[&str] = &[
     "NCCL_COMM_ID",
@@ -59,9 +56,7 @@ pub(super) fn row(name: &str) -> Row {
     )
     .shown_under(COLLECTED_ENV)
     .by_hand(ByHand::Variable);
-    if IMAGE_LABELS.contains(&name) {
-        row.follows(&[IMAGE, IMAGE_DIGEST])
-    } else if OF_ONE_JOB.contains(&name) {
+    if OF_ONE_JOB.contains(&name) {
         row.transient()
     } else {
         row

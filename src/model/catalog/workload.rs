@@ -99,6 +99,11 @@ rows! {
         Row::read(Workloads, Bytes, Roughly, "The size of its `/dev/shm`, in bytes")
         .column("SHM", 110, SPARE, Shown::OnlyWhenOdd)
         .by_hand(ByHand::Script("grep /dev/shm /proc/PID/mounts"));
+    NET_INTERFACES "net.interfaces" => Row::read(Workloads, List, Never,
+        "The network interfaces that it sees, where one of its variables names an interface")
+        .by_hand(ByHand::Script("cat /proc/PID/net/dev"))
+        .unused()
+        .optional();
     NVIDIA_SMI_STATUS "nvidia_smi.status" => Row::read(Workloads, Text, Never,
         "`ok`, or how `nvidia-smi` failed inside the container (pod exec only)")
         .label("the container's nvidia-smi")

@@ -24,8 +24,9 @@ pub struct Finding<'a> {
     ranks: &'a [u32],
     /// The nodes at fault.
     nodes: &'a [String],
+    /// Null where the groups are expected to have different values.
     expected: Option<&'a str>,
-    /// The nodes at fault, by the value that they have.
+    /// The nodes at fault, by the value that they have and the one that they should have.
     groups: Vec<Group<'a>>,
     message: &'a str,
     /// Why it matters.
@@ -42,14 +43,25 @@ pub struct Finding<'a> {
 struct Group<'a> {
     /// Null where the fact is absent.
     value: Option<&'a str>,
+    /// What these nodes should have.
+    expected: Option<&'a str>,
+    /// What they had in the baseline, where one was given and the fact was compared with it.
+    baseline: Option<&'a str>,
+    /// Null where they are in several pools, or in none.
+    pool: Option<&'a str>,
     nodes: &'a [String],
     workloads: &'a [String],
+    ranks: &'a [u32],
 }
 
 impl<'a> Finding<'a> {
     pub fn of(finding: &'a model::Finding) -> Self {
         let groups = finding.groups.iter().map(|group| Group {
             value: group.value.as_deref(),
+            expected: group.expected.as_deref(),
+            baseline: group.baseline.as_deref(),
+            pool: group.pool.as_deref(),
+            ranks: &group.ranks,
             nodes: &group.nodes,
             workloads: &group.workloads,
         });

@@ -26,6 +26,7 @@ mod jobs;
 mod logins;
 mod one_among_many;
 mod pod_peers;
+mod own_values;
 mod real_jobs;
 mod routes;
 mod screen;

@@ -10,7 +10,7 @@ use super::python::Sites;
 use super::silent_mounts;
 use super::sockets::Sockets;
 use crate::model::catalog::{env, workload};
-use crate::model::{Fact, Facts, Scope, SeenProcess, Start, Usage};
+use crate::model::{Fact, Facts, Scope, SeenProcess, Start, Usage, roll_up};
 use crate::probe::evidence::Evidence;
 use crate::probe::gathered::Gathered;
 use crate::probe::part::Part;
@@ -149,12 +149,23 @@ fn facts(gathered: &Gathered, group: Evidence, process: &Examined, pid: &str) ->
     }
     let surroundings = group.lines(Part::Surroundings);
     read_efa_packages(surroundings, &mut facts);
+    read_interfaces(surroundings, &mut facts);
     facts.set(
         workload::SHM_SIZE,
         Fact::found(shm_size(surroundings), "/proc/PID/mounts"),
     );
     silent_mounts::cover(group, &mut facts);
     facts
+}
+
+fn read_interfaces(surroundings: &[&str], facts: &mut Facts) {
+    let names = surroundings
+        .iter()
+        .filter_map(|line| line.strip_prefix("interface "));
+    if let Some(names) = roll_up::distinct(names) {
+        let fact = Fact::present(names, "/proc/PID/net/dev");
+        facts.set(workload::NET_INTERFACES, fact);
+    }
 }
 
 /// The last mount covers the others. One without a size may take half of the memory.

@@ -17,6 +17,13 @@ add_launchers() {
   done
 }
 
+# PID: the interfaces of its network namespace.
+read_interfaces() {
+  while IFS=': ' read -r name counters; do
+    case $counters in [0-9]*) printf 'interface %s\n' "$name" ;; esac
+  done <"/proc/$1/net/dev"
+}
+
 # PID...
 read_workload() {
   leader=$1 root=/proc/$1/root
@@ -45,6 +52,7 @@ read_workload() {
   # The process whose mounts were read may have ended, so they are looked for again before they count as absent.
   if [ -n "$value" ]; then printf '%s' "$value"; else grep -E '^[^ ]+ /dev/shm ' "/proc/$leader/mounts"; fi
   if regular "$root" /opt/amazon/efa_installed_packages; then grep -E "$efa_lines" "$file"; fi
+  case $environments$nccl_names in *_IFNAME* | *_IFACE=* | *_CTRL_DEV*) read_interfaces "$leader" ;; esac
   report_silences workloads
   # Once the leader has ended, every file under its root looks absent. Without its end marker this part is dropped.
   if [ -d "/proc/$leader/root/." ]; then
