@@ -87,7 +87,7 @@ async fn report_once(setup: &Setup<'_>, flags: &OutputFlags, format: Format) -> 
     logging::to_stderr(flags.verbose);
     let report = settle(setup.start()?, flags.verbose == 0).await?;
     // Both are tried before either failure counts, so that one cannot cost the other's report.
-    let printed = output::print(&format.render(&report));
+    let printed = output::print_parts(format.parts(&report));
     save(&report, &flags.out)?;
     printed?;
     Ok(report.exit_code)

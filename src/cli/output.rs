@@ -15,6 +15,16 @@ pub enum Printed {
     ToNobody,
 }
 
+/// Makes no more parts once nobody reads them.
+pub fn print_parts(parts: impl Iterator<Item = String>) -> Result<Printed, StdoutError> {
+    for part in parts {
+        if print(&part)? == Printed::ToNobody {
+            return Ok(Printed::ToNobody);
+        }
+    }
+    Ok(Printed::Whole)
+}
+
 pub fn print(text: &str) -> Result<Printed, StdoutError> {
     let mut stdout = io::stdout().lock();
     let written = stdout.write_all(text.as_bytes());

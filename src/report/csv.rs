@@ -2,10 +2,13 @@
 //! rank has a row only where it has a verdict of its own.
 
 use std::collections::HashMap;
+use std::iter::once;
 
 use super::escape::spreadsheet;
 use super::side::Side;
-use crate::model::{Fact, Finding, JudgedNode, JudgedWorkload, Key, Report, Status, Verdict};
+use crate::model::{
+    Fact, Finding, Group, JudgedNode, JudgedWorkload, Key, Report, Status, Verdict,
+};
 
 const HEADER: [&str; 14] = [
     "node",
@@ -69,9 +72,9 @@ impl<'a> Record<'a> {
         .map(spreadsheet)
     }
 
-    fn with_finding(self, finding: &'a Finding) -> Self {
+    fn with_finding(self, finding: &'a Finding, group: &'a Group) -> Self {
         Self {
-            expected: self.expected.or(finding.expected.as_deref()),
+            expected: self.expected.or(group.expected.as_deref()),
             checks: &finding.checks,
             message: &finding.message,
             ..self
@@ -79,21 +82,35 @@ impl<'a> Record<'a> {
     }
 }
 
-struct Records<'a> {
-    /// The worst finding on each fact, by node, workload and key. A host has an empty workload.
-    findings: HashMap<(&'a str, &'a str, &'a str), &'a Finding>,
+/// The worst finding on each fact with its groups there, by node, workload and key. A host has an
+/// empty workload.
+type Findings<'a> = HashMap<(&'a str, &'a str, &'a str), (&'a Finding, Vec<&'a Group>)>;
+
+struct Records<'r, 'a> {
+    findings: &'r Findings<'a>,
     lines: Vec<[String; 14]>,
 }
 
-pub fn render(report: &Report) -> String {
-    let mut records = Records {
-        findings: findings_by_fact(report),
-        lines: vec![HEADER.map(String::from)],
-    };
-    for node in &report.nodes {
+/// The text node by node, since that of a large fleet is many times the size of its report.
+pub fn parts(report: &Report) -> impl Iterator<Item = String> {
+    let findings = findings_by_fact(report);
+    let of_nodes = report.nodes.iter().map(move |node| {
+        let mut records = Records {
+            findings: &findings,
+            lines: Vec::new(),
+        };
         records.add_node(node);
-    }
-    let mut lines = records.lines;
+        records.lines
+    });
+    let lines = once(vec![HEADER.map(String::from)])
+        .chain(of_nodes)
+        .chain(once(without_a_node(report)));
+    lines.map(|lines| write(lines.into_iter().map(IntoIterator::into_iter)))
+}
+
+/// The findings on whole jobs, and the gaps in the list of nodes.
+fn without_a_node(report: &Report) -> Vec<[String; 14]> {
+    let mut lines = Vec::new();
     for finding in report
         .findings
         .iter()
@@ -116,23 +133,25 @@ pub fn render(report: &Report) -> String {
         };
         lines.push(record.cells());
     }
-    write(lines.into_iter().map(IntoIterator::into_iter))
+    lines
 }
 
 /// A group does not say which of its nodes a workload is on, so a workload's key has no node.
-fn findings_by_fact(report: &Report) -> HashMap<(&str, &str, &str), &Finding> {
-    let mut findings = HashMap::new();
+fn findings_by_fact(report: &Report) -> Findings<'_> {
+    let mut findings = Findings::new();
     for finding in &report.findings {
         let key = finding.fact.as_deref().unwrap_or_default();
         for group in &finding.groups {
-            for workload in &group.workloads {
-                findings
-                    .entry(("", workload.as_str(), key))
-                    .or_insert(finding);
-            }
-            if group.workloads.is_empty() {
-                for node in &group.nodes {
-                    findings.entry((node.as_str(), "", key)).or_insert(finding);
+            let places: Vec<(&str, &str)> = if group.workloads.is_empty() {
+                group.nodes.iter().map(|node| (&**node, "")).collect()
+            } else {
+                group.workloads.iter().map(|id| ("", &**id)).collect()
+            };
+            for (node, workload) in places {
+                let entry = findings.entry((node, workload, key));
+                let (worst, groups) = entry.or_insert((finding, Vec::new()));
+                if worst.id == finding.id {
+                    groups.push(group);
                 }
             }
         }
@@ -140,7 +159,23 @@ fn findings_by_fact(report: &Report) -> HashMap<(&str, &str, &str), &Finding> {
     findings
 }
 
-impl Records<'_> {
+/// Of the groups that a row's node or workload is in, the one with the row's rank or its value.
+fn own_group<'a>(record: &Record, groups: &[&'a Group]) -> &'a Group {
+    let value = record.fact.and_then(Fact::value);
+    let with_value = groups.iter().filter(|it| it.value.as_deref() == value);
+    let has_rank = |group: &&&Group| {
+        record
+            .rank
+            .is_some_and(|rank| group.ranks.binary_search(&rank).is_ok())
+    };
+    let best = with_value
+        .clone()
+        .find(has_rank)
+        .or(with_value.clone().next());
+    best.unwrap_or(&groups[0])
+}
+
+impl Records<'_, '_> {
     /// Adds a row, with the finding on `key` if the row has a verdict.
     fn add(&mut self, key: &Key, record: Record) {
         let node = if record.workload.is_empty() {
@@ -150,7 +185,9 @@ impl Records<'_> {
         };
         let finding = self.findings.get(&(node, record.workload, key.as_str()));
         let cells = match (record.verdict, finding) {
-            (Some(_), Some(finding)) => record.with_finding(finding).cells(),
+            (Some(_), Some((finding, groups))) => record
+                .with_finding(finding, own_group(&record, groups))
+                .cells(),
             _ => record.cells(),
         };
         self.lines.push(cells);

@@ -1,6 +1,6 @@
 //! Writes a report to a file: all of it, or not at all.
 
-use std::fs::{self, Permissions};
+use std::fs::{File, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -49,8 +49,7 @@ impl OutFile {
     }
 
     pub fn write(&self, report: &Report) -> Result<(), FileError> {
-        let text = self.format.render(report);
-        replace(&self.path, &text).map_err(|error| FileError::Unwritable {
+        replace(&self.path, self.format.parts(report)).map_err(|error| FileError::Unwritable {
             path: self.path.clone(),
             error,
         })
@@ -63,12 +62,13 @@ fn folder_of(path: &Path) -> &Path {
         .unwrap_or(Path::new("."))
 }
 
-fn replace(path: &Path, text: &str) -> io::Result<()> {
+fn replace(path: &Path, mut parts: impl Iterator<Item = String>) -> io::Result<()> {
     let path = path.canonicalize().unwrap_or_else(|_| path.into());
     let earlier = path.metadata().ok();
     // A pipe or a device cannot be replaced.
     if earlier.as_ref().is_some_and(|earlier| !earlier.is_file()) {
-        return fs::write(path, text);
+        let mut pipe = File::create(path)?;
+        return parts.try_for_each(|part| pipe.write_all(part.as_bytes()));
     }
     let permissions = earlier.map_or_else(
         || Permissions::from_mode(0o666),
@@ -78,7 +78,7 @@ fn replace(path: &Path, text: &str) -> io::Result<()> {
         .prefix(".goldiff-")
         .permissions(permissions)
         .tempfile_in(folder_of(&path))?;
-    file.as_file_mut().write_all(text.as_bytes())?;
+    parts.try_for_each(|part| file.write_all(part.as_bytes()))?;
     file.as_file().sync_all()?;
     file.persist(path).map(drop).map_err(|error| error.error)
 }

@@ -24,11 +24,19 @@ impl Format {
         }
     }
 
+    /// The same text as [`Self::render`] gives, in parts that need not all be held at once.
+    pub fn parts(self, report: &Report) -> Box<dyn Iterator<Item = String> + '_> {
+        match self {
+            Self::Csv => Box::new(csv::parts(report)),
+            _ => Box::new(std::iter::once(self.render(report))),
+        }
+    }
+
     pub fn render(self, report: &Report) -> String {
         match self {
             Self::Markdown => markdown::render(report),
             Self::Json => json::render(report),
-            Self::Csv => csv::render(report),
+            Self::Csv => csv::parts(report).collect(),
             Self::Junit => junit::render(report),
         }
     }

@@ -7,10 +7,26 @@ use super::columns;
 use super::escape::{code, fence, markdown as plain};
 use super::phrases;
 use super::table::{self, EqualNodes, TypeTable};
-use crate::model::{Finding, JobState, JudgedJob, Report, Severity, Status, nodeset, text};
+use crate::model::{Finding, Group, JobState, JudgedJob, Report, Severity, Status, nodeset, text};
 
 const MAX_COLUMNS: usize = 8;
 const MOST_VALUES: usize = 5;
+/// Every row of a table is padded to its widest cell.
+const LONGEST_CELL: usize = 200;
+/// A rule's sentence may quote a value of any length.
+const LONGEST_SENTENCE: usize = 4 * text::LONGEST_VALUE;
+
+fn sentence(text: &str) -> String {
+    plain(&text::abridged(text, LONGEST_SENTENCE))
+}
+
+fn value(text: &str) -> String {
+    plain(&text::abridged(text, text::LONGEST_VALUE))
+}
+
+fn in_cell(text: &str) -> String {
+    plain(&text::abridged(text, LONGEST_CELL))
+}
 
 pub fn render(report: &Report) -> String {
     let mut parts = vec![format!("# goldiff: {}", headline(report))];
@@ -57,7 +73,7 @@ fn headline(report: &Report) -> String {
             .filter(|finding| finding.severity == severity);
         text::count(findings.count(), severity.name())
     };
-    match report.status {
+    let verdict = match report.status {
         Status::Drift => format!(
             "drift ({}, {})",
             count(Severity::Error),
@@ -65,6 +81,10 @@ fn headline(report: &Report) -> String {
         ),
         Status::Unknown => "unknown (the audit is incomplete)".into(),
         other => other.name().into(),
+    };
+    match phrases::lack_of_peers(report) {
+        Some(caveat) => format!("{verdict}, {caveat}"),
+        None => verdict,
     }
 }
 
@@ -130,7 +150,7 @@ fn not_checked(report: &Report) -> Vec<String> {
         if !unchecked.nodes.is_empty() {
             check = format!("{check} on {}", plain(&nodeset::fold(&unchecked.nodes)));
         }
-        lines.push(format!("- {check}: {}", plain(&unchecked.reason)));
+        lines.push(format!("- {check}: {}", sentence(&unchecked.reason)));
     }
     lines
 }
@@ -142,8 +162,8 @@ fn finding(number: usize, finding: &Finding) -> String {
         "{number}. **{}** {}: {} ({})",
         finding.severity.name(),
         plain(&place(finding)),
-        plain(&finding.message),
-        plain(&checks.join(", "))
+        sentence(&finding.message),
+        value(&checks.join(", "))
     )];
     let indent = " ".repeat(number.to_string().len() + 2);
     let (step, manifest) = phrases::step_and_manifest(finding);
@@ -170,27 +190,49 @@ fn place(finding: &Finding) -> String {
     parts.join(", ")
 }
 
-fn details(finding: &Finding, step: &str) -> Vec<String> {
-    let mut details = Vec::new();
+/// One line where all groups should have the same, and else one for each group.
+fn found_and_expected(finding: &Finding) -> Vec<String> {
+    let line = |found: String, expected: Option<&str>| match expected {
+        Some(expected) => format!("Found: {found}; expected: {}", value(expected)),
+        None => format!("Found: {found}"),
+    };
+    let found = |group: &Group| value(group.value.as_deref().unwrap_or("absent"));
     let groups = finding.groups.iter().take(MOST_VALUES);
-    let values: Vec<&str> = groups
-        .map(|group| group.value.as_deref().unwrap_or("absent"))
-        .collect();
-    let found = plain(&values.join(", "));
-    if !found.is_empty() {
-        details.push(match &finding.expected {
-            Some(expected) => format!("Found: {found}; expected: {}", plain(expected)),
-            None => format!("Found: {found}"),
-        });
+    if finding.expects_several() {
+        let own_line = |group: &Group| {
+            let found = format!(
+                "{} on {}",
+                found(group),
+                plain(&phrases::group_place(group))
+            );
+            line(found, group.expected.as_deref())
+        };
+        return groups.map(own_line).collect();
     }
+    let mut values: Vec<String> = Vec::new();
+    for value in groups.map(found) {
+        if !values.contains(&value) {
+            values.push(value);
+        }
+    }
+    let found = values.join(", ");
+    if found.is_empty() {
+        return Vec::new();
+    }
+    vec![line(found, finding.expected.as_deref())]
+}
+
+fn details(finding: &Finding, step: &str) -> Vec<String> {
+    let mut details = found_and_expected(finding);
     if let Some(why) = &finding.why {
         details.push(format!("Why: {}", plain(why)));
     }
     if finding.job.is_none() && !finding.jobs.is_empty() {
         details.push(format!("Jobs hit: {}", plain(&finding.jobs.join(", "))));
     }
-    details.push(format!("Verify: {}", code(&finding.verify)));
-    details.push(format!("Next step: {}", plain(step)));
+    let command = text::abridged(&finding.verify, LONGEST_SENTENCE);
+    details.push(format!("Verify: {}", code(&command)));
+    details.push(format!("Next step: {}", sentence(step)));
     details
 }
 
@@ -254,7 +296,7 @@ fn machine_type(report: &Report, table: &TypeTable) -> String {
         .any(|index| !table.expected[*index].is_empty());
     if table.golden.is_some() && asks_something {
         lines.push(fitting.line(["golden", "", "", ""], |index| {
-            plain(&table.expected[index])
+            in_cell(&table.expected[index])
         }));
     }
     for EqualNodes { nodes, look } in &table.rows {
@@ -284,9 +326,9 @@ fn machine_type(report: &Report, table: &TypeTable) -> String {
 
 fn cell(cell: &Cell) -> String {
     match cell.state {
-        CellState::Warning | CellState::Error => format!("**{}**", plain(&cell.text)),
+        CellState::Warning | CellState::Error => format!("**{}**", in_cell(&cell.text)),
         CellState::Stale | CellState::Reading => "unknown".into(),
-        _ => plain(&cell.text),
+        _ => in_cell(&cell.text),
     }
 }
 
@@ -305,7 +347,7 @@ fn jobs(report: &Report) -> String {
             job_status(job),
             &job_note(job).unwrap_or_default(),
         ];
-        cells.map(plain).to_vec()
+        cells.map(in_cell).to_vec()
     };
     grid(
         header.map(String::from).to_vec(),

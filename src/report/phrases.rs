@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{Finding, JobState, JudgedJob, Report, Status, nodeset};
+use crate::model::{Finding, Group, JobState, JudgedJob, JudgedNode, Report, Status, nodeset};
 
 /// The statuses that any node has, best first, with how many have each.
 pub fn tally(report: &Report) -> Vec<(Status, usize)> {
@@ -65,4 +65,32 @@ pub fn step_and_manifest(finding: &Finding) -> (&str, Option<&str>) {
         Some((step, manifest)) => (step, Some(manifest)),
         None => (&finding.fix, None),
     }
+}
+
+/// `n[4-5], ranks 8-11`, or `n2 in pool a` for hosts.
+pub fn group_place(group: &Group) -> String {
+    let nodes = nodeset::fold(&group.nodes);
+    match (ranks(&group.ranks), &group.pool) {
+        (Some(ranks), _) => format!("{nodes}, {ranks}"),
+        (None, Some(pool)) => format!("{nodes} in pool {pool}"),
+        (None, None) => nodes,
+    }
+}
+
+/// What a title adds where no node was held against another, as when one is asked for by name.
+pub fn lack_of_peers(report: &Report) -> Option<&'static str> {
+    let judged = report
+        .nodes
+        .iter()
+        .filter(|node| !matches!(node.status, Status::Unjudged | Status::Skipped));
+    let has_peers = |node: &JudgedNode| {
+        !node.peers.is_empty() || node.workloads.iter().any(|it| !it.peers.is_empty())
+    };
+    // The ranks of a lone node are each other's peers, which says nothing of the node.
+    let lacks_peers = match judged.clone().count() {
+        0 => false,
+        1 => true,
+        _ => !judged.clone().any(has_peers),
+    };
+    lacks_peers.then_some("not compared with peers")
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::cell::{Cell, CellState, display, display_or_none};
 use crate::model::catalog::{self, Compare, Row};
+use crate::model::spelling::meaning;
 use crate::model::{
     Expected, Facts, Family, JudgedNode, JudgedWorkload, Key, PeerGroup, Scope, Status, Tally,
     Usual, Verdict, Verdicts, text,
@@ -174,6 +175,16 @@ impl<'a> Side<'a> {
         };
         let others = tally.compared.saturating_sub(usize::from(fact.is_known()));
         (others > 0).then_some(tally)
+    }
+
+    /// Whether this side's value means what the usual one does.
+    pub fn has_usual_value(&self, key: &Key, tally: &Tally) -> bool {
+        let own = meaning(key, self.facts.value(key));
+        match &tally.usual {
+            Usual::Value(usual) => own == meaning(key, Some(usual)),
+            Usual::Absent => own.is_none(),
+            Usual::Divided => false,
+        }
     }
 
     /// The usual value among the peers, as a cell would show it. None where they are divided.

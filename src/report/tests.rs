@@ -212,3 +212,61 @@ fn markdown_says_how_many_of_a_job_s_ranks_were_seen_and_how_the_job_stands() {
     let cells: Vec<&str> = row.split('|').map(str::trim).collect();
     assert_eq!(cells[6..8], ["6", "drift"]);
 }
+
+#[test]
+fn the_title_says_when_no_node_was_compared_with_another() {
+    let title = |report: &Report| {
+        Format::Markdown
+            .render(report)
+            .lines()
+            .next()
+            .unwrap()
+            .to_owned()
+    };
+    let alone = crate::testing::job(1, 8).judged();
+    assert_eq!(title(&alone), "# goldiff: ok, not compared with peers");
+    assert!(
+        Format::Json
+            .render(&alone)
+            .contains("\n  \"status\": \"ok\"")
+    );
+    assert_eq!(title(&fleet(2).judged()), "# goldiff: ok");
+}
+
+#[test]
+fn an_invisible_tag_character_is_escaped_in_every_format_and_survives_json() {
+    let hidden = "1\u{e0041}";
+    let report = fleet(3).host(0, &[("os.build", hidden)]).judged();
+    for format in [Format::Markdown, Format::Json, Format::Csv, Format::Junit] {
+        assert!(!format.render(&report).contains('\u{e0041}'), "{format:?}");
+    }
+    let again = json::read("", &Format::Json.render(&report)).unwrap();
+    assert_eq!(again.nodes[0].facts.value("os.build"), Some(hidden));
+    let golden = crate::golden::capture::capture(&again.nodes[0], again.taken_at);
+    assert!(golden.contains("1\\U000E0041"));
+}
+
+#[test]
+fn one_huge_value_does_not_swell_the_markdown_and_stays_whole_in_json() {
+    let size = |value: &str| {
+        let changes = ["env.FI_NOTE", "env.NCCL_IB_TIMEOUTT", "image"].map(|key| (key, value));
+        let report = fleet(3).rank(0, &changes).judged();
+        assert_eq!(
+            report.about("env.FI_NOTE").groups[0].value.as_deref(),
+            Some(value)
+        );
+        Format::Markdown.render(&report).len()
+    };
+    assert!(size(&"a b ".repeat(25_000)) < size("a") + 12_000);
+}
+
+#[test]
+fn csv_is_made_one_node_at_a_time() {
+    let report = fleet(20).judged();
+    let whole = Format::Csv.render(&report).len();
+    assert!(
+        Format::Csv
+            .parts(&report)
+            .all(|part| part.len() < whole / 10)
+    );
+}

@@ -4,6 +4,7 @@ mod gates;
 mod jobs;
 mod kubernetes_jobs;
 mod meanings;
+mod merged;
 mod processes;
 mod properties;
 mod rules;
