@@ -20,6 +20,8 @@ pub struct Board {
     pub tally: Vec<(Status, usize)>,
     /// Nodes whose first answer is still to come. The tally has none of them as unknown.
     pub reading: usize,
+    /// What the header adds where no node was held against another.
+    pub lack_of_peers: Option<&'static str>,
     /// The oldest answer that still stands.
     pub oldest: Option<Timestamp>,
     /// Each finding's nodes as a node set.
@@ -58,6 +60,7 @@ impl Board {
             tables,
             tally: tally_without(&report, reading),
             reading,
+            lack_of_peers: phrases::lack_of_peers(&report),
             oldest: answered.filter_map(|node| node.read_at).min(),
             places: report
                 .findings

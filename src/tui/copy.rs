@@ -1,9 +1,10 @@
 //! Which nodes and which finding `c` is about.
 
+use super::board::Board;
 use super::offers::Offers;
 use super::place::{About, Tab};
 use super::state::State;
-use crate::model::{JudgedNode, Report};
+use crate::model::{Finding, JudgedNode, Report};
 
 pub fn offers(state: &State) -> Option<Offers> {
     let board = state.board.as_ref()?;
@@ -19,13 +20,25 @@ pub fn offers(state: &State) -> Option<Offers> {
             let names = job.members.iter().filter_map(|member| member.node.as_ref());
             (named(report, names), board.worst_finding(job))
         }
-        About::Node(name) | About::Diff(name, _) => (
-            selected_nodes(state, report, name)?,
-            board.findings_on(name).next(),
-        ),
+        About::Node(name) | About::Diff(name, _) => {
+            let nodes = selected_nodes(state, report, name)?;
+            let node = &nodes.first()?.name;
+            let finding = finding_on_screen(state, board, node);
+            let check = finding.and_then(|finding| finding.verify_on(node));
+            return Offers::new(&report.cluster, &nodes, finding, check);
+        }
         About::Help => return None,
     };
-    Offers::new(&report.cluster, &nodes, finding)
+    let check = finding.map(|finding| finding.verify.as_str());
+    Offers::new(&report.cluster, &nodes, finding, check)
+}
+
+/// The node's worst finding among those that the filter shows, or else among all.
+fn finding_on_screen<'a>(state: &State, board: &'a Board, node: &'a str) -> Option<&'a Finding> {
+    let findings = &board.report.findings;
+    let listed = state.lists.findings.iter().map(|index| &findings[*index]);
+    let mut shown = listed.filter(|finding| finding.nodes.iter().any(|name| name == node));
+    shown.next().or_else(|| board.findings_on(node).next())
 }
 
 fn named<'a, 'n>(

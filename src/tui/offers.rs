@@ -20,6 +20,7 @@ impl Offers {
         cluster: &Cluster,
         nodes: &[&JudgedNode],
         finding: Option<&Finding>,
+        check: Option<&str>,
     ) -> Option<Self> {
         let mut items = Vec::new();
         let set = nodeset::fold(nodes.iter().map(|node| &node.name));
@@ -37,7 +38,7 @@ impl Offers {
         items.extend(cordon(cluster, nodes).map(|line| ("cordon", line)));
         items.extend(drain(nodes, finding).map(|line| ("drain", line)));
         if let Some(finding) = finding {
-            items.push(("check", printable(&finding.verify).into_owned()));
+            items.extend(check.map(|check| ("check", printable(check).into_owned())));
             items.extend(manifest(finding).map(|manifest| ("YAML", manifest)));
             let sentence = format!("{set} {}", finding.message);
             items.push(("text", printable(sentence.trim()).into_owned()));

@@ -16,6 +16,8 @@ use crate::report::columns::{earns_column, header};
 use crate::report::side::verdict_under;
 
 const LABELS: &[&str] = &["RANKS", "NODES"];
+/// No terminal has room for more, and a job may have a finding on a variable of its own in each rank.
+const MOST_COLUMNS: usize = 64;
 
 /// A rank's process, or a whole workload where it lists none.
 struct Rank<'a> {
@@ -245,7 +247,8 @@ impl RankTable {
         let shown = facts_of_job(&ranks);
         let mut by_look: HashMap<(Standing, bool, Vec<Cell>), Vec<Seat>> = HashMap::new();
         for (rank, seat) in ranks.iter().zip(seats) {
-            let cells = shown.iter().map(|fact| rank.cell(fact)).collect();
+            let with_cells = shown.iter().take(MOST_COLUMNS);
+            let cells = with_cells.map(|fact| rank.cell(fact)).collect();
             by_look
                 .entry((rank.standing(), rank.is_launcher, cells))
                 .or_default()

@@ -683,3 +683,71 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn the_header_says_when_a_node_was_not_compared_with_peers() {
+    let header = |size| {
+        let mut screen = Screen::new(80, 24);
+        screen.show(fleet(size));
+        screen.press("").lines().next().unwrap().to_owned()
+    };
+    assert_shows(&header(1), &["1 ok  not compared with peers"]);
+    assert!(!header(2).contains("not compared"));
+}
+
+#[test]
+fn a_diff_never_calls_one_peer_s_value_the_majority() {
+    let diff = |size| {
+        let mut screen = Screen::of(fleet(size).rank(1, &[("env.NCCL_ALGO", "Ring")]));
+        screen.words_after("/ n 0 enter d / A L G O enter")
+    };
+    assert!(!diff(3).contains("Ring"), "{}", diff(3));
+    assert!(!diff(2).contains("Ring"), "{}", diff(2));
+    let mut odd = Screen::of(fleet(3).rank(1, &[("env.NCCL_ALGO", "Ring")]));
+    assert_shows(&odd.words_after("d"), &["env.NCCL_ALGO ✗Ring none"]);
+}
+
+#[test]
+fn a_diff_calls_another_spelling_the_same() {
+    let mut screen = Screen::of(fleet(3).rank(2, &[("env.NCCL_PROTO", "ll128,simple")]));
+    let shown = screen.words_after("/ n 2 enter d / P R O T O enter");
+    assert_shows(&shown, &["Differ (0)", "Same (1)"]);
+}
+
+#[test]
+fn c_copies_the_check_of_the_finding_that_is_shown_and_for_the_selected_node() {
+    let old = [
+        ("driver.version", "550.90.07"),
+        ("driver.library", "550.90.07"),
+    ];
+    let check = |keys: &str| {
+        let report = fleet(3).host(2, &old).judged_with("env.NCCL_ALGO = 'Ring'");
+        let mut screen = Screen::new(100, 40);
+        screen.show_report(report);
+        screen.press(keys);
+        let offers = screen.state.copying.unwrap().items;
+        offers
+            .into_iter()
+            .find(|(name, _)| *name == "check")
+            .unwrap()
+            .1
+    };
+    assert_shows(&check("/ 5 5 0 . 9 0 enter c"), &["ssh n2 'cat /a/test'"]);
+    let unfiltered = check("c");
+    assert_shows(&unfiltered, &["NCCL_ALGO"]);
+    assert!(
+        unfiltered.contains("llama-2") || unfiltered.contains("ssh n2"),
+        "{unfiltered}"
+    );
+}
+
+#[test]
+fn a_large_job_s_table_is_folded_and_made_once_for_a_report() {
+    let screen = Screen::of(job(200, 8, Some(7)));
+    let board = screen.state.board.as_ref().unwrap();
+    let table = board.ranks.values().next().unwrap();
+    assert_eq!(table.grid(&board.report, false).rows.len(), 2);
+    // The unfolded rows are made once for a report, and not at each key.
+    let unfolded = || std::ptr::from_ref(table.grid(&board.report, true));
+    assert_eq!(unfolded(), unfolded());
+}

@@ -156,7 +156,9 @@ fn against_golden_and_peers(node: &JudgedNode, workload: Option<&JudgedWorkload>
             let wanted = side.wanted(key);
             let tally = side.tally(key);
             let usual = tally.as_ref().and_then(|tally| side.usual(key, tally));
-            let is_usual = usual.as_deref() == Some(own.text.trim_start_matches('~'));
+            let is_usual = tally
+                .as_ref()
+                .is_some_and(|tally| side.has_usual_value(key, tally));
             let likeness = match (&tally, &wanted) {
                 _ if own.state.is_at_fault() => Likeness::Differs,
                 _ if own.state.is_unread() => Likeness::NotCompared,

@@ -10,7 +10,7 @@ use ratatui::text::Line;
 
 use super::list;
 use super::sheet::Sheet;
-use crate::model::text::printable;
+use crate::model::text::{LONGEST_VALUE, abridged, printable};
 use crate::model::{Finding, Report, Severity, Status, nodeset};
 use crate::report::phrases;
 use crate::tui::board::Board;
@@ -158,10 +158,10 @@ fn line(
     text::exactly(spans, width).into()
 }
 
-/// The message, why it matters, and what to do.
-pub fn advice(sheet: &mut Sheet, finding: &Finding) {
+/// The message, why it matters, and what to do, on the page of one node.
+pub fn advice(sheet: &mut Sheet, finding: &Finding, node: &str) {
     message(sheet, finding);
-    remedy(sheet, finding);
+    remedy(sheet, finding, finding.verify_on(node));
 }
 
 /// The same on a page that is not about one node, with the nodes and ranks at fault.
@@ -174,7 +174,7 @@ pub fn placed_advice(sheet: &mut Sheet, board: &Board, index: usize) {
         let room = sheet.width.saturating_sub(Sheet::FIELD_INDENT + 1);
         sheet.field("on", &text::name(&place.join(", "), room), PLAIN);
     }
-    remedy(sheet, finding);
+    remedy(sheet, finding, Some(&finding.verify));
 }
 
 fn message(sheet: &mut Sheet, finding: &Finding) {
@@ -191,12 +191,14 @@ fn message(sheet: &mut Sheet, finding: &Finding) {
     ));
 }
 
-fn remedy(sheet: &mut Sheet, finding: &Finding) {
+fn remedy(sheet: &mut Sheet, finding: &Finding, check: Option<&str>) {
     if let Some(why) = &finding.why {
         sheet.field("why", why, PLAIN);
     }
     sheet.field("fix", &finding.fix, PLAIN);
-    sheet.field("check", &finding.verify, ACCENT);
+    if let Some(check) = check {
+        sheet.field("check", check, ACCENT);
+    }
 }
 
 pub fn detail(sheet: &mut Sheet, finding: &Finding) {
@@ -213,8 +215,17 @@ pub fn detail(sheet: &mut Sheet, finding: &Finding) {
     message(sheet, finding);
     for group in finding.groups.iter().take(MOST_GROUPS) {
         let mut nodes = nodeset::fold(&group.nodes);
-        if finding.groups.len() > 1 {
-            nodes = format!("{nodes}: {}", group.value.as_deref().unwrap_or("absent"));
+        let found = abridged(group.value.as_deref().unwrap_or("absent"), LONGEST_VALUE);
+        if let Some(expected) = &group.expected
+            && finding.expects_several()
+        {
+            let expected = abridged(expected, LONGEST_VALUE);
+            nodes = format!(
+                "{}: {found}; expected {expected}",
+                phrases::group_place(group)
+            );
+        } else if finding.groups.len() > 1 {
+            nodes = format!("{nodes}: {found}");
         }
         sheet.field("nodes", &printable(&nodes), PLAIN);
     }
@@ -223,5 +234,5 @@ pub fn detail(sheet: &mut Sheet, finding: &Finding) {
         hit.extend(phrases::ranks(&finding.ranks));
         sheet.field("hits", &printable(&hit.join(" ")), PLAIN);
     }
-    remedy(sheet, finding);
+    remedy(sheet, finding, Some(&finding.verify));
 }

@@ -138,6 +138,9 @@ fn counts(board: &Board) -> Spans {
     if board.reading > 0 {
         counts.push(span(format!(" {} reading ", board.reading), DIM));
     }
+    if let Some(caveat) = board.lack_of_peers {
+        counts.push(span(format!(" {caveat} "), WARY));
+    }
     counts
 }
 

@@ -39,7 +39,7 @@ pub fn write(sheet: &mut Sheet, state: &State, board: &Board, name: &str) {
             what_runs(sheet, node, workload, place);
             libraries(sheet, node, workload);
         }
-        own_findings(sheet, &board.findings_on(name).collect::<Vec<_>>());
+        own_findings(sheet, name, &board.findings_on(name).collect::<Vec<_>>());
     }
     for workload in &node.workloads {
         let table = ranks::processes(node, workload);
@@ -167,12 +167,12 @@ fn libraries(sheet: &mut Sheet, node: &JudgedNode, workload: &JudgedWorkload) {
     }
 }
 
-fn own_findings(sheet: &mut Sheet, own: &[&Finding]) {
+fn own_findings(sheet: &mut Sheet, node: &str, own: &[&Finding]) {
     if !own.is_empty() {
         sheet.section(&format!("Findings ({})", own.len()), "");
     }
     for finding in own {
-        findings::advice(sheet, finding);
+        findings::advice(sheet, finding, node);
     }
 }
 
