@@ -15,6 +15,10 @@ use crate::model::spelling::{Meaning, meaning};
 
 /// What each witness says that one subject's fact should be.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
+#[expect(
+    clippy::struct_excessive_bools,
+    reason = "each comes from a witness of its own"
+)]
 pub struct Wishes<'h> {
     /// What the golden asks, in words.
     pub golden: Option<String>,
@@ -117,7 +121,7 @@ pub fn of<'h>(case: &Case<'h>, ledger: &Ledger, hits: &[&'h Hit]) -> Vec<Claim<'
     let nodes = |subjects: &[Subject]| subjects.chunk_by(|a, b| a.node == b.node).count();
     let mut claims = Vec::new();
     for (wishes, sides) in sorted {
-        let mut sides = Vec::from_iter(sides.into_values());
+        let mut sides: Vec<Side> = sides.into_values().collect();
         for side in &mut sides {
             side.subjects.dedup();
         }

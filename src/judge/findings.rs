@@ -184,7 +184,7 @@ fn group(case: &Case, wishes: &Wishes, side: &Side) -> Group {
         pool: if is_of_one_pool { pool.clone() } else { None },
         nodes: places::node_names(case, &side.subjects),
         workloads: workloads.collect(),
-        ranks: Vec::from_iter(BTreeSet::from_iter(ranks)),
+        ranks: Vec::from_iter(ranks.collect::<BTreeSet<u32>>()),
     }
 }
 

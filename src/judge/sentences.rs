@@ -370,7 +370,11 @@ fn fix(case: &Case, key: &Key, scope: Scope, claims: &[Claim]) -> String {
             .flatten()
             .map(|it| case.fact(*it, key).origin());
         let places: BTreeSet<&str> = origins.map(where_it_is_set).collect();
-        let places = Vec::from_iter(places.into_iter().take(SHOWN)).join(" or in ");
+        let places = places
+            .into_iter()
+            .take(SHOWN)
+            .collect::<Vec<_>>()
+            .join(" or in ");
         format!("{steps} in {places}, and restart the job.")
     } else {
         format!("{steps} in the image, or in what the host mounts into it, and restart the job.")

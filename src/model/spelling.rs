@@ -124,7 +124,7 @@ fn flags(value: &str) -> Meaning<'_> {
             by_name.insert(name, format!("{name}={setting}"));
         }
     }
-    joined(&Vec::from_iter(by_name.into_values()), " ")
+    joined(&by_name.into_values().collect::<Vec<_>>(), " ")
 }
 
 /// The loader takes the first match, so a repeated entry changes nothing.
