@@ -1,6 +1,11 @@
 //! The signals that ask goldiff to stop.
 
+use std::time::Duration;
+
 use tokio::signal::unix::{Signal, SignalKind, signal};
+
+/// After a signal, a write that is under way has this long, so that a live reader gets whole lines.
+pub const TIME_TO_END_A_WRITE: Duration = Duration::from_secs(1);
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot listen for signals: {0}")]
@@ -27,6 +32,16 @@ impl Signals {
             _ = self.terminate.recv() => {}
             _ = self.hang_up.recv() => {}
         }
+    }
+
+    /// Has the next signal end the process, for when nothing is left to clean up. A handler cannot
+    /// be removed, so a write to a stalled reader would otherwise outlast every signal.
+    pub fn exit_on_next(mut self, code: u8) {
+        tokio::spawn(async move {
+            self.next().await;
+            tokio::time::sleep(TIME_TO_END_A_WRITE).await;
+            std::process::exit(code.into());
+        });
     }
 
     /// Waits for any of the signals but ctrl-c, which belongs to a shell for as long as that shell

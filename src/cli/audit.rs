@@ -11,9 +11,7 @@ use super::setup::Setup;
 use super::watch::watch;
 use super::{logging, output};
 use crate::audit::Cadence;
-use crate::model::Report;
 use crate::report::Format;
-use crate::report::file::OutFile;
 use crate::tui;
 
 #[derive(Debug, thiserror::Error)]
@@ -54,7 +52,7 @@ pub async fn run(machine_type: Option<String>, flags: AuditFlags) -> CommandResu
         Mode::Once(format) => report_once(&setup, &flags.output, format).await,
         Mode::Watch => {
             logging::to_stderr(flags.output.verbose);
-            watch(setup.start()?, |report| save(report, &flags.output.out)).await
+            watch(setup.start()?, flags.output.out.as_slice().into()).await
         }
     }
 }
@@ -87,8 +85,10 @@ async fn report_once(setup: &Setup<'_>, flags: &OutputFlags, format: Format) -> 
     logging::to_stderr(flags.verbose);
     let report = settle(setup.start()?, flags.verbose == 0).await?;
     // Both are tried before either failure counts, so that one cannot cost the other's report.
+    // The files come first, since the reader of stdout may stall.
+    let saved = output::save(&report, &flags.out);
     let printed = output::print_parts(format.parts(&report));
-    save(&report, &flags.out)?;
+    saved?;
     printed?;
     Ok(report.exit_code)
 }
@@ -104,7 +104,7 @@ async fn show_screen(setup: &Setup<'_>, flags: &OutputFlags) -> CommandResult {
         output::note(&format!("the log is in {}", log.display()));
     }
     if let Some(report) = last_report? {
-        save(&report, &flags.out)?;
+        output::save(&report, &flags.out)?;
     }
     Ok(SUCCESS)
 }
@@ -115,13 +115,4 @@ fn has_color(choice: ColorChoice) -> bool {
         ColorChoice::Never => false,
         ColorChoice::Auto => std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()),
     }
-}
-
-/// Tries every file, and returns the first failure.
-fn save(report: &Report, files: &[OutFile]) -> CommandResult<()> {
-    let results: Vec<_> = files.iter().map(|file| file.write(report)).collect();
-    for result in results {
-        result?;
-    }
-    Ok(())
 }

@@ -1,8 +1,10 @@
-//! Writes to stdout and stderr.
+//! Writes to stdout, stderr and the files of `--out`.
 
 use std::io::{self, ErrorKind, Write};
 
+use crate::model::Report;
 use crate::model::text::printable;
+use crate::report::file::{FileError, OutFile};
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot write to stdout: {0}; make room where it goes")]
@@ -33,6 +35,12 @@ pub fn print(text: &str) -> Result<Printed, StdoutError> {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(Printed::ToNobody),
         Err(error) => Err(StdoutError(error)),
     }
+}
+
+/// Tries every file, and returns the first failure.
+pub fn save(report: &Report, files: &[OutFile]) -> Result<(), FileError> {
+    let results: Vec<_> = files.iter().map(|file| file.write(report)).collect();
+    results.into_iter().collect()
 }
 
 /// Writes one line to stderr. A closed stderr is no reason to fail.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::exit::CommandResult;
+use super::exit::{CommandResult, INCOMPLETE};
 use super::output::note;
 use crate::audit::{Handle, Update};
 use crate::model::Report;
@@ -43,6 +43,8 @@ pub async fn settle(mut audit: Handle, shows_progress: bool) -> CommandResult<Ar
     }
     bar.finish_and_clear();
     let last = audit.finish().await;
+    // New handlers know nothing of a signal that came while the audit was ending.
+    Signals::listen()?.exit_on_next(INCOMPLETE);
     if let Some(message) = last.fatal {
         return Err(Box::new(AuditError::Fatal(message)));
     }

@@ -1,44 +1,76 @@
 //! `--watch`: prints each of an audit's reports as one line of JSON.
+//!
+//! Every write runs on a thread of its own. So a reader that stalls holds up neither `--out` nor a
+//! signal, and gets the newest report when it reads on.
 
+use std::cell::Cell;
+use std::pin::pin;
 use std::sync::Arc;
+
+use tokio::sync::watch::{Receiver, Sender, channel};
+use tokio::task::spawn_blocking;
+use tokio::time::timeout;
 
 use super::exit::{CommandResult, INCOMPLETE};
 use super::output::{self, Printed, note};
 use super::settle::AuditError;
-use crate::audit::Handle;
+use crate::audit::{Command, Handle, Update};
 use crate::model::Report;
+use crate::report::file::OutFile;
 use crate::report::json;
-use crate::signals::Signals;
+use crate::signals::{Signals, TIME_TO_END_A_WRITE};
+
+type Newest = Option<Arc<Report>>;
 
 /// Runs until a signal comes or stdout is closed. The exit code is that of the last report printed.
-pub async fn watch(
-    mut audit: Handle,
-    save: impl Fn(&Report) -> CommandResult<()>,
-) -> CommandResult {
+pub async fn watch(audit: Handle, files: Arc<[OutFile]>) -> CommandResult {
     // The handlers stay until the audit has cleaned up after itself.
     let mut signals = Signals::listen()?;
-    let printed = print_reports(&mut audit, &mut signals, save).await;
+    // A watch that is stopped before its first report has checked nothing.
+    let exit_code = Cell::new(INCOMPLETE);
+    let written = write_reports(&audit, &mut signals, files, &exit_code).await;
     if let Some(message) = audit.finish().await.fatal {
         return Err(Box::new(AuditError::Fatal(message)));
     }
-    // A watch that is stopped before its first report has checked nothing.
-    Ok(printed?.map_or(INCOMPLETE, |report| report.exit_code))
+    written?;
+    Ok(exit_code.get())
 }
 
-/// Returns the last report that was printed.
-async fn print_reports(
-    audit: &mut Handle,
+async fn write_reports(
+    audit: &Handle,
     signals: &mut Signals,
-    save: impl Fn(&Report) -> CommandResult<()>,
-) -> CommandResult<Option<Arc<Report>>> {
-    let mut last: Option<Arc<Report>> = None;
+    files: Arc<[OutFile]>,
+    exit_code: &Cell<u8>,
+) -> CommandResult<()> {
+    let stop_audit = || drop(audit.commands.send(Command::Stop));
+    let (saved, to_print) = channel(None);
+    let saving = save_reports(audit.updates.clone(), files, saved);
+    let printing = async {
+        let printed = print_reports(to_print, exit_code).await;
+        stop_audit();
+        printed
+    };
+    let mut both = pin!(futures::future::try_join(saving, printing));
+    tokio::select! {
+        ended = &mut both => return ended.map(drop),
+        () = signals.next() => stop_audit(),
+    }
+    match timeout(TIME_TO_END_A_WRITE, both).await {
+        Ok(ended) => ended.map(drop),
+        Err(_) => Ok(()),
+    }
+}
+
+/// Passes each report on once it is in the files. Ends with the audit.
+async fn save_reports(
+    mut updates: Receiver<Update>,
+    files: Arc<[OutFile]>,
+    saved: Sender<Newest>,
+) -> CommandResult<()> {
+    let mut last: Newest = None;
     let mut has_given_notice = false;
-    loop {
-        tokio::select! {
-            changed = audit.updates.changed() => if changed.is_err() { return Ok(last) },
-            () = signals.next() => return Ok(last),
-        }
-        let update = audit.updates.borrow_and_update().clone();
+    while updates.changed().await.is_ok() {
+        let update = updates.borrow_and_update().clone();
         if !has_given_notice && let Some(notice) = &update.notice {
             note(notice);
             has_given_notice = true;
@@ -49,10 +81,26 @@ async fn print_reports(
         if last.as_ref().is_some_and(|last| Arc::ptr_eq(last, &report)) {
             continue;
         }
-        save(&report)?;
-        if output::print(&json::line(&report))? == Printed::ToNobody {
-            return Ok(last);
-        }
-        last = Some(report);
+        last = Some(report.clone());
+        let files = files.clone();
+        spawn_blocking(move || output::save(&report, &files)).await??;
+        saved.send_replace(last.clone());
     }
+    Ok(())
+}
+
+/// Ends after the last report, or when the reader has gone.
+async fn print_reports(mut reports: Receiver<Newest>, exit_code: &Cell<u8>) -> CommandResult<()> {
+    while reports.changed().await.is_ok() {
+        let Some(report) = reports.borrow_and_update().clone() else {
+            continue;
+        };
+        let its_code = report.exit_code;
+        let printed = spawn_blocking(move || output::print(&json::line(&report))).await??;
+        if printed == Printed::ToNobody {
+            break;
+        }
+        exit_code.set(its_code);
+    }
+    Ok(())
 }

@@ -7,6 +7,7 @@ mod compatibility;
 mod docs;
 mod kubernetes;
 mod local;
+mod stalled_reader;
 #[path = "../support/mod.rs"]
 mod support;
 mod terminal;
