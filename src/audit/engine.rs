@@ -17,6 +17,7 @@ use super::reader::NodeReader;
 use super::reads::{Arrival, Reads};
 use super::schedule::Schedule;
 use super::settings::{AuditSettings, Cadence};
+use super::spread::spread;
 use super::wanted::Wanted;
 use crate::fleet::Fleet;
 use crate::model::{Inventory, Listing, Snapshot, Target, nodeset};
@@ -118,11 +119,6 @@ impl<R: NodeReader> Engine<R> {
             jobs = inventory.jobs.len(),
             "the inventory has changed"
         );
-        let news = if self.is_listed() {
-            News::Milestone
-        } else {
-            News::Progress
-        };
         let difference = self.fleet.update(inventory);
         for node in &difference.gone {
             self.reads.reader.forget(node);
@@ -137,7 +133,7 @@ impl<R: NodeReader> Engine<R> {
                 self.read_at_once(difference.to_read);
             }
         }
-        self.announce(news);
+        self.announce(News::Milestone);
     }
 
     fn prepare_reader(&self) {
@@ -150,6 +146,9 @@ impl<R: NodeReader> Engine<R> {
         for node in changed {
             if is_wanted(&self.wanted, &self.fleet, &node) {
                 tracing::debug!(node, "the node has changed, and is read at once");
+                if self.stage == Stage::FirstSweep {
+                    self.schedule.add_to_sweep(&node);
+                }
                 self.schedule.read_at_once(node);
             }
         }
@@ -171,6 +170,10 @@ impl<R: NodeReader> Engine<R> {
         };
         if !arrival.is_early {
             self.schedule.finish(node);
+        }
+        if self.fleet.target(node).is_none() {
+            // The node left the fleet during its read, which may have kept a login since then.
+            self.reads.reader.forget(node);
         }
         self.announce(news);
     }
@@ -215,10 +218,7 @@ impl<R: NodeReader> Engine<R> {
                 self.start_sweep();
             }
         }
-        self.announce(match self.stage {
-            Stage::Steady => News::Milestone,
-            _ => News::Progress,
-        });
+        self.announce(News::Milestone);
     }
 
     fn start_sweep(&mut self) {
@@ -235,7 +235,7 @@ impl<R: NodeReader> Engine<R> {
     fn sweep(&mut self, mut nodes: Vec<String>) {
         nodes.sort_by(|a, b| nodeset::natural_order(a, b));
         self.schedule
-            .start_sweep(nodes, |node| self.fleet.did_not_answer(node));
+            .start_sweep(spread(nodes), |node| self.fleet.did_not_answer(node));
     }
 
     fn queue_due_nodes(&mut self) {
@@ -286,7 +286,11 @@ impl<R: NodeReader> Engine<R> {
     /// Tells the front end of a change: by a report, or while there is to be only one, by the
     /// figures for its progress bar.
     fn announce(&mut self, news: News) {
-        self.publisher.want_report(news);
+        // Before the first sweep has ended, a printed report would call healthy nodes unknown.
+        self.publisher.want_report(match self.stage {
+            Stage::Steady => news,
+            _ => News::Progress,
+        });
         if self.reports_once() {
             self.publisher.send(|update| {
                 update.progress = self.schedule.progress();

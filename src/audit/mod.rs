@@ -13,6 +13,7 @@ mod reads;
 mod replay;
 mod schedule;
 mod settings;
+mod spread;
 #[cfg(test)]
 mod tests;
 mod wanted;

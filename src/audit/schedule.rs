@@ -37,9 +37,10 @@ pub struct Schedule {
 
 struct Sweep {
     started: Instant,
-    /// How many nodes it had to wait for at its start.
+    /// How many nodes it has had to wait for.
     size: usize,
     awaited: HashSet<String>,
+    answered: HashSet<String>,
     /// When the latest of the awaited reads started.
     last_turn: Instant,
     /// Whether nodes have been read again without waiting for its end.
@@ -53,6 +54,7 @@ impl Sweep {
             started: now,
             size: awaited.len(),
             awaited,
+            answered: HashSet::new(),
             last_turn: now,
             is_held_up: false,
         }
@@ -154,6 +156,14 @@ impl Schedule {
         }
     }
 
+    /// Has this sweep wait for a node that was listed after its start, unless it has answered.
+    pub fn add_to_sweep(&mut self, node: &str) {
+        let has_answered = self.sweep.answered.contains(node);
+        if !has_answered && self.sweep.awaited.insert(node.into()) {
+            self.sweep.size += 1;
+        }
+    }
+
     pub fn prefer(&mut self, on_screen: Vec<String>) {
         self.queue.prefer(on_screen);
     }
@@ -174,7 +184,7 @@ impl Schedule {
     }
 
     pub fn finish(&mut self, node: &str) {
-        self.sweep.awaited.remove(node);
+        self.sweep.answered.extend(self.sweep.awaited.take(node));
         if let Some(started) = self.under_way.remove(node) {
             let due = (started + self.interval()).max(Instant::now() + STALL);
             self.due.insert(node.into(), due);

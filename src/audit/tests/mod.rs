@@ -1,5 +1,6 @@
 //! The loop, with a fake reader, scripted inventories and a paused clock.
 
 mod fake_reader;
+mod recovery;
 mod rig;
 mod scenarios;
