@@ -55,7 +55,8 @@ impl HostRoute for DebugPods {
         }
         let objects = DebugObjects::new(client.clone(), &self.resources.settings);
         let announcement = objects.announcement();
-        self.keeper.get_or_init(|| Keeper::start(objects, nodes));
+        self.keeper
+            .get_or_init(|| Keeper::start(objects, nodes, self.resources.settings.timeout));
         Some(announcement)
     }
 

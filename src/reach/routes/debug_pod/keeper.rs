@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::manifests::LEASE;
 use super::objects::DebugObjects;
@@ -16,6 +16,9 @@ use crate::model::{Container, Failure};
 /// The pause between two listings of the pods, while some may still be starting.
 const BRISK_PAUSE: Duration = Duration::from_millis(200);
 const TIME_TO_DELETE: Duration = Duration::from_secs(5);
+/// If the trial pod was refused and no pod has appeared in this time, that refusal is the reason.
+const TIME_TO_APPEAR: Duration = Duration::from_secs(3);
+const PAUSE_BEFORE_CREATING_AGAIN: Duration = Duration::from_secs(15);
 
 /// Each node's pod, or why there are none.
 type Pods = Result<HashMap<String, PodState>, Failure>;
@@ -28,11 +31,17 @@ pub struct Keeper {
 }
 
 impl Keeper {
-    pub fn start(objects: DebugObjects, nodes: Vec<String>) -> Self {
+    pub fn start(objects: DebugObjects, nodes: Vec<String>, node_timeout: Duration) -> Self {
         let objects = Arc::new(objects);
         let (wanted, wanted_receiver) = watch::channel(nodes);
         let (pods_sender, pods) = watch::channel(Ok(HashMap::new()));
-        let task = tokio::spawn(keep(objects.clone(), wanted_receiver, pods_sender));
+        let upkeep = Upkeep {
+            objects: objects.clone(),
+            wanted: wanted_receiver,
+            pods: pods_sender,
+            time_to_appear: TIME_TO_APPEAR.min(node_timeout / 2),
+        };
+        let task = tokio::spawn(upkeep.run());
         Self {
             objects,
             wanted,
@@ -54,18 +63,19 @@ impl Keeper {
 
     /// The node's debug container, once it runs.
     pub async fn container_on(&self, node: &str, deadline: Instant) -> Result<Container, Failure> {
-        let state_in = |pods: &Pods| match pods {
-            Ok(pods) => Ok(pods
+        let is_settled = |pods: &Pods| match pods {
+            Ok(pods) => pods
                 .get(node)
-                .cloned()
-                .unwrap_or_else(PodState::not_scheduled)),
-            Err(failure) => Err(failure.clone()),
+                .is_some_and(|pod| !pod.is_worth_waiting_for()),
+            Err(_) => true,
         };
-        let is_settled = |pods: &Pods| !state_in(pods).is_ok_and(|pod| pod.is_worth_waiting_for());
         let mut pods = self.pods.clone();
         let _ = timeout_at(deadline, pods.wait_for(is_settled)).await;
-        let state = state_in(&pods.borrow())?;
-        state.into_container()
+        let state = match &*pods.borrow() {
+            Ok(pods) => pods.get(node).cloned(),
+            Err(failure) => return Err(failure.clone()),
+        };
+        state.ok_or_else(|| self.objects.no_pod())?.into_container()
     }
 
     pub async fn remove(&self) {
@@ -74,39 +84,70 @@ impl Keeper {
     }
 }
 
-async fn keep(
+/// The keeper's task.
+struct Upkeep {
     objects: Arc<DebugObjects>,
-    mut wanted: watch::Receiver<Vec<String>>,
+    wanted: watch::Receiver<Vec<String>>,
     pods: watch::Sender<Pods>,
-) {
-    let nodes = wanted.borrow_and_update().clone();
-    let created_at = Instant::now();
-    if let Err(failure) = objects.create(&nodes).await {
-        let _ = pods.send(Err(failure));
-        return;
-    }
-    tracing::debug!(nodes = nodes.len(), "created the debug DaemonSet");
-    let mut renewed_at = created_at;
-    let mut changed_at = created_at;
-    loop {
-        let listed_at = Instant::now();
-        let _ = pods.send(objects.pods().await);
-        let may_be_starting = changed_at.elapsed() < LEASE / 2;
-        let pause = if may_be_starting {
-            BRISK_PAUSE
-        } else {
-            LEASE / 6
-        };
-        // Listing thousands of pods must not keep the API server busy.
-        let pause = pause.max(listed_at.elapsed() * 3);
-        if let Ok(Ok(())) = timeout(pause, wanted.changed()).await {
-            let nodes = wanted.borrow_and_update().clone();
-            objects.cover(&nodes).await;
-            changed_at = Instant::now();
+    time_to_appear: Duration,
+}
+
+impl Upkeep {
+    async fn run(mut self) {
+        loop {
+            let nodes = self.wanted.borrow_and_update().clone();
+            let created_at = Instant::now();
+            match self.objects.create(&nodes).await {
+                Ok(doubt) => {
+                    tracing::debug!(nodes = nodes.len(), "created the debug DaemonSet");
+                    self.keep_until_gone(created_at, doubt).await;
+                }
+                Err(failure) => drop(self.pods.send(Err(failure))),
+            }
+            // Either object may be left, and would stand in the way of the next pair.
+            self.objects.delete().await;
+            sleep(PAUSE_BEFORE_CREATING_AGAIN).await;
         }
-        if renewed_at.elapsed() > LEASE / 4 {
-            objects.renew(created_at.elapsed()).await;
-            renewed_at = Instant::now();
+    }
+
+    async fn keep_until_gone(&mut self, created_at: Instant, mut doubt: Option<Failure>) {
+        let mut renewed_at = created_at;
+        let mut changed_at = created_at;
+        let mut must_move = false;
+        loop {
+            let listed_at = Instant::now();
+            let pods = self.objects.pods().await;
+            if pods.as_ref().is_ok_and(|pods| !pods.is_empty()) {
+                doubt = None;
+            }
+            let _ = self.pods.send(match &doubt {
+                Some(refusal) if created_at.elapsed() > self.time_to_appear => Err(refusal.clone()),
+                _ => pods,
+            });
+            let may_be_starting = changed_at.elapsed() < LEASE / 2;
+            let pause = if may_be_starting {
+                BRISK_PAUSE
+            } else {
+                LEASE / 6
+            };
+            // Listing thousands of pods must not keep the API server busy.
+            let pause = pause.max(listed_at.elapsed() * 3);
+            if let Ok(Ok(())) = timeout(pause, self.wanted.changed()).await {
+                must_move = true;
+            }
+            if must_move {
+                let nodes = self.wanted.borrow_and_update().clone();
+                if self.objects.cover(&nodes).await {
+                    must_move = false;
+                    changed_at = Instant::now();
+                }
+            }
+            if renewed_at.elapsed() > LEASE / 4 {
+                if !self.objects.renew(created_at.elapsed()).await {
+                    return;
+                }
+                renewed_at = Instant::now();
+            }
         }
     }
 }

@@ -27,7 +27,9 @@ impl Manifests {
     /// A pod like the DaemonSet's, for the first of the nodes.
     pub fn trial_pod(&self, nodes: &[String]) -> Value {
         let first = nodes.get(..1).unwrap_or_default();
-        json!({"metadata": {"name": self.name}, "spec": self.pod_spec(first)})
+        let mut pod = self.pod(first);
+        pod["metadata"]["name"] = json!(self.name);
+        pod
     }
 
     /// A Job that runs no pod. It fails at its deadline and is removed at once, and the DaemonSet
@@ -56,13 +58,22 @@ impl Manifests {
             "spec": {
                 "selector": {"matchLabels": {RUN_LABEL: self.name}},
                 "updateStrategy": {"type": "OnDelete"},
-                "template": {"metadata": {"labels": self.labels()}, "spec": self.pod_spec(nodes)},
+                "template": self.pod(nodes),
             },
         })
     }
 
     fn labels(&self) -> Value {
         json!({"app.kubernetes.io/managed-by": "goldiff", RUN_LABEL: self.name})
+    }
+
+    fn pod(&self, nodes: &[String]) -> Value {
+        // Before Kubernetes 1.30 only this annotation sets an AppArmor profile.
+        let profile = format!("container.apparmor.security.beta.kubernetes.io/{CONTAINER}");
+        json!({
+            "metadata": {"labels": self.labels(), "annotations": {profile: "unconfined"}},
+            "spec": self.pod_spec(nodes),
+        })
     }
 
     fn pod_spec(&self, nodes: &[String]) -> Value {
@@ -76,6 +87,10 @@ impl Manifests {
                 "runAsUser": 0,
                 "allowPrivilegeEscalation": false,
                 "readOnlyRootFilesystem": true,
+                // A runtime's usual profile and label let a container read only processes like its
+                // own, and so no privileged workload. Bottlerocket knows this type too.
+                "appArmorProfile": {"type": "Unconfined"},
+                "seLinuxOptions": {"type": "spc_t"},
                 "capabilities": {
                     "drop": ["ALL"],
                     "add": ["SYS_PTRACE", "DAC_READ_SEARCH", "SYS_CHROOT"],

@@ -51,8 +51,9 @@ impl DebugObjects {
         Api::namespaced(self.client.clone(), &self.namespace)
     }
 
-    pub async fn create(&self, nodes: &[String]) -> Result<(), Failure> {
-        self.try_a_pod(nodes).await?;
+    /// Returns the reason to doubt that the DaemonSet's pods will be admitted, if there is one.
+    pub async fn create(&self, nodes: &[String]) -> Result<Option<Failure>, Failure> {
+        let doubt = self.try_a_pod(nodes).await?;
         let owner = self
             .api::<Job>()
             .create(&PostParams::default(), &object(self.manifests.owner())?)
@@ -65,12 +66,13 @@ impl DebugObjects {
             .create(&PostParams::default(), &object(daemon_set)?)
             .await
             .map_err(|error| self.refusal(&error, "daemonsets"))?;
-        Ok(())
+        Ok(doubt)
     }
 
-    /// A DaemonSet is accepted even where Pod Security forbids its pods, so one pod is tried first,
-    /// without being stored. Any other refusal means nothing: the user need not create pods.
-    async fn try_a_pod(&self, nodes: &[String]) -> Result<(), Failure> {
+    /// A DaemonSet is accepted even where its pods are not, so one pod is tried first, without being
+    /// stored. Pod Security's refusal is final. Another is only a doubt, since a policy may admit a
+    /// controller's pod where it refuses a user's.
+    async fn try_a_pod(&self, nodes: &[String]) -> Result<Option<Failure>, Failure> {
         let pod = object(self.manifests.trial_pod(nodes))?;
         let dry_run = PostParams {
             dry_run: true,
@@ -78,36 +80,52 @@ impl DebugObjects {
         };
         match self.api::<Pod>().create(&dry_run, &pod).await {
             Err(error) if is_from_pod_security(&error) => Err(self.refusal(&error, "pods")),
-            _ => Ok(()),
+            // The user need not be allowed to create pods.
+            Err(error) if !is_for_lack_of_a_right(&error) => Ok(Some(self.refusal(&error, "pods"))),
+            _ => Ok(None),
         }
     }
 
-    /// Moves the DaemonSet to these nodes.
-    pub async fn cover(&self, nodes: &[String]) {
+    /// The failure of a node that has no pod.
+    pub fn no_pod(&self) -> Failure {
+        let remedy = format!(
+            "`kubectl -n {} get events` says whether a quota, a policy or the scheduler kept it away",
+            self.namespace
+        );
+        Route::DebugPod
+            .failure(FailureKind::Other, "its pod did not start (not scheduled)")
+            .remedy(remedy)
+    }
+
+    /// Moves the DaemonSet to these nodes. Returns whether it was moved.
+    pub async fn cover(&self, nodes: &[String]) -> bool {
         let patch = json!({"spec": {"template": {"spec": {"affinity": affinity(nodes)}}}});
         let name = &self.manifests.name;
         let patched = self
             .api::<DaemonSet>()
             .patch(name, &PatchParams::default(), &Patch::Merge(patch))
             .await;
-        if let Err(error) = patched {
-            let failure = self.refusal(&error, "daemonsets");
+        if let Err(error) = &patched {
+            let failure = self.refusal(error, "daemonsets");
             tracing::debug!(failure = failure.what, "cannot move the debug DaemonSet");
         }
+        patched.is_ok()
     }
 
     /// Moves the owner's deadline to one lease from now. The owner was created `age` ago.
-    pub async fn renew(&self, age: Duration) {
+    /// Returns false if the owner has gone, as it does when the API server is out for a whole lease.
+    pub async fn renew(&self, age: Duration) -> bool {
         let patch = json!({"spec": {"activeDeadlineSeconds": (age + LEASE).as_secs()}});
         let name = &self.manifests.name;
         let patched = self
             .api::<Job>()
             .patch(name, &PatchParams::default(), &Patch::Merge(patch))
             .await;
-        if let Err(error) = patched {
-            let failure = self.refusal(&error, "jobs");
+        if let Err(error) = &patched {
+            let failure = self.refusal(error, "jobs");
             tracing::debug!(failure = failure.what, "cannot renew the debug pods' lease");
         }
+        !matches!(patched, Err(kube::Error::Api(status)) if status.code == 404)
     }
 
     /// The state of each node's pod, by the node's name.
@@ -158,10 +176,17 @@ impl DebugObjects {
             );
         }
         match error {
-            kube::Error::Api(status) if status.code == 403 => {
+            kube::Error::Api(status) if is_for_lack_of_a_right(error) => {
                 let message = &status.message;
                 let what = format!("you lack a right on {resource} in {namespace}: {message}");
                 forbidden(what).remedy("apply assets/rbac/debug-pod.yaml")
+            }
+            kube::Error::Api(status) if matches!(status.code, 400 | 403 | 422) => {
+                let what = format!(
+                    "namespace {namespace} does not admit its {resource}: {}",
+                    status.message
+                );
+                forbidden(what).remedy("pass --debug-namespace with one that does")
             }
             kube::Error::Api(status) => forbidden(status.message.clone()),
             other => forbidden(other.to_string()),
@@ -173,6 +198,15 @@ impl DebugObjects {
 /// its message tells them apart.
 fn is_from_pod_security(error: &kube::Error) -> bool {
     matches!(error, kube::Error::Api(status) if status.message.contains("PodSecurity"))
+}
+
+/// A quota or a policy refuses with the same code too.
+fn is_for_lack_of_a_right(error: &kube::Error) -> bool {
+    let kube::Error::Api(status) = error else {
+        return false;
+    };
+    let message = &status.message;
+    status.code == 403 && message.contains("forbidden: User ") && message.contains(" cannot ")
 }
 
 fn object<K: serde::de::DeserializeOwned>(manifest: Value) -> Result<K, Failure> {

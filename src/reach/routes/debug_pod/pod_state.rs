@@ -47,10 +47,6 @@ impl PodState {
         }
     }
 
-    pub fn not_scheduled() -> Self {
-        Self::Starting("not scheduled".into())
-    }
-
     pub fn is_worth_waiting_for(&self) -> bool {
         matches!(self, Self::Starting(_))
     }
