@@ -32,5 +32,5 @@ mod tui;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
-    cli::main()
+    reach::become_program_if_asked().unwrap_or_else(cli::main)
 }

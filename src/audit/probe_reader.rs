@@ -11,14 +11,18 @@ use super::reader::NodeReader;
 use crate::fleet::{Answer, Attempts};
 use crate::model::Attempt;
 use crate::model::catalog::workload::DEVICES_HELD;
-use crate::model::{Container, Failure, ReadPlan, Snapshot, Target, Unchecked, WorkloadSource};
+use crate::model::{
+    Container, Failure, FailureKind, ReadPlan, Snapshot, Target, Unchecked, WorkloadSource,
+};
 use crate::probe::View;
-use crate::reach::Reach;
+use crate::reach::{ExecPlaces, Reach};
 
 pub struct ProbeReader {
     pub reach: Reach,
     /// A node's deadline.
     pub timeout: Duration,
+    /// Whether a system pod may be entered to see a node that nothing else shows.
+    pub enters_system_pods: bool,
 }
 
 impl NodeReader for ProbeReader {
@@ -61,8 +65,8 @@ impl NodeReader for ProbeReader {
                 attempts.host = host.await;
             }
         }
-        if !attempts.has_reading() {
-            attempts.lookout = self.read_from_lookout(target, plan).await;
+        if self.needs_lookout(target, &attempts) {
+            attempts.lookout = self.read_from_lookouts(target, plan).await;
         }
         attempts.answer(target, plan)
     }
@@ -137,33 +141,50 @@ impl ProbeReader {
 
     async fn read_containers(&self, target: &Target, plan: &ReadPlan) -> Vec<Attempt> {
         let containers = self.containers_to_enter(target);
+        let places = ExecPlaces::default();
         let mut reads = Vec::new();
         for (container, workload) in containers.iter().zip(&target.node.workloads) {
             let devices = workload.facts.get(DEVICES_HELD).number().unwrap_or(0);
-            reads.push(self.read_container(target, container, plan, View::Container { devices }));
+            let view = View::Container { devices };
+            reads.push(self.read_container(target, container, &places, plan, view));
         }
         join_all(reads).await
     }
 
-    /// A system container shows something of a node that no other route could read.
-    async fn read_from_lookout(&self, target: &Target, plan: &ReadPlan) -> Option<Attempt> {
-        let lookout = target.access.lookout.as_ref()?;
-        // A node that is known to be down is not given a second deadline.
-        let is_known_to_be_down = target.access.warning.is_some();
-        if !self.reach.enters_containers() || is_known_to_be_down {
-            return None;
+    fn needs_lookout(&self, target: &Target, attempts: &Attempts) -> bool {
+        let mut all = attempts.host.iter().chain(&attempts.containers);
+        // A node that is known to be down, or whose kubelet is silent, gets no second deadline.
+        let is_down = target.access.warning.is_some() || attempts.containers.iter().any(is_silent);
+        self.reach.enters_containers() && !is_down && !all.any(has_run)
+    }
+
+    /// A system container shows something of a node that no other route could read. Each is tried
+    /// until one can run the probe. If none can, the first one's attempt says why.
+    async fn read_from_lookouts(&self, target: &Target, plan: &ReadPlan) -> Option<Attempt> {
+        let places = ExecPlaces::default();
+        let mut first = None;
+        for lookout in &target.access.lookouts {
+            if !self.enters_system_pods {
+                let what = "exec: --no-system-pods forbids reading the node from a system pod";
+                return Some(Err(Failure::new(FailureKind::Other, what)));
+            }
+            tracing::debug!("nothing has answered; falling back on a system container");
+            let attempt = self
+                .read_container(target, lookout, &places, plan, View::Lookout)
+                .await;
+            if has_run(&attempt) || is_silent(&attempt) {
+                return Some(attempt);
+            }
+            first.get_or_insert(attempt);
         }
-        tracing::debug!("nothing has answered; falling back on a system container");
-        Some(
-            self.read_container(target, lookout, plan, View::Lookout)
-                .await,
-        )
+        first
     }
 
     async fn read_container(
         &self,
         target: &Target,
         container: &Container,
+        places: &ExecPlaces,
         plan: &ReadPlan,
         view: View,
     ) -> Attempt {
@@ -176,7 +197,7 @@ impl ProbeReader {
         let span = tracing::debug_span!("in", pod = container.pod, container = container.name);
         let delivery = self
             .reach
-            .run_in_container(&target.node.name, container, &script)
+            .run_in_container(&target.node.name, container, places, &script)
             .instrument(span.clone())
             .await;
         if let Err(failure) = &delivery {
@@ -185,4 +206,12 @@ impl ProbeReader {
         }
         Ok(script.interpret(&delivery?))
     }
+}
+
+fn has_run(attempt: &Attempt) -> bool {
+    attempt.as_ref().is_ok_and(|reading| !reading.lacks_tools)
+}
+
+fn is_silent(attempt: &Attempt) -> bool {
+    matches!(attempt, Err(failure) if failure.kind == FailureKind::Unreachable)
 }

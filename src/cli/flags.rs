@@ -135,6 +135,13 @@ pub struct ReachFlags {
     /// Read as root through `sudo -n`, which never prompts
     #[arg(long, env = "GOLDIFF_SUDO", value_parser = clap::builder::BoolishValueParser::new())]
     pub sudo: bool,
+    /// Never exec into a driver, device-plugin or DCGM pod to see an idle node
+    #[arg(
+        long,
+        env = "GOLDIFF_NO_SYSTEM_PODS",
+        value_parser = clap::builder::BoolishValueParser::new()
+    )]
+    pub no_system_pods: bool,
     /// The Google Cloud project [default: each node's own]
     #[arg(long, env = "GOLDIFF_PROJECT")]
     pub project: Option<String>,

@@ -113,6 +113,7 @@ impl Setup<'_> {
         let reader = ProbeReader {
             reach: Reach::start(&self.reach.via, routes, options.client)?,
             timeout: self.reach.timeout,
+            enters_system_pods: !self.reach.no_system_pods,
         };
         let settings = AuditSettings {
             cadence: self.cadence,
@@ -153,7 +154,7 @@ impl Setup<'_> {
             timeout: reach.timeout,
             refresh: self.refresh(),
             may_prompt: self.cadence != Cadence::Live && std::io::stdin().is_terminal(),
-            wants_tunnels: has_gcloud && reach.via.may_use_tunnels(),
+            wants_tunnels: has_gcloud && reach.via.may_log_in_as_gcloud(),
             client: discover::SharedClient::default(),
             jax_jobs: discover::JaxJobs::default(),
         }

@@ -44,7 +44,7 @@ pub struct Options {
     pub refresh: Option<Duration>,
     /// Whether an auth plugin may use the terminal.
     pub may_prompt: bool,
-    /// Whether IAP may be used. A source then finds out which VM is behind each node.
+    /// Whether IAP or gcloud's key may be used. A source then finds out which VM is behind each node.
     pub wants_tunnels: bool,
     pub client: SharedClient,
     pub jax_jobs: JaxJobs,

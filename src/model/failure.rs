@@ -14,6 +14,8 @@ pub enum FailureKind {
     Busy,
     /// The login was refused. Another try could get this machine blocked.
     Refused,
+    /// The host key is not on file, so ssh left before it offered a key of ours.
+    UnknownHostKey,
     /// This node refuses the login for now, which says nothing of other nodes.
     RefusedHere,
     /// The route is not permitted or not set up, and will fail alike on every node.

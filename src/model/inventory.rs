@@ -45,9 +45,10 @@ pub struct Access {
     /// An address to try if the name does not resolve.
     pub address: Option<String>,
     pub instance: Option<CloudInstance>,
+    pub tpu_worker: Option<TpuWorker>,
     pub workloads: WorkloadSource,
-    /// A system container from which an idle node can be seen.
-    pub lookout: Option<Container>,
+    /// The system containers from which an idle node can be seen, the likeliest to serve first.
+    pub lookouts: Vec<Container>,
     pub slurm: Option<SlurmAccess>,
     /// What the orchestrator says that may explain a failure, such as `node is NotReady`.
     pub warning: Option<String>,
@@ -115,6 +116,16 @@ pub struct CloudInstance {
     pub host_key_alias: Option<String>,
     /// Its own `enable-oslogin`, which overrides the project's.
     pub os_login: Option<bool>,
+}
+
+/// A Cloud TPU's worker, as gcloud logs in to it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct TpuWorker {
+    /// The TPU's short name.
+    pub tpu: String,
+    pub external_address: Option<String>,
+    /// Its name is empty where the guest attributes do not tell it.
+    pub instance: CloudInstance,
 }
 
 impl Access {

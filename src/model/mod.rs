@@ -45,7 +45,7 @@ pub use failure::{Failure, FailureKind};
 pub use finding::{Finding, Group, Severity};
 pub use inventory::{
     Access, CloudInstance, Container, Inventory, Listing, SlurmAccess, SlurmHolder, Target,
-    WorkloadSource,
+    TpuWorker, WorkloadSource,
 };
 pub use job::{
     Bootstrap, BootstrapMethod, Capacity, Job, JobState, Launch, LeftToKubernetes, Member,

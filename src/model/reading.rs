@@ -23,6 +23,8 @@ pub struct Reading {
     pub unfinished: Option<String>,
     /// Why the probe did not run to its end.
     pub problem: Option<String>,
+    /// The probe did not begin, since a program that it needs is not installed there.
+    pub lacks_tools: bool,
     /// Why it ran without the root that was asked for.
     pub without_root: Option<String>,
 }

@@ -81,6 +81,7 @@ impl<'a> Probe<'a> {
         };
         let mut reading = Reading {
             host: self.plan.unknown_facts(Scope::Host, why_unseen),
+            lacks_tools: evidence.has(Part::Missing),
             ..Reading::default()
         };
         for row in topics::TABLE

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::descriptors::Descriptors;
+use super::exec_places::ExecPlaces;
 use super::host_route::HostRoute;
 use super::pool::Pool;
 use super::reaper::Reaper;
@@ -12,11 +13,11 @@ use super::routes::exec::Containers;
 use super::routes::local::LocalRoute;
 use super::script::{Delivery, Script};
 use super::settings::RouteSettings;
-use super::ssh::Destinations;
+use super::ssh::{Destinations, SshRoute};
 use crate::model::{Container, Failure, FailureKind, Orchestrator, Target};
 
 #[derive(Debug, thiserror::Error)]
-#[error("cannot make a private folder for SSH's sockets: {0}; check TMPDIR")]
+#[error("cannot start /bin/sh: {0}; goldiff needs it to clean up after its routes")]
 pub struct StartError(#[from] std::io::Error);
 
 /// The routes of one audit. Dropping it ends every process that they started.
@@ -96,18 +97,22 @@ impl Reach {
         Some(self.hosts.as_ref()?.run(target, script).await)
     }
 
+    /// All the execs of one read of a node share their `places`.
     pub async fn run_in_container(
         &self,
         node: &str,
         container: &Container,
+        places: &ExecPlaces,
         script: &dyn Script,
     ) -> Delivery {
-        self.containers.run(node, container, script).await
+        self.containers.run(node, container, places, script).await
     }
 
     /// The words that open an interactive session on the node, whatever `--via` says.
     pub async fn ssh_words(&self, target: &Target) -> Result<Vec<String>, Failure> {
-        self.resources.destinations.ssh_words(target).await
+        let routes = self.resources.ssh_routes_to(target);
+        let route = routes.first().copied().unwrap_or(SshRoute::Direct);
+        self.resources.destinations.ssh_words(target, route).await
     }
 
     /// Gets ready to reach the `wanted` nodes. Returns a notice if that begins to create objects.

@@ -4,7 +4,9 @@
 //! `ssh/` logs in for the routes that use SSH. The other files serve every route.
 
 mod descriptors;
+mod detach;
 mod dispatch;
+mod exec_places;
 mod gate;
 mod host_route;
 mod lock;
@@ -21,7 +23,9 @@ mod ssh;
 mod tail;
 mod wait;
 
+pub use detach::become_program_if_asked;
 pub use dispatch::Reach;
+pub use exec_places::ExecPlaces;
 pub use routes::{VIAS, Via};
 pub use script::{Output, Script, whole_text};
 pub use settings::RouteSettings;

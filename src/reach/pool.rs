@@ -61,6 +61,10 @@ impl Pool {
         self.keeps_shells && self.has_room() && !container.id.is_empty()
     }
 
+    pub fn has_login(&self, node: &str, route: SshRoute) -> bool {
+        self.logins.contains_key(&(node.into(), route))
+    }
+
     pub fn take_login(&mut self, node: &str, route: SshRoute) -> Option<OpenLogin> {
         self.logins.remove(&(node.into(), route))
     }

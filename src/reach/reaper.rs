@@ -1,53 +1,67 @@
 //! Ends every process that a route started, however goldiff itself ends.
 
-use std::fs::Permissions;
+use std::fs::{File, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use tokio::io::AsyncReadExt;
+use tokio::process::Command;
+
+use super::detach;
 
 /// A socket's path may have about 104 bytes, and ssh adds 17 of its own.
 const LONGEST_TEMP_DIR: usize = 50;
+/// How long goldiff's exit waits for the reaper, which goes on by itself after that.
+const TIME_TO_REAP: Duration = Duration::from_secs(2);
 
-/// Waits until stdin closes, ends its own process group, and removes the folder in `$0`.
-const REAP: &str =
-    "trap '' TERM HUP INT; read -r _; kill -TERM 0; PATH=/usr/bin:/bin:$PATH rm -rf -- \"$0\"";
+/// Waits until stdin closes. Then it ends its own process group and those that are noted in the
+/// folder `$1`, and removes that folder. A stopped process must be woken to see its SIGTERM.
+const REAP: &str = r#"trap '' TERM HUP INT TSTP TTIN TTOU; read -r _
+kill -TERM 0; kill -CONT 0
+[ -n "$1" ] || exit
+for note in "$1"/group-*; do [ -e "$note" ] && kill -s TERM -- "-${note##*-}"; done
+PATH=/usr/bin:/bin:$PATH rm -rf -- "$1""#;
 
 /// A shell that leads a process group and waits on a pipe from goldiff. When the pipe closes, even
 /// because of SIGKILL, the shell ends the group.
 pub struct Reaper {
     shell: Child,
-    folder: PathBuf,
+    /// Only SSH needs the folder, so its lack is a failure of that route alone.
+    folder: io::Result<PathBuf>,
+    has_terminal: bool,
 }
 
 impl Reaper {
     pub fn start() -> io::Result<Self> {
-        let folder = tempfile::Builder::new()
-            .prefix("goldiff-")
-            .permissions(Permissions::from_mode(0o700))
-            .tempdir_in(temp_dir_for_sockets())?
-            .keep();
+        let folder = private_folder();
         let shell = std::process::Command::new("/bin/sh")
-            .args(["-c", REAP])
-            .arg(&folder)
+            .args(["-c", REAP, "goldiff-reaper"])
+            .args(&folder)
             .process_group(0)
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn()?;
-        Ok(Self { shell, folder })
+        Ok(Self {
+            shell,
+            folder,
+            has_terminal: File::open("/dev/tty").is_ok(),
+        })
     }
 
     /// A private folder, which is removed at the end.
-    pub fn folder(&self) -> &Path {
-        &self.folder
+    pub fn folder(&self) -> Result<&Path, &io::Error> {
+        self.folder.as_deref()
     }
 
-    /// A command in the reaper's group. The terminal's ctrl-c does not reach it, and it cannot
-    /// write to the terminal.
-    pub fn command(&self, program: &str) -> tokio::process::Command {
-        let mut command = tokio::process::Command::new(program);
+    /// A command in the reaper's group, which the terminal's ctrl-c does not reach.
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
         command
             .process_group(self.shell.id().cast_signed())
             .stdin(Stdio::piped())
@@ -55,13 +69,80 @@ impl Reaper {
             .stderr(Stdio::piped());
         command
     }
+
+    /// Starts a program that might ask the user a question, so that it has nowhere to ask.
+    pub fn spawn_without_terminal(
+        &self,
+        program: &str,
+        configure: impl FnOnce(&mut Command),
+    ) -> io::Result<ProcessTree> {
+        let notes = match self.folder() {
+            Ok(folder) if self.has_terminal => Some(folder),
+            _ => None,
+        };
+        let mut command = match notes {
+            Some(folder) => detach::command(program, folder)?,
+            None => Command::new(program),
+        };
+        command
+            .process_group(self.shell.id().cast_signed())
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
+        configure(&mut command);
+        let child = command.spawn()?;
+        let own_group = notes.zip(child.id()).map(|(folder, leader)| OwnGroup {
+            leader,
+            note: detach::note_of(folder, leader),
+        });
+        Ok(ProcessTree {
+            root: Supervised(child),
+            _own_group: own_group,
+        })
+    }
+
+    /// What such a program prints. None if it cannot be started, or has not ended within `time`.
+    pub async fn stdout_of(
+        &self,
+        program: &str,
+        arguments: &[&str],
+        time: Duration,
+    ) -> Option<Vec<u8>> {
+        let spawned = self.spawn_without_terminal(program, |command| {
+            command.args(arguments).stdout(Stdio::piped());
+        });
+        let mut process = spawned.ok()?;
+        let mut stdout = process.child().stdout.take()?;
+        let mut printed = Vec::new();
+        let run = async { tokio::join!(stdout.read_to_end(&mut printed), process.child().wait()) };
+        let has_ended = tokio::time::timeout(time, run).await.is_ok();
+        has_ended.then_some(printed)
+    }
 }
 
 impl Drop for Reaper {
     fn drop(&mut self) {
-        // `wait` closes the pipe first.
-        let _ = self.shell.wait();
+        drop(self.shell.stdin.take());
+        let started = Instant::now();
+        while matches!(self.shell.try_wait(), Ok(None)) && started.elapsed() < TIME_TO_REAP {
+            std::thread::sleep(Duration::from_micros(200));
+        }
     }
+}
+
+/// A container with a read-only root often has no /tmp, but nearly always /dev/shm.
+fn private_folder() -> io::Result<PathBuf> {
+    let make_in = |parent: &Path| {
+        let folder = tempfile::Builder::new()
+            .prefix("goldiff-")
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir_in(parent)?;
+        Ok(folder.keep())
+    };
+    make_in(&temp_dir_for_sockets()).or_else(|error: io::Error| {
+        let in_memory = make_in(Path::new("/dev/shm"));
+        in_memory.or(Err(error))
+    })
 }
 
 fn temp_dir_for_sockets() -> PathBuf {
@@ -90,15 +171,18 @@ impl Drop for Supervised {
 
 /// Also ends the child's own children: an ssh that is ended before its login leaves its proxy
 /// behind.
-pub struct WithChildren(pub Supervised);
+pub struct ProcessTree {
+    root: Supervised,
+    _own_group: Option<OwnGroup>,
+}
 
-impl WithChildren {
+impl ProcessTree {
     pub fn child(&mut self) -> &mut tokio::process::Child {
-        &mut self.0.0
+        &mut self.root.0
     }
 }
 
-impl Drop for WithChildren {
+impl Drop for ProcessTree {
     fn drop(&mut self) {
         let Some(id) = self.child().id() else {
             return;
@@ -112,8 +196,23 @@ impl Drop for WithChildren {
     }
 }
 
+/// The process group of a detached child. Dropping it ends the group.
+struct OwnGroup {
+    leader: u32,
+    note: PathBuf,
+}
+
+impl Drop for OwnGroup {
+    fn drop(&mut self) {
+        if let Some(leader) = Pid::from_raw(self.leader.cast_signed()) {
+            let _ = kill_process_group(leader, Signal::TERM);
+        }
+        let _ = std::fs::remove_file(&self.note);
+    }
+}
+
 fn terminate(id: u32) {
-    if let Some(pid) = rustix::process::Pid::from_raw(id.cast_signed()) {
-        let _ = rustix::process::kill_process(pid, rustix::process::Signal::TERM);
+    if let Some(pid) = Pid::from_raw(id.cast_signed()) {
+        let _ = kill_process(pid, Signal::TERM);
     }
 }

@@ -124,7 +124,8 @@ async fn from_api(
         let found =
             join_all(new.map(|tpu| async move { (tpu.id.clone(), api.instances(tpu).await) }))
                 .await;
-        instances.extend(found);
+        // A TPU whose guest attributes could not be had is asked again at the next poll.
+        instances.extend(found.into_iter().filter(|(_, workers)| !workers.is_empty()));
         known.clone_from(&instances);
     }
     let is_inside = metadata::is_on_google();

@@ -4,7 +4,9 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use crate::model::catalog::host;
-use crate::model::{self, Access, CloudInstance, Fact, Facts, Node, Orchestrator, Target};
+use crate::model::{
+    self, Access, CloudInstance, Fact, Facts, Node, Orchestrator, Target, TpuWorker,
+};
 
 /// States in which a TPU has no workers to read, on purpose or not yet.
 const ASLEEP: &[&str] = &[
@@ -156,6 +158,7 @@ impl Tpu {
                 };
                 (!address.is_empty()).then_some(address)
             });
+            let instance = instances.get(worker).cloned().flatten();
             Target {
                 node: Node {
                     name: format!("{slice}-{worker}"),
@@ -171,7 +174,9 @@ impl Tpu {
                 },
                 access: Access {
                     host: address.cloned(),
-                    instance: instances.get(worker).cloned().flatten(),
+                    tpu_worker: endpoint
+                        .map(|endpoint| self.login_to(worker, endpoint, instance.clone())),
+                    instance,
                     warning: (self.state != "READY").then(|| format!("the TPU is {}", self.state)),
                     is_gone: address.is_none() || model::tpu::is_final(&self.state),
                     ..Access::default()
@@ -179,6 +184,27 @@ impl Tpu {
             }
         };
         endpoints.into_iter().enumerate().map(target).collect()
+    }
+
+    /// Without guest attributes, gcloud files the host key under the TPU's id and the worker's number.
+    fn login_to(
+        &self,
+        worker: usize,
+        endpoint: &Endpoint,
+        described: Option<CloudInstance>,
+    ) -> TpuWorker {
+        let external = &endpoint.access_config.external_ip;
+        TpuWorker {
+            tpu: self.short_name().into(),
+            external_address: (!external.is_empty()).then(|| external.clone()),
+            instance: described.unwrap_or_else(|| CloudInstance {
+                project: self.name.split('/').nth(1).unwrap_or_default().into(),
+                zone: self.zone().into(),
+                name: String::new(),
+                host_key_alias: Some(format!("tpu.{}-{worker}", self.id)),
+                os_login: self.os_login(),
+            }),
+        }
     }
 
     fn facts(&self, worker: usize) -> Facts {

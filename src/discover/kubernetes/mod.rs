@@ -16,6 +16,7 @@ mod labels;
 mod launch;
 mod lineage;
 mod login;
+mod lookout;
 mod message;
 mod node;
 mod owner;

@@ -6,6 +6,7 @@ use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::labels::ANNOTATIONS;
+use super::lookout::Lookout;
 use super::pod_state::{self, is_crashing, running_id};
 use super::reference::Reference;
 use super::resources::held_by;
@@ -13,8 +14,6 @@ use crate::model::catalog::workload;
 use crate::model::{Fact, Facts, Family, JobState, environment, secrets};
 
 const SPEC: &str = "the pod's spec";
-/// System containers that see the node's GPUs.
-const LOOKOUTS: &[&str] = &["device-plugin", "dcgm", "nvidia-driver"];
 
 #[derive(Clone, Debug, Default, PartialEq)]
 #[expect(
@@ -46,7 +45,7 @@ pub struct PodInfo {
     /// The image with which it installs NCCL on its node.
     pub installer: Option<GoogleImage>,
     /// A running container of its own that sees the node's GPUs.
-    pub lookout: Option<String>,
+    pub lookout: Option<Lookout>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -93,23 +92,6 @@ fn is_datapath_sidecar(container: &core::Container) -> bool {
             .is_some_and(|image| image.contains("tcpgpudmarxd"))
 }
 
-fn is_lookout(container: &core::Container, pod_name: Option<&str>) -> bool {
-    let names_a_lookout = |text: &str| {
-        ["nvidia", "gpu", "tpu", "dcgm"]
-            .iter()
-            .any(|word| text.contains(word))
-            && LOOKOUTS.iter().any(|word| text.contains(word))
-    };
-    [
-        Some(container.name.as_str()),
-        container.image.as_deref(),
-        pod_name,
-    ]
-    .into_iter()
-    .flatten()
-    .any(names_a_lookout)
-}
-
 impl PodInfo {
     /// None for a pod of no interest.
     pub fn of(pod: core::Pod, workload_container: Option<&str>) -> Option<Self> {
@@ -122,15 +104,15 @@ impl PodInfo {
                 .is_some()
         };
         let lookout = lasting_containers(&spec)
-            .filter(|container| is_lookout(container, metadata.name.as_deref()))
-            .find(is_running);
+            .filter(is_running)
+            .find_map(|container| Lookout::of(container, metadata.name.as_deref()));
         let mut info = Self {
             node: spec.node_name.clone(),
             candidates: candidates(&spec, &status, workload_container),
             address: status.pod_ip.clone(),
             host_address: status.host_ip.clone(),
             is_on_host_network: spec.host_network == Some(true),
-            lookout: lookout.map(|container| container.name.clone()),
+            lookout,
             is_terminating: metadata.deletion_timestamp.is_some(),
             ..Self::default()
         };

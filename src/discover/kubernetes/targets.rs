@@ -130,14 +130,6 @@ fn target(
         .iter()
         .flat_map(|(name, pod)| workloads_of(store, jobs, name, pod));
     let (workloads, containers) = running.unzip();
-    let lookout = pods.iter().find_map(|((namespace, pod), info)| {
-        Some(Container {
-            namespace: namespace.clone(),
-            pod: pod.clone(),
-            name: info.lookout.clone()?,
-            id: String::new(),
-        })
-    });
     // Without the Node object, its pods tell what they can of it.
     let machine_type = match info {
         Some(info) => info.machine_type(),
@@ -168,11 +160,28 @@ fn target(
             } else {
                 WorkloadSource::Processes
             },
-            lookout,
+            lookouts: lookouts(pods),
             warning: is_not_ready.then(|| "node is NotReady".into()),
             ..Access::default()
         },
     }
+}
+
+fn lookouts(pods: &[(&ObjectName, &PodInfo)]) -> Vec<Container> {
+    let mut found: Vec<_> = pods
+        .iter()
+        .filter_map(|(name, pod)| Some((pod.lookout.as_ref()?, name)))
+        .collect();
+    found.sort();
+    let containers = found
+        .into_iter()
+        .map(|(lookout, (namespace, pod))| Container {
+            namespace: namespace.clone(),
+            pod: pod.clone(),
+            name: lookout.container.clone(),
+            id: String::new(),
+        });
+    containers.collect()
 }
 
 /// A pod's running workloads, each with the container to read it in.

@@ -82,7 +82,8 @@ pub static VIAS: [Via; 6] = [
 ];
 
 impl Via {
-    pub fn may_use_tunnels(&self) -> bool {
-        self.tunnels != Tunnels::Never
+    /// Whether a login may need the names that gcloud gives an instance and its host key.
+    pub fn may_log_in_as_gcloud(&self) -> bool {
+        self.source.is_none()
     }
 }

@@ -12,7 +12,7 @@ use crate::reach::pool::OpenLogin;
 use crate::reach::resources::Resources;
 use crate::reach::run::Run;
 use crate::reach::script::{Delivery, Script};
-use crate::reach::ssh::{Connections, LoginRequest, SshRoute, Tunnels};
+use crate::reach::ssh::{Connections, LoginRequest, SshRoute};
 
 struct OverSsh {
     connections: Connections,
@@ -50,27 +50,45 @@ impl HostRoute for OverSsh {
 }
 
 impl OverSsh {
+    /// Tries each route until one logs in.
     async fn run_with_fallback(&self, target: &Target, script: &dyn Script) -> Delivery {
-        let (route, because) = self.resources.destinations.route_to(target);
-        tracing::debug!(route = %route.name(), because, "chose a route to the host");
-        match self.run_by(route, target, script).await {
-            // From inside the VPC, plain SSH works where IAP is not set up.
-            Err(failure) if self.may_go_around(route) && is_the_tunnel_s_fault(failure.kind) => {
-                tracing::debug!(failure = failure.what, "falling back on plain SSH");
-                let direct = self.run_by(SshRoute::Direct, target, script).await;
-                // The tunnel was the first choice, so its failure is the one to mend.
-                direct.or(Err(failure))
+        let routes = self.resources.ssh_routes_to(target);
+        let exec_covers = self.resources.enters_containers
+            && target.node.orchestrator == Orchestrator::Kubernetes;
+        let mut failures: Vec<(SshRoute, Failure)> = Vec::new();
+        for (index, &route) in routes.iter().enumerate() {
+            let is_ruled_out = |(tried, failure): &(SshRoute, Failure)| {
+                rules_out(target, *tried, failure.kind, route)
+            };
+            if failures.iter().any(is_ruled_out) {
+                continue;
             }
-            delivery => delivery,
+            let because = match failures.last() {
+                Some((_, failure)) => &failure.what,
+                None => "it is the likeliest",
+            };
+            tracing::debug!(route = %route.name(), because, "chose a route to the host");
+            let covers_for_silence =
+                |later: &SshRoute| !rules_out(target, route, FailureKind::Unreachable, *later);
+            let has_fallback = exec_covers || routes[index + 1..].iter().any(covers_for_silence);
+            match self.run_by(route, has_fallback, target, script).await {
+                Ok(delivery) => return delivery,
+                Err(failure) => failures.push((route, failure)),
+            }
         }
+        let failures = failures.into_iter().map(|(_, failure)| failure);
+        let no_route = || Failure::new(FailureKind::Other, "ssh: no route leads there");
+        Err(failures.reduce(joined).unwrap_or_else(no_route))
     }
 
-    /// Whether plain SSH may stand in for `route`.
-    fn may_go_around(&self, route: SshRoute) -> bool {
-        route == SshRoute::Tunnel && self.resources.destinations.tunnels == Tunnels::WherePossible
-    }
-
-    async fn run_by(&self, route: SshRoute, target: &Target, script: &dyn Script) -> Delivery {
+    /// The error is a failure to log in. Whatever comes after a login is in the delivery.
+    async fn run_by(
+        &self,
+        route: SshRoute,
+        has_fallback: bool,
+        target: &Target,
+        script: &dyn Script,
+    ) -> Result<Delivery, Failure> {
         let node = &target.node.name;
         let mut time_left = self.resources.settings.timeout;
         let kept = self.resources.pool().take_login(node, route);
@@ -83,15 +101,13 @@ impl OverSsh {
                     time_left = deadline.saturating_duration_since(Instant::now());
                     tracing::debug!(?time_left, "the kept login has ended; logging in again");
                 }
-                delivery => return delivery,
+                delivery => return Ok(delivery),
             }
         }
-        let exec_covers = self.resources.enters_containers
-            && target.node.orchestrator == Orchestrator::Kubernetes;
         let request = LoginRequest {
             target,
             route,
-            has_fallback: exec_covers || self.may_go_around(route),
+            has_fallback,
             time_left,
         };
         let (connection, deadline) = self.connections.open(request).await?;
@@ -99,7 +115,7 @@ impl OverSsh {
             connection,
             shell: None,
         };
-        self.run_on(login, route, node, script, deadline).await
+        Ok(self.run_on(login, route, node, script, deadline).await)
     }
 
     /// Offers the login to the pool if the whole output came.
@@ -127,32 +143,61 @@ impl OverSsh {
     }
 }
 
-/// Whether a login without the tunnel could succeed. It uses another key, user and file of host
-/// keys. A node that is merely silent or busy would be so on either route.
-fn is_the_tunnel_s_fault(kind: FailureKind) -> bool {
-    matches!(
-        kind,
-        FailureKind::Forbidden
-            | FailureKind::Refused
-            | FailureKind::RefusedHere
-            | FailureKind::NoTunnel
-            | FailureKind::UnknownInstance
-    )
+/// Whether a failure of this `kind` on the route that was `tried` makes the `next` not worth a try.
+fn rules_out(target: &Target, tried: SshRoute, kind: FailureKind, next: SshRoute) -> bool {
+    match kind {
+        // The same key would be offered to the same sshd again.
+        FailureKind::Refused | FailureKind::RefusedHere => {
+            tried.uses_gcloud_s_key() && next.uses_gcloud_s_key()
+        }
+        FailureKind::Unreachable => {
+            let is_known_to_be_down = target.access.warning.is_some();
+            is_known_to_be_down || tried.host(target) == next.host(target)
+        }
+        _ => false,
+    }
+}
+
+/// Tells of both routes, since mending either is enough.
+fn joined(mut first: Failure, second: Failure) -> Failure {
+    if !first.what.contains(&second.what) {
+        first.what = format!("{}; {}", first.what, second.what);
+    }
+    first.remedy = match (first.remedy, second.remedy) {
+        (Some(one), Some(other)) if !one.contains(&other) => Some(format!("{one}; or {other}")),
+        (one, other) => one.or(other),
+    };
+    first
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::reach::route::Route;
-    use crate::reach::ssh::iap;
+    use crate::model::FailureKind::{Forbidden, NoTunnel, Refused, Unreachable};
+    use crate::model::TpuWorker;
+    use crate::reach::ssh::SshRoute::{Direct, TpuExternal, Tunnel};
 
     #[test]
-    fn plain_ssh_is_tried_after_every_close_code_but_not_after_a_silence() {
-        for code in [4003, 4004, 4033, 4047] {
-            let failure = iap::explain(&format!("Error while connecting [{code}: 'text']."));
-            assert!(is_the_tunnel_s_fault(failure.unwrap().kind), "{code}");
+    fn plain_ssh_follows_any_failure_of_a_tunnel_but_the_silence_of_a_node_that_is_down() {
+        let mut target = Target::default();
+        for kind in [Forbidden, NoTunnel, Refused, Unreachable] {
+            assert!(!rules_out(&target, Tunnel, kind, Direct), "{kind:?}");
         }
-        let silence = Route::Iap.silence(std::time::Duration::from_secs(30));
-        assert!(!is_the_tunnel_s_fault(silence.kind));
+        target.access.warning = Some("node is NotReady".into());
+        assert!(rules_out(&target, Tunnel, Unreachable, Direct));
+    }
+
+    #[test]
+    fn no_second_route_repeats_a_refused_key_or_a_silent_address() {
+        let mut target = Target::default();
+        target.access.host = Some("203.0.113.1".into());
+        target.access.tpu_worker = Some(TpuWorker {
+            external_address: target.access.host.clone(),
+            ..TpuWorker::default()
+        });
+        let follows =
+            |kind| [Tunnel, Direct].map(|next| !rules_out(&target, TpuExternal, kind, next));
+        assert_eq!(follows(Refused), [false, true]);
+        assert_eq!(follows(Unreachable), [true, false]);
     }
 }

@@ -1,9 +1,14 @@
 //! Turns what ssh says of a failed login into a typed failure.
 
-use crate::model::FailureKind::{Busy, Forbidden, Refused, RefusedHere, UnknownHost, Unreachable};
+use crate::model::FailureKind::{
+    Busy, Forbidden, Other, Refused, RefusedHere, UnknownHost, UnknownHostKey, Unreachable,
+};
 use crate::model::text::last_line;
 use crate::model::{Failure, FailureKind};
+use crate::reach::detach::CANNOT_START;
 use crate::reach::route::Route;
+
+pub const INSTALL_SSH: &str = "install OpenSSH's client, or pass --via exec";
 
 /// A phrase in ssh's stderr, and what it shows.
 struct Complaint {
@@ -43,7 +48,7 @@ const COMPLAINTS: &[Complaint] = &[
     complaint("HOST IDENTIFICATION HAS CHANGED", RefusedHere)
         .means("the host key has changed")
         .remedy("find out why, then remove the old key with ssh-keygen -R"),
-    complaint("Host key verification failed", Refused)
+    complaint("Host key verification failed", UnknownHostKey)
         .means("the host key is not known")
         .remedy(
             "add it to known_hosts, or set StrictHostKeyChecking accept-new in your ssh config",
@@ -64,9 +69,17 @@ const COMPLAINTS: &[Complaint] = &[
     complaint("timed out", Unreachable).means("connection timed out"),
     complaint("administratively prohibited", Forbidden)
         .means("the jump host does not forward connections"),
+    complaint("command-line: line 0: Bad configuration option", Forbidden)
+        .remedy("install a newer OpenSSH client"),
+    complaint(CANNOT_START, Forbidden).remedy(INSTALL_SSH),
+    complaint("/dev/tty", Other)
+        .means("a proxy or login helper wants to ask at the terminal")
+        .remedy("answer it once with your own ssh; goldiff never prompts"),
     complaint("Bad configuration option", Forbidden).remedy("correct your ssh config"),
     complaint("Can't open user config file", Forbidden).remedy("check --ssh-config"),
     complaint("kex_exchange_identification", Busy)
+        .means("the server closed the connection before the login"),
+    complaint("ssh_exchange_identification", Busy)
         .means("the server closed the connection before the login"),
     complaint("Connection reset by", Busy)
         .means("the server reset the connection before the login"),

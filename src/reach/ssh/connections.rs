@@ -23,9 +23,16 @@ use crate::reach::wait::wait_for;
 pub const TUNNELS: usize = 16;
 /// A handshake that takes longer waits for a dead node, not for a CPU, and gives up its turn.
 const STALLED: Duration = Duration::from_secs(5);
-/// Where pod exec can cover, a firewall that drops SSH should not cost the whole deadline.
+/// Where another route can cover, a firewall that drops SSH should not cost the whole deadline.
 const PATIENCE_WITH_FALLBACK: Duration = Duration::from_secs(10);
+/// A tunnel needs longer, since gcloud must start first.
+const PATIENCE_WITH_TUNNEL: Duration = Duration::from_secs(15);
 const RETRIES_WHEN_BUSY: u32 = 4;
+/// An unknown host key may be put on file at any time. But sshd counts connections that end before a
+/// login, so the node is left alone for this long.
+const REST_AFTER_UNKNOWN_HOST_KEY: Duration = Duration::from_secs(20);
+/// The ssh that `ProxyJump` starts inherits no `-o`, so only this gets past its `LogLevel QUIET`.
+const MAKE_JUMP_HOST_SPEAK: &str = "-v";
 
 pub struct Connection {
     pub master: Master,
@@ -42,6 +49,31 @@ pub struct LoginRequest<'a> {
     pub time_left: Duration,
 }
 
+struct Refusal {
+    failure: Failure,
+    /// None is for good.
+    until: Option<Instant>,
+}
+
+impl Refusal {
+    /// None for a failure after which the next read may simply try again.
+    fn of(failure: &Failure) -> Option<Self> {
+        let until = match failure.kind {
+            FailureKind::Refused | FailureKind::RefusedHere => None,
+            FailureKind::UnknownHostKey => Some(Instant::now() + REST_AFTER_UNKNOWN_HOST_KEY),
+            _ => return None,
+        };
+        Some(Self {
+            failure: failure.clone(),
+            until,
+        })
+    }
+
+    fn stands(&self) -> bool {
+        self.until.is_none_or(|until| Instant::now() < until)
+    }
+}
+
 pub struct Connections {
     settings: Arc<RouteSettings>,
     destinations: Arc<Destinations>,
@@ -49,9 +81,9 @@ pub struct Connections {
     handshakes: Handshakes,
     tunnels: Arc<Semaphore>,
     /// By node and route. Offering a refused key again could get this machine blocked.
-    refusals: Mutex<HashMap<(String, SshRoute), Failure>>,
-    direct_gate: Gate,
-    tunnel_gate: Gate,
+    refusals: Mutex<HashMap<(String, SshRoute), Refusal>>,
+    /// In the order of the routes' declaration.
+    gates: [Gate; SshRoute::ALL.len()],
 }
 
 impl Connections {
@@ -62,21 +94,17 @@ impl Connections {
     ) -> Self {
         Self {
             handshakes: Handshakes::new(settings.clone(), reaper.clone()),
+            gates: SshRoute::ALL.map(|_| Gate::new(settings.refresh.is_some())),
             settings,
             destinations,
             reaper,
             tunnels: Arc::new(Semaphore::new(TUNNELS)),
             refusals: Mutex::default(),
-            direct_gate: Gate::default(),
-            tunnel_gate: Gate::default(),
         }
     }
 
     fn gate(&self, route: SshRoute) -> &Gate {
-        match route {
-            SshRoute::Direct => &self.direct_gate,
-            SshRoute::Tunnel => &self.tunnel_gate,
-        }
+        &self.gates[route as usize]
     }
 
     pub fn forget(&self, node: &str) {
@@ -96,25 +124,37 @@ impl Connections {
     pub fn complaints(&self) -> Vec<Failure> {
         SshRoute::ALL
             .into_iter()
+            .filter(|route| !self.is_spare(*route))
             .filter_map(|route| self.gate(route).complaint())
             .collect()
+    }
+
+    /// A TPU is set up for one of its several routes, so it is no news that the others fail.
+    fn is_spare(&self, route: SshRoute) -> bool {
+        SshRoute::ALL.into_iter().any(|other| {
+            let concerns_tpus = route.is_only_for_tpus() || other.is_only_for_tpus();
+            concerns_tpus && self.gate(other).has_worked()
+        })
     }
 
     /// Logs in when the node's turn comes, and returns the node's deadline with the connection.
     pub async fn open(&self, request: LoginRequest<'_>) -> Result<(Connection, Instant), Failure> {
         let LoginRequest { target, route, .. } = request;
         let key = (target.node.name.clone(), route);
-        if let Some(refusal) = locked(&self.refusals).get(&key) {
+        if let Some(refusal) = locked(&self.refusals).get(&key)
+            && refusal.stands()
+        {
             tracing::debug!("the login was refused before, so it is not tried again");
-            return Err(refusal.clone());
+            return Err(refusal.failure.clone());
         }
-        let pass = wait_for("the first logins on this route", self.gate(route).enter()).await?;
+        // The gate comes last, so that a node that has queued for a tunnel learns what came of others.
         let tunnel = match route {
-            SshRoute::Direct => None,
             SshRoute::Tunnel => wait_for("a free tunnel", self.tunnels.clone().acquire_owned())
                 .await
                 .ok(),
+            _ => None,
         };
+        let pass = wait_for("the first logins on this route", self.gate(route).enter()).await?;
         let login = self.log_in(request).await;
         // The silence of a node that is known to be down says nothing about the route.
         let is_known_to_be_down = target.access.warning.is_some();
@@ -122,13 +162,8 @@ impl Connections {
             login.as_ref().err(),
             request.has_fallback && !is_known_to_be_down,
         );
-        if let Err(failure) = &login
-            && matches!(
-                failure.kind,
-                FailureKind::Refused | FailureKind::RefusedHere
-            )
-        {
-            locked(&self.refusals).insert(key, failure.clone());
+        if let Some(refusal) = login.as_ref().err().and_then(Refusal::of) {
+            locked(&self.refusals).insert(key, refusal);
         }
         let (master, deadline) = login?;
         let connection = Connection {
@@ -140,15 +175,14 @@ impl Connections {
 
     async fn log_in(&self, request: LoginRequest<'_>) -> Result<(Master, Instant), Failure> {
         let LoginRequest { target, route, .. } = request;
-        let destination = wait_for("gcloud", self.destinations.of(target, route)).await?;
+        let mut destination = wait_for("gcloud", self.destinations.of(target, route)).await?;
         let turn = self.handshakes.take_turn(&destination).await;
+        if turn.is_behind_proxy() {
+            make_jump_host_speak(&mut destination);
+        }
 
         let started = Instant::now();
-        let patience = if request.has_fallback && route == SshRoute::Direct {
-            self.settings.timeout.min(PATIENCE_WITH_FALLBACK)
-        } else {
-            self.settings.timeout
-        };
+        let patience = self.patience(request);
         let allowed = patience.min(request.time_left);
         tracing::debug!(route = %route.name(), deadline_in = ?allowed, "logging in");
         let give_way = async {
@@ -168,6 +202,16 @@ impl Connections {
             Err(failure) => tracing::debug!(?took, failure = failure.what, "cannot log in"),
         }
         Ok((login?, started + request.time_left))
+    }
+
+    /// How long a login may take.
+    fn patience(&self, request: LoginRequest<'_>) -> Duration {
+        let whole = self.settings.timeout;
+        match request.route {
+            _ if !request.has_fallback => whole,
+            SshRoute::Tunnel => whole.min(PATIENCE_WITH_TUNNEL).max(whole / 2),
+            _ => whole.min(PATIENCE_WITH_FALLBACK),
+        }
     }
 
     /// Tries again after a busy server, and by the node's address if its name does not resolve.
@@ -192,6 +236,8 @@ impl Connections {
                 retries += 1;
                 let pause = Duration::from_millis(fastrand::u64(50..150) << retries);
                 tracing::debug!(?pause, failure = failure.what, "trying again");
+                // A silent jump host that refuses the key looks just like a busy server.
+                make_jump_host_speak(&mut destination);
                 sleep(pause).await;
             } else if failure.kind == FailureKind::UnknownHost
                 && let Some(address) = untried_address.take()
@@ -203,5 +249,12 @@ impl Connections {
                 return Err(failure);
             }
         }
+    }
+}
+
+fn make_jump_host_speak(destination: &mut Destination) {
+    let options = &mut destination.options;
+    if !options.iter().any(|option| option == MAKE_JUMP_HOST_SPEAK) {
+        options.push(MAKE_JUMP_HOST_SPEAK.into());
     }
 }

@@ -1,12 +1,10 @@
 //! Limits how many SSH handshakes are under way: in all, and through each jump host.
 
 use std::collections::HashMap;
-use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore, SemaphorePermit};
-use tokio::time::timeout;
 
 use super::destination::{Destination, SshRoute};
 use crate::reach::lock::locked;
@@ -38,8 +36,14 @@ pub struct Handshakes {
 
 /// Leave to make one handshake, until it is dropped.
 pub struct Turn<'a> {
-    _at_jump_host: Option<OwnedSemaphorePermit>,
+    at_jump_host: Option<OwnedSemaphorePermit>,
     _in_all: Option<SemaphorePermit<'a>>,
+}
+
+impl Turn<'_> {
+    pub fn is_behind_proxy(&self) -> bool {
+        self.at_jump_host.is_some()
+    }
 }
 
 impl Handshakes {
@@ -66,7 +70,7 @@ impl Handshakes {
         };
         let in_all = wait_for("a place among the handshakes", self.in_all.acquire()).await;
         Turn {
-            _at_jump_host: at_jump_host,
+            at_jump_host,
             _in_all: in_all.ok(),
         }
     }
@@ -86,16 +90,14 @@ impl Handshakes {
     }
 
     async fn proxy_of(&self, destination: &Destination) -> Option<Proxy> {
-        let mut command = self.reaper.command("ssh");
-        command
-            .arg("-G")
-            .args(destination.arguments(&self.settings).ok()?)
-            .stdin(Stdio::null())
-            .kill_on_drop(true);
-        let Ok(Ok(output)) = timeout(TIME_TO_READ_CONFIG, command.output()).await else {
-            return None;
-        };
-        String::from_utf8_lossy(&output.stdout)
+        let arguments = destination.arguments(&self.settings).ok()?;
+        let mut words = vec!["-G"];
+        words.extend(arguments.iter().map(String::as_str));
+        let config = self
+            .reaper
+            .stdout_of("ssh", &words, TIME_TO_READ_CONFIG)
+            .await?;
+        String::from_utf8_lossy(&config)
             .lines()
             .find(|line| line.starts_with("proxyjump ") || line.starts_with("proxycommand "))
             .map(String::from)

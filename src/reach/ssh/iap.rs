@@ -1,13 +1,13 @@
-//! SSH through Google's Identity-Aware Proxy, with gcloud's key and host-key file.
-//!
-//! `gcloud compute ssh` is never run: it writes keys into project metadata.
-
-use std::path::PathBuf;
+//! SSH through Google's Identity-Aware Proxy.
 
 use super::destination::{Destination, SshRoute};
-use crate::model::text::last_line;
 use crate::model::{CloudInstance, Failure, FailureKind};
 use crate::reach::route::Route;
+
+/// The most of an error from gcloud that is shown.
+const LONGEST_ERROR: usize = 600;
+/// How ssh's own lines begin, after its proxy has ended.
+const FROM_SSH: &[&str] = &["kex_exchange_", "ssh_exchange_", "Connection closed by"];
 
 struct CloseCode {
     code: u16,
@@ -54,66 +54,64 @@ pub fn explain(stderr: &str) -> Option<Failure> {
         }
     }
     if stderr.contains("Permission denied (") {
-        let failure = Route::Iap
-            .failure(FailureKind::Refused, "key refused")
-            .remedy("run `gcloud compute ssh` to one node, which registers your key");
-        return Some(failure);
+        return Some(Route::Iap.failure(FailureKind::Refused, "key refused"));
     }
-    let from_gcloud = stderr.lines().find(|line| line.starts_with("ERROR:"))?;
-    Some(Route::Iap.failure(FailureKind::Forbidden, last_line(from_gcloud)))
+    let error = gcloud_s_error(stderr)?;
+    if error.contains("Could not fetch resource") {
+        // After a failed tunnel gcloud looks the instance up, and shows only that failure. It always
+        // fails for a TPU's worker, which is in no project of the user's.
+        let what = format!("the tunnel did not open, and gcloud does not say why: {error}");
+        return Some(Route::Iap.failure(FailureKind::NoTunnel, what).remedy(
+            "check that the VM runs, that the firewall allows 35.235.240.0/20 to port 22, and that \
+             you have the role roles/iap.tunnelResourceAccessor",
+        ));
+    }
+    Some(Route::Iap.failure(FailureKind::Forbidden, error))
 }
 
-pub fn destination(instance: &CloudInstance, user: Option<&str>) -> Result<Destination, Failure> {
+/// All the lines of gcloud's error as one. The first is often only a heading.
+fn gcloud_s_error(stderr: &str) -> Option<String> {
+    let words: Vec<&str> = stderr
+        .lines()
+        .skip_while(|line| !line.starts_with("ERROR:"))
+        .take_while(|line| !FROM_SSH.iter().any(|start| line.starts_with(start)))
+        .flat_map(str::split_whitespace)
+        .collect();
+    if words.is_empty() {
+        return None;
+    }
+    Some(words.join(" ").chars().take(LONGEST_ERROR).collect())
+}
+
+/// The way to the instance's sshd, without the options for the login.
+pub fn destination(instance: &CloudInstance) -> Result<Destination, Failure> {
     let alias = instance.host_key_alias.as_ref().unwrap_or(&instance.name);
     // A TPU worker's alias holds base64, which has three characters that no host name may have.
     let host = alias.replace(['+', '/', '='], "");
 
     // These words go into a command that the user's shell reads.
-    let mut words: Vec<&str> = vec![&instance.project, &instance.zone, &instance.name, &host];
-    words.extend(user);
-    if let Some(odd) = words.iter().find(|word| !is_plain(word)) {
-        let what = format!("{odd:?} is not a name that Compute Engine gives");
-        return Err(Route::Iap.failure(FailureKind::Other, what));
+    for word in [&instance.project, &instance.zone, &instance.name, &host] {
+        require_plain(word)?;
     }
-
-    let mut options = tunnel_options(instance, alias);
-    if let Some(user) = user {
-        options.extend(["-l".into(), user.into()]);
-    }
+    let proxy = format!(
+        "ProxyCommand=gcloud compute start-iap-tunnel {} %p --listen-on-stdin --project={} \
+         --zone={} --verbosity=warning",
+        instance.name, instance.project, instance.zone
+    );
     Ok(Destination {
         route: SshRoute::Tunnel,
         host,
-        options,
+        options: vec!["-o".into(), proxy, "-o".into(), "ProxyUseFdpass=no".into()],
+        key_remedy: None,
     })
 }
 
-fn tunnel_options(instance: &CloudInstance, alias: &str) -> Vec<String> {
-    let folder = PathBuf::from(std::env::var_os("HOME").unwrap_or_default()).join(".ssh");
-    let known_hosts = folder.join("google_compute_known_hosts");
-    let settings = [
-        format!(
-            "ProxyCommand=gcloud compute start-iap-tunnel {} %p --listen-on-stdin --project={} \
-             --zone={} --verbosity=warning",
-            instance.name, instance.project, instance.zone
-        ),
-        "ProxyUseFdpass=no".into(),
-        format!("HostKeyAlias={alias}"),
-        format!("UserKnownHostsFile=\"{}\"", known_hosts.display()),
-        // gcloud too trusts a key that it sees for the first time, and refuses a changed one.
-        "StrictHostKeyChecking=accept-new".into(),
-        "CheckHostIP=no".into(),
-        "HashKnownHosts=no".into(),
-    ];
-    let mut options: Vec<String> = settings
-        .into_iter()
-        .flat_map(|setting| ["-o".into(), setting])
-        .collect();
-    let key = folder.join("google_compute_engine");
-    if key.exists() {
-        options.extend(["-o".into(), "IdentitiesOnly=yes".into()]);
-        options.extend(["-i".into(), key.display().to_string()]);
+pub fn require_plain(word: &str) -> Result<(), Failure> {
+    if is_plain(word) {
+        return Ok(());
     }
-    options
+    let what = format!("{word:?} is not a name that Compute Engine gives");
+    Err(Route::Iap.failure(FailureKind::Other, what))
 }
 
 /// Whether a word is neither an option nor code for a shell.
@@ -145,6 +143,25 @@ mod tests {
     }
 
     #[test]
+    fn an_error_of_several_lines_is_shown_whole_and_without_ssh_s_last_words() {
+        let stderr = "WARNING: no NumPy\n\
+                      ERROR: (gcloud.compute.start-iap-tunnel) Could not fetch resource:\n \
+                      - The resource 'w-0' was not found\n\n\
+                      kex_exchange_identification: Connection closed by remote host\n";
+        let failure = explain(stderr).unwrap();
+        assert!(
+            failure
+                .what
+                .ends_with("resource: - The resource 'w-0' was not found")
+        );
+        assert!(failure.remedy.unwrap().contains("35.235.240.0/20"));
+        assert_eq!(
+            explain("WARNING: no NumPy\nConnection closed by UNKNOWN"),
+            None
+        );
+    }
+
+    #[test]
     fn a_hostile_instance_name_never_reaches_the_proxy_command() {
         let instance = CloudInstance {
             project: "p".into(),
@@ -153,7 +170,7 @@ mod tests {
             ..CloudInstance::default()
         };
         assert!(
-            destination(&instance, None)
+            destination(&instance)
                 .unwrap_err()
                 .what
                 .contains("is not a name")

@@ -15,14 +15,16 @@ use tokio::time::{Instant, sleep};
 use super::destination::{Destination, SshRoute};
 use super::{complaints, iap};
 use crate::model::{Failure, FailureKind};
-use crate::reach::reaper::{Reaper, Supervised, WithChildren};
+use crate::reach::detach::CANNOT_START;
+use crate::reach::reaper::{ProcessTree, Reaper};
 use crate::reach::route::Route;
 use crate::reach::run::ShellSite;
 use crate::reach::settings::RouteSettings;
 use crate::reach::shell::{self, Shell};
 use crate::reach::tail::keep_tail;
 
-/// Nothing here touches ciphers, keys or host-key checks.
+/// Nothing here touches ciphers, keys or host-key checks, and nothing is newer than OpenSSH 7.4. The
+/// user's `RemoteCommand` needs no override, since `-N` runs no command.
 const OPTIONS: &[&str] = &[
     "BatchMode=yes",
     "ControlPersist=no",
@@ -30,7 +32,8 @@ const OPTIONS: &[&str] = &[
     "ForwardAgent=no",
     "ForwardX11=no",
     "PermitLocalCommand=no",
-    "RemoteCommand=none",
+    // A quieter ssh would hide a refused key, which would then be offered again.
+    "LogLevel=INFO",
     "ServerAliveInterval=5",
     "ServerAliveCountMax=3",
 ];
@@ -40,7 +43,7 @@ const PROXY_S_LAST_WORDS: Duration = Duration::from_millis(100);
 
 pub struct Master {
     session: Arc<openssh::Session>,
-    _process: WithChildren,
+    _process: ProcessTree,
 }
 
 impl Master {
@@ -49,7 +52,7 @@ impl Master {
         settings: &RouteSettings,
         destination: &Destination,
     ) -> Result<Self, Failure> {
-        let socket = new_socket_path(reaper);
+        let socket = new_socket_path(reaper)?;
         let mut process = spawn(reaper, &socket, destination.arguments(settings)?)?;
         let ssh = process.child();
         let Some(mut stderr) = ssh.stderr.take() else {
@@ -66,7 +69,7 @@ impl Master {
             () = keep_tail(&mut stderr, &mut said) => false,
         };
         if !is_logged_in {
-            return Err(explain(destination.route, &String::from_utf8_lossy(&said)));
+            return Err(explain(destination, &String::from_utf8_lossy(&said)));
         }
         // A full stderr would stall the master.
         tokio::spawn(async move { tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await });
@@ -104,34 +107,36 @@ impl ShellSite for Master {
     }
 }
 
-fn new_socket_path(reaper: &Reaper) -> PathBuf {
+fn new_socket_path(reaper: &Reaper) -> Result<PathBuf, Failure> {
     static SOCKETS: AtomicU64 = AtomicU64::new(0);
+    let folder = reaper.folder().map_err(|error| {
+        let what = format!("cannot make a private folder for its sockets: {error}");
+        Route::Ssh
+            .failure(FailureKind::Forbidden, what)
+            .remedy("set TMPDIR to a folder that may be written")
+    })?;
     let number = SOCKETS.fetch_add(1, Ordering::Relaxed);
-    reaper.folder().join(number.to_string())
+    Ok(folder.join(number.to_string()))
 }
 
-fn spawn(reaper: &Reaper, socket: &Path, arguments: Vec<String>) -> Result<WithChildren, Failure> {
-    let mut command = reaper.command("ssh");
-    command
-        .args(["-M", "-N", "-T", "-S"])
-        .arg(socket)
-        .args(OPTIONS.iter().flat_map(|option| ["-o", option]))
-        .args(arguments)
-        .stdin(Stdio::null())
-        .stdout(Stdio::null());
-    // A jump host's ssh does not inherit BatchMode, and would prompt over the screen.
-    command
-        .env("SSH_ASKPASS_REQUIRE", "force")
-        .env("SSH_ASKPASS", "false");
-    match command.spawn() {
-        Ok(child) => Ok(WithChildren(Supervised(child))),
-        Err(error) => Err(Route::Ssh
-            .failure(
-                FailureKind::Forbidden,
-                format!("cannot be started: {error}"),
-            )
-            .remedy("install OpenSSH's client, or pass --via exec")),
-    }
+fn spawn(reaper: &Reaper, socket: &Path, arguments: Vec<String>) -> Result<ProcessTree, Failure> {
+    let spawned = reaper.spawn_without_terminal("ssh", |command| {
+        command
+            .args(["-M", "-N", "-T", "-S"])
+            .arg(socket)
+            .args(OPTIONS.iter().flat_map(|option| ["-o", option]))
+            .args(arguments)
+            .stderr(Stdio::piped());
+        // A jump host's ssh does not inherit BatchMode, and would open a window to ask in.
+        command
+            .env("SSH_ASKPASS_REQUIRE", "force")
+            .env("SSH_ASKPASS", "false");
+    });
+    spawned.map_err(|error| {
+        Route::Ssh
+            .failure(FailureKind::Forbidden, format!("{CANNOT_START}: {error}"))
+            .remedy(complaints::INSTALL_SSH)
+    })
 }
 
 /// The master makes its socket once it has logged in.
@@ -144,11 +149,22 @@ async fn until_it_exists(socket: &Path) {
     }
 }
 
-fn explain(route: SshRoute, stderr: &str) -> Failure {
-    if route == SshRoute::Tunnel
-        && let Some(failure) = iap::explain(stderr)
-    {
-        return failure;
+fn explain(destination: &Destination, stderr: &str) -> Failure {
+    // The lines that `-v` adds tell of failures from which ssh recovered.
+    let lines: Vec<&str> = stderr
+        .lines()
+        .filter(|line| !line.starts_with("debug"))
+        .collect();
+    let said = lines.join("\n");
+    let of_tunnel = match destination.route {
+        SshRoute::Tunnel => iap::explain(&said),
+        _ => None,
+    };
+    let failure = of_tunnel.unwrap_or_else(|| complaints::classify(&said));
+    match (failure.kind, &destination.key_remedy) {
+        (FailureKind::Refused | FailureKind::UnknownHostKey, Some(remedy)) => {
+            failure.remedy(remedy)
+        }
+        _ => failure,
     }
-    complaints::classify(stderr)
 }

@@ -5,8 +5,9 @@ mod connections;
 mod destination;
 mod destinations;
 mod gcloud;
+mod gcloud_login;
 mod handshakes;
-pub mod iap;
+mod iap;
 mod master;
 
 pub use connections::{Connection, Connections, LoginRequest, TUNNELS};

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::reaching::{count_ok, wide_nodes};
 use crate::stage::{GOLDEN, afterwards, sh, state_file};
 use crate::support::http::{Server, guest_attributes, tpu, tpu_page};
 use crate::support::{Finish, Report, assert_has, fact, goldiff, write_program};
@@ -11,6 +12,7 @@ const GCLOUD: &str = r#"#!/bin/bash
 echo "$*" >>"$HOME/calls"
 case "$*" in
   'compute start-iap-tunnel '*' 22 --listen-on-stdin --project=p --zone=z-a --verbosity=warning')
+    [ -z "$SILENT" ] || exec sleep 985
     [ -z "$CLOSE" ] || { echo "ERROR: (gcloud.compute.start-iap-tunnel) Error while connecting [$CLOSE: 'closed']." >&2; exit 1; }
     exec busybox nc "$3" 22 ;;
   'compute project-info describe --project=p '*) echo '{"commonInstanceMetadata": {"items": [{"key": "enable-oslogin", "value": "TRUE"}]}}' ;;
@@ -77,7 +79,56 @@ fn slice(has_guest_attributes: bool) -> Server {
     })
 }
 
+/// A slice of one worker, which can be reached only at its external address.
+fn slice_with_external_address() -> Server {
+    let hosts = state_file("hosts");
+    let external = hosts.lines().find_map(|line| line.strip_suffix(" tpu-0"));
+    let mut slice = tpu("slice", "READY", "HEALTHY", &["127.0.0.1"]);
+    slice["networkEndpoints"][0]["accessConfig"] = json!({"externalIp": external.unwrap()});
+    Server::start("127.0.0.1:0", move |request, _| {
+        if request.contains(":getGuestAttributes") {
+            (200, guest_attributes(&["tpu-0"]))
+        } else {
+            (200, tpu_page(std::slice::from_ref(&slice), "", &[]))
+        }
+    })
+}
+
+/// Refuses what OpenSSH before 7.6 does not know.
+const OLD_SSH: &str =
+    "#!/bin/sh\ncase $* in *accept-new*) exit 255 ;; esac\nexec /usr/bin/ssh \"$@\"\n";
+
 in_lab! {
+    fn a_tpu_without_iap_is_reached_as_gcloud_reaches_it_even_by_an_old_ssh() {
+        let api = slice_with_external_address();
+        let url = api.url();
+        let variables = [("CLOUDSDK_API_ENDPOINT_OVERRIDES_TPU", url.as_str()), ("CLOUDSDK_AUTH_ACCESS_TOKEN", "t"), ("CLOSE", "4033")];
+        for (via, is_old) in [("auto", false), ("ssh", false), ("auto", true)] {
+            let home = Home::new();
+            if is_old {
+                write_program(&home.0.path().join("ssh"), OLD_SSH);
+            }
+            let report = home.audit(&format!("--orchestrator tpu --project p --via {via}"), &variables);
+            assert_eq!((report.statuses().as_str(), &report.0["degraded"]), ("slice-0:ok", &json!([])));
+            assert_has(&home.read(".ssh/google_compute_known_hosts"), &["tpu.77-0-ab+d/f "]);
+            assert!(!home.read("calls").contains("start-iap-tunnel"));
+        }
+        let home = Home::new();
+        let refused = home.audit("--orchestrator tpu --project p --ssh-user nobody-here", &variables);
+        assert_has(&refused.trouble("slice-0"), &["key refused", "gcloud compute tpus tpu-vm ssh slice --project=p --zone=z-a"]);
+        assert!(!home.0.path().join("calls").exists(), "the refused key was offered through a tunnel too");
+    }
+
+    fn a_silent_iap_is_dropped_after_one_round_of_tunnels_and_plain_ssh_reads_every_node() {
+        let (_nodes, home) = (wide_nodes(24, true), Home::new());
+        let path = format!("{}:{}", home.0.path().display(), std::env::var("PATH").unwrap());
+        let mut command = goldiff("--json -w wide-[0-23] --ssh-user root");
+        let report = command.env("HOME", home.0.path()).env("PATH", path).env("SILENT", "yes").finish().report();
+        assert_eq!(count_ok(&report), 24);
+        assert_has(&report.0["degraded"].to_string(), &["iap: no answer in 15 s"]);
+        assert_eq!(home.read("calls").matches("start-iap-tunnel").count(), 16);
+    }
+
     fn a_slice_s_workers_are_read_over_ssh_and_are_peers() {
         let (api, _other) = (slice(false), crate::stage::edit("tpu-1", "/etc/os-release", "sed -i s/164.38/1.1/ $f"));
         let mut command = goldiff("--json --project p");

@@ -27,6 +27,7 @@ mod logins;
 mod one_among_many;
 mod own_values;
 mod pod_peers;
+mod reaching;
 mod real_jobs;
 mod routes;
 mod screen;
