@@ -12,14 +12,14 @@ pub fn spread<T>(nodes: Vec<T>) -> Vec<T> {
         return nodes;
     }
     // Steps of the golden ratio fall in with no rack's size.
-    let places = (0..).map(|index: u32| index.wrapping_mul(GOLDEN_STEP));
-    let mut placed: Vec<(u32, T)> = places.zip(nodes).collect();
+    let turns = (0..).map(|index: u32| index.wrapping_mul(GOLDEN_STEP));
+    let mut ordered: Vec<(u32, T)> = turns.zip(nodes).collect();
     // The last node comes second, since a small part of a fleet most often lies at one end.
-    if let Some((place, _)) = placed.last_mut() {
-        *place = 0;
+    if let Some((turn, _)) = ordered.last_mut() {
+        *turn = 0;
     }
-    placed.sort_by_key(|(place, _)| *place);
-    placed.into_iter().map(|(_, node)| node).collect()
+    ordered.sort_by_key(|(turn, _)| *turn);
+    ordered.into_iter().map(|(_, node)| node).collect()
 }
 
 #[cfg(test)]
