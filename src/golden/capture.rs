@@ -16,7 +16,8 @@ pub fn capture(node: &Node, now: Timestamp) -> String {
         now.strftime("%F"),
         quoted(node.machine_type.as_deref().unwrap_or(EVERY_TYPE)),
     );
-    let host = lasting(Scope::Host, &node.facts);
+    let host = lasting(Scope::Host, &node.facts)
+        .filter(|(key, _)| !node.varies_with_its_pods(&catalog::row(Scope::Host, key)));
     write_table(&mut golden, "[host]", Scope::Host, host);
 
     if let Some((first, others)) = node.workloads.split_first() {

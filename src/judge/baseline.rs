@@ -110,6 +110,9 @@ fn compare(case: &Case, subject: Subject, earlier: &Facts, ledger: &mut Ledger) 
     let changed = |key: &Key| has_changed(case, subject, earlier, key);
     for key in earlier.differing_keys(case.facts(subject)) {
         let row = catalog::row(subject.scope(), key);
+        if case.node(subject).varies_with_its_pods(&row) {
+            continue;
+        }
         let is_compared = matches!(row.compare, Compare::Peers | Compare::MustMatch);
         let follows_a_change = || row.follows.iter().any(|cause| changed(cause));
         let is_own = || peers::is_own_value(case, subject, key, earlier.value(key));

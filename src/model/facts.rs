@@ -32,6 +32,14 @@ impl Facts {
     pub const NOT_STARTED: &str =
         "no process uses the accelerator yet, and its launcher may still set this";
 
+    /// The reason of a host's fact that pod exec cannot read.
+    pub const HIDDEN_FROM_CONTAINERS: &str =
+        "it cannot be seen from inside a container; SSH or --via debug-pod reads it";
+    /// The reason of a GPU's fact while the GPU is idle without persistence mode.
+    pub const UNINITIALISED: &str = "the driver has not initialised a GPU";
+    /// How the reason ends for the version of a program that the probe does not run.
+    pub const IN_ANOTHER_ROOT: &str = "belongs to another root file system, so it is not run";
+
     /// The fact under `key`. An unlisted one is unknown, unless its whole family was read.
     pub fn get(&self, key: &(impl AsKey + ?Sized)) -> &Fact {
         let key = key.as_key();

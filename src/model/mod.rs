@@ -3,6 +3,7 @@
 pub mod address;
 pub mod catalog;
 mod change;
+mod cloud;
 mod cohesion;
 pub mod compatibility;
 mod device;

@@ -43,14 +43,20 @@ parts! {
     HostEfa "host-efa"
     Rocm "rocm"
     FabricManager "fabric-manager"
+    ForeignManager "foreign-manager"
     Toolkit "toolkit"
     Libfabric "libfabric"
     Ofed "ofed"
     Installed "installed"
+    Daemons "daemons"
     Stuck "stuck"
     AskingDriver "asking-driver"
     Nvidia "nvidia"
+    SwitchBridges "switch-bridges"
+    SmiWithheld "smi-withheld"
+    DriverAnswered "driver-answered"
     AskingSmi "asking-smi"
+    SmiOutOfPlace "smi-out-of-place"
     OwnCgroup "own-cgroup"
     Smi "smi"
     SmiBanner "smi-banner"
@@ -95,6 +101,7 @@ impl Part {
                 | WorkloadEnd
                 | AskingDriver
                 | AskingSmi
+                | Self::DriverAnswered
                 | Stuck
         )
     }

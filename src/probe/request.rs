@@ -8,7 +8,7 @@ use super::libraries::Scans;
 use super::part::Part;
 use super::view::View;
 use super::{script, silences, topics};
-use crate::model::{ReadPlan, Reading, Scope};
+use crate::model::{Facts, ReadPlan, Reading, Scope};
 
 pub struct Probe<'a> {
     plan: &'a ReadPlan,
@@ -69,7 +69,7 @@ impl<'a> Probe<'a> {
         let why_unseen = match &problem {
             Some(problem) => problem,
             None if self.view.is_host() => "the node did not show it",
-            None => "it cannot be seen from inside a container; SSH or --via debug-pod reads it",
+            None => Facts::HIDDEN_FROM_CONTAINERS,
         };
         let gathered = Gathered {
             evidence,

@@ -13,6 +13,10 @@ pub enum Step {
 impl Step {
     pub const ALL: [Self; 3] = [Self::Kernel, Self::Software, Self::Driver];
     pub const DRIVER_SECONDS: u64 = 5;
+    /// Idle GPUs without persistence mode have been reported to take half of this.
+    const LONGEST_DRIVER_SECONDS: u64 = 60;
+    /// The driver gets what a deadline has beyond this, which is left for the login and the other steps.
+    const SECONDS_BEFORE_DRIVER: u64 = 25;
     /// A step that outlasts this is killed, so that a probe whose client has gone ends within ten seconds.
     const LONGEST_SECONDS: u64 = 8;
 
@@ -31,7 +35,12 @@ impl Step {
             Self::Kernel | Self::Software => {
                 (deadline.as_secs() / 2).clamp(1, Self::LONGEST_SECONDS)
             }
-            Self::Driver => Self::DRIVER_SECONDS,
+            Self::Driver => {
+                let left = deadline
+                    .as_secs()
+                    .saturating_sub(Self::SECONDS_BEFORE_DRIVER);
+                left.clamp(Self::DRIVER_SECONDS, Self::LONGEST_DRIVER_SECONDS)
+            }
         }
     }
 

@@ -3,6 +3,7 @@
 //! `session` decides which feeds to follow, and starts a `watch` for each. `node`, `pod` and `owner`
 //! trim the objects as they arrive, `store` holds them, and `targets` and `jobs` make the inventory.
 
+mod allocatable;
 mod api;
 mod blind_spots;
 mod client;

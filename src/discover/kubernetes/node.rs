@@ -6,6 +6,7 @@ use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use serde::Deserialize;
 
+use super::allocatable::whole_gpus;
 use super::labels::{ACCELERATOR_LABELS, POOL_LABELS, first_of, stated_type};
 use super::resources::{accelerators, is_accelerator_resource};
 use crate::model::catalog::host;
@@ -100,6 +101,17 @@ impl NodeInfo {
                 Fact::present((spec.unschedulable == Some(true)).to_string(), source),
             ),
         ]);
+        if is_ready
+            && !is_shared
+            && let Some((capacity, allocatable)) =
+                status.capacity.as_ref().zip(status.allocatable.as_ref())
+            && let Some(gpus) = whole_gpus(capacity, allocatable)
+        {
+            facts.set(
+                host::GPU_ALLOCATABLE,
+                Fact::present(gpus.to_string(), source),
+            );
+        }
         // What a silent node last said of itself may no longer be true.
         if is_ready && let Some(info) = &status.node_info {
             let kernel = (host::KERNEL_RELEASE, Some(info.kernel_version.as_str()));

@@ -86,6 +86,10 @@ pub fn assemble(
             }
         })
         .collect();
+    let with_claimable_devices: HashSet<&str> = store
+        .nodes_with_claimable_devices()
+        .map(String::as_str)
+        .collect();
     let targets = nodes.into_iter().map(|(name, info)| {
         let mut target = target(
             store,
@@ -95,6 +99,13 @@ pub fn assemble(
             pods_on.get(name).map_or(&[], Vec::as_slice),
             sight,
         );
+        // Under DRA, the count that a device plugin has left behind stays at zero.
+        if with_claimable_devices.contains(name) {
+            target
+                .node
+                .facts
+                .retain(|key, _| key != host::GPU_ALLOCATABLE);
+        }
         target.node.workloads_unknown = undecodable
             .get(name)
             .map(|(namespace, pod)| format!("pod {namespace}/{pod} could not be decoded"));

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use super::devices::{self, OddDevice, Outfits};
+use super::nested;
 use super::panel::{Panel, Question};
 use crate::judge::check::PEERS;
 use crate::judge::ledger::{Ledger, Testimony};
@@ -56,7 +57,7 @@ fn compare_group<'a>(
     let mut tallies = BTreeMap::new();
     for key in keys {
         let row = catalog::row(Scope::Host, key);
-        if row.compare != Compare::Peers {
+        if row.compare != Compare::Peers || panel.case.node(hosts[0]).varies_with_its_pods(&row) {
             continue;
         }
         let question = Question { key, row };
@@ -85,7 +86,7 @@ fn compare_fact<'a>(
         Some((_, device_row)) => Outfits::of(panel.case, hosts, key, device_row.is_speed),
         None => Outfits::default(),
     };
-    let blamed = compare_devices(panel, hosts, &outfits, question, ledger);
+    let mut blamed = compare_devices(panel, hosts, &outfits, question, ledger);
     if hosts.iter().all(|host| outfits.has(*host)) {
         return;
     }
@@ -100,10 +101,16 @@ fn compare_fact<'a>(
             outliers.retain(|outlier| !outfits.has(outlier.subject));
         }
         outliers.retain(|outlier| !blamed.contains(&outlier.subject));
+        blamed.extend(outliers.iter().map(|outlier| outlier.subject));
         panel.blame(outliers, question, ledger);
     }
     if sets.len() > 1 {
-        panel.note_kept_apart(hosts, question, row.follows, ledger);
+        let mut across_sets = nested::outliers(panel, hosts, question);
+        across_sets.retain(|it| !outfits.has(it.subject) && !blamed.contains(&it.subject));
+        if across_sets.is_empty() {
+            panel.note_kept_apart(hosts, question, row.follows, ledger);
+        }
+        panel.blame(across_sets, question, ledger);
     }
 }
 

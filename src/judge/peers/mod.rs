@@ -6,6 +6,7 @@ mod hosts;
 mod interfaces;
 mod local_ranks;
 mod marks;
+mod nested;
 mod panel;
 mod pattern;
 mod rank_fact;

@@ -12,7 +12,7 @@ use crate::judge::subject::Subject;
 
 use crate::model::catalog::{self, Compare, Row, workload};
 use crate::model::spelling::Meaning;
-use crate::model::{Family, Key, Severity, Tally, Usual, secrets};
+use crate::model::{Facts, Family, Key, Severity, Tally, Usual, secrets};
 
 /// The case, and what the earlier witnesses said of it.
 pub struct Panel<'p, 'a> {
@@ -61,7 +61,16 @@ impl<'a> Panel<'_, 'a> {
             .partition(|member| self.case.fact(**member, key).is_known());
         if !knowing.is_empty() {
             for member in unknowing {
-                ledger.gap(PEERS, member, key, Gap::Unknown);
+                // An idle GPU without persistence mode never states this, however healthy it is.
+                if self.case.fact(member, key).origin() == Facts::UNINITIALISED {
+                    let reason = format!(
+                        "{key}: {}, as when it is idle without persistence mode",
+                        Facts::UNINITIALISED
+                    );
+                    ledger.not_checked(PEERS, reason, Some(member));
+                } else {
+                    ledger.gap(PEERS, member, key, Gap::Unknown);
+                }
             }
         }
         knowing
@@ -155,6 +164,9 @@ impl<'a> Panel<'_, 'a> {
         let Question { key, row } = question;
         if matches!(row.compare, Compare::MustMatch | Compare::WithinSlice) {
             return Severity::Error;
+        }
+        if self.case.node(member).leaves_to_its_cloud(&row) {
+            return Severity::Info;
         }
         // A vendor's floor says what can work, not that a team means its nodes to differ.
         let has_own_test = self

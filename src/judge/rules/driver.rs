@@ -6,10 +6,10 @@ use super::rule::{Check, Rule};
 use crate::golden::{self, Golden};
 use crate::judge::nvidia_smi::Smi;
 use crate::judge::value::NO_VERSION;
-use crate::model::Severity::Error;
+use crate::model::Severity::{Error, Warning};
 use crate::model::catalog::host::{
-    DRIVER_LIBRARY, DRIVER_VERSION, FABRIC_MANAGER_VERSION, GPU_ADVERTISED, GPU_COUNT, GPU_MODEL,
-    GPU_ON_BUS, GPU_VBIOS, GPU_VENDOR, NVIDIA_SMI_STATUS, NVSWITCH_COUNT, OS_ID,
+    DRIVER_LIBRARY, DRIVER_VERSION, GPU_ADVERTISED, GPU_ALLOCATABLE, GPU_COUNT, GPU_MODEL,
+    GPU_ON_BUS, GPU_VBIOS, GPU_VENDOR, NVIDIA_SMI_STATUS,
 };
 use crate::model::catalog::workload;
 use crate::model::{Scope, Version};
@@ -29,21 +29,21 @@ pub const RULES: &[Rule] = &[
     },
     Rule {
         id: "nvidia-smi-failed",
-        fires: "`nvidia-smi` fails or takes over 5 s, on the host or only inside a container",
+        fires: "`nvidia-smi` fails, on the host or only inside a container, or gives no answer while a job or the persistence daemon keeps the GPUs initialised",
         why: "The driver or a GPU is sick, or the container has lost its devices, while the scheduler still sends work.",
         check: Check::HostAndRank(smi_failed),
-    },
-    Rule {
-        id: "fabric-manager-mismatch",
-        fires: "The fabric manager is not exactly the driver's version",
-        why: "The fabric manager does not start, and CUDA then fails with error 802.",
-        check: Check::Host(fabric_manager_mismatch),
     },
     Rule {
         id: "gpu-count",
         fires: "The node has fewer GPUs than its type, its bus or its scheduler says",
         why: "A job that counts on every GPU fails at start-up, or waits for a rank that never comes.",
         check: Check::Host(gpu_count),
+    },
+    Rule {
+        id: "gpu-unallocatable",
+        fires: "Kubernetes may hand out fewer whole GPUs than its capacity, or (a warning) than the driver has",
+        why: "The device plugin has marked a GPU unhealthy or is down, so a pod that asks for every GPU never starts here.",
+        check: Check::Host(gpu_unallocatable),
     },
 ];
 
@@ -88,7 +88,12 @@ fn library_mismatch(host: &Exam) -> Outcome {
     let (_, module) = module_version(host)?;
     host.optional(GPU_VENDOR);
     if !has_library_mismatch(host) {
-        host.need(DRIVER_LIBRARY)?.version()?;
+        let library = host.need(DRIVER_LIBRARY)?;
+        library.version()?;
+        if library.fact.is_predicted() {
+            let reason = "only a container's driver libraries were read, and it keeps those that it started with; SSH or --via debug-pod reads the host's";
+            return Err(Stop::NotCovered(reason.into()));
+        }
         return HEALTHY;
     }
     let libraries = match host.optional(DRIVER_LIBRARY).fact.value() {
@@ -119,7 +124,12 @@ fn smi_failed(exam: &Exam) -> Outcome {
     let host = exam.host();
     applies_if(host.glance(DRIVER_VERSION).value().is_some() && !has_library_mismatch(&host))?;
     if exam.subject.scope() == Scope::Host {
-        let smi = Smi::of(host.need(NVIDIA_SMI_STATUS)?.fact);
+        let status = host.need(NVIDIA_SMI_STATUS)?.fact;
+        if status.is_absent() && !is_amd(&host) {
+            let reason = format!("nvidia-smi was not run on the host: {}", status.origin());
+            return Err(Stop::NotCovered(reason));
+        }
+        let smi = Smi::of(status);
         let fix = "Drain the node, look for Xid errors in dmesg, and reboot or replace it.";
         return Ok(Vec::from_iter(smi_fault(smi, "", fix)));
     }
@@ -141,31 +151,6 @@ fn smi_fault(smi: Smi, place: &str, fix: &str) -> Option<Fault> {
         Smi::Fails(how) => format!("nvidia-smi fails{place}: {how}"),
     };
     Some(Fault::new(Error, message, fix).on(NVIDIA_SMI_STATUS))
-}
-
-fn fabric_manager_mismatch(host: &Exam) -> Outcome {
-    let (module, driver) = module_version(host)?;
-    // From inside a container the manager is never known, which matters only where there are switches.
-    let host_was_read = host.glance(OS_ID).origin().starts_with('/');
-    applies_if(
-        host.glance(FABRIC_MANAGER_VERSION).is_known()
-            || host.need(NVSWITCH_COUNT)?.is_present()
-            || host_was_read,
-    )?;
-    let manager = host.need(FABRIC_MANAGER_VERSION)?;
-    if manager.version()? == module {
-        return HEALTHY;
-    }
-    let message = format!(
-        "fabric manager {} does not match driver {driver}",
-        manager.text()?
-    );
-    let fix = format!("Install fabric manager {driver}, and restart nvidia-fabricmanager.");
-    let fault = Fault::new(Error, message, fix)
-        .on(FABRIC_MANAGER_VERSION)
-        .expected(driver)
-        .explains(&[FABRIC_MANAGER_VERSION]);
-    Ok(vec![fault])
 }
 
 /// The number of GPUs that a golden asks of every node.
@@ -215,6 +200,32 @@ fn gpu_count(host: &Exam) -> Outcome {
         .on(GPU_COUNT)
         .expected(wanted.to_string())
         .explains(&[GPU_COUNT])
+        .absorbing_golden();
+    Ok(vec![fault])
+}
+
+fn gpu_unallocatable(host: &Exam) -> Outcome {
+    let allocatable = host.optional(GPU_ALLOCATABLE).number()?;
+    // Without a working driver the device plugin has nothing to offer, and another rule says why.
+    applies_if(!host.glance(DRIVER_VERSION).is_absent() && !has_library_mismatch(host))?;
+    let capacity = host.glance(GPU_ADVERTISED).number().unwrap_or(0);
+    let in_driver = host.glance(GPU_COUNT).number();
+    // A GPU that the driver has lost is the finding of `gpu-count`.
+    let is_only_lost = in_driver == Some(allocatable) && allocatable < capacity;
+    let wanted = capacity.max(in_driver.unwrap_or(0));
+    if allocatable >= wanted || is_only_lost {
+        return HEALTHY;
+    }
+    let message = format!("Kubernetes may hand out only {allocatable} of its {wanted} GPUs");
+    let fix = "Look for Xid errors in dmesg and in the device plugin's log. Once the GPU is mended, restart the plugin's pod.";
+    let severity = if allocatable < capacity {
+        Error
+    } else {
+        Warning
+    };
+    let fault = Fault::new(severity, message, fix)
+        .on(GPU_ALLOCATABLE)
+        .expected(wanted.to_string())
         .absorbing_golden();
     Ok(vec![fault])
 }

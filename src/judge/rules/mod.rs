@@ -3,12 +3,15 @@
 mod cuda;
 mod driver;
 mod exam;
+mod fabric;
 mod fault;
+mod gpudirect;
 mod jax;
 mod jobs;
 mod libtpu;
 mod limits;
 mod nccl;
+mod ports;
 mod ranks;
 mod rdma;
 mod rule;
@@ -30,7 +33,10 @@ use super::ledger::Ledger;
 pub fn all() -> impl Iterator<Item = &'static Rule> {
     let families = [
         driver::RULES,
+        fabric::RULES,
+        ports::RULES,
         rdma::RULES,
+        gpudirect::RULES,
         cuda::RULES,
         nccl::RULES,
         settings::RULES,

@@ -99,6 +99,7 @@ fn an_old_nccl_cannot_see_nvidia_peermem() {
             .hosts(WITH_RDMA)
             .hosts(&[
                 ("module.nvidia_peermem", "570.124.06"),
+                ("driver.flavor", "proprietary"),
                 ("rdma.nv_mem", nv_mem),
             ])
             .ranks(&[("nccl.version", nccl)])

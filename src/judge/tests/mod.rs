@@ -7,6 +7,7 @@ mod meanings;
 mod merged;
 mod processes;
 mod properties;
+mod readiness;
 mod rules;
 mod shipped;
 mod summaries;

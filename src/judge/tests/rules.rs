@@ -88,12 +88,14 @@ fn in_an_old_report_a_port_is_down_only_where_peers_or_siblings_have_it_up() {
             "RDMA port ib0/1 is down"
         )
     );
+    let one_short = [
+        ("rdma.ports_active", "3"),
+        ("rdma.ports_up", "ib0/1,ib1/1,ib2/1"),
+        ("rdma.ports_down", "ib3/1"),
+        ("rdma.ports_down_among_siblings", "ib3/1"),
+    ];
     assert_eq!(
-        fleet()
-            .hosts(&[("rdma.ports_down_among_siblings", "eth0/1")])
-            .saved()
-            .judged()
-            .alarms(),
+        fleet().hosts(&one_short).saved().judged().alarms(),
         ["error rdma-port-down n0,n1"]
     );
 }

@@ -1,6 +1,7 @@
 //! The facts of a host.
 
 use super::row::Compare::{Never, Peers};
+use super::row::InCloud::{FollowsPodsOnAws, SetByProvider};
 use super::row::Kind::{Abi, Flag, List, Number, Numbers, Text, TextInAnyCase, Time, Version};
 use super::row::{ByHand, Row, SPARE, Shown, rows};
 use crate::model::Scope;
@@ -51,8 +52,12 @@ rows! {
     GPU_ON_BUS "gpu.on_bus" => Row::read(Devices, Number, Never, "GPUs on the PCI bus");
     GPU_ADVERTISED "gpu.advertised" =>
         Row::declared(Number, Never, "Whole GPUs that the scheduler is told of");
+    GPU_ALLOCATABLE "gpu.allocatable" =>
+        Row::declared(Number, Never, "Those of them that Kubernetes holds to be healthy")
+        .news();
     GPU_VBIOS "gpu.vbios" => Row::read(Driver, TextInAnyCase, Peers, "The GPUs' video BIOS")
-        .follows(&[GPU_MODEL]);
+        .follows(&[GPU_MODEL])
+        .in_cloud(SetByProvider);
     GPU_FIRMWARE "gpu.firmware" => Row::read(Driver, List, Peers, "The GPUs' GSP firmware")
         .follows(&[DRIVER_VERSION]);
     NVIDIA_SMI_STATUS "nvidia_smi.status" =>
@@ -62,6 +67,13 @@ rows! {
         .news();
     NVSWITCH_COUNT "nvswitch.count" =>
         Row::read(Devices, Number, Peers, "NVSwitches on the PCI bus");
+    NVSWITCH_BRIDGES "nvswitch.bridges" => Row::read(Driver, Number, Never,
+        "The functions that lead to the NVSwitches of HGX B200 and later; read only while no fabric manager runs")
+        .optional();
+    FABRIC_MANAGER_RUNNING "fabric_manager.running" =>
+        Row::read(Driver, Flag, Never, "`true` if a fabric manager runs, on the host or in a container")
+        .by_hand(ByHand::Script("pgrep -a nv-fabricmanage"))
+        .news();
     FABRIC_MANAGER_VERSION "fabric_manager.version" =>
         Row::read(Installed, Version, Peers, "The installed fabric manager")
         .follows(&[DRIVER_VERSION])
@@ -96,11 +108,14 @@ rows! {
     RDMA_PORTS_DOWN_AMONG_SIBLINGS "rdma.ports_down_among_siblings" => Row::read(Rdma, List, Never,
         "Those of them where most ports of the same board and link layer are active");
     RDMA_RATE "rdma.rate" => Row::read(Rdma, List, Peers, "The active ports' rates, in Gb/s");
-    RDMA_FIRMWARE "rdma.firmware" => Row::read(Rdma, List, Peers, "The RDMA NICs' firmware");
+    RDMA_FIRMWARE "rdma.firmware" => Row::read(Rdma, List, Peers, "The RDMA NICs' firmware")
+        .in_cloud(SetByProvider);
     RDMA_GIDS "rdma.gids" => Row::read(Rdma, List, Never,
         "The filled GID entries among the first 16 of each active RoCE port, as `mlx5_0/1=0+1+2+3`");
     RDMA_NV_MEM "rdma.nv_mem" =>
         Row::read(Rdma, Text, Never, "The legacy `nv_mem` peer-memory client");
+    RDMA_PEER_MEMORY "rdma.peer_memory" =>
+        Row::read(Rdma, List, Never, "The names of all peer-memory clients");
     OFED_VERSION "ofed.version" =>
         Row::read(Installed, Text, Peers, "The OFED or DOCA driver's `mlx5_core`");
     EFA_DEVICES "efa.devices" => Row::read(Devices, Number, Peers, "EFA devices on the PCI bus");
@@ -113,7 +128,8 @@ rows! {
         .label("the host's libfabric.version");
     NIC_COUNT "nic.count" =>
         Row::read(Devices, Number, Peers, "Network devices, counting those handed to a pod")
-        .follows(&[EFA_DEVICES, RDMA_PORTS_ACTIVE]);
+        .follows(&[EFA_DEVICES, RDMA_PORTS_ACTIVE])
+        .in_cloud(FollowsPodsOnAws);
     NIC_VISIBLE "nic.visible" => Row::read(Devices, Number, Never,
         "Network interfaces with a device that the host itself has");
     NIC_MTU "nic.mtu" => Row::read(Devices, Numbers, Peers, "The MTUs of those")

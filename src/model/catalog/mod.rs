@@ -13,7 +13,7 @@ use std::sync::LazyLock;
 
 use foldhash::HashMap;
 
-pub use row::{ByHand, Compare, Kind, RollUp, Row, SPARE, Shown};
+pub use row::{ByHand, Compare, InCloud, Kind, RollUp, Row, SPARE, Shown};
 
 use super::{Family, Key, Scope};
 

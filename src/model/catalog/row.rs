@@ -37,7 +37,18 @@ pub struct Row {
     pub shadows: Option<&'static Key>,
     /// A faulty part has a lower value, so a tie between peers blames the lower side alone.
     pub is_speed: bool,
+    pub in_cloud: InCloud,
     pub about: &'static str,
+}
+
+/// What is otherwise about a fact on a node that is rented from a cloud.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InCloud {
+    AsElsewhere,
+    /// A tenant cannot change it, so a difference between peers is only info.
+    SetByProvider,
+    /// EKS attaches network interfaces to a node as its pods need addresses.
+    FollowsPodsOnAws,
 }
 
 /// What a present value looks like.
@@ -156,6 +167,7 @@ impl Row {
             library: None,
             shadows: None,
             is_speed: false,
+            in_cloud: InCloud::AsElsewhere,
             about,
         }
     }
@@ -264,6 +276,10 @@ impl Row {
             shadows: Some(key),
             ..self
         }
+    }
+
+    pub(super) const fn in_cloud(self, in_cloud: InCloud) -> Self {
+        Self { in_cloud, ..self }
     }
 
     pub(super) const fn speed(self) -> Self {

@@ -1,5 +1,6 @@
 //! The parsers on written evidence. The script itself runs against real processes in `tests/`.
 
+mod driver;
 mod samples;
 mod secrets;
 mod workloads;
@@ -130,7 +131,7 @@ fn a_down_port_stands_out_only_beside_active_ports_of_its_own_board() {
 fn a_step_that_hung_leaves_its_facts_unknown_and_a_hung_driver_is_a_fact() {
     let reading = read(
         View::Host,
-        "@ os-release \nID=cos\n@ finished kernel\n@ nvml \n@ late software\n@ asking-smi /bin/nvidia-smi\n@ late driver\n@ end \n",
+        "@ os-release \nID=cos\n@ finished kernel\n@ nvml \n@ late software\n@ daemons all\nnvidia-persiste\n@ asking-smi /bin/nvidia-smi\n@ late driver\n@ end \n",
     );
     assert_eq!(reading.host.value("os.id"), Some("cos"));
     assert_eq!(

@@ -1,7 +1,7 @@
 //! Libraries and programs that are installed on the host.
 
 use crate::model::catalog::host;
-use crate::model::{Fact, Reading};
+use crate::model::{Fact, Facts, Reading};
 use crate::probe::evidence::Evidence;
 use crate::probe::gathered::Gathered;
 use crate::probe::part::Part;
@@ -24,7 +24,11 @@ pub fn parse(gathered: &Gathered, reading: &mut Reading) {
         .first(Part::Nvml)
         .map(|section| section.lines.first())
     {
-        Some(Some(path)) => facts.set(host::DRIVER_LIBRARY, version_in_name(path)),
+        Some(Some(path)) => {
+            // A running container keeps the library that it started with, whatever the host has now.
+            let version = version_in_name(path).predicted_if(!view.is_host());
+            facts.set(host::DRIVER_LIBRARY, version);
+        }
         Some(None) if view.is_host() => facts.set(host::DRIVER_LIBRARY, absent()),
         _ => {}
     }
@@ -61,7 +65,7 @@ pub fn parse(gathered: &Gathered, reading: &mut Reading) {
     );
     facts.set(
         host::FABRIC_MANAGER_VERSION,
-        program_version(*evidence, Part::FabricManager, "nv-fabricmanager"),
+        fabric_manager_version(*evidence),
     );
     facts.set(
         host::CONTAINER_TOOLKIT_VERSION,
@@ -78,6 +82,16 @@ pub fn parse(gathered: &Gathered, reading: &mut Reading) {
             host::OFED_VERSION,
             Fact::found(files.get(MLX5_VERSION), MLX5_VERSION),
         );
+    }
+}
+
+fn fabric_manager_version(evidence: Evidence) -> Fact {
+    let Some(package) = evidence.first(Part::ForeignManager) else {
+        return program_version(evidence, Part::FabricManager, "nv-fabricmanager");
+    };
+    match package.lines.iter().find_map(|line| first_version(line)) {
+        Some(version) => Fact::present(version, package.argument),
+        None => Fact::unknown(format!("{} {}", package.argument, Facts::IN_ANOTHER_ROOT)),
     }
 }
 

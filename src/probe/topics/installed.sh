@@ -1,6 +1,7 @@
 # Libraries and programs that are installed on the host.
 
 driver_container=/run/nvidia/driver
+driver_container_libraries=/usr/lib/x86_64-linux-gnu$newline/usr/lib/aarch64-linux-gnu$newline/usr/lib64
 
 # ROOT NAME DIR... -> $dir and $file
 find_library() {
@@ -18,8 +19,9 @@ read_installed() {
   dirs=$dirs$newline${matches#"$host_root"}
   section nvml
   if find_library "$host_root" libnvidia-ml.so.1 $dirs ||
-    find_library $driver_container libnvidia-ml.so.1 /usr/lib/x86_64-linux-gnu /usr/lib/aarch64-linux-gnu /usr/lib64; then
-    versioned "$file"
+    find_library "$host_root$driver_container" libnvidia-ml.so.1 $driver_container_libraries; then
+    # Debian's link leads through /etc/alternatives to another folder. Inside any other root, links have been followed.
+    versioned "$file" || [ -n "$within" ] || file=$(readlink -f "$file")
     printf '%s\n' "$file"
   fi
   [ "$place" = host ] || return 0
@@ -45,10 +47,10 @@ read_installed() {
   if find_program nv-fabricmanager /usr/bin /usr/local/bin $gke/bin /var/lib/nvidia/bin; then
     section fabric-manager "$program"
     "$program" --version
-  elif regular $driver_container /usr/bin/nv-fabricmanager || regular "$host_root" /usr/bin/nv-fabricmanager; then
+  elif regular "$host_root$driver_container" /usr/bin/nv-fabricmanager || regular "$host_root" /usr/bin/nv-fabricmanager; then
     # It belongs to another root file system, so it is never run: its package tells the version.
-    section fabric-manager "$file"
-    regular $driver_container /var/lib/dpkg/status && grep -A12 '^Package: nvidia-fabric' "$file" | grep '^Version: '
+    section foreign-manager "$file"
+    regular "$host_root$driver_container" /var/lib/dpkg/status && grep -A12 '^Package: nvidia-fabric' "$file" | grep '^Version: '
   fi
   if find_program nvidia-ctk /usr/bin /usr/local/bin /usr/local/nvidia/toolkit; then
     section toolkit "$program"

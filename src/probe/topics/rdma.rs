@@ -7,6 +7,7 @@ use crate::probe::gathered::Gathered;
 
 const ROOT: &str = "/sys/class/infiniband/";
 const NV_MEM: &str = "/sys/kernel/mm/memory_peers/nv_mem/version";
+const PEER_MEMORY: &str = "/sys/kernel/mm/memory_peers/";
 const ETHERNET: &str = "Ethernet";
 
 pub fn parse(gathered: &Gathered, reading: &mut Reading) {
@@ -21,6 +22,14 @@ pub fn parse(gathered: &Gathered, reading: &mut Reading) {
     reading
         .host
         .set(host::RDMA_NV_MEM, Fact::found(files.get(NV_MEM), NV_MEM));
+    let clients = files
+        .matching(PEER_MEMORY, "/version")
+        .map(|(name, _)| name);
+    let clients = Fact::found(
+        roll_up::distinct(clients),
+        format!("{PEER_MEMORY}*/version"),
+    );
+    reading.host.set(host::RDMA_PEER_MEMORY, clients);
     reading.devices.extend(ports);
 }
 

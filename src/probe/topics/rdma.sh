@@ -5,5 +5,6 @@ read_rdma() {
     expand /sys/class/infiniband/ "*/$pattern"
     want_files $matches
   done
-  want_files /sys/kernel/mm/memory_peers/nv_mem/version
+  expand /sys/kernel/mm/memory_peers/ '*/version'
+  want_files $matches
 }

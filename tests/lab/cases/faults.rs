@@ -176,11 +176,10 @@ in_lab! {
         let freezer = "/sys/fs/cgroup/freezer/stuck";
         let _smi = edit("box-1", "/usr/bin/nvidia-smi", &format!("printf '#!/bin/sh\\necho $$ >{freezer}/tasks\\n' >$f"));
         let _freezer = fault("box-1", &format!("mkdir {freezer}; echo FROZEN >{freezer}/freezer.state"), &format!("echo THAWED >{freezer}/freezer.state; sleep 0.5; rmdir {freezer}"));
-        for how in ["no answer in 5 s", "still stuck"] {
-            let report = audit(BOXES);
-            assert_eq!(report.blames("box-1"), "nvidia-smi-failed");
-            assert_has(&fact(report.node("box-1"), "nvidia_smi.status"), &[how]);
-        }
+        assert_has(&audit(BOXES).trouble("box-1"), &["no answer in 5 s"]);
+        let report = audit(BOXES);
+        assert_eq!(report.blames("box-1"), "nvidia-smi-failed");
+        assert_has(&fact(report.node("box-1"), "nvidia_smi.status"), &["still stuck"]);
         let _many = many_processes("box-1");
         assert_has(&fact(audit(BOXES).node("box-1"), "nvidia_smi.status"), &["still stuck"]);
         let watch = Watch::start(&format!("{BOXES} --refresh 0"));

@@ -54,7 +54,7 @@ in_lab! {
         let report = audit(BOXES);
         let keys = ["nccl.version", "python.torch", "python.nvidia-nccl-cu12"];
         assert_eq!(keys.map(|key| fact(report.workload("box-2"), key)), ["2.21.5", "2.5.1+cu124", "2.21.5"]);
-        assert_has(&report.blames("box-2"), &["nccl.version", "nccl-peermem"]);
+        assert_has(&report.blames("box-2"), &["nccl.version"]);
         assert_has(text(&report.findings("nccl-shadowed").next().unwrap()["message"]), &["/opt/venv", &format!("2.26.2 at {LIB}")]);
         assert_eq!(report.blames("box-0"), "");
     }
@@ -68,8 +68,8 @@ in_lab! {
         assert_eq!(fact(workload, "nccl.accepted_abis"), "6,7,8,9,10,11,12");
     }
 
-    fn an_old_nccl_with_peermem_is_a_warning_unless_nv_mem_is_there() {
-        let _job = job("", [VENV; 3]);
+    fn an_old_nccl_with_peermem_and_without_dma_buf_is_a_warning_unless_nv_mem_is_there() {
+        let _job = job("", [format!("{VENV} NCCL_DMABUF_ENABLE=0").as_str(); 3]);
         assert_eq!(blames(), ["nccl-peermem"; 3]);
         let _client = everywhere(|node| fault(node, "mount -t tmpfs tmpfs /sys/kernel/mm; mkdir -p /sys/kernel/mm/memory_peers/nv_mem; echo 1.0 >/sys/kernel/mm/memory_peers/nv_mem/version", "umount /sys/kernel/mm"));
         assert_eq!(blames(), [""; 3]);

@@ -28,6 +28,7 @@ mod one_among_many;
 mod own_values;
 mod pod_peers;
 mod reaching;
+mod readiness;
 mod real_jobs;
 mod routes;
 mod screen;

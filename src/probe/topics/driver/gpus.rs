@@ -12,7 +12,6 @@ use crate::probe::view::View;
 
 const FOLDER: &str = "/proc/driver/nvidia/gpus";
 const INFORMATION: &str = "/proc/driver/nvidia/gpus/*/information";
-const UNINITIALISED: &str = "the driver has not initialised a GPU";
 
 /// The fields of one `information` file.
 type Fields<'a> = BTreeMap<&'a str, &'a str>;
@@ -57,7 +56,7 @@ pub fn read_nvidia(gathered: &Gathered, listed: &[smi::Gpu], reading: &mut Readi
     {
         roll_up::of_devices(&gpus, device::GPU_FIRMWARE, INFORMATION)
     } else {
-        Fact::unknown(UNINITIALISED)
+        Fact::unknown(Facts::UNINITIALISED)
     };
     facts.set(host::GPU_FIRMWARE, firmware);
 
@@ -90,7 +89,7 @@ fn nvidia_gpu(address: &str, fields: &Fields) -> Device {
     let real = |name: &str| fields.get(name).copied().filter(|value| is_real(value));
     let stated = |name: &str| match real(name) {
         Some(value) => Fact::present(value, INFORMATION),
-        None => Fact::unknown(UNINITIALISED),
+        None => Fact::unknown(Facts::UNINITIALISED),
     };
     // A GPU that is up and states no firmware has no GSP.
     let firmware = match (real("GPU Firmware"), real("Video BIOS")) {
@@ -116,7 +115,7 @@ fn rolled_up<'a>(gpus: &[Device], key: &Key, by_smi: impl Iterator<Item = &'a st
             Fact::present(value.to_lowercase(), smi::PROGRAM)
         }
         Some(value) => Fact::present(value, smi::PROGRAM),
-        None => Fact::unknown(UNINITIALISED),
+        None => Fact::unknown(Facts::UNINITIALISED),
     }
 }
 

@@ -1,12 +1,13 @@
 //! The GPU driver. Kernel files come first; `nvidia-smi` is a health check that fills only gaps.
 
+mod daemons;
 mod gpus;
 pub mod smi;
 
 use super::devices::{self, Bus};
 use super::os;
 use crate::model::catalog::host;
-use crate::model::{Fact, Reading, compatibility};
+use crate::model::{Fact, Reading, Usage, compatibility};
 use crate::probe::evidence::Evidence;
 use crate::probe::gathered::Gathered;
 use crate::probe::part::Part;
@@ -17,13 +18,14 @@ const VERSION_FILE: &str = "/proc/driver/nvidia/version";
 
 pub fn parse(gathered: &Gathered, reading: &mut Reading) {
     let evidence = gathered.evidence;
-    let smi = smi::outcome(evidence);
+    let smi = smi::outcome(evidence, is_kept_awake(gathered, reading));
     if let Some(status) = &smi.status
         && speaks_for_host(status, gathered.view)
     {
         reading.host.set(host::NVIDIA_SMI_STATUS, status.clone());
     }
     reading.nvidia_smi.clone_from(&smi.status);
+    daemons::read_fabric_manager(gathered, &mut reading.host);
 
     let module = os::module(gathered, "nvidia");
     let banner = evidence
@@ -73,6 +75,15 @@ pub fn parse(gathered: &Gathered, reading: &mut Reading) {
             facts.set(key, Fact::unknown("the driver does not answer"));
         }
     }
+}
+
+/// Whether a daemon or a job should be keeping the GPUs initialised, so that `nvidia-smi` is quick.
+fn is_kept_awake(gathered: &Gathered, reading: &Reading) -> bool {
+    let users = gathered.files.get("/sys/module/nvidia_uvm/refcnt");
+    let mut processes = reading.groups.iter().flatten();
+    daemons::keeps_gpus_initialised(gathered)
+        || users.is_some_and(|users| users != "0")
+        || processes.any(|process| process.holds_device || process.usage != Usage::None)
 }
 
 /// An `nvidia-smi` that works in a container works on the host. One that fails in a workload's

@@ -39,49 +39,73 @@ pub struct Outcome<'a> {
     pub gpus: Vec<Gpu<'a>>,
 }
 
-pub fn outcome(evidence: Evidence<'_>) -> Outcome<'_> {
+/// `is_kept_awake` tells whether something should be keeping the GPUs initialised.
+pub fn outcome(evidence: Evidence<'_>, is_kept_awake: bool) -> Outcome<'_> {
     let asking = evidence.first(Part::AskingSmi);
     let program = asking.map_or(PROGRAM, |section| section.argument);
-    let not_run = Fact::absent("not installed, or no GPU is open to the probe");
-    let status = if let Some(section) = evidence.first(Part::Smi) {
-        match parse_gpus(section.argument, &section.lines) {
-            Ok(gpus) => {
-                return Outcome {
-                    status: Some(Fact::present(OK, program)),
-                    gpus,
-                };
-            }
-            // A login that Slurm has adopted sees only its job's GPUs, which may be none.
-            Err(complaint)
-                if complaint.message.starts_with(NO_DEVICES) && is_in_slurm_step(evidence) =>
-            {
-                Some(not_run)
-            }
-            Err(complaint) => Some(Fact::present(complaint.to_string(), program)),
+    let Some(answer) = evidence.first(Part::Smi) else {
+        return Outcome {
+            status: without_answer(evidence, program, is_kept_awake),
+            gpus: Vec::new(),
+        };
+    };
+    let (status, gpus) = match parse_gpus(answer.argument, &answer.lines) {
+        Ok(gpus) => (Fact::present(OK, program), gpus),
+        // The probe prints its cgroup only where it was given no GPU.
+        Err(complaint)
+            if complaint.message.starts_with(NO_DEVICES) && is_in_slurm_step(evidence) =>
+        {
+            let status = Fact::absent("Slurm gave the probe's step no GPU");
+            (status, Vec::new())
         }
-    } else if evidence.has(Part::Stuck) {
-        Some(Fact::present(
-            "hangs: an earlier call is still stuck in the driver",
-            program,
-        ))
-    } else if evidence.was_late(Step::Driver) && asking.is_some() {
-        Some(Fact::present(
-            format!("hangs: no answer in {} s", Step::DRIVER_SECONDS),
-            program,
-        ))
-    } else if evidence.was_late(Step::Driver) {
-        Some(Fact::present(
-            "hangs: the driver's own files do not answer",
-            program,
-        ))
-    } else if evidence.has_finished(Step::Driver) {
-        Some(not_run)
-    } else {
-        None
+        Err(complaint) => (Fact::present(complaint.to_string(), program), Vec::new()),
     };
     Outcome {
-        status,
-        gpus: Vec::new(),
+        status: Some(status),
+        gpus,
+    }
+}
+
+/// The status where `nvidia-smi` hung, or was not run.
+fn without_answer(evidence: Evidence, program: &str, is_kept_awake: bool) -> Option<Fact> {
+    if evidence.has(Part::Stuck) {
+        let how = "hangs: an earlier call is still stuck in the driver";
+        return Some(Fact::present(how, program));
+    }
+    if evidence.was_late(Step::Driver) {
+        return Some(after_deadline(evidence, program, is_kept_awake));
+    }
+    if !evidence.has_finished(Step::Driver) {
+        return None;
+    }
+    let why = if evidence.has(Part::SmiWithheld) {
+        "no GPU is open to the probe"
+    } else if evidence.has(Part::SmiOutOfPlace) {
+        "only root can run the driver container's; pass --sudo"
+    } else {
+        "it was not found"
+    };
+    Some(Fact::absent(why))
+}
+
+fn after_deadline(evidence: Evidence, program: &str, is_kept_awake: bool) -> Fact {
+    let asking_driver = evidence.first(Part::AskingDriver);
+    if !evidence.has(Part::AskingSmi) {
+        return if asking_driver.is_some() && !evidence.has(Part::DriverAnswered) {
+            Fact::present("hangs: the driver's own files do not answer", program)
+        } else {
+            Fact::unknown("the probe hung before it could run nvidia-smi")
+        };
+    }
+    let stated = asking_driver.and_then(|section| section.argument.parse().ok());
+    let seconds = stated.unwrap_or(Step::DRIVER_SECONDS);
+    if is_kept_awake {
+        Fact::present(format!("hangs: no answer in {seconds} s"), program)
+    } else {
+        Fact::unknown(format!(
+            "nvidia-smi gave no answer in {seconds} s, as is usual for idle GPUs without \
+             persistence mode; start nvidia-persistenced, or raise --timeout"
+        ))
     }
 }
 

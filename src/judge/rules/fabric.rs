@@ -1,0 +1,139 @@
+//! The fabric manager, without which CUDA does not start on a board with NVSwitches.
+
+use super::driver::module_version;
+use super::exam::Exam;
+use super::fault::{Fault, HEALTHY, Outcome, Stop, applies_if};
+use super::rule::{Check, Rule};
+use crate::model::Severity::Error;
+use crate::model::catalog::host::{
+    FABRIC_MANAGER_RUNNING, FABRIC_MANAGER_VERSION, GPU_MODEL, GPU_ON_BUS, NVSWITCH_BRIDGES,
+    NVSWITCH_COUNT,
+};
+use crate::model::{Fact, Facts};
+
+/// Words in the names of the GPUs whose NVSwitches are not on the PCI bus.
+const BEHIND_BRIDGES: &[&str] = &["B100", "B200", "B300"];
+/// The same for earlier boards with NVSwitches. H100 SXM calls itself `H100 80GB HBM3`.
+const BEFORE_BRIDGES: &[&str] = &["SXM3", "SXM4", "SXM5", "HBM3", "H800", "H20", "H200"];
+/// The same chips as PCIe cards.
+const CARDS: &[&str] = &["NVL", "PCIe"];
+/// A board with this many GPUs links them directly.
+const GPUS_WITHOUT_SWITCHES: u64 = 4;
+/// The root of the GPU Operator's driver container.
+const DRIVER_CONTAINER: &str = "/run/nvidia/driver/";
+
+pub const RULES: &[Rule] = &[
+    Rule {
+        id: "fabric-manager-mismatch",
+        fires: "The fabric manager is not exactly the driver's version, on a board that has NVSwitches",
+        why: "The fabric manager does not start, and CUDA then fails with error 802.",
+        check: Check::Host(mismatch),
+    },
+    Rule {
+        id: "fabric-manager-down",
+        fires: "The node is shown its NVSwitches, and no fabric manager runs",
+        why: "CUDA fails to start, with error 802, while nvidia-smi works.",
+        check: Check::Host(down),
+    },
+];
+
+fn model_has_word(host: &Exam, words: &[&str]) -> bool {
+    let model = host.glance(GPU_MODEL).value().unwrap_or_default();
+    let mut own_words = model.split([' ', '-', ',']);
+    own_words.any(|word| words.contains(&word))
+}
+
+/// Whether the GPUs are of a kind and a number that only come with NVSwitches.
+fn is_board_with_switches(host: &Exam, models: &[&str]) -> bool {
+    model_has_word(host, models)
+        && !model_has_word(host, CARDS)
+        && host.glance(GPU_ON_BUS).number() > Some(GPUS_WITHOUT_SWITCHES)
+}
+
+/// A virtual machine whose hypervisor runs the fabric manager is shown no switch and no bridge.
+fn is_shown_switches(host: &Exam) -> Result<bool, Stop> {
+    let has_bridges = host.glance(NVSWITCH_BRIDGES).value().is_some();
+    Ok(has_bridges || host.need(NVSWITCH_COUNT)?.is_present())
+}
+
+fn is_running(host: &Exam) -> bool {
+    host.glance(FABRIC_MANAGER_RUNNING).value() == Some("true")
+}
+
+/// Images install the manager on every machine type, and where it has no work its version is moot.
+fn may_need_a_manager(host: &Exam) -> Result<bool, Stop> {
+    Ok(is_shown_switches(host)?
+        || is_running(host)
+        || is_board_with_switches(host, BEFORE_BRIDGES)
+        || is_board_with_switches(host, BEHIND_BRIDGES))
+}
+
+/// Whether no read by this route, or of this layout, can ever give the version.
+fn is_out_of_reach(version: &Fact) -> bool {
+    let reason = version.origin();
+    let is_in_another_root =
+        reason.starts_with(DRIVER_CONTAINER) || reason.ends_with(Facts::IN_ANOTHER_ROOT);
+    !version.is_known() && (reason == Facts::HIDDEN_FROM_CONTAINERS || is_in_another_root)
+}
+
+fn mismatch(host: &Exam) -> Outcome {
+    let (module, driver) = module_version(host)?;
+    applies_if(may_need_a_manager(host)?)?;
+    let version = host.glance(FABRIC_MANAGER_VERSION);
+    if is_out_of_reach(version) {
+        applies_if(is_shown_switches(host)? || is_running(host))?;
+        let reason = format!("{FABRIC_MANAGER_VERSION}: {}", version.origin());
+        return Err(Stop::NotCovered(reason));
+    }
+    let manager = host.need(FABRIC_MANAGER_VERSION)?;
+    if manager.version()? == module {
+        return HEALTHY;
+    }
+    let message = format!(
+        "fabric manager {} does not match driver {driver}",
+        manager.text()?
+    );
+    let fix = format!("Install fabric manager {driver}, and restart nvidia-fabricmanager.");
+    let fault = Fault::new(Error, message, fix)
+        .on(FABRIC_MANAGER_VERSION)
+        .expected(driver)
+        .explains(&[FABRIC_MANAGER_VERSION]);
+    Ok(vec![fault])
+}
+
+fn down(host: &Exam) -> Outcome {
+    let (module, driver) = module_version(host)?;
+    if is_running(host) {
+        return HEALTHY;
+    }
+    let installed = host.glance(FABRIC_MANAGER_VERSION);
+    // A manager of another version cannot start, and `fabric-manager-mismatch` has said why.
+    applies_if(installed.version().is_none_or(|version| version == module))?;
+    if !is_shown_switches(host)? {
+        applies_if(is_board_with_switches(host, BEHIND_BRIDGES))?;
+        applies_if(!host.glance(NVSWITCH_BRIDGES).is_known())?;
+        let reason = "the bridges to this board's NVSwitches were not read: that takes root on the host, and a hypervisor hides them";
+        return Err(Stop::NotCovered(reason.into()));
+    }
+
+    let running = host.glance(FABRIC_MANAGER_RUNNING);
+    // A report of the first release tells only what is installed.
+    let is_missing_from_old_report =
+        !host.node().facts.lists(FABRIC_MANAGER_RUNNING) && installed.is_absent();
+    if !running.is_known() && !is_missing_from_old_report {
+        let reason = format!("{FABRIC_MANAGER_RUNNING}: {}", running.origin());
+        return Err(Stop::NotCovered(reason));
+    }
+    let fault = if installed.is_absent() {
+        let message = "it has NVSwitches, and no fabric manager is installed";
+        let fix = format!("Install fabric manager {driver}, and enable nvidia-fabricmanager.");
+        Fault::new(Error, message, fix).explains(&[FABRIC_MANAGER_VERSION])
+    } else {
+        let message = "it has NVSwitches, and the fabric manager is not running";
+        let fix = "Start nvidia-fabricmanager, or restart the GPU Operator's driver pod. If it stops again, read /var/log/fabricmanager.log.";
+        Fault::new(Error, message, fix)
+    };
+    let command = host.command("pgrep -a nv-fabricmanage; systemctl status nvidia-fabricmanager");
+    let fault = fault.on(FABRIC_MANAGER_RUNNING).expected("true");
+    Ok(vec![fault.verify(command).absorbing_golden()])
+}
