@@ -57,7 +57,7 @@ pub fn schema(checks: &[&str]) -> Value {
                 "anyOf": any_of(&["equals", "one_of", "min", "below", "matches", "present", "absent"]),
                 "properties": {
                     "equals": value, "one_of": {"type": "array", "items": value, "minItems": 1}, "min": value, "below": value,
-                    "matches": text, "present": switch, "absent": switch, "if_present": switch,
+                    "matches": text, "present": switch, "absent": switch, "if_present": switch, "except_devices": text,
                     "severity": {"enum": ["error", "warning", "info"]}, "why": text, "source": text}}]},
             "host": facts(&[Scope::Host]),
             "workload": facts(&[Scope::Workload]),

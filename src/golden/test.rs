@@ -1,5 +1,6 @@
 //! What a golden asks of one value.
 
+use std::cmp::Ordering;
 use std::fmt;
 
 use regex::Regex;
@@ -8,6 +9,10 @@ use crate::model::{Fact, Version};
 
 /// Every part that is given must hold.
 #[derive(Clone, Debug, Default)]
+#[expect(
+    clippy::struct_excessive_bools,
+    reason = "each is a property of its own"
+)]
 pub struct Test {
     /// `equals` is a list of one.
     pub one_of: Vec<String>,
@@ -18,6 +23,10 @@ pub struct Test {
     pub absent: bool,
     pub if_present: bool,
     pub ignores_case: bool,
+    /// The fact joins the values of a host's devices with commas.
+    pub joins_devices: bool,
+    /// Each device whose name does not match is tested, in place of the host's joined value.
+    pub except_devices: Option<Regex>,
 }
 
 impl Test {
@@ -37,14 +46,32 @@ impl Test {
         }
     }
 
-    fn accepts(&self, value: &str) -> bool {
+    /// The bound that a value of the fact has too few parts for. [`Self::passes`] lets that bound pass.
+    pub fn undecided_bound(&self, fact: &Fact) -> Option<&str> {
+        let value = fact.value()?;
+        let is_undecided = |bound: &&String| {
+            let mut versions = items(value).filter_map(Version::parse);
+            Version::parse(bound)
+                .is_some_and(|bound| versions.any(|version| version.against(&bound).is_none()))
+        };
+        let mut bounds = self.min.iter().chain(&self.below);
+        bounds.find(is_undecided).map(String::as_str)
+    }
+
+    pub fn accepts(&self, value: &str) -> bool {
+        let each_device_is_allowed =
+            self.joins_devices && value.split(',').all(|item| self.allows(item));
+        let pattern = self.matches.as_ref();
+        (self.allows(value) || each_device_is_allowed)
+            && pattern.is_none_or(|(_, pattern)| pattern.is_match(value))
+            && items(value).all(|item| self.is_in_range(item))
+    }
+
+    fn allows(&self, value: &str) -> bool {
         let is_the_value = |allowed: &String| {
             allowed == value || (self.ignores_case && allowed.eq_ignore_ascii_case(value))
         };
-        (self.one_of.is_empty() || self.one_of.iter().any(is_the_value))
-            && self.matches.as_ref().is_none_or(|(_, pattern)| pattern.is_match(value))
-            // A per-device fact is in range only if every device is.
-            && value.split([',', '|']).all(|item| self.is_in_range(item.trim()))
+        self.one_of.is_empty() || self.one_of.iter().any(is_the_value)
     }
 
     fn is_in_range(&self, value: &str) -> bool {
@@ -53,14 +80,12 @@ impl Test {
         } else {
             Version::parse(value)
         };
-        let compare = |bound: &str| Some(version.as_ref()?.cmp(&Version::parse(bound)?));
-        self.min
-            .as_deref()
-            .is_none_or(|min| compare(min).is_some_and(std::cmp::Ordering::is_ge))
-            && self
-                .below
-                .as_deref()
-                .is_none_or(|below| compare(below).is_some_and(std::cmp::Ordering::is_lt))
+        let keeps = |bound: &Option<String>, is_within: fn(Ordering) -> bool| {
+            let Some(bound) = bound else { return true };
+            let both = version.as_ref().zip(Version::parse(bound));
+            both.is_some_and(|(version, bound)| version.against(&bound).is_none_or(is_within))
+        };
+        keeps(&self.min, Ordering::is_ge) && keeps(&self.below, Ordering::is_lt)
     }
 
     /// The one value that passes, if there is just one.
@@ -71,6 +96,11 @@ impl Test {
             None
         }
     }
+}
+
+/// A value that joins those of devices or ranks is in a range only if each of them is.
+fn items(value: &str) -> impl Iterator<Item = &str> {
+    value.split([',', '|']).map(str::trim)
 }
 
 impl fmt::Display for Test {

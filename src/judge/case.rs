@@ -1,11 +1,12 @@
 //! All that the witnesses may read. None of them changes it.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use jiff::civil::Date;
 
+use super::lone_runs::{self, LoneRun, LoneRuns};
 use super::subject::{Part, Subject};
 use super::{check, value};
 use crate::golden::{Golden, Ignore};
@@ -28,6 +29,9 @@ pub struct Case<'a> {
     golden_by_node: Vec<Option<&'a Golden>>,
     job_by_id: HashMap<&'a JobId, &'a Job>,
     rank_sets_by_node: Vec<Vec<RankSet<'a>>>,
+    lone_runs: LoneRuns,
+    /// The jobs in which a process uses an accelerator.
+    started_jobs: HashSet<&'a JobId>,
     today: Date,
 }
 
@@ -103,7 +107,12 @@ impl<'a> Case<'a> {
                 .map(|(index, workload)| RankSet::of(position, index, workload))
                 .collect()
         };
+        let job_by_id = snapshot.jobs.iter().map(|job| (&job.id, job)).collect();
+        let workloads = nodes.iter().flat_map(|node| &node.workloads);
+        let started = workloads.filter(|workload| workload.pid.is_some());
         Self {
+            lone_runs: lone_runs::find(nodes, &job_by_id),
+            started_jobs: started.filter_map(|it| it.job.as_ref()).collect(),
             cluster: &snapshot.cluster,
             topics: &snapshot.topics,
             taken_at: snapshot.taken_at,
@@ -112,7 +121,7 @@ impl<'a> Case<'a> {
             nodes,
             goldens,
             golden_by_node: nodes.iter().map(golden_of).collect(),
-            job_by_id: snapshot.jobs.iter().map(|job| (&job.id, job)).collect(),
+            job_by_id,
             rank_sets_by_node: nodes.iter().enumerate().map(rank_sets_of).collect(),
             today: now.to_zoned(jiff::tz::TimeZone::UTC).date(),
         }
@@ -215,6 +224,24 @@ impl<'a> Case<'a> {
 
     pub fn job_of(&self, subject: Subject) -> Option<&'a JobId> {
         self.workload(subject)?.job.as_ref()
+    }
+
+    pub fn lone_run(&self, subject: Subject) -> Option<LoneRun> {
+        let place = (subject.node, subject.workload_index()?);
+        self.lone_runs.get(&place).copied()
+    }
+
+    /// Whether its workload is a whole program, although its job has other nodes.
+    pub fn runs_alone(&self, subject: Subject) -> bool {
+        self.lone_run(subject).is_some()
+    }
+
+    /// Whether it is a container that waits for work, as all others of its job do.
+    pub fn is_in_idle_job(&self, subject: Subject) -> bool {
+        self.workload(subject).is_some_and(|workload| {
+            let job = workload.job.as_ref();
+            workload.pid.is_none() && job.is_none_or(|job| !self.started_jobs.contains(job))
+        })
     }
 
     pub fn golden(&self, subject: Subject) -> Option<&'a Golden> {

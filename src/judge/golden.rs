@@ -6,12 +6,19 @@ use std::sync::Arc;
 
 use super::case::{Case, RankSet};
 use super::check::GOLDEN;
+use super::conditions;
 use super::explanations::Explanations;
+use super::installer::Installed;
 use super::ledger::{Gap, Ledger, Testimony};
-use super::subject::Subject;
+use super::lone_runs::LoneRun;
+use super::subject::{Part, Subject};
 use super::value;
 use crate::golden::{Block, Expectation, Golden, SHIPPED};
-use crate::model::{Expected, Key, Scope, Version, secrets};
+use crate::model::{Expected, Facts, Key, Scope, Version, roll_up, secrets};
+
+const IDLE_JOB: &str = "no process of the job uses an accelerator yet, so the settings that its launcher adds are not known";
+const PRESUMED_ALONE: &str =
+    "no variable shows that the job's pods meet each other, so each is judged as a job on one node";
 
 /// How each subject stands with its golden.
 #[derive(Default)]
@@ -70,6 +77,7 @@ pub fn apply<'a>(
         is_clean: true,
     };
     for host in case.hosts() {
+        witness.note_presumed_lone_runs(host);
         match case.golden(host) {
             Some(golden) if golden.checks_anything() => witness.judge_node(golden, host),
             _ => witness.go_without_golden(host, require_golden),
@@ -115,6 +123,15 @@ fn tells_ranks_apart<'t>(mut tests: impl Iterator<Item = &'t Expectation>, set: 
 }
 
 impl<'a> Witness<'_, 'a> {
+    fn note_presumed_lone_runs(&mut self, host: Subject) {
+        let case = self.case;
+        let mut sets = case.rank_sets_on(host).iter();
+        if sets.any(|set| case.lone_run(set.first()) == Some(LoneRun::Presumed)) {
+            self.ledger
+                .not_checked(GOLDEN, PRESUMED_ALONE.into(), Some(host));
+        }
+    }
+
     fn go_without_golden(&mut self, host: Subject, require_golden: bool) {
         let machine_type = self.case.node(host).machine_type.as_deref();
         let machine_type = machine_type.unwrap_or("a node of unknown type");
@@ -165,9 +182,41 @@ impl<'a> Witness<'_, 'a> {
         for expectation in &in_force.expectations {
             self.test(subject, *expectation);
         }
+        if subject.scope() == Scope::Host {
+            self.note_what_other_workloads_need(golden, subject, &in_force);
+        }
         let expected = in_force.in_words.clone();
         self.standing.expected.insert(subject, expected.clone());
         expected
+    }
+
+    /// A host may lack what the golden asks of it only under some workloads. Such a workload may come
+    /// later, or run already in a namespace that was not listed, so the pass is not a plain one.
+    fn note_what_other_workloads_need(
+        &mut self,
+        golden: &Golden,
+        host: Subject,
+        in_force: &InForce,
+    ) {
+        let case = self.case;
+        let passes = |test: &Expectation| test.test.passes(case.facts(host).get(&test.key));
+        let is_of_host = |test: &&Expectation| test.scope == Scope::Host;
+        for block in golden.blocks() {
+            let waits_for_a_workload = !block.conditions.iter().all(|test| is_of_host(&test));
+            let mut of_host = block.conditions.iter().filter(is_of_host);
+            if !waits_for_a_workload || !of_host.all(|test| passes(test) == Some(true)) {
+                continue;
+            }
+            for expectation in block.expectations.iter().filter(is_of_host) {
+                let Expectation { key, test, .. } = expectation;
+                if passes(expectation) == Some(false) && !in_force.in_words.contains_key(key) {
+                    let reason = format!(
+                        "{key} is not {test}, which the golden asks only under some jobs, and no such job was seen on the node"
+                    );
+                    self.ledger.not_checked(GOLDEN, reason, Some(host));
+                }
+            }
+        }
     }
 
     /// A condition on workloads holds for a host if it holds for any rank there.
@@ -193,40 +242,53 @@ impl<'a> Witness<'_, 'a> {
 
     fn conditions_pass(&mut self, block: Authored<&Block>, subject: Subject) -> bool {
         let mut gaps = Vec::new();
-        let mut incomparable = None;
+        // Why the block can be neither applied nor ruled out, although nothing is unknown.
+        let mut left_out = None;
         for condition in &block.part.conditions {
             let side = match condition.scope {
                 Scope::Host => subject.host(),
                 _ => subject,
             };
             let key = &condition.key;
-            // A shipped golden must not hold every job with process titles at unknown.
             let fact = if block.is_shipped {
-                self.case.fact(side, key)
+                conditions::for_shipped_golden(self.case, subject, side, key)
             } else {
-                self.case.facts(side).get(key)
+                Some(conditions::for_own_golden(self.case, side, key))
             };
-            let passes = condition.test.passes(fact);
+            let Some(fact) = fact else {
+                left_out = Some(Installed::UNCERTAIN.into());
+                continue;
+            };
+            let passes = condition.test.passes(&fact);
             if has_range(condition) {
-                if let Some(wanted) = value::misfit(side, key, fact) {
+                if let Some(wanted) = value::misfit(side, key, &fact) {
                     gaps.push((side, key, Gap::Unparsable(wanted)));
                     continue;
                 }
+                // A text such as an image's tag `latest` is no error, but no range can place it.
                 let has_no_number = |text| text != "unlimited" && Version::parse(text).is_none();
                 if passes == Some(false) && fact.value().is_some_and(has_no_number) {
-                    incomparable = Some(key);
+                    left_out = Some(format!(
+                        "{key} is not a version, so a [[when]] on its range was left out"
+                    ));
                     continue;
+                }
+                if let Some(bound) = condition.test.undecided_bound(&fact) {
+                    left_out = Some(format!(
+                        "{key} has fewer parts than {bound}, so a [[when]] on its range was left out"
+                    ));
                 }
             }
             match passes {
                 Some(true) => {}
                 Some(false) => return false,
+                None if block.is_shipped && self.awaits_launcher(side, key) => {
+                    left_out = Some(IDLE_JOB.into());
+                }
                 None => gaps.push((side, key, Gap::Unknown)),
             }
         }
-        // A text such as an image's tag `latest` is no error, but no range can place it.
-        if let Some(key) = incomparable {
-            let reason = format!("{key} is not a version, so a [[when]] on its range was left out");
+        if let Some(reason) = left_out {
             self.ledger.not_checked(GOLDEN, reason, Some(subject));
             return false;
         }
@@ -235,6 +297,12 @@ impl<'a> Witness<'_, 'a> {
             self.ledger.gap(GOLDEN, *side, key, *gap);
         }
         gaps.is_empty()
+    }
+
+    /// Whether it is a variable of a pod that waits for work, as the workers of MPI and Ray do.
+    fn awaits_launcher(&self, subject: Subject, key: &Key) -> bool {
+        let reason = self.case.facts(subject).get(key).origin();
+        reason == Facts::NOT_STARTED && self.case.is_in_idle_job(subject)
     }
 
     fn test(&mut self, subject: Subject, authored: Authored<&'a Expectation>) {
@@ -251,13 +319,51 @@ impl<'a> Witness<'_, 'a> {
                     let reason = format!("the masked part of {key} was not tested");
                     self.ledger.not_checked(GOLDEN, reason, Some(subject));
                 }
+                if let Some((bound, value)) = test.undecided_bound(fact).zip(fact.value()) {
+                    let reason = format!(
+                        "{key} is {value}, which has fewer parts than the bound {bound}, and so is not covered"
+                    );
+                    self.ledger.not_checked(GOLDEN, reason, Some(subject));
+                }
             }
             None if authored.is_shipped && passes_if_unset() => {}
+            None if authored.is_shipped && self.awaits_launcher(subject, key) => {
+                self.ledger
+                    .not_checked(GOLDEN, IDLE_JOB.into(), Some(subject));
+            }
             None => {
                 self.is_clean = false;
                 self.ledger.gap(GOLDEN, subject, key, Gap::Unknown);
             }
+            Some(false) if test.except_devices.is_some() => {
+                self.test_each_device(subject, authored.part);
+            }
             Some(false) => self.fail(subject, authored.part),
+        }
+    }
+
+    /// The host's joined value has failed, but the devices behind that may all be excepted.
+    fn test_each_device(&mut self, host: Subject, expectation: &'a Expectation) {
+        let Expectation { key, test, .. } = expectation;
+        let joined = self.case.fact(host, key);
+        if !joined.items().any(|value| test.accepts(value)) {
+            return self.fail(host, expectation);
+        }
+        let devices = &self.case.node(host).devices;
+        let of_devices = roll_up::of_devices(devices.iter(), key, "");
+        if of_devices.value() != joined.value() {
+            let reason =
+                format!("{key} is not {test} on some device, and the report does not say on which");
+            return self.ledger.not_checked(GOLDEN, reason, Some(host));
+        }
+        let excepted = test.except_devices.as_ref();
+        for (index, device) in devices.iter().enumerate() {
+            let is_excepted = excepted.is_some_and(|names| names.is_match(&device.id));
+            let value = device.facts.value(key);
+            if !is_excepted && value.is_some_and(|value| !test.accepts(value)) {
+                self.standing.failures.entry(host).or_default().push(key);
+                self.fail(host.with(Part::Device(index)), expectation);
+            }
         }
     }
 

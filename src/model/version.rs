@@ -51,6 +51,13 @@ impl Version {
             .all(|(index, part)| self.part(index) == *part)
     }
 
+    /// How it compares with a bound. None where the parts that it lacks would decide, as for 12
+    /// against 12.8.
+    pub fn against(&self, bound: &Self) -> Option<Ordering> {
+        let is_too_short = bound.starts_with(self) && self < bound;
+        (!is_too_short).then(|| self.cmp(bound))
+    }
+
     fn part(&self, index: usize) -> u64 {
         self.0.get(index).copied().unwrap_or(0)
     }
@@ -95,6 +102,17 @@ mod tests {
         assert!(version("570.86.15") < version("570.124.06"));
         assert!(version("570.999") < version("571"));
         assert_eq!(version("550.90.07"), version("550.90.7.0"));
+    }
+
+    #[test]
+    fn a_version_is_not_placed_where_the_parts_that_it_lacks_would_decide() {
+        let against = |own, bound| version(own).against(&version(bound));
+        assert_eq!(against("12", "12.8"), None);
+        assert_eq!(against("570.124", "570.124.06"), None);
+        assert_eq!(against("12", "12.0"), Some(Ordering::Equal));
+        assert_eq!(against("12.0", "12.8"), Some(Ordering::Less));
+        assert_eq!(against("11", "12.8"), Some(Ordering::Less));
+        assert_eq!(against("13", "12.8"), Some(Ordering::Greater));
     }
 
     #[test]

@@ -6,7 +6,7 @@ use super::evidence::{Evidence, Section};
 use super::part::Part;
 use super::values::first_version;
 use crate::model::roll_up::distinct;
-use crate::model::{Fact, compatibility};
+use crate::model::{Fact, Plugin, compatibility};
 
 /// What was found in each scanned file.
 pub struct Scans<'a>(HashMap<&'a str, Scan<'a>>);
@@ -143,6 +143,12 @@ impl<'a> Library<'a> {
 
     pub fn highest_abi(&self) -> Fact {
         self.found(self.abi_numbers().last().map(u32::to_string))
+    }
+
+    /// Its bytes decide which plugin it is, and failing that its path. None where it could not be read.
+    pub fn plugin(&self) -> Option<Plugin> {
+        let named = Plugin::by_marks(&self.scan?.marks).or_else(|| Plugin::by_path(self.path));
+        Some(named.unwrap_or(Plugin::Other))
     }
 
     pub fn plugin_version(&self) -> Fact {

@@ -3,9 +3,10 @@
 # A library's strings are followed by the name of an ELF section table: that of its first GPU binary, or else its own.
 strings_end=.shstrtab
 marks="==> /.* <==\$|[NR]CCL version (: )?[0-9][0-9A-Za-z.+_-]*|ncclNetPlugin_v[0-9]+|\\$strings_end"
-marks="$marks|aws-ofi-nccl [0-9][0-9A-Za-z._-]*|GPUDirectTCPX ver\\. [0-9][0-9.]*|gIB v[0-9][0-9.]*"
+marks="$marks|aws-ofi-nccl( [0-9][0-9A-Za-z._-]*)?|GPUDirectTCPX( ver\\. [0-9][0-9.]*)?|gIB v[0-9][0-9.]*|FasTrak|IBext"
 # Every match has one of these texts.
-clues="==> /${newline}CCL version ${newline}ncclNetPlugin_v$newline$strings_end${newline}aws-ofi-nccl ${newline}TCPX ver${newline}gIB v"
+clues="==> /${newline}CCL version ${newline}ncclNetPlugin_v$newline$strings_end${newline}aws-ofi-nccl${newline}DirectTCPX${newline}gIB v"
+clues="$clues${newline}FasTrak${newline}IBext"
 # A file is searched in windows of these blocks. The first window is 2.5 MiB, and the search gives up at 512 MiB.
 block=65536 first_window=40 largest_window=512 last_block=8192
 queued='' queued_nccl='' scanned='' newer_nccls='' has_small_grep=''

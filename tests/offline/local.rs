@@ -98,6 +98,7 @@ fn a_library_s_version_comes_from_the_mapped_bytes_and_not_from_its_name_or_its_
     let keys = [
         "nccl.version",
         "python.nvidia-nccl-cu12",
+        "nccl.plugin",
         "nccl.plugin_abis",
         "nccl.plugin_version",
         "env.NCCL_ALGO",
@@ -107,7 +108,14 @@ fn a_library_s_version_comes_from_the_mapped_bytes_and_not_from_its_name_or_its_
     assert_eq!(
         keys.map(|key| fact(&workload, key)),
         [
-            "2.27.5", "2.30.4", "9,10", "1.16.3", "Ring", "Simple", "(absent)"
+            "2.27.5",
+            "2.30.4",
+            "aws-ofi-nccl",
+            "9,10",
+            "1.16.3",
+            "Ring",
+            "Simple",
+            "(absent)"
         ]
     );
     assert!(fact(&workload, "nccl.shadowed").starts_with("2.19.3 at "));

@@ -17,6 +17,7 @@ const POD_MARKS: &[&str] = &[
     "google.com/tpu",
     "\"resourceClaims\"",
     "gpudirect-",
+    "tcpgpudmarxd",
     "device-plugin",
     "dcgm",
     "nvidia-driver",

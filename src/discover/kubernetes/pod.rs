@@ -11,7 +11,7 @@ use super::pod_state::{self, is_crashing, running_id};
 use super::reference::Reference;
 use super::resources::held_by;
 use crate::model::catalog::workload;
-use crate::model::{Fact, Facts, Family, JobState, environment, secrets};
+use crate::model::{Fact, Facts, Family, JobState, Version, compatibility, environment, secrets};
 
 const SPEC: &str = "the pod's spec";
 
@@ -44,6 +44,8 @@ pub struct PodInfo {
     pub sidecar: Option<GoogleImage>,
     /// The image with which it installs NCCL on its node.
     pub installer: Option<GoogleImage>,
+    /// The image of the init container that gives the pod's workload its own NCCL plugin.
+    pub own_installer: Option<GoogleImage>,
     /// A running container of its own that sees the node's GPUs.
     pub lookout: Option<Lookout>,
 }
@@ -92,6 +94,32 @@ fn is_datapath_sidecar(container: &core::Container) -> bool {
             .is_some_and(|image| image.contains("tcpgpudmarxd"))
 }
 
+/// A mirror's path does not name the stack, so there the tag does, or else the container's name.
+fn datapath_daemon(container: &core::Container) -> Option<GoogleImage> {
+    if !is_datapath_sidecar(container) {
+        return None;
+    }
+    if let Some(image) = google_image(container, "tcpgpudmarxd") {
+        return Some(image);
+    }
+    let without_digest = container.image.as_deref()?.split('@').next()?;
+    let name = without_digest.rsplit('/').next()?;
+    let tag = name.split_once(':').map_or("latest", |(_, tag)| tag);
+    let has_release = |stack: &&str| {
+        Version::parse(tag).is_some_and(|version| compatibility::knows_sidecar(stack, &version))
+    };
+    let by_name = if container.name == "tcpx-daemon" {
+        "tcpx"
+    } else {
+        "tcpxo"
+    };
+    let by_tag = ["tcpxo", "tcpx"].into_iter().find(has_release);
+    Some(GoogleImage {
+        stack: by_tag.unwrap_or(by_name),
+        tag: tag.into(),
+    })
+}
+
 impl PodInfo {
     /// None for a pod of no interest.
     pub fn of(pod: core::Pod, workload_container: Option<&str>) -> Option<Self> {
@@ -128,9 +156,12 @@ impl PodInfo {
                     .chain(&spec.containers);
                 info.installer =
                     containers.find_map(|container| google_image(container, "nccl-plugin"));
+                info.sidecar = lasting_containers(&spec).find_map(datapath_daemon);
             }
-            let is_of_interest =
-                info.installer.is_some() || info.lookout.is_some() || info.is_on_host_network;
+            let is_of_interest = info.installer.is_some()
+                || info.sidecar.is_some()
+                || info.lookout.is_some()
+                || info.is_on_host_network;
             return is_of_interest.then_some(info);
         }
 
@@ -173,8 +204,10 @@ impl PodInfo {
             let asked = self.asks.entry(resource).or_default();
             *asked = asked.saturating_add(amount);
         }
-        self.sidecar =
-            lasting_containers(&spec).find_map(|container| google_image(container, "tcpgpudmarxd"));
+        self.sidecar = lasting_containers(&spec).find_map(datapath_daemon);
+        let mut init_containers = spec.init_containers.iter().flatten();
+        self.own_installer =
+            init_containers.find_map(|container| google_image(container, "nccl-plugin"));
         self.node_selector = required_labels(&spec);
         let mounts_token_by_hand = lasting_containers(&spec)
             .flat_map(|container| container.volume_mounts.iter().flatten())

@@ -137,9 +137,11 @@ fn target(
         searched,
     );
 
+    let mut system_pods = pods.iter().filter(|(_, pod)| pod.candidates.is_empty());
+    let node_daemon = system_pods.find_map(|(_, pod)| pod.sidecar.as_ref());
     let running = pods
         .iter()
-        .flat_map(|(name, pod)| workloads_of(store, jobs, name, pod));
+        .flat_map(|(name, pod)| workloads_of(store, jobs, name, pod, node_daemon));
     let (workloads, containers) = running.unzip();
     // Without the Node object, its pods tell what they can of it.
     let machine_type = match info {
@@ -201,6 +203,7 @@ fn workloads_of(
     jobs: &Roster,
     name: &ObjectName,
     pod: &PodInfo,
+    node_daemon: Option<&GoogleImage>,
 ) -> Vec<(Workload, Container)> {
     const SPEC: &str = "the pod's spec";
     let (namespace, pod_name) = name;
@@ -226,7 +229,18 @@ fn workloads_of(
             &mut facts,
             workload::SIDECAR_STACK,
             workload::SIDECAR_VERSION,
-            pod.sidecar.as_ref(),
+            pod.sidecar.as_ref().or(node_daemon),
+            if pod.sidecar.is_none() && node_daemon.is_some() {
+                "another pod on its node"
+            } else {
+                SPEC
+            },
+        );
+        set_release(
+            &mut facts,
+            workload::POD_INSTALLER_STACK,
+            workload::POD_INSTALLER_VERSION,
+            pod.own_installer.as_ref(),
             SPEC,
         );
 

@@ -156,6 +156,30 @@ fn nodes_are_found_by_label_capacity_or_type_and_cpu_nodes_are_not() {
 }
 
 #[test]
+fn a_pod_s_own_installer_is_not_its_node_s_and_its_daemon_may_come_from_a_mirror_or_the_node() {
+    let google = "us-docker.pkg.dev/gce-ai-infra/gpudirect-tcpxo";
+    let installer = json!({"name": "install", "image": format!("{google}/nccl-plugin-gpudirecttcpx-dev:v1.0.3")});
+    let daemon = json!({"name": "rxdm", "image": "mirror.test/tcpgpudmarxd-dev:v1.0.9", "restartPolicy": "Always"});
+    let releases = |pods: &[Value]| {
+        let (targets, _) = inventory(&store(&[&[node("gpu", &json!({}))], pods].concat()));
+        let node = &targets[0].node;
+        assert!(node.facts.get("installer.version").is_absent());
+        ["pod_installer.version", "sidecar.stack", "sidecar.version"]
+            .map(|key| node.workloads[0].facts.value(key).unwrap_or("-"))
+            .join(" ")
+    };
+    let with_both = pod(
+        "p",
+        &json!({"spec": {"initContainers": [installer, daemon]}}),
+    );
+    assert_eq!(releases(&[with_both]), "v1.0.3 tcpxo v1.0.9");
+    let bare = || pod("p", &json!({}));
+    assert_eq!(releases(&[bare()]), "- - -");
+    let of_node = pod("d", &json!({"spec": {"containers": [daemon]}}));
+    assert_eq!(releases(&[bare(), of_node]), "- tcpxo v1.0.9");
+}
+
+#[test]
 fn every_container_that_holds_a_device_is_a_workload_and_no_sidecar_or_monitor_is() {
     let claiming = |name: &str| json!({"name": name, "resources": {"claims": [{"name": name}]}});
     let claim = |name: &str, driver: &str, admin: bool| json!({"kind": "ResourceClaim", "metadata": {"name": name, "namespace": "ns"}, "status": {"allocation": {"devices": {"results": [{"driver": driver, "adminAccess": admin}]}}}});

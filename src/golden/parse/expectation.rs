@@ -14,7 +14,7 @@ use crate::model::{Family, Key, Scope, Severity, Version};
 const TESTS: &[&str] = &[
     "equals", "one_of", "min", "below", "matches", "present", "absent",
 ];
-const NOTES: &[&str] = &["if_present", "severity", "why", "source"];
+const NOTES: &[&str] = &["if_present", "except_devices", "severity", "why", "source"];
 
 pub struct ExpectationReader<'a> {
     /// Where to look a key up, in order.
@@ -134,6 +134,15 @@ fn read(scope: Scope, key: Key, value: &Value) -> Checked<Expectation> {
     let mut expectation = read_as_written(scope, key, value)?;
     expectation.test.ignores_case =
         catalog::row(scope, &expectation.key).kind == Kind::TextInAnyCase;
+    expectation.test.joins_devices =
+        scope == Scope::Host && catalog::device_row(&expectation.key).is_some();
+    if expectation.test.except_devices.is_some() && !expectation.test.joins_devices {
+        let key = &expectation.key;
+        return refuse(
+            value,
+            format!("{key} is not a fact of each device; remove except_devices"),
+        );
+    }
     Ok(expectation)
 }
 
@@ -181,6 +190,7 @@ fn read_test(at: &Value, fields: &DeTable) -> Checked<Test> {
         .copied()
         .filter(|name| fields.contains_key(*name))
         .collect();
+    let excepted = fields.get("except_devices").map(pattern).transpose()?;
     let test = Test {
         one_of: match fields.get("equals") {
             Some(value) => vec![scalar(value)?],
@@ -195,7 +205,8 @@ fn read_test(at: &Value, fields: &DeTable) -> Checked<Test> {
         matches: fields.get("matches").map(pattern).transpose()?,
         absent: flag("absent")? == Some(true) || flag("present")? == Some(false),
         if_present: flag("if_present")? == Some(true),
-        ignores_case: false,
+        except_devices: excepted.map(|(_, names)| names),
+        ..Test::default()
     };
     let tests_a_value = given
         .iter()

@@ -2,7 +2,7 @@
 
 use super::driver::module_version;
 use super::exam::Exam;
-use super::fault::{Fault, HEALTHY, Outcome, Stop, applies_if};
+use super::fault::{Fault, HEALTHY, Outcome, Stop, applies_if, is_at_least};
 use super::rule::{Check, Rule};
 use crate::model::Severity::{Error, Warning};
 use crate::model::catalog::host::DRIVER_LIBRARY;
@@ -78,8 +78,13 @@ fn too_new(exam: &Exam) -> Outcome {
             release.major()
         )));
     };
-    let oldest = Version::parse(floor);
-    if Some(module) >= oldest || exam.need(CUDA_DRIVER_LIBRARY)?.fact.version() >= oldest {
+    let oldest = Version::parse(floor).ok_or(Stop::DoesNotApply)?;
+    if is_at_least(&module, &oldest, "the driver")? {
+        return HEALTHY;
+    }
+    if let Some(loaded) = exam.need(CUDA_DRIVER_LIBRARY)?.fact.version()
+        && is_at_least(&loaded, &oldest, "libcuda")?
+    {
         return HEALTHY;
     }
     let message =
@@ -93,7 +98,7 @@ fn too_new(exam: &Exam) -> Outcome {
 fn compat_stale(exam: &Exam) -> Outcome {
     let (module, module_text) = module_version(exam)?;
     let loaded = exam.need(CUDA_DRIVER_LIBRARY)?;
-    if loaded.version()? >= module {
+    if is_at_least(&loaded.version()?, &module, "libcuda")? {
         return HEALTHY;
     }
     // Where the host's own libraries are old, the driver's mismatch is the finding.

@@ -138,8 +138,9 @@ impl<'e> Exam<'e> {
         }
     }
 
+    /// Whether the rank talks to other nodes. One in a sweep does not.
     pub fn spans_nodes(&self) -> bool {
-        self.optional(JOB_NODES).fact.number() > Some(1)
+        self.optional(JOB_NODES).fact.number() > Some(1) && !self.case.runs_alone(self.subject)
     }
 
     /// Whether a switch such as `NCCL_IB_DISABLE` is on.

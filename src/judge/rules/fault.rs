@@ -1,7 +1,7 @@
 //! What a rule returns: its faults, or why it stopped.
 
 use crate::judge::subject::Subject;
-use crate::model::{Key, Severity};
+use crate::model::{Key, Severity, Version};
 
 /// A healthy subject has no faults.
 pub type Outcome = Result<Vec<Fault>, Stop>;
@@ -17,6 +17,8 @@ pub enum Stop {
     DoesNotParse(Subject, Key, &'static str),
     /// The rule cannot tell, for a reason that is listed as not checked.
     NotCovered(String),
+    /// Only a prediction speaks for the subject, so the node is incomplete, for this reason.
+    Unconfirmed(String),
 }
 
 /// Stops a rule unless `condition` holds.
@@ -25,6 +27,16 @@ pub fn applies_if(condition: bool) -> Result<(), Stop> {
         Ok(())
     } else {
         Err(Stop::DoesNotApply)
+    }
+}
+
+/// Stops a rule where the parts that the version of `what` lacks would decide.
+pub fn is_at_least(version: &Version, bound: &Version, what: &str) -> Result<bool, Stop> {
+    match version.against(bound) {
+        Some(order) => Ok(order.is_ge()),
+        None => Err(Stop::NotCovered(format!(
+            "the version of {what} has fewer parts than its bound, and so is not covered"
+        ))),
     }
 }
 

@@ -11,15 +11,19 @@ mod jobs;
 mod libtpu;
 mod limits;
 mod nccl;
+mod network;
+mod plugin;
 mod ports;
 mod ranks;
 mod rdma;
 mod rule;
 mod settings;
+mod sidecar;
 mod sitting;
 mod slices;
 mod spelling;
 mod tpu;
+mod transport;
 
 pub use rule::Rule;
 use sitting::Sitting;
@@ -38,7 +42,10 @@ pub fn all() -> impl Iterator<Item = &'static Rule> {
         rdma::RULES,
         gpudirect::RULES,
         cuda::RULES,
+        plugin::RULES,
+        transport::RULES,
         nccl::RULES,
+        sidecar::RULES,
         settings::RULES,
         limits::RULES,
         libtpu::RULES,

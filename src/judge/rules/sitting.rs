@@ -165,11 +165,22 @@ impl<'s, 'a> Sitting<'s, 'a> {
                         .gap(rule.id, subject, &key, Gap::Unparsable(wanted));
                 }
                 Stop::NotCovered(reason) => self.ledger.not_checked(rule.id, reason, stopped),
+                Stop::Unconfirmed(reason) => self.leave_unconfirmed(rule, stopped, reason),
             }
         }
         for mut fault in answer.faults {
             fault.subject = fault.subject.or(examined);
             self.record_fault(rule, fault, job);
+        }
+    }
+
+    fn leave_unconfirmed(&mut self, rule: &Rule, stopped: Option<Subject>, reason: String) {
+        let Some(subject) = stopped else { return };
+        let job = self.case.job_of(subject);
+        if self.case.ignore(rule.id, stopped, job, None).is_some() {
+            self.ledger.not_checked(rule.id, reason, stopped);
+        } else {
+            self.ledger.leave_incomplete(subject, reason);
         }
     }
 

@@ -233,7 +233,7 @@ fn a_version_newer_than_a_table_is_not_covered_and_no_alarm() {
         ),
     ];
     for (rule, facts) in cases {
-        let report = fleet(1)
+        let report = fleet(2)
             .hosts(&[
                 ("installer.stack", "tcpxo"),
                 ("installer.version", "v1.0.15"),

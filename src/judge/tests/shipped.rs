@@ -63,6 +63,7 @@ fn a3_mega_passes_under_each_profile_and_fails_without_one() {
             "9",
             "1460,8244",
         )
+        .ranks(&[("sidecar.stack", "tcpxo"), ("sidecar.version", "v1.0.21")])
     };
     for profile in [
         "PROTO=Simple,LL128 NVLSTREE_MAX_CHUNKSIZE=131072",
@@ -101,6 +102,7 @@ fn a3_high_passes_with_either_algorithm() {
             "5",
             "8244",
         )
+        .ranks(&[("sidecar.stack", "tcpx"), ("sidecar.version", "v2.0.12")])
         .judged()
         .assert_silent();
     }
@@ -136,7 +138,10 @@ fn gib_types_pass_with_the_script_s_settings_and_with_none() {
         node("").judged().assert_silent();
         assert_eq!(
             node("NET=Socket").judged().alarms(),
-            ["warning env.NCCL_NET n0,n1"],
+            [
+                "warning env.NCCL_NET n0,n1",
+                "warning nccl-slow-transport n0,n1"
+            ],
             "{machine_type}"
         );
     }

@@ -44,6 +44,9 @@ rows! {
         "Other versions of NCCL that the process could have loaded, with their paths")
         .unused()
         .by_hand(ByHand::MappedNccl);
+    NCCL_PLUGIN "nccl.plugin" => Row::read(Workloads, List, Never,
+        "Which net plugin it is: `aws-ofi-nccl`, `tcpx`, `tcpxo`, `gib`, `hpcx` or `other`")
+        .optional();
     NCCL_PLUGIN_ABIS "nccl.plugin_abis" =>
         Row::read(Workloads, Numbers, MustMatch, "Each N of `ncclNetPlugin_vN` in the net plugin")
         .follows(&[NCCL_PLUGIN_ABI])
@@ -83,8 +86,12 @@ rows! {
         Row::read(Workloads, Text, Peers, "The libfabric that it installed")
         .follows(&[IMAGE, EFA_VERSION])
         .by_hand(ByHand::Source);
+    POD_INSTALLER_STACK "pod_installer.stack" => Row::declared(Text, Never,
+        "`tcpx`, `tcpxo` or `gib`, where an init container gives the pod its own NCCL plugin");
+    POD_INSTALLER_VERSION "pod_installer.version" =>
+        Row::declared(Text, MustMatch, "That init container's tag");
     SIDECAR_STACK "sidecar.stack" => Row::declared(Text, Never,
-        "`tcpx` or `tcpxo`, by the image of the pod's receive-datapath sidecar");
+        "`tcpx` or `tcpxo`, by the image of the receive-datapath daemon in the pod, or else on its node");
     SIDECAR_VERSION "sidecar.version" => Row::declared(Text, MustMatch, "That image's tag");
     LIBRARIES_REPLACED "libraries.replaced" =>
         Row::read(Workloads, List, Never, "Mapped libraries that were deleted or replaced on disk")

@@ -111,6 +111,23 @@ in_lab! {
         assert_eq!(blames(), ["nccl-plugin-missing"; 3]);
     }
 
+    fn an_efa_job_needs_aws_s_plugin_loaded_in_every_rank() {
+        let _efa = everywhere(|node| edit(node, "/sys/bus/pci/devices/0000:20:00.0", "mkdir $f; echo 0x1d0f >$f/vendor; echo 0xefa1 >$f/device; echo 0x020000 >$f/class"));
+        let path = "/opt/net/libnccl-net.so";
+        let found = ["LD_LIBRARY_PATH=/opt/net"; 3];
+        {
+            let _plugin = everywhere(|node| stand_in(node, path, "ncclNetPlugin_v9 IBext_v9"));
+            let _job = job("", found);
+            assert_eq!(blames(), ["nccl-plugin-missing"; 3]);
+        }
+        // A build from git states no version.
+        let marks = "ncclNetPlugin_v9 aws-ofi-nccl GitHub-dev";
+        let _plugins = ["box-0", "box-1"].map(|node| stand_in(node, path, marks));
+        let _unloadable = edit("box-2", path, &format!("mkdir -p ${{f%/*}}; echo '{marks}' >$f"));
+        let _job = job("", found);
+        assert_eq!(blames(), ["", "", "nccl-plugin-not-loaded"]);
+    }
+
     fn cuda_that_is_too_new_fails_unless_a_compat_library_is_loaded_and_an_old_one_is_stale() {
         let _libraries = ["libcudart.so.13.0.48", "libcuda.so.580.65.06", "libcuda.so.550.54.15"].map(|name| stand_in("box-0", &format!("/opt/cuda/{name}"), ""));
         let with = |libraries: &str, libcuda: &str| {

@@ -17,7 +17,8 @@ use crate::probe::part::Part;
 use crate::probe::values::read_efa_packages;
 
 const CAP_IPC_LOCK: u64 = 1 << 14;
-const RETITLED: &str = "the process has overwritten its environment with its title";
+const RETITLED: &str =
+    "the process has overwritten its environment with its title; SPT_NOENV=1 prevents that";
 
 /// A process whose mappings and environment were read.
 struct Examined<'a> {

@@ -5,7 +5,7 @@ use super::mappings::Mappings;
 use super::python::Sites;
 use crate::model::catalog::{env, workload};
 use crate::model::roll_up::distinct;
-use crate::model::{Fact, Facts, Family, Usage};
+use crate::model::{Fact, Facts, Family, Plugin, Usage};
 use crate::probe::evidence::{Evidence, Section};
 use crate::probe::libraries::{Library, Scans};
 use crate::probe::part::Part;
@@ -176,12 +176,13 @@ impl<'a> Loader<'a> {
     /// NCCL opens its plugin late, and closes one that it cannot use, so one that is not mapped is
     /// looked for as NCCL would.
     pub fn read_plugin(&self, facts: &mut Facts) {
-        let mapped = self
+        let all_mapped: Vec<Library> = self
             .mappings
             .libraries("libnccl-net")
-            .map(|path| self.mapped(path));
+            .map(|path| self.mapped(path))
+            .collect();
         // NCCL itself talks only to TCPXO's shim, which loads the rest.
-        let mapped = mapped.min_by_key(|plugin| {
+        let mapped = all_mapped.iter().copied().min_by_key(|plugin| {
             (
                 plugin.abi_numbers().is_empty(),
                 plugin.path.contains("_internal"),
@@ -200,6 +201,12 @@ impl<'a> Loader<'a> {
         };
         let is_prediction = mapped.is_none() && (plugin.is_some() || nccl.is_predicted());
         let absent = || Fact::absent("the process's mappings and its library search path");
+        let all = all_mapped.iter().chain(&plugin);
+        let names = distinct(all.filter_map(Library::plugin).map(Plugin::name));
+        if let Some((names, plugin)) = names.zip(plugin) {
+            let fact = Fact::present(names, plugin.path).predicted_if(is_prediction);
+            facts.set(workload::NCCL_PLUGIN, fact);
+        }
         for (key, fact) in [
             (
                 workload::NCCL_PLUGIN_ABIS,
@@ -222,7 +229,9 @@ impl<'a> Loader<'a> {
         let names: Vec<String> = match setting {
             None | Some("") => vec!["libnccl-net.so".into()],
             Some(list) => {
-                let named = list.split(',').filter(|name| *name != "none");
+                let named = list
+                    .split(',')
+                    .filter(|name| !name.eq_ignore_ascii_case("none"));
                 named
                     .flat_map(|name| [name.into(), format!("libnccl-net-{name}.so")])
                     .collect()

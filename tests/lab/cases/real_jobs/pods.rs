@@ -30,11 +30,11 @@ fn indexed_job(placement: &Placement) -> Value {
          exec {software}/torch/bin/torchrun --nnodes {count} --nproc-per-node 2 --rdzv-backend c10d \
          --rdzv-endpoint mega-0:29400 --rdzv-id lab /opt/jobs/train.py --loaders 1 >/run/job/log 2>&1"
     );
-    // These nodes need their net plugin, which lies beside the driver.
+    // These nodes need their net plugin, which lies beside the driver. Gloo would not load it.
     let libraries = format!("/opt/nccl:{GKE}/lib64");
     let variables = [
         ("LD_LIBRARY_PATH", libraries.as_str()),
-        ("LD_PRELOAD", "libnccl.so.2"),
+        ("LD_PRELOAD", "libnccl.so.2:libnccl-net.so"),
         ("NCCL_DEBUG", "WARN"),
         ("GLOO_SOCKET_IFNAME", "eth0"),
         ("OMP_NUM_THREADS", "1"),

@@ -1,0 +1,228 @@
+//! Whether each rank has the net plugin that its network needs, and has loaded it.
+
+use std::collections::BTreeMap;
+
+use super::exam::Exam;
+use super::fault::{Fault, HEALTHY, Outcome, Stop, applies_if};
+use super::network::{self, PluginNetwork};
+use super::rule::{Check, Rule};
+use super::transport::refuses_plugins;
+use crate::judge::case::Case;
+use crate::judge::subject::Subject;
+use crate::model::Severity::{Error, Info, Warning};
+use crate::model::catalog::env::JOB_WIDE_RANKS;
+use crate::model::catalog::workload::{
+    NCCL_ACCEPTED_ABIS, NCCL_PLUGIN_ABI, NCCL_PLUGIN_ABIS, NCCL_PLUGIN_VERSION, NCCL_VERSION,
+};
+use crate::model::text::shell_word;
+use crate::model::{Fact, Key, Plugin, Scope, nodeset};
+
+pub const RULES: &[Rule] = &[
+    Rule {
+        id: "nccl-plugin-abi",
+        fires: "In a job on several nodes, the net plugin exports no ABI that this NCCL looks for",
+        why: "NCCL skips the plugin without failing, and falls back to a much slower transport than the other ranks use.",
+        check: Check::Rank(wrong_abi),
+    },
+    Rule {
+        id: "nccl-plugin-missing",
+        fires: "A job on several nodes has no net plugin, or only one for another network, on a node with EFA or on A3 High or Mega",
+        why: "The job runs over plain TCP sockets, at a fraction of the network's speed.",
+        check: Check::Rank(missing),
+    },
+    Rule {
+        id: "nccl-plugin-not-loaded",
+        fires: "A rank has a net plugin on its path and has not loaded it, while other ranks of its job have",
+        why: "NCCL goes on without a plugin that fails to load, so this rank uses another transport than its peers, and the job hangs or crawls.",
+        check: Check::Group {
+            scope: Scope::Workload,
+            groups: communicators,
+            check: not_loaded,
+        },
+    },
+];
+
+fn shares_an_abi(plugin: &Fact, accepted: &Fact) -> bool {
+    plugin
+        .items()
+        .any(|abi| accepted.items().any(|other| other == abi))
+}
+
+fn wrong_abi(exam: &Exam) -> Outcome {
+    let spans_nodes = exam.spans_nodes();
+    // A process on a plain host may have peers that goldiff cannot see, and a pod has not.
+    let workload = exam.case.workload(exam.subject);
+    applies_if(spans_nodes || workload.is_some_and(|it| it.container.is_none()))?;
+    let nccl = exam.need(NCCL_VERSION)?.text()?;
+    let plugin = exam.need(NCCL_PLUGIN_ABIS)?;
+    applies_if(plugin.is_present())?;
+    let accepted = exam.need(NCCL_ACCEPTED_ABIS)?.fact;
+    if accepted.is_absent() {
+        let reason = format!("NCCL {nccl} is not covered by the table of plugin ABIs");
+        return Err(Stop::NotCovered(reason));
+    }
+    if shares_an_abi(plugin.fact, accepted) {
+        return HEALTHY;
+    }
+    let exported = nodeset::ranges(plugin.fact.items());
+    let accepted = nodeset::ranges(accepted.items());
+    let message = format!("net plugin has ABI {exported}; NCCL {nccl} loads only {accepted}");
+    let fix = format!(
+        "Use the NCCL that came with {}, or a plugin that was built for this NCCL.",
+        plugin.fact.origin()
+    );
+    let severity = if spans_nodes { Error } else { Info };
+    let fault = Fault::new(severity, message, fix)
+        .on(NCCL_PLUGIN_ABIS)
+        .expected(format!("one of {accepted}"));
+    Ok(vec![fault])
+}
+
+fn missing(exam: &Exam) -> Outcome {
+    applies_if(exam.spans_nodes() && exam.need(NCCL_VERSION)?.is_present())?;
+    let plugin = exam.need(NCCL_PLUGIN_ABI)?;
+    let network = network::needing_a_plugin(exam)?.ok_or(Stop::DoesNotApply)?;
+    if plugin.is_present() {
+        return for_another_network(exam, network, plugin.fact.origin());
+    }
+    // The rule on slow transports names the setting.
+    applies_if(!refuses_plugins(exam))?;
+    let message = format!(
+        "no net plugin is within reach, so NCCL uses sockets instead of {}",
+        network.name
+    );
+    let fault = Fault::new(Warning, message, network.how_to_install)
+        .on(NCCL_PLUGIN_ABI)
+        .expected("present");
+    Ok(vec![fault])
+}
+
+fn for_another_network(exam: &Exam, network: PluginNetwork, path: &str) -> Outcome {
+    let plugins = network::plugins(exam);
+    let needed = network.plugin.name();
+    let is_on_efa = network.plugin == Plugin::Ofi;
+    let could_be_needed = |plugin: &Plugin| match plugin {
+        // Google's two stacks share folders and code, and its shim has no name of its own.
+        Plugin::Tcpx | Plugin::Tcpxo | Plugin::Other => !is_on_efa,
+        Plugin::Ofi => is_on_efa,
+        Plugin::Gib | Plugin::HpcX => false,
+    };
+    if plugins.iter().any(could_be_needed) {
+        return HEALTHY;
+    }
+    let Some(found) = plugins.first() else {
+        // aws-ofi-nccl states its version, unless it was built from git.
+        if is_on_efa && exam.glance(NCCL_PLUGIN_VERSION).value().is_none() {
+            let reason = format!("the report does not say whether {path} is {needed}");
+            return Err(Stop::NotCovered(reason));
+        }
+        return HEALTHY;
+    };
+    let message = format!(
+        "the net plugin {path} is not {needed}, so NCCL uses sockets instead of {}",
+        network.name
+    );
+    let fix = format!(
+        "{} It must come before {path}, or be named in NCCL_NET_PLUGIN.",
+        network.how_to_install
+    );
+    let fault = Fault::new(Warning, message, fix)
+        .on(NCCL_PLUGIN_ABI)
+        .found(found.name())
+        .expected(needed);
+    Ok(vec![fault])
+}
+
+/// The ranks that meet over the network. A workload of no known job is alone.
+fn communicators(case: &Case) -> Vec<Vec<Subject>> {
+    let mut groups: BTreeMap<_, Vec<Subject>> = BTreeMap::new();
+    for set in case.rank_sets() {
+        let workload = set.workload;
+        let part = workload.communicator.as_ref().or(workload.role.as_ref());
+        let alone = workload.job.is_none().then(|| set.first());
+        let group = (&workload.job, &workload.attempt, part, alone);
+        groups.entry(group).or_default().extend(&set.ranks);
+    }
+    groups.into_values().collect()
+}
+
+#[expect(clippy::unnecessary_wraps, reason = "the signature of every rule")]
+fn not_loaded(ranks: &[Exam]) -> Outcome {
+    let has_loaded = |rank: &Exam| {
+        let plugin = rank.glance(NCCL_PLUGIN_ABI);
+        plugin.value().is_some() && !plugin.is_predicted()
+    };
+    let peers_have_loaded = ranks.iter().any(has_loaded);
+    if ranks.iter().any(runs_as_numbered_rank) {
+        for rank in ranks {
+            rank.go_on(has_a_process(rank));
+        }
+    }
+    let of_each = ranks
+        .iter()
+        .filter_map(|rank| rank.go_on(not_loaded_by(rank, peers_have_loaded)));
+    Ok(of_each.flatten().collect())
+}
+
+fn runs_as_numbered_rank(rank: &Exam) -> bool {
+    let is_observed = |key: &Key| {
+        let fact = rank.glance(key);
+        fact.value().is_some() && !fact.is_predicted()
+    };
+    is_observed(NCCL_VERSION) && JOB_WIDE_RANKS.iter().any(|key| is_observed(key))
+}
+
+/// Beside ranks that run, a container whose libraries are only predicted has lost its own, or is late.
+fn has_a_process(rank: &Exam) -> Result<(), Stop> {
+    let workload = rank.case.workload(rank.subject).ok_or(Stop::DoesNotApply)?;
+    let is_idle = workload.pid.is_none()
+        && workload.processes.is_empty()
+        && rank.glance(NCCL_VERSION).is_predicted();
+    applies_if(is_idle && rank.spans_nodes())?;
+    Err(Stop::Unconfirmed(format!(
+        "no process of {} has loaded NCCL, while other ranks of its job have",
+        workload.id()
+    )))
+}
+
+fn not_loaded_by(rank: &Exam, peers_have_loaded: bool) -> Outcome {
+    let plugin = rank.glance(NCCL_PLUGIN_ABI);
+    applies_if(plugin.value().is_some() && plugin.is_predicted() && rank.spans_nodes())?;
+    let nccl = rank.glance(NCCL_VERSION);
+    applies_if(rank.subject.is_process() || !nccl.is_predicted())?;
+    // NCCL closes a plugin whose ABI it does not know, and another rule says so.
+    let accepted = rank.glance(NCCL_ACCEPTED_ABIS);
+    let exported = rank.glance(NCCL_PLUGIN_ABIS);
+    applies_if(accepted.value().is_none() || shares_an_abi(exported, accepted))?;
+
+    let path = plugin.origin();
+    let file_name = path.rsplit_once('/').map(|(_, name)| name);
+    if file_name.is_some_and(|name| !name.starts_with("libnccl-net")) {
+        let reason = format!("goldiff cannot see whether a plugin named {path} is loaded");
+        return Err(Stop::NotCovered(reason));
+    }
+    if peers_have_loaded && !nccl.is_predicted() {
+        return Ok(vec![unloaded(rank, path)]);
+    }
+    match network::needing_a_plugin(rank)? {
+        Some(network) => Err(Stop::Unconfirmed(format!(
+            "the net plugin {path} is not loaded: NCCL has not started yet, or failed to load it and uses sockets instead of {}",
+            network.name
+        ))),
+        None => Err(Stop::NotCovered(format!(
+            "the net plugin {path} is not loaded, and NCCL can do without one here"
+        ))),
+    }
+}
+
+fn unloaded(rank: &Exam, path: &str) -> Fault {
+    let message = format!("the net plugin {path} is not loaded, though other ranks have theirs");
+    let fix = "Unless the job is only starting, run ldd on the plugin beside this rank, or look for NET/Plugin under NCCL_DEBUG=INFO.";
+    let script = format!("grep libnccl-net /proc/PID/maps; ldd {}", shell_word(path));
+    Fault::new(Warning, message, fix)
+        .at(rank.subject)
+        .on(NCCL_PLUGIN_ABI)
+        .found("not loaded")
+        .expected("loaded")
+        .verify(rank.command(&script))
+}

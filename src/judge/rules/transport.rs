@@ -1,0 +1,109 @@
+//! Settings that keep a job off its node's fast network.
+//!
+//! NCCL's side is in `src/plugin/net.cc` and `src/transport/net_ib/init.cc` of github.com/NVIDIA/nccl,
+//! and libfabric's in `src/fabric.c` of github.com/ofiwg/libfabric.
+
+use super::exam::Exam;
+use super::fault::{Fault, HEALTHY, Outcome, Stop, applies_if};
+use super::network::{self, PluginNetwork};
+use super::rule::{Check, Rule};
+use crate::model::Severity::Warning;
+use crate::model::catalog::env::{
+    FI_PROVIDER, NCCL_IB_DISABLE, NCCL_IBEXT_DISABLE, NCCL_NET, NCCL_NET_PLUGIN,
+};
+use crate::model::catalog::host::RDMA_PORTS_ACTIVE;
+use crate::model::catalog::workload::{NCCL_PLUGIN_ABI, NCCL_VERSION};
+use crate::model::{Key, Plugin, Scope, catalog};
+
+pub const RULES: &[Rule] = &[Rule {
+    id: "nccl-slow-transport",
+    fires: "A setting puts a job on several nodes on TCP, beside a working fast network: `NCCL_NET=Socket`, `NCCL_IB_DISABLE`, `NCCL_NET_PLUGIN=none` or an `FI_PROVIDER` without `efa`",
+    why: "The job runs without an error, at a fraction of the network's speed.",
+    check: Check::Rank(slow_transport),
+}];
+
+fn slow_transport(exam: &Exam) -> Outcome {
+    applies_if(exam.spans_nodes() && exam.need(NCCL_VERSION)?.is_present())?;
+    let suspects = [NCCL_NET, NCCL_NET_PLUGIN, NCCL_IB_DISABLE, FI_PROVIDER];
+    if suspects.iter().all(|key| setting(exam, key).is_none()) {
+        return HEALTHY;
+    }
+    let (network, culprits) = match network::needing_a_plugin(exam)? {
+        Some(network) => (network.name, against_plugin(exam, network)),
+        None => {
+            applies_if(exam.host().need(RDMA_PORTS_ACTIVE)?.number()? > 0)?;
+            ("RDMA", against_rdma(exam)?)
+        }
+    };
+    let fault = |key: &'static Key| {
+        let name = catalog::label(Scope::Workload, key);
+        let value = setting(exam, key).unwrap_or_default();
+        let message = format!("{name}={value} makes NCCL use TCP instead of {network}");
+        let fix = format!("Unset {name}, and restart the job.");
+        Fault::new(Warning, message, fix).on(key).expected("absent")
+    };
+    Ok(culprits.into_iter().map(fault).collect())
+}
+
+fn setting<'e>(exam: &Exam<'e>, key: &'e Key) -> Option<&'e str> {
+    let value = exam.optional(key).fact.value()?;
+    (!value.is_empty()).then_some(value)
+}
+
+fn is_set_to<'e>(exam: &Exam<'e>, key: &'e Key, wanted: &str) -> bool {
+    setting(exam, key).is_some_and(|value| value.eq_ignore_ascii_case(wanted))
+}
+
+/// NCCL takes any number but zero as on.
+fn is_on<'e>(exam: &Exam<'e>, switch: &'e Key) -> bool {
+    let number = setting(exam, switch).and_then(|value| value.trim().parse::<i64>().ok());
+    number.is_some_and(|number| number != 0)
+}
+
+pub fn refuses_plugins(exam: &Exam) -> bool {
+    is_set_to(exam, NCCL_NET_PLUGIN, "none")
+}
+
+fn against_plugin(exam: &Exam, network: PluginNetwork) -> Vec<&'static Key> {
+    let mut culprits = Vec::new();
+    if is_set_to(exam, NCCL_NET, "Socket") {
+        culprits.push(NCCL_NET);
+    }
+    if refuses_plugins(exam) {
+        culprits.push(NCCL_NET_PLUGIN);
+    }
+    if network.plugin == Plugin::Ofi && setting(exam, FI_PROVIDER).is_some_and(leaves_out_efa) {
+        culprits.push(FI_PROVIDER);
+    }
+    culprits
+}
+
+/// `FI_PROVIDER` lists the providers that libfabric may use, or after `^` those that it may not.
+fn leaves_out_efa(filter: &str) -> bool {
+    let excludes = filter.starts_with('^');
+    let mut providers = filter.trim_start_matches('^').split([',', ';']);
+    providers.any(|name| name.eq_ignore_ascii_case("efa")) == excludes
+}
+
+fn against_rdma(exam: &Exam) -> Result<Vec<&'static Key>, Stop> {
+    if is_set_to(exam, NCCL_NET, "Socket") {
+        return Ok(vec![NCCL_NET]);
+    }
+    if !is_on(exam, NCCL_IB_DISABLE) {
+        return Ok(Vec::new());
+    }
+    // The switch turns off only NCCL's own transport. HPC-X's plugin has a switch of its own.
+    let is_loaded = !exam.glance(NCCL_PLUGIN_ABI).is_predicted();
+    let may_drive_rdma = |plugin: &Plugin| match plugin {
+        Plugin::HpcX => !is_on(exam, NCCL_IBEXT_DISABLE),
+        Plugin::Ofi | Plugin::Gib => true,
+        Plugin::Tcpx | Plugin::Tcpxo | Plugin::Other => false,
+    };
+    match network::plugins(exam).into_iter().find(may_drive_rdma) {
+        Some(plugin) if is_loaded => Err(Stop::NotCovered(format!(
+            "NCCL_IB_DISABLE is set, but the {} plugin may still use RDMA",
+            plugin.name()
+        ))),
+        _ => Ok(vec![NCCL_IB_DISABLE]),
+    }
+}
