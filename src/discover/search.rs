@@ -164,7 +164,10 @@ mod tests {
     async fn kept(sources: [&'static dyn Source; 2], options: Options) -> (String, usize) {
         let outcome = search(&sources, &options).await;
         let names = outcome.sources.iter().map(|own| own.orchestrator.name());
-        (Vec::from_iter(names).join(","), outcome.unsearched.len())
+        (
+            names.collect::<Vec<_>>().join(","),
+            outcome.unsearched.len(),
+        )
     }
 
     #[tokio::test(start_paused = true)]

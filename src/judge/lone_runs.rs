@@ -26,11 +26,12 @@ pub enum LoneRun {
     Presumed,
 }
 
-/// By the position of the node, and of the workload on it.
-pub type LoneRuns = HashMap<(usize, usize), LoneRun>;
+/// The position of a node, and of a workload on it.
+type Place = (usize, usize);
+pub type LoneRuns = HashMap<Place, LoneRun>;
 
 pub fn find(nodes: &[Arc<Node>], jobs: &HashMap<&JobId, &Job>) -> LoneRuns {
-    let mut by_job: HashMap<&JobId, Vec<((usize, usize), &Workload)>> = HashMap::new();
+    let mut by_job: HashMap<&JobId, Vec<(Place, &Workload)>> = HashMap::new();
     for (position, node) in nodes.iter().enumerate() {
         for (index, workload) in node.workloads.iter().enumerate() {
             if let Some(job) = &workload.job

@@ -443,7 +443,7 @@ fn wait_on_the_name_of_a_queued_resource_waits_for_each_of_its_slices() {
                 (404, json!({}))
             } else {
                 let tpus = names.iter().map(|name| tpu(name, "READY", "HEALTHY", &[]));
-                (200, tpu_page(&Vec::from_iter(tpus), "", &[]))
+                (200, tpu_page(&tpus.collect::<Vec<_>>(), "", &[]))
             }
         })
     };

@@ -122,7 +122,7 @@ impl Login {
                             .max(left / 2)
                             .max(Duration::from_secs(1)),
                     )
-                    .await
+                    .await;
                 }
                 Err(_) => sleep(PAUSE).await,
             }

@@ -53,23 +53,23 @@ pub fn inventory(
         inventory.targets.push(Arc::new(node.target(access)));
     }
 
-    let mut notes = Vec::new();
+    let mut omissions = Vec::new();
     if let Err(error) = printed.squeue {
         let unlisted = format!("jobs were not listed: {error}");
         if options.job.is_some() {
             inventory.gaps.push(unlisted.clone());
         }
-        notes.push(unlisted);
+        omissions.push(unlisted);
     } else if !viewer.sees_every_job && !with_hidden_jobs.is_empty() {
         let set = nodeset::fold(with_hidden_jobs);
-        notes.push(format!(
+        omissions.push(format!(
             "jobs on {set} were not listed: Slurm shows you only your own (PrivateData=jobs)"
         ));
     }
     if nodes.iter().any(|node| node.gpus == 0) {
-        notes.push("Slurm has no GPU GRES for these nodes, so it does not say how many GPUs each should have".into());
+        omissions.push("Slurm has no GPU GRES for these nodes, so it does not say how many GPUs each should have".into());
     }
-    inventory.unchecked = notes.into_iter().map(Unchecked::in_discovery).collect();
+    inventory.unchecked = omissions.into_iter().map(Unchecked::in_discovery).collect();
     Ok(inventory)
 }
 

@@ -107,7 +107,7 @@ fn jobs_get_their_states_and_a_waiting_one_is_measured_against_its_partition() {
     let listed = list(TWO_BUSY_NODES, squeue);
     let states = listed.jobs.iter().map(|job| job.state);
     assert_eq!(
-        Vec::from_iter(states),
+        states.collect::<Vec<_>>(),
         [Running, Starting, Suspended, Preempted]
     );
     assert_eq!(

@@ -15,7 +15,7 @@ use crate::model::{Fact, Facts};
 const BEHIND_BRIDGES: &[&str] = &["B100", "B200", "B300"];
 /// The same for earlier boards with NVSwitches. H100 SXM calls itself `H100 80GB HBM3`.
 const BEFORE_BRIDGES: &[&str] = &["SXM3", "SXM4", "SXM5", "HBM3", "H800", "H20", "H200"];
-/// The same chips as PCIe cards.
+/// The same chips on plug-in cards.
 const CARDS: &[&str] = &["NVL", "PCIe"];
 /// A board with this many GPUs links them directly.
 const GPUS_WITHOUT_SWITCHES: u64 = 4;

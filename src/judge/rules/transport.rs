@@ -28,12 +28,11 @@ fn slow_transport(exam: &Exam) -> Outcome {
     if suspects.iter().all(|key| setting(exam, key).is_none()) {
         return HEALTHY;
     }
-    let (network, culprits) = match network::needing_a_plugin(exam)? {
-        Some(network) => (network.name, against_plugin(exam, network)),
-        None => {
-            applies_if(exam.host().need(RDMA_PORTS_ACTIVE)?.number()? > 0)?;
-            ("RDMA", against_rdma(exam)?)
-        }
+    let (network, culprits) = if let Some(network) = network::needing_a_plugin(exam)? {
+        (network.name, against_plugin(exam, network))
+    } else {
+        applies_if(exam.host().need(RDMA_PORTS_ACTIVE)?.number()? > 0)?;
+        ("RDMA", against_rdma(exam)?)
     };
     let fault = |key: &'static Key| {
         let name = catalog::label(Scope::Workload, key);
