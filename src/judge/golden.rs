@@ -209,7 +209,9 @@ impl<'a> Witness<'_, 'a> {
             }
             for expectation in block.expectations.iter().filter(is_of_host) {
                 let Expectation { key, test, .. } = expectation;
-                if passes(expectation) == Some(false) && !in_force.in_words.contains_key(key) {
+                let is_said_elsewhere =
+                    in_force.in_words.contains_key(key) || self.explanations.is_symptom(host, key);
+                if passes(expectation) == Some(false) && !is_said_elsewhere {
                     let reason = format!(
                         "{key} is not {test}, which the golden asks only under some jobs, and no such job was seen on the node"
                     );

@@ -132,6 +132,7 @@ fn weigh(host: &Exam, port: &Device, census: Census) -> Result<Option<Severity>,
         active.filter(|other| other.is_sibling_of(port)).count()
     };
     if serve_the_gpus_evenly(host, active_siblings) {
+        note_a_doubtful_spare(host, port, active_siblings);
         return Ok(None);
     }
     if census.up > 0 {
@@ -156,6 +157,17 @@ fn serve_the_gpus_evenly(host: &Exam, active_ports: usize) -> bool {
     let active_ports = active_ports as u64;
     let gpus = host.glance(GPU_ON_BUS).number();
     gpus.is_some_and(|gpus| active_ports >= gpus || gpus.is_multiple_of(active_ports))
+}
+
+/// With fewer active ports than GPUs, a dead switch looks the same as ports that were never cabled.
+fn note_a_doubtful_spare(host: &Exam, port: &Device, active_siblings: usize) {
+    if host.glance(GPU_ON_BUS).number() > Some(active_siblings as u64) {
+        let reason = format!(
+            "RDMA port {} is down, and is taken for a spare; a golden's {RDMA_PORTS_ACTIVE} says how many must be up",
+            port.id
+        );
+        host.go_on::<()>(Err(Stop::NotCovered(reason)));
+    }
 }
 
 /// A report of the first release names each port, and says no more of it.

@@ -158,9 +158,17 @@ fn a_port_that_is_down_is_one_finding_and_hides_no_slow_one() {
 
 #[test]
 fn on_a_lone_node_a_port_is_down_only_among_active_siblings() {
-    let lone = |index| cabled(1).ports(0, &with_rate(index, DOWN)).judged();
-    assert_eq!(lone(1).alarms(), ["error rdma-port-down n0"]);
-    lone(3).assert_silent();
+    let lone = |gpus, index| {
+        let node = cabled(1).hosts(&[("gpu.on_bus", gpus)]);
+        node.ports(0, &with_rate(index, DOWN)).judged()
+    };
+    assert_eq!(lone("3", 1).alarms(), ["error rdma-port-down n0"]);
+    lone("3", 3).assert_silent();
+
+    // Two ports serve eight GPUs evenly, so the third may be a spare.
+    let doubtful = lone("8", 1);
+    assert!(doubtful.alarms().is_empty());
+    assert!(doubtful.not_checked_by("rdma-port-down")[0].contains("taken for a spare"));
 }
 
 #[test]

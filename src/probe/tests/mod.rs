@@ -213,8 +213,8 @@ fn a_login_that_slurm_has_adopted_may_see_no_gpu_and_any_other_may_not() {
 
 #[test]
 fn the_scripts_print_exactly_the_sections_that_the_parsers_know() {
-    let call =
-        regex::Regex::new(r"(?m)(?:^|[&|{)] |then |^ +)(?:section|library) ([a-z-]+)").unwrap();
+    let call = regex::Regex::new(r"(?m)(?:^|[&|{)] |then |else |^ +)(?:section|library) ([a-z-]+)")
+        .unwrap();
     let code = script::files()
         .flat_map(str::lines)
         .filter(|line| !line.trim_start().starts_with('#'));

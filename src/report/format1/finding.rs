@@ -44,13 +44,17 @@ struct Group<'a> {
     /// Null where the fact is absent.
     value: Option<&'a str>,
     /// What these nodes should have.
+    #[schemars(skip_serializing_if = "added_later")]
     expected: Option<&'a str>,
     /// What they had in the baseline, where one was given and the fact was compared with it.
+    #[schemars(skip_serializing_if = "added_later")]
     baseline: Option<&'a str>,
     /// Null where they are in several pools, or in none.
+    #[schemars(skip_serializing_if = "added_later")]
     pool: Option<&'a str>,
     nodes: &'a [String],
     workloads: &'a [String],
+    #[schemars(skip_serializing_if = "added_later")]
     ranks: &'a [u32],
 }
 
