@@ -35,8 +35,8 @@ fn has_hidden_jobs(node: &SlurmNode, running: &[&QueuedJob], viewer: &Viewer) ->
     if running.is_empty() {
         return node.is_busy();
     }
-    let limits = running.iter().map(|job| job.most_gpus_on_a_node);
-    let explained = limits.fold(0, u64::saturating_add);
+    let shares = running.iter().map(|job| job.share_of_gpus);
+    let explained = shares.fold(0, u64::saturating_add);
     !viewer.sees_every_job && node.gpus_in_use > explained
 }
 

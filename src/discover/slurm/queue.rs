@@ -64,6 +64,8 @@ pub struct QueuedJob<'a> {
     /// What the job asks for on each node, or 0 if it asks in another way.
     pub gpus_per_node: u64,
     pub most_gpus_on_a_node: u64,
+    /// Its GPUs on each node, if they are spread evenly.
+    pub share_of_gpus: u64,
     /// The id that `squeue` shows by default: the number, or `9_0`, `9_[1-3]` or `9+1`.
     shown_id: &'a str,
     state_word: &'a str,
@@ -110,8 +112,15 @@ impl<'a> QueuedJob<'a> {
         let tightest_limit = limits.into_iter().filter(|gpus| *gpus > 0).min();
         // An exclusive job has all of its nodes' GPUs, however few it asks for.
         let is_exclusive = oversubscribe == "NO";
+        let hosts = nodeset::expand(set).unwrap_or_default();
+        let share_of_gpus = match (gpus_in(per_node), tightest_limit) {
+            _ if is_exclusive => u64::MAX,
+            (0, total) => total.unwrap_or(0).div_ceil(hosts.len().max(1) as u64),
+            (on_each, _) => on_each,
+        };
         Some(Self {
             number,
+            share_of_gpus,
             user,
             uid: uid.parse().ok()?,
             gid: gid.parse().ok()?,
@@ -123,7 +132,7 @@ impl<'a> QueuedJob<'a> {
             },
             shown_id,
             state_word,
-            hosts: nodeset::expand(set).unwrap_or_default(),
+            hosts,
             size,
             partitions,
             reason: match reason {

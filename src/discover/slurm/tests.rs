@@ -150,10 +150,12 @@ fn where_jobs_are_private_gpus_that_no_listed_job_explains_are_a_hidden_job_s() 
         ("OK|cpu=1|N/A|N/A|gres/gpu:2", "PrivateData = jobs", true),
         ("OK|cpu=1|gres/gpu:4|N/A|N/A", "PrivateData = none", false),
         ("OK|cpu=1|gres/gpu:8|N/A|N/A", "PrivateData = jobs", false),
-        ("OK|cpu=1|N/A|gres/gpu:8|N/A", "PrivateData = jobs", false),
+        ("OK|cpu=1|N/A|gres/gpu:16|N/A", "PrivateData = jobs", false),
+        ("OK|cpu=1|N/A|gres/gpu:8|N/A", "PrivateData = jobs", true),
+        ("OK|cpu=1|N/A|N/A|N/A", "PrivateData = jobs", true),
         ("NO|cpu=1|gres/gpu:4|N/A|N/A", "PrivateData = jobs", false),
     ] {
-        let squeue = running(7, request);
+        let squeue = running(7, request).replace("|g1|1|2|", "|g[1-2]|2|2|");
         let site = Site {
             sinfo: TWO_BUSY_NODES,
             squeue: Some(&squeue),
