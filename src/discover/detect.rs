@@ -188,11 +188,7 @@ impl Choice {
 /// The inventory of the chosen sources, whenever it changes. They run until the stream is dropped.
 pub fn open(options: &Options) -> Result<BoxStream<'static, Inventory>, Error> {
     let choice = choose(options)?;
-    let options = Options {
-        namespace: options.namespace.clone().or(options.job_namespace.clone()),
-        ..options.clone()
-    };
-    let inventories = choice.start(options).map(|running| {
+    let inventories = choice.start(options.clone()).map(|running| {
         stream::unfold(running, |mut running| async move {
             let inventory = running.next_inventory().await;
             Some((inventory, running))

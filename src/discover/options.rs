@@ -25,7 +25,7 @@ pub struct Options {
     pub nodes: Vec<String>,
     /// The id or name of the wanted job.
     pub job: Option<String>,
-    /// The namespace in that id, which stands in for `namespace` without choosing Kubernetes.
+    /// The namespace in that id. It is followed even by a user who may list no others.
     pub job_namespace: Option<String>,
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,

@@ -175,6 +175,67 @@ fn a_watch_lists_the_pods_once_they_can_be_listed() {
 }
 
 #[test]
+fn a_watch_outlasts_a_server_that_fails_the_first_lists_of_nodes() {
+    let (server, is_mended) = failing("torch", "/nodes?");
+    let account = Account::at(&server, None);
+    let watch = account.watch("");
+    wait_until("a fifth try", || {
+        let requests = server.requests();
+        requests.iter().filter(|it| it.contains("/nodes?")).count() >= 5
+    });
+    is_mended.store(true, Ordering::SeqCst);
+    watch.until("the node", |report| report.0["nodes"][0]["name"] == "a");
+}
+
+fn forbidden() -> (u16, Value) {
+    let status = json!({"kind": "Status", "status": "Failure", "code": 403, "message": "no"});
+    (403, status)
+}
+
+#[test]
+fn a_job_s_id_narrows_the_list_of_pods_only_for_one_who_may_not_list_them_all() {
+    let of_all = "GET /api/v1/pods?";
+    let server = api_server("torch", |_| None);
+    Account::at(&server, None)
+        .goldiff("--job ns/train")
+        .finish();
+    assert!(server.requests().iter().any(|it| it.starts_with(of_all)));
+
+    let server = api_server("torch", |request| {
+        let is_own = request.contains("/namespaces/ns/") || request.starts_with("GET /apis ");
+        (!is_own).then(forbidden)
+    });
+    let account = Account::at(&server, None);
+    let report = account.goldiff("--job ns/train").finish().report();
+    assert_eq!(report.job("ns/train")["size"], 2);
+    let refused = account.goldiff("--job other/train").finish();
+    refused.assert_refused(&["other"]);
+}
+
+#[test]
+fn a_tenant_s_namespace_that_fails_is_a_gap_and_is_not_dropped() {
+    let server = api_server("torch", |request| {
+        if request.starts_with("GET /api/v1/pods?") {
+            return Some(forbidden());
+        }
+        request
+            .contains("/pods?")
+            .then(|| (500, "etcd is down".into()))
+    });
+    let report = Account::at(&server, None).goldiff("").finish().report();
+    assert_has(&report.0["gaps"].to_string(), &["etcd is down"]);
+}
+
+#[test]
+fn a_plugin_s_helper_may_keep_its_stderr() {
+    let server = api_server("torch", |_| None);
+    let script = "sleep 8 >/dev/null & echo 'status: {token: t}'";
+    let account = Account::at(&server, Some(script));
+    let report = account.goldiff("--timeout 4").finish().report();
+    assert_eq!(report.job("ns/train")["size"], 2);
+}
+
+#[test]
 fn rights_are_asked_about_only_for_a_job_with_jax() {
     for (image, reviews) in [("torch", 0), ("jax", 2)] {
         let server = api_server(image, |_| None);

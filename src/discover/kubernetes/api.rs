@@ -20,9 +20,16 @@ pub struct Api {
     pub client: Client,
     pub server: String,
     pub timeout: Duration,
+    /// Whether a server that answers with errors is asked until the deadline.
+    pub is_patient: bool,
 }
 
 impl Api {
+    /// For a request whose failure would end an audit that is meant to go on.
+    pub fn patient_if(self, is_patient: bool) -> Self {
+        Self { is_patient, ..self }
+    }
+
     pub fn request(
         path: &str,
         body: Option<&serde_json::Value>,
@@ -53,7 +60,7 @@ impl Api {
             match timeout_at(deadline, request).await {
                 Ok(Ok(text)) => return Ok(text),
                 Ok(Err(error))
-                    if is_worth_repeating(&error, failures)
+                    if self.is_worth_repeating(&error, failures)
                         && Instant::now() + 2 * pause < deadline =>
                 {
                     tracing::debug!(
@@ -131,14 +138,15 @@ impl Api {
             }
         }
     }
-}
 
-fn is_worth_repeating(error: &kube::Error, failures: u32) -> bool {
-    match error {
-        kube::Error::Api(status) if matches!(status.code, 429 | 502..=504) => true,
-        kube::Error::Api(status) if status.code < 500 => false,
-        kube::Error::Auth(_) => false,
-        _ => failures < RETRIES,
+    fn is_worth_repeating(&self, error: &kube::Error, failures: u32) -> bool {
+        match error {
+            kube::Error::Api(status) if matches!(status.code, 429 | 502..=504) => true,
+            kube::Error::Api(status) if status.code < 500 => false,
+            kube::Error::Api(_) if self.is_patient => true,
+            kube::Error::Auth(_) => false,
+            _ => failures < RETRIES,
+        }
     }
 }
 

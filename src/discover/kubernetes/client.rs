@@ -61,6 +61,7 @@ pub async fn connect(options: &Options) -> Result<(Api, Cluster, Option<Login>),
         client,
         server,
         timeout: options.timeout,
+        is_patient: false,
     };
 
     let mut kubectl_flags = Vec::new();

@@ -17,7 +17,9 @@ use super::plugin::{Credential, Plugin};
 use crate::discover::options::Options;
 use crate::discover::root_cause::root_cause;
 
-/// How long a plugin may take where a person may be logging in, or where nothing waits for it.
+/// A person may be logging in at the terminal. By default this gives them two minutes.
+const TIMEOUTS_FOR_A_PERSON: u32 = 4;
+/// How long a plugin may take where nothing waits for it.
 const PATIENCE: Duration = Duration::from_mins(2);
 /// How long before its expiry a credential is renewed.
 const MARGIN: Duration = Duration::from_mins(1);
@@ -54,7 +56,7 @@ impl Login {
         let has_terminal =
             options.may_prompt && plugin.0.interactive_mode != Some(ExecInteractiveMode::Never);
         let deadline = if has_terminal {
-            PATIENCE.max(options.timeout)
+            options.timeout * TIMEOUTS_FOR_A_PERSON
         } else {
             options.timeout
         };

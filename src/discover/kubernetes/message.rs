@@ -1,5 +1,7 @@
 //! What the watches, and the questions asked beside them, tell the session.
 
+use std::collections::BTreeSet;
+
 use super::feed::{Feed, Object, ObjectName, Resource};
 use super::refusal::Refusal;
 use crate::model::Permission;
@@ -11,7 +13,7 @@ use crate::model::Permission;
 pub enum Message {
     Feed(Feed, FeedEvent),
     Kinds(Result<Vec<Resource>, Refusal>),
-    Namespaces(Vec<String>),
+    Namespaces(Result<BTreeSet<String>, Refusal>),
     Permission(ObjectName, Permission),
     /// What keeps the credential from being renewed, or None once it has been.
     Renewal(Option<String>),

@@ -6,6 +6,7 @@ use std::io;
 use std::process::Stdio;
 use std::time::Duration;
 
+use futures::future::maybe_done;
 use jiff::Timestamp;
 use kube::config::ExecConfig;
 use serde::Deserialize;
@@ -20,6 +21,8 @@ use crate::model::text;
 
 /// More of a plugin's output than this is no credential.
 const MAX_BYTES: u64 = 1 << 20;
+/// A helper that the plugin has started may hold stderr open, so its end is awaited only this long.
+const LAST_WORDS: Duration = Duration::from_millis(100);
 
 /// It has no `Debug`, so that it cannot reach a log.
 #[derive(Deserialize)]
@@ -111,11 +114,17 @@ async fn finish(
     stdout: &mut Vec<u8>,
     stderr: &mut Vec<u8>,
 ) -> io::Result<std::process::ExitStatus> {
-    tokio::try_join!(
-        read(child.stdout.take(), stdout),
-        read(child.stderr.take(), stderr)
-    )?;
-    child.wait().await
+    let mut complaining = std::pin::pin!(maybe_done(read(child.stderr.take(), stderr)));
+    let mut answering = std::pin::pin!(async {
+        read(child.stdout.take(), stdout).await?;
+        child.wait().await
+    });
+    let status = tokio::select! {
+        status = &mut answering => status,
+        () = &mut complaining => answering.await,
+    };
+    let _ = tokio::time::timeout(LAST_WORDS, complaining).await;
+    status
 }
 
 /// What has arrived stays in `bytes`, even if the read is given up.

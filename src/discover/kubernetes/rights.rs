@@ -113,12 +113,13 @@ pub async fn permission(api: &Api, namespace: &str, account: &str) -> Permission
     }
 }
 
-/// The namespaces whose pods the user may list, for one who may not list them all at once.
-pub async fn readable_namespaces(api: &Api) -> Vec<String> {
-    let listed = api
-        .json::<Value>("/api/v1/namespaces", None)
-        .await
-        .unwrap_or_default();
+/// The namespaces whose pods the user may list, for one who may not list them all at once. One that
+/// fails for another reason is among them, so that its own feed reports that and tries again.
+pub async fn readable_namespaces(api: &Api) -> Result<BTreeSet<String>, Refusal> {
+    let listed = match api.json::<Value>("/api/v1/namespaces", None).await {
+        Err(Refusal::Forbidden(_) | Refusal::NotFound) => Value::Null,
+        answer => answer?,
+    };
     let names = listed["items"]
         .as_array()
         .into_iter()
@@ -129,16 +130,12 @@ pub async fn readable_namespaces(api: &Api) -> Vec<String> {
         .map(Into::into)
         .collect();
     let tries = futures::stream::iter(candidates).map(|name| async move {
-        api.text(&format!("/api/v1/namespaces/{name}/pods?limit=1"), None)
-            .await
-            .is_ok()
-            .then_some(name)
+        let path = format!("/api/v1/namespaces/{name}/pods?limit=1");
+        match api.text(&path, None).await {
+            Err(Refusal::Forbidden(_) | Refusal::NotFound) => None,
+            _ => Some(name),
+        }
     });
-    tries
-        .buffered(16)
-        .collect::<Vec<_>>()
-        .await
-        .into_iter()
-        .flatten()
-        .collect()
+    let readable: Vec<Option<String>> = tries.buffered(16).collect().await;
+    Ok(readable.into_iter().flatten().collect())
 }

@@ -139,8 +139,9 @@ impl Session<'_> {
                     Resource::Nodes => self.options.selector.clone(),
                     _ => None,
                 };
+                let is_vital = *resource == Resource::Nodes && self.options.refresh.is_some();
                 let watch = Watch {
-                    api: self.api.clone(),
+                    api: self.api.clone().patient_if(is_vital),
                     feed,
                     selector,
                     workload_container: self.options.workload_container.clone(),
@@ -253,6 +254,8 @@ impl Session<'_> {
                 }
             }
             Message::Namespaces(names) => {
+                let mut names = names?;
+                names.extend(self.options.job_namespace.clone());
                 tracing::info!(
                     readable = names.len(),
                     "pods cannot be listed in all namespaces, so each is followed alone"
@@ -274,13 +277,19 @@ impl Session<'_> {
     }
 
     fn on_refusal(&mut self, feed: &Feed, refusal: &Refusal) -> Result<(), Error> {
+        let options = self.options;
+        let named = options
+            .namespace
+            .as_ref()
+            .or(options.job_namespace.as_ref());
+        let is_named_namespace = named.is_some() && named == feed.namespace.as_ref();
         match (&feed.resource, refusal) {
             (Resource::Nodes, Refusal::Forbidden(denial)) if self.options.selector.is_some() => {
                 Err(Error::SelectorForbidden {
                     denial: denial.clone(),
                 })
             }
-            (Resource::Pods, Refusal::Forbidden(denial)) if self.options.namespace.is_some() => {
+            (Resource::Pods, Refusal::Forbidden(denial)) if is_named_namespace => {
                 Err(Error::NamespaceForbidden {
                     namespace: feed.namespace.clone().unwrap_or_default(),
                     denial: denial.clone(),
@@ -288,7 +297,9 @@ impl Session<'_> {
             }
             (Resource::Pods, Refusal::Forbidden(_)) if feed.namespace.is_none() => {
                 self.is_finding_namespaces = true;
+                let goes_on = options.refresh.is_some();
                 self.ask(|api| async move {
+                    let api = api.patient_if(goes_on);
                     Message::Namespaces(rights::readable_namespaces(&api).await)
                 });
                 Ok(())
