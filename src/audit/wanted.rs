@@ -18,8 +18,8 @@ impl Wanted {
 
     /// Follows the job that `--job` named, for as long as it is listed.
     pub fn follow(&mut self, jobs: &[Job]) {
-        if let Ok(Some(id)) = self.selection.focus(jobs) {
-            self.focus = Focus::with_possible_peers(&id, jobs);
+        if let Ok(Some(focus)) = self.selection.focus(jobs) {
+            self.focus = Some(focus.with_possible_peers(jobs));
         }
     }
 

@@ -1,7 +1,7 @@
 //! Pods whose owners do not say whether they work together.
 
 use super::regroup_pods;
-use crate::model::{Cohesion, Focus, Job, JobId, JobState, Member, Selection, Snapshot};
+use crate::model::{Cohesion, Job, JobId, JobState, Member, Selection, Snapshot};
 use crate::testing::{ABSENT, job};
 
 const ODD_NCCL: &[(&str, &str)] = &[("nccl.version", "2.25.1")];
@@ -163,8 +163,8 @@ fn any_bare_pod_of_a_run_names_the_whole_run() {
         job: Some("research/llama-2".into()),
         ..Selection::default()
     };
-    let id = selection.focus(&listed.jobs).unwrap().unwrap();
-    let to_read = Focus::with_possible_peers(&id, &listed.jobs);
+    let focus = selection.focus(&listed.jobs).unwrap();
+    let to_read = focus.map(|focus| focus.with_possible_peers(&listed.jobs));
     assert!(
         listed
             .nodes

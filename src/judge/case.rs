@@ -13,6 +13,7 @@ use crate::golden::{Golden, Ignore};
 use crate::model::catalog::workload::{COLLECTED_ENV, COLLECTED_PYTHON};
 use crate::model::{
     Cluster, Device, Fact, Facts, Job, JobId, Key, Node, Process, Role, Snapshot, Topics, Workload,
+    job_lookup,
 };
 
 pub type GoldensByType = BTreeMap<Option<String>, Option<Golden>>;
@@ -262,7 +263,10 @@ impl<'a> Case<'a> {
         key: Option<&Key>,
     ) -> Option<&'a Ignore> {
         let is_job = |wanted: &str, id: &JobId| {
-            id.as_str() == wanted || self.job(id).is_some_and(|job| job.name == wanted)
+            id.as_str() == wanted
+                || self
+                    .job(id)
+                    .is_some_and(|job| job_lookup::answers_to(job, wanted))
         };
         let applies = |ignore: &&Ignore| {
             let covers_check = match &ignore.check {

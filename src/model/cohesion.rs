@@ -24,7 +24,9 @@ impl Cohesion {
             | "CloneSet"
             | "RayService" => Self::Replicas,
             "NodeSet" | "SlurmCluster" | "RayCluster" => Self::Shared,
-            "Pod" | "StatefulSet" => Self::Unproven,
+            "Pod" | "StatefulSet" | "Workflow" | "CronWorkflow" | "TaskRun" | "PipelineRun" => {
+                Self::Unproven
+            }
             _ => Self::Ranks,
         }
     }

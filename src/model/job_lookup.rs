@@ -1,5 +1,7 @@
 //! Which jobs a word of the user's names.
 
+use std::collections::HashSet;
+
 use super::{Job, JobId, JobState, nodeset};
 
 /// The jobs that have `wanted` as their id, or else as their name, or else as one of their pods.
@@ -13,11 +15,38 @@ pub fn named<'a>(wanted: &str, jobs: &'a [Job]) -> Vec<&'a Job> {
         return jobs.iter().filter(|job| has_pod(job, wanted)).collect();
     }
     // Slurm lists an ended job for some minutes, beside the one that was submitted in its place.
-    let has_live_slurm_job = by_name.iter().any(|job| is_slurm_s(job) && !has_ended(job));
-    if has_live_slurm_job {
-        by_name.retain(|job| !is_slurm_s(job) || job.alias.is_some() || !has_ended(job));
+    let live: Vec<&Job> = by_name
+        .iter()
+        .copied()
+        .filter(|job| !has_ended(job))
+        .collect();
+    if !live.is_empty() {
+        let live_wholes: HashSet<&str> = live.into_iter().filter_map(shared_number).collect();
+        let goes_on = |job: &Job| shared_number(job).is_some_and(|it| live_wholes.contains(it));
+        by_name.retain(|job| !is_slurm_s(job) || !has_ended(job) || goes_on(job));
     }
     by_name
+}
+
+/// Whether `wanted` is the job's id, its name or one of its pods.
+pub fn answers_to(job: &Job, wanted: &str) -> bool {
+    has_id(job, wanted) || job.name == wanted || has_pod(job, wanted)
+}
+
+/// The id of the array or heterogeneous job of which all of these are parts.
+pub fn whole_of(parts: &[&Job]) -> Option<JobId> {
+    let number = shared_number(parts.first()?)?;
+    let is_shared = parts.iter().all(|job| shared_number(job) == Some(number));
+    is_shared.then(|| JobId::slurm(number))
+}
+
+/// Whether the job has this id, or is a task or a component of the Slurm job that has it.
+pub fn is_part_of(job: &Job, id: &JobId) -> bool {
+    job.id == *id || shared_number(job).is_some_and(|number| id.slurm_number() == Some(number))
+}
+
+fn shared_number(job: &Job) -> Option<&str> {
+    job.alias.as_ref()?.slurm_number()?.split(['_', '+']).next()
 }
 
 /// The id that names this job and no other.
@@ -102,6 +131,7 @@ mod tests {
             job("90", "90", "again", JobState::Failed),
             job("91", "91", "again", JobState::Running),
             job("92", "92", "lost", JobState::Failed),
+            job("93", "80_0", "sweep", JobState::Finished),
         ];
         for (wanted, numbers) in [
             ("9_0", "10"),
@@ -124,5 +154,19 @@ mod tests {
                 .collect();
             assert_eq!(found.join(" "), numbers, "{wanted}");
         }
+        assert_eq!(whole_of(&named("sweep", &jobs)), Some(JobId::slurm("9")));
+        assert_eq!(whole_of(&[&jobs[0], &jobs[3]]), None);
+    }
+
+    #[test]
+    fn an_ended_slurm_job_gives_way_to_a_live_one_of_any_source() {
+        let pods = Job {
+            id: JobId::stored("ml/llama"),
+            name: "llama".into(),
+            state: JobState::Running,
+            ..Job::default()
+        };
+        let jobs = [job("7", "7", "llama", JobState::Finished), pods];
+        assert_eq!(named("llama", &jobs), [&jobs[1]]);
     }
 }

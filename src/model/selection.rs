@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::text::some_of;
 use super::{
-    Cohesion, Job, JobId, Node, Orchestrator, Snapshot, job_lookup, machine_type, nodeset, text,
+    Cohesion, Job, JobId, Node, Orchestrator, Snapshot, Workload, job_lookup, machine_type,
+    nodeset, text,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -53,58 +54,71 @@ pub enum SelectionError {
 #[error("--nodes names {0}, which the source does not list as having an accelerator")]
 struct UnlistedNodes(String);
 
-/// The one job that the user asked about.
+/// The one job that the user asked about. That of a Slurm array is all of its tasks.
 pub struct Focus {
     id: JobId,
+    parts: HashSet<JobId>,
     member_nodes: HashSet<String>,
 }
 
 impl Focus {
-    pub fn on(id: &JobId, jobs: &[Job]) -> Option<Self> {
-        let members = &jobs.iter().find(|job| job.id == *id)?.members;
-        Some(Self {
-            id: id.clone(),
-            member_nodes: members
-                .iter()
-                .filter_map(|member| member.node.clone())
-                .collect(),
-        })
+    fn on(id: JobId, parts: &[&Job]) -> Self {
+        let members = parts.iter().flat_map(|job| &job.members);
+        Self {
+            id,
+            parts: parts.iter().map(|job| job.id.clone()).collect(),
+            member_nodes: members.filter_map(|member| member.node.clone()).collect(),
+        }
+    }
+
+    /// The focus of a saved report, if its job is listed there.
+    fn saved(id: &JobId, jobs: &[Job]) -> Option<Self> {
+        let is_part = |job: &&Job| job_lookup::is_part_of(job, id);
+        let parts: Vec<&Job> = jobs.iter().filter(is_part).collect();
+        (!parts.is_empty()).then(|| Self::on(id.clone(), &parts))
     }
 
     /// The same, with the nodes of the pods that may prove to be the job's once they are read.
-    pub fn with_possible_peers(id: &JobId, jobs: &[Job]) -> Option<Self> {
-        let own = jobs.iter().find(|job| job.id == *id)?;
-        let mut focus = Self::on(id, jobs)?;
-        if own.cohesion == Cohesion::Unproven {
+    pub fn with_possible_peers(mut self, jobs: &[Job]) -> Self {
+        let own = jobs.iter().find(|job| job.id == self.id);
+        if let Some(own) = own.filter(|own| own.cohesion == Cohesion::Unproven) {
             let alike = jobs
                 .iter()
                 .filter(|job| job.cohesion == own.cohesion && job.namespace == own.namespace);
             let members = alike.flat_map(|job| &job.members);
-            focus
-                .member_nodes
+            self.member_nodes
                 .extend(members.filter_map(|member| member.node.clone()));
         }
-        Some(focus)
+        self
+    }
+
+    fn has(&self, workload: &Workload) -> bool {
+        let job = workload.job.as_ref();
+        job.is_some_and(|id| self.parts.contains(id))
     }
 }
 
 impl Selection {
-    /// The id of the wanted job, if the user named one.
-    pub fn focus(&self, jobs: &[Job]) -> Result<Option<JobId>, SelectionError> {
+    /// The wanted job, if the user named one.
+    pub fn focus(&self, jobs: &[Job]) -> Result<Option<Focus>, SelectionError> {
         let Some(wanted) = self.job.clone() else {
             return Ok(None);
         };
-        match job_lookup::named(&wanted, jobs)[..] {
-            [only] => Ok(Some(only.id.clone())),
+        let named = job_lookup::named(&wanted, jobs);
+        match named[..] {
+            [only] => Ok(Some(Focus::on(only.id.clone(), &named))),
             [] if jobs.is_empty() => Err(SelectionError::NoJobs { wanted }),
             [] => Err(SelectionError::NoSuchJob {
                 wanted,
                 ids: jobs.iter().map(job_lookup::sole_id).collect(),
             }),
-            ref several => Err(SelectionError::SeveralJobs {
-                wanted,
-                ids: several.iter().copied().map(job_lookup::sole_id).collect(),
-            }),
+            _ => match job_lookup::whole_of(&named) {
+                Some(id) => Ok(Some(Focus::on(id, &named))),
+                None => Err(SelectionError::SeveralJobs {
+                    wanted,
+                    ids: named.into_iter().map(job_lookup::sole_id).collect(),
+                }),
+            },
         }
     }
 
@@ -117,9 +131,7 @@ impl Selection {
                 .as_ref()
                 .is_none_or(|names| names.contains(&node.name))
             && focus.is_none_or(|job| {
-                node.workloads
-                    .iter()
-                    .any(|workload| workload.job.as_ref() == Some(&job.id))
+                node.workloads.iter().any(|workload| job.has(workload))
                     || job.member_nodes.contains(&node.name)
             })
     }
@@ -145,13 +157,8 @@ impl Selection {
     }
 
     fn cut_down(&self, snapshot: &mut Snapshot) -> Result<(), SelectionError> {
-        if self.job.is_some() {
-            snapshot.focus = self.focus(&snapshot.jobs)?;
-        }
-        let focus = snapshot
-            .focus
-            .as_ref()
-            .and_then(|id| Focus::on(id, &snapshot.jobs));
+        let saved = || Focus::saved(snapshot.focus.as_ref()?, &snapshot.jobs);
+        let focus = self.focus(&snapshot.jobs)?.or_else(saved);
         if focus.is_none() && !snapshot.nodes.iter().any(|node| self.admits(node, None)) {
             return Err(self.nothing_matched(&snapshot.nodes));
         }
@@ -172,10 +179,12 @@ impl Selection {
             .retain(|node| self.admits(node, focus.as_ref()));
         if let Some(job) = focus {
             for node in &mut snapshot.nodes {
-                node.workloads
-                    .retain(|workload| workload.job.as_ref() == Some(&job.id));
+                node.workloads.retain(|workload| job.has(workload));
             }
-            snapshot.jobs.retain(|listed| listed.id == job.id);
+            snapshot
+                .jobs
+                .retain(|listed| job.parts.contains(&listed.id));
+            snapshot.focus = Some(job.id);
         } else if self.machine_type.is_some() || self.nodes.is_some() {
             let kept: HashSet<&String> = snapshot.nodes.iter().map(|node| &node.name).collect();
             snapshot.jobs.retain(|job| {

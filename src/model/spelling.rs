@@ -2,6 +2,9 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use super::{Family, Key, environment, roll_up};
 
@@ -75,9 +78,34 @@ fn of_variable<'a>(name: &str, value: &'a str) -> Meaning<'a> {
         "XLA_FLAGS" | "LIBTPU_INIT_ARGS" => flags(value),
         "LD_LIBRARY_PATH" => search_list(value.split(':')),
         "LD_PRELOAD" => search_list(value.split([':', ' '])),
-        _ if name.starts_with("NCCL_") => Some(in_decimal(value)),
-        _ if name.starts_with("JAX_") => Some(switch(value).into()),
-        _ => Some(value.into()),
+        "PYTORCH_CUDA_ALLOC_CONF" | "PYTORCH_ALLOC_CONF" if !value.contains('[') => {
+            Some(in_any_order(&value.replace(' ', "")).into())
+        }
+        _ if name.starts_with("NCCL_")
+            && let Some(number) = nccl_number(value) =>
+        {
+            Some(number.to_string().into())
+        }
+        // PyTorch's switches for NCCL take these words, while its others take only digits.
+        _ if name.starts_with("JAX_") || name.starts_with("TORCH_NCCL_") => {
+            Some(without_random_names(switch(value)))
+        }
+        _ => Some(without_random_names(value)),
+    }
+}
+
+/// A UUID, or a name from `mktemp` or Python's `tempfile`, is new in each process.
+#[expect(clippy::unwrap_used, reason = "the pattern is a constant")]
+fn without_random_names(value: &str) -> Cow<'_, str> {
+    static RANDOM: LazyLock<Regex> = LazyLock::new(|| {
+        let uuid = "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}";
+        let temporary = r"\btmp(\.[0-9A-Za-z]{10}|[0-9a-z_]{8})\b";
+        Regex::new(&format!("{uuid}|{temporary}")).unwrap()
+    });
+    if value.contains('/') {
+        RANDOM.replace_all(value, "*")
+    } else {
+        value.into()
     }
 }
 
@@ -86,13 +114,22 @@ fn in_any_order(list: &str) -> String {
     Vec::from_iter(items).join(",")
 }
 
-/// NCCL reads its numbers as C does.
-fn in_decimal(value: &str) -> Cow<'_, str> {
-    let digits = value.strip_prefix("0x");
-    match digits.and_then(|digits| u64::from_str_radix(digits, 16).ok()) {
-        Some(number) => number.to_string().into(),
-        None => value.into(),
+/// A number as NCCL reads it, with `strtoll` in base 0. None where that would leave a part unread.
+pub fn nccl_number(text: &str) -> Option<i64> {
+    let text = text.trim();
+    let (sign, digits) = match text.strip_prefix('-') {
+        Some(digits) => (-1, digits),
+        None => (1, text.strip_prefix('+').unwrap_or(text)),
+    };
+    let (radix, digits) = match digits.strip_prefix("0x").or(digits.strip_prefix("0X")) {
+        Some(digits) => (16, digits),
+        None if digits.starts_with('0') => (8, digits),
+        None => (10, digits),
+    };
+    if !digits.chars().all(|digit| digit.is_digit(radix)) {
+        return None;
     }
+    Some(sign * i64::from_str_radix(digits, radix).ok()?)
 }
 
 fn switch(value: &str) -> &str {
@@ -121,7 +158,7 @@ fn flags(value: &str) -> Meaning<'_> {
             other => other,
         };
         if !name.starts_with("--xla_dump_") {
-            by_name.insert(name, format!("{name}={setting}"));
+            by_name.insert(name, format!("{name}={}", without_random_names(setting)));
         }
     }
     joined(&by_name.into_values().collect::<Vec<_>>(), " ")

@@ -8,7 +8,8 @@ use crate::judge::case::Case;
 use crate::judge::subject::Subject;
 use crate::judge::{value, verify};
 use crate::model::catalog::workload::JOB_NODES;
-use crate::model::{Bootstrap, Fact, Facts, Family, Job, Key, Node, Version};
+use crate::model::spelling::nccl_number;
+use crate::model::{Bootstrap, Fact, Facts, Family, Job, Key, Node, Version, job_lookup};
 
 static UNUSABLE: LazyLock<Fact> = LazyLock::new(|| Fact::unknown("a rule could not use it"));
 
@@ -143,9 +144,12 @@ impl<'e> Exam<'e> {
         self.optional(JOB_NODES).fact.number() > Some(1) && !self.case.runs_alone(self.subject)
     }
 
-    /// Whether a switch such as `NCCL_IB_DISABLE` is on.
+    /// Whether a switch such as `NCCL_IB_DISABLE` is on, as it is for any number but zero.
     pub fn has_set(&self, switch: &'e Key) -> bool {
-        self.optional(switch).fact.value() == Some("1")
+        let value = self.optional(switch).fact.value();
+        value
+            .and_then(nccl_number)
+            .is_some_and(|number| number != 0)
     }
 
     /// A command that runs `script` beside the subject.
@@ -204,7 +208,8 @@ pub struct JobExam<'e> {
 impl JobExam<'_> {
     /// Whether `--job` names the job.
     pub fn is_focus(&self) -> bool {
-        self.case.focus == Some(&self.job.id)
+        let focus = self.case.focus;
+        focus.is_some_and(|id| job_lookup::is_part_of(self.job, id))
     }
 
     pub fn namespace(&self) -> &str {
