@@ -18,6 +18,8 @@ pub enum FailureKind {
     UnknownHostKey,
     /// This node refuses the login for now, which says nothing of other nodes.
     RefusedHere,
+    /// The server hung up without a reason. Its PAM may have denied the account.
+    TurnedAway,
     /// The route is not permitted or not set up, and will fail alike on every node.
     Forbidden,
     /// The login worked, but sudo was refused.

@@ -126,6 +126,8 @@ fn refusal(error: &kube::Error, namespace: &str) -> Failure {
             Route::Exec.failure(FailureKind::Busy, "the API server is shedding load (429)")
         }
         _ if is_missing_shell(&message) => no_shell(),
+        // A webhook's denial, or a container that is not there, says nothing against the kubelet.
+        Some(400) => Route::Exec.failure(FailureKind::Other, text::last_line(&message)),
         _ => Route::Exec.failure(FailureKind::Unreachable, text::last_line(&message)),
     }
 }

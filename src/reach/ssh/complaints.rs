@@ -1,7 +1,8 @@
 //! Turns what ssh says of a failed login into a typed failure.
 
 use crate::model::FailureKind::{
-    Busy, Forbidden, Other, Refused, RefusedHere, UnknownHost, UnknownHostKey, Unreachable,
+    Busy, Forbidden, Other, Refused, RefusedHere, TurnedAway, UnknownHost, UnknownHostKey,
+    Unreachable,
 };
 use crate::model::text::last_line;
 use crate::model::{Failure, FailureKind};
@@ -45,6 +46,9 @@ const COMPLAINTS: &[Complaint] = &[
     complaint("pam_slurm_adopt", RefusedHere)
         .means("pam_slurm_adopt admits only users who have a job on the node")
         .remedy("log in as root, or pass --via srun"),
+    complaint("has no active jobs on this node", RefusedHere)
+        .means("pam_slurm admits only users who have a job on the node")
+        .remedy("log in as root, or pass --via srun"),
     complaint("HOST IDENTIFICATION HAS CHANGED", RefusedHere)
         .means("the host key has changed")
         .remedy("find out why, then remove the old key with ssh-keygen -R"),
@@ -84,13 +88,24 @@ const COMPLAINTS: &[Complaint] = &[
     complaint("Connection reset by", Busy)
         .means("the server reset the connection before the login"),
     complaint("banner exchange", Busy).means("the server closed the connection before the login"),
+    complaint("Connection closed by", TurnedAway)
+        .means("the server closed the connection during the login")
+        .remedy("its PAM may deny this account: try your own ssh, and check --ssh-user"),
 ];
+
+/// What ssh adds when its proxy has ended, in old and in new releases.
+const PROXY_HAS_ENDED: &[&str] = &["exchange_identification", "UNKNOWN port 65535"];
 
 pub fn classify(stderr: &str) -> Failure {
     for complaint in COMPLAINTS {
         if let Some(line) = stderr.lines().find(|line| line.contains(complaint.phrase)) {
-            let what = complaint.meaning.unwrap_or(line.trim());
-            let mut failure = Route::Ssh.failure(complaint.kind, what);
+            let is_of_proxy = PROXY_HAS_ENDED.iter().any(|words| stderr.contains(words));
+            // Every node lies behind the same jump host, so more tries would only burden it.
+            let mut failure = if complaint.kind == UnknownHostKey && is_of_proxy {
+                Route::Ssh.failure(Forbidden, "the jump host's key is not known")
+            } else {
+                Route::Ssh.failure(complaint.kind, complaint.meaning.unwrap_or(line.trim()))
+            };
             failure.remedy = complaint.remedy.map(String::from);
             return failure;
         }
@@ -122,6 +137,17 @@ mod tests {
     }
 
     #[test]
+    fn an_unknown_key_is_the_jump_host_s_if_the_proxy_ended_with_it() {
+        let unknown = "Host key verification failed.";
+        assert_eq!(classify(unknown).kind, UnknownHostKey);
+        let of_proxy = classify(&format!(
+            "{unknown}\nConnection closed by UNKNOWN port 65535"
+        ));
+        assert_eq!(of_proxy.kind, Forbidden);
+        assert!(of_proxy.what.contains("jump host"));
+    }
+
+    #[test]
     fn a_refusal_by_pam_slurm_adopt_is_explained() {
         let failure = classify(
             "Access denied by pam_slurm_adopt: you have no active jobs on this node\n\
@@ -129,5 +155,7 @@ mod tests {
         );
         assert_eq!(failure.kind, FailureKind::RefusedHere);
         assert!(failure.in_full().contains("--via srun"));
+        let by_another_module = classify("Connection closed by 10.0.0.1 port 22");
+        assert_eq!(by_another_module.kind, TurnedAway);
     }
 }

@@ -11,6 +11,7 @@ use super::destination::{Destination, SshRoute};
 use super::destinations::Destinations;
 use super::handshakes::Handshakes;
 use super::master::Master;
+use super::refusal::Refusal;
 use crate::model::nodeset::is_host_name;
 use crate::model::{Failure, FailureKind, Target};
 use crate::reach::gate::Gate;
@@ -28,9 +29,6 @@ const PATIENCE_WITH_FALLBACK: Duration = Duration::from_secs(10);
 /// A tunnel needs longer, since gcloud must start first.
 const PATIENCE_WITH_TUNNEL: Duration = Duration::from_secs(15);
 const RETRIES_WHEN_BUSY: u32 = 4;
-/// An unknown host key may be put on file at any time. But sshd counts connections that end before a
-/// login, so the node is left alone for this long.
-const REST_AFTER_UNKNOWN_HOST_KEY: Duration = Duration::from_secs(20);
 /// The ssh that `ProxyJump` starts inherits no `-o`, so only this gets past its `LogLevel QUIET`.
 const MAKE_JUMP_HOST_SPEAK: &str = "-v";
 
@@ -47,31 +45,6 @@ pub struct LoginRequest<'a> {
     pub has_fallback: bool,
     /// The time for the login and the script. It starts to run when the node's turn comes.
     pub time_left: Duration,
-}
-
-struct Refusal {
-    failure: Failure,
-    /// None is for good.
-    until: Option<Instant>,
-}
-
-impl Refusal {
-    /// None for a failure after which the next read may simply try again.
-    fn of(failure: &Failure) -> Option<Self> {
-        let until = match failure.kind {
-            FailureKind::Refused | FailureKind::RefusedHere => None,
-            FailureKind::UnknownHostKey => Some(Instant::now() + REST_AFTER_UNKNOWN_HOST_KEY),
-            _ => return None,
-        };
-        Some(Self {
-            failure: failure.clone(),
-            until,
-        })
-    }
-
-    fn stands(&self) -> bool {
-        self.until.is_none_or(|until| Instant::now() < until)
-    }
 }
 
 pub struct Connections {
@@ -162,9 +135,7 @@ impl Connections {
             login.as_ref().err(),
             request.has_fallback && !is_known_to_be_down,
         );
-        if let Some(refusal) = login.as_ref().err().and_then(Refusal::of) {
-            locked(&self.refusals).insert(key, refusal);
-        }
+        self.remember(key, login.as_ref().err());
         let (master, deadline) = login?;
         let connection = Connection {
             master,
@@ -173,16 +144,31 @@ impl Connections {
         Ok((connection, deadline))
     }
 
+    fn remember(&self, key: (String, SshRoute), failure: Option<&Failure>) {
+        let mut refusals = locked(&self.refusals);
+        let earlier = refusals.remove(&key);
+        if let Some(refusal) = failure.and_then(|failure| Refusal::of(failure, earlier.as_ref())) {
+            refusals.insert(key, refusal);
+        }
+    }
+
     async fn log_in(&self, request: LoginRequest<'_>) -> Result<(Master, Instant), Failure> {
         let LoginRequest { target, route, .. } = request;
-        let mut destination = wait_for("gcloud", self.destinations.of(target, route)).await?;
+        let patience = self.patience(request);
+        let looking_up = wait_for("gcloud", self.destinations.of(target, route));
+        // A gcloud that hangs could open no tunnel either. Other routes can do without its answers.
+        let mut destination = if route == SshRoute::Tunnel {
+            let in_time = timeout(patience, looking_up).await;
+            in_time.map_err(|_| route.name().silence(patience))??
+        } else {
+            looking_up.await?
+        };
         let turn = self.handshakes.take_turn(&destination).await;
         if turn.is_behind_proxy() {
             make_jump_host_speak(&mut destination);
         }
 
         let started = Instant::now();
-        let patience = self.patience(request);
         let allowed = patience.min(request.time_left);
         tracing::debug!(route = %route.name(), deadline_in = ?allowed, "logging in");
         let give_way = async {

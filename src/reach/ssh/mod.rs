@@ -9,6 +9,7 @@ mod gcloud_login;
 mod handshakes;
 mod iap;
 mod master;
+mod refusal;
 
 pub use connections::{Connection, Connections, LoginRequest, TUNNELS};
 pub use destination::SshRoute;

@@ -131,7 +131,9 @@ in_lab! {
         assert_eq!(report.job(&format!("slurm:{odd}"))["name"], name);
         assert!(report.job("slurm:777").is_null());
         assert_eq!(audit(&format!("--job {array}_0")).0["jobs"][0]["alias"], format!("slurm:{array}_0"));
-        run(&format!("--job slurm:{array}")).assert_refused(&["several jobs", &format!("slurm:{array}_0")]);
+        let whole = audit(&format!("--job slurm:{array}"));
+        assert_eq!(whole.0["jobs"].as_array().unwrap().len(), 2);
+        assert_eq!(whole.0["focus"], format!("slurm:{array}"));
     }
 
     fn a_site_without_gres_is_read_all_the_same() {
@@ -167,6 +169,15 @@ in_lab! {
             watch.until("a sweep", |report| report.statuses() == "hpc-0:ok");
         }
         assert_eq!(std::fs::read_to_string(srun.path().join("calls")).unwrap(), "\n");
+    }
+
+    fn srun_reads_more_idle_nodes_than_their_partition_allows_one_job() {
+        let _held = hold_mistral();
+        let _unlimited = afterwards("scontrol update PartitionName=train MaxNodes=UNLIMITED");
+        sh("scontrol update PartitionName=train MaxNodes=2");
+        wait_for_idle_slurm_nodes();
+        let report = audit("--via srun --partition train --skip-diff");
+        assert_eq!(report.statuses(), "hpc-0:ok hpc-1:ok hpc-2:ok");
     }
 
     fn srun_enters_a_job_that_counts_its_gpus_in_all_and_each_component_of_a_heterogeneous_one() {

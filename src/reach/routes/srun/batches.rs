@@ -10,7 +10,7 @@ use tokio::sync::{Semaphore, oneshot};
 use tokio::time::Instant;
 
 use super::allocation::Allocation;
-use super::complaints::cut_short;
+use super::complaints::{Shortfall, cut_short};
 use super::step::SrunStep;
 use crate::model::{FailureKind, Target};
 use crate::reach::host_route::HostRoute;
@@ -92,7 +92,7 @@ impl Batches {
             tokio::time::sleep(GATHERING).await;
             let _turn = wait_for("a place among the sruns", self.running.acquire()).await;
             let batch = locked(&self.gathering).remove(&errand).unwrap_or_default();
-            self.run_batch(&errand.allocation, batch, script).await;
+            self.run_in_parts(&errand.allocation, batch, script).await;
         }
         let Ok(delivery) = delivery.await else {
             return Err(Route::Srun.failure(FailureKind::Lost, "it was interrupted"));
@@ -115,7 +115,39 @@ impl Batches {
         batch.len() == 1
     }
 
-    async fn run_batch(&self, allocation: &Allocation, mut batch: Recipients, script: &dyn Script) {
+    /// Halves a batch that Slurm may have refused for its size, for as long as the deadline allows.
+    async fn run_in_parts(&self, allocation: &Allocation, batch: Recipients, script: &dyn Script) {
+        let mut time_for_refusals = self.resources.settings.timeout;
+        let mut parts = vec![batch];
+        while let Some(mut part) = parts.pop() {
+            let started = Instant::now();
+            let shortfall = self.run_batch(allocation, &mut part, script).await;
+            if part.is_empty() {
+                continue;
+            }
+            time_for_refusals = time_for_refusals.saturating_sub(started.elapsed());
+            if time_for_refusals.is_zero() {
+                part.extend(parts.drain(..).flatten());
+            } else if shortfall.allows_fewer_nodes && part.len() > 1 {
+                let half = part.len() / 2;
+                let mut nodes = part.into_iter();
+                parts.push(nodes.by_ref().take(half).collect());
+                parts.push(nodes.collect());
+                continue;
+            }
+            for sender in part.into_values() {
+                let _ = sender.send(Err(shortfall.failure.clone()));
+            }
+        }
+    }
+
+    /// Takes each node that was read out of the batch, and says why the others were not.
+    async fn run_batch(
+        &self,
+        allocation: &Allocation,
+        batch: &mut Recipients,
+        script: &dyn Script,
+    ) -> Shortfall {
         let settings = &self.resources.settings;
         let nonce = new_nonce();
         let end_marker = script.end_marker(&nonce);
@@ -148,18 +180,15 @@ impl Batches {
             };
             tracing::debug!(nodes = batch.len(), ?request, deadline_in = ?step.timeout, "starting srun");
             let reaper = &self.resources.reaper;
-            let running = step.run(reaper, |node, bytes| deliver(&mut batch, node, bytes));
+            let running = step.run(reaper, |node, bytes| deliver(batch, node, bytes));
             let shortfall = running.await;
             if !shortfall.allows_another_request || batch.is_empty() {
-                why_missing = Some(shortfall.failure);
-                break;
+                return shortfall;
             }
             // If every request is refused, the reason for the best one tells the user most.
-            why_missing.get_or_insert(shortfall.failure);
+            let allows_fewer_nodes = shortfall.allows_fewer_nodes;
+            why_missing.get_or_insert(shortfall).allows_fewer_nodes |= allows_fewer_nodes;
         }
-        let failure = why_missing.unwrap_or_else(cut_short);
-        for sender in batch.into_values() {
-            let _ = sender.send(Err(failure.clone()));
-        }
+        why_missing.unwrap_or_else(|| cut_short().into())
     }
 }

@@ -10,13 +10,25 @@ pub struct Shortfall {
     pub failure: Failure,
     /// Whether Slurm refused the request as it was put, so that another may be granted.
     pub allows_another_request: bool,
+    /// Whether a limit on a job's size, or one busy node, may be the cause.
+    pub allows_fewer_nodes: bool,
 }
+
+/// Parts of the messages with which Slurm refuses an allocation for its size, or for one of its nodes.
+const OF_SIZE: &[&str] = &[
+    "Node count specification invalid",
+    "More processors requested",
+    "partition configuration not available",
+    "Required node not available",
+    "violates accounting/QOS policy",
+];
 
 impl From<Failure> for Shortfall {
     fn from(failure: Failure) -> Self {
         Self {
             failure,
             allows_another_request: false,
+            allows_fewer_nodes: false,
         }
     }
 }
@@ -47,16 +59,19 @@ pub fn explain(stderr: &str, allocation: &Allocation) -> Shortfall {
             .remedy("a step beside a job needs Slurm 22.05 or later; SSH can read the node")
             .into(),
         Allocation::Job(_) => Shortfall {
-            failure,
             allows_another_request: said.contains("Invalid generic resource"),
+            ..failure.into()
         },
         // A job may just have started on a busy node, and a partition of a higher tier could preempt it.
-        Allocation::Idle { .. } if said.starts_with("Unable to allocate") && !is_busy => {
-            Shortfall {
-                failure: failure.remedy("pass a --partition, --account or --qos that you may use"),
-                allows_another_request: true,
-            }
-        }
+        Allocation::Idle { .. } if is_busy => Shortfall {
+            allows_fewer_nodes: true,
+            ..failure.into()
+        },
+        Allocation::Idle { .. } if said.starts_with("Unable to allocate") => Shortfall {
+            failure: failure.remedy("pass a --partition, --account or --qos that you may use"),
+            allows_another_request: true,
+            allows_fewer_nodes: OF_SIZE.iter().any(|words| said.contains(words)),
+        },
         Allocation::Idle { .. } => failure.into(),
     }
 }
