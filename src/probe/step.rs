@@ -44,7 +44,7 @@ impl Step {
         }
     }
 
-    /// How long a remote mount may take to answer. The step outlasts two that do not.
+    /// How long a remote mount may take to answer. After one that does not, each has a second.
     pub fn seconds_for_a_mount(deadline: Duration) -> u64 {
         Self::Software.seconds(deadline).div_ceil(3)
     }

@@ -43,6 +43,8 @@ ask_mount() {
   waiter=$!
   if wait $patience; then
     kill -KILL $waiter
+    # One dead server often has several mounts, and the step must outlast them.
+    mount_seconds=1
     return 1
   fi
   wait $waiter || :

@@ -5,10 +5,11 @@ use crate::support::{assert_has, audit, fact, wait_until};
 
 const NVML: &str = "/usr/lib/x86_64-linux-gnu/libnvidia-ml.so.1";
 
-/// A process of this name.
-fn daemon(node: &str, name: &str) -> Mend {
+/// A process with this name, and any flag that follows the name.
+fn daemon(node: &str, command: &str) -> Mend {
+    let name = command.split(' ').next().unwrap();
     let start = format!(
-        "cp /bin/sleep /run/{name}; setsid /run/{name} 600 >/dev/null 2>&1 </dev/null & echo $!"
+        "cp /bin/sleep /run/{name}; setsid bash -c \"exec -a '{command}' /run/{name} 600\" >/dev/null 2>&1 </dev/null & echo $!"
     );
     let pid = on(node, &start);
     wait_until("the daemon to start", || {
@@ -41,6 +42,7 @@ in_lab! {
 
     fn nvidia_smi_without_an_answer_is_a_hang_only_under_the_persistence_daemon() {
         let _slow = ["box-1", "box-2"].map(|node| edit(node, "/run/nvidia-smi-hangs", "touch $f"));
+        let _idle = daemon("box-1", "nvidia-persistenced --no-persistence-mode");
         let _daemon = daemon("box-2", "nvidia-persistenced");
         let report = audit(BOXES);
         assert_eq!((report.statuses().as_str(), report.blames("box-2").as_str()), ("box-0:ok box-1:unknown box-2:drift", "nvidia-smi-failed"));

@@ -15,6 +15,9 @@ find_driver_processes() {
       nvidia-smi | grep) readers=$readers$newline${comm%comm}status ;;
       nv-fabricmanage | nvidia-persiste)
         IFS=' ' read -r _ _ state _ <"${comm%comm}stat" || continue
+        # Ubuntu starts the persistence daemon with a flag under which it keeps no GPU initialised.
+        read -r arguments <"${comm%comm}cmdline"
+        case $arguments in *--no-persistence-mode*) continue ;; esac
         case $state in [RSD]) daemons=$daemons$newline$name ;; esac
         ;;
     esac
@@ -44,8 +47,6 @@ sees_host_processes() {
 }
 
 read_daemons() {
-  # The container toolkit mounts the persistence daemon's socket into each container.
-  [ "$place" = host ] || [ ! -S /run/nvidia-persistenced/socket ] || daemons=$daemons${newline}nvidia-persiste
   seen=some
   has "$daemons" nv-fabricmanage || ! sees_host_processes || seen=all
   section daemons $seen
