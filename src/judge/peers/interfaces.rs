@@ -8,6 +8,9 @@ use crate::model::catalog::workload::NET_INTERFACES;
 use crate::model::environment::{self, Selector};
 use crate::model::{DeviceKind, Family, Key};
 
+/// How the names start of the bridges and links that container and virtual machine tools make.
+const WITHIN_A_NODE: &[&str] = &["docker", "virbr", "br-", "veth", "cni", "lxcbr", "podman"];
+
 /// Those of `outliers` whose value is right for their own node.
 pub fn valid_on_their_nodes(
     case: &Case,
@@ -54,7 +57,7 @@ fn interfaces<'a>(case: &Case<'a>, rank: Subject) -> Vec<&'a str> {
         let nics = case.node(rank).devices_of(DeviceKind::Nic);
         names.extend(nics.map(|nic| nic.id.as_str()));
     }
-    names.retain(|name| *name != "lo" && !name.starts_with("docker"));
+    names.retain(|name| *name != "lo" && !WITHIN_A_NODE.iter().any(|it| name.starts_with(it)));
     names
 }
 

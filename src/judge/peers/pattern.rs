@@ -7,6 +7,8 @@ use crate::model::{Family, Key, compatibility};
 
 /// A number from here up is no setting that could equal a rank's by chance: it is a port or a pid.
 const LARGE: u64 = 1024;
+/// No rank's number has more digits, even with zeros before it.
+const LONGEST_NUMBER: usize = 20;
 
 /// Two ranks with 0 and 1 may be a switch that is off and on, unless one of these words names it.
 const WORDS_FOR_A_NUMBER: [&str; 4] = ["rank", "id", "index", "idx"];
@@ -167,7 +169,10 @@ pub fn differ_only_by_start(name: &str, value: &str, marks: &Marks, earlier: &st
         if lasts(&piece) {
             expression.push_str(&regex::escape(&piece.text));
         } else {
-            expression.push_str("[0-9A-Za-z.-]+");
+            // Another host or pod of the job has a name that starts with the same word.
+            let rest = piece.text.trim_start_matches(char::is_alphabetic);
+            expression.push_str(&regex::escape(&piece.text[..piece.text.len() - rest.len()]));
+            expression.push_str("([0-9.-][0-9A-Za-z.-]*)?");
             has_own_part = true;
         }
     }
@@ -248,7 +253,7 @@ fn number(name: &str, before: &str, rest: &str, marks: &Marks) -> Option<Piece> 
         sources: Vec::new(),
         proof: proof_for_number(name, before, after),
     };
-    let Ok(value) = text.parse::<u64>() else {
+    let (Ok(value), ..=LONGEST_NUMBER) = (text.parse::<u64>(), text.len()) else {
         return Some(piece);
     };
     if before.is_empty() && after.is_empty() && is_always_a_setting(name) {
@@ -270,7 +275,7 @@ fn number(name: &str, before: &str, rest: &str, marks: &Marks) -> Option<Piece> 
 }
 
 /// Two values prove a number that is part of a word or a path. One that stands alone may be a
-/// setting, and one beside a dot may be part of a version, so those take three.
+/// setting, and one beside a dot or in the loader's paths may be part of a version, so those take three.
 fn proof_for_number(name: &str, before: &str, after: &str) -> usize {
     let is_digit = |c: char| c.is_ascii_digit();
     let follows_a_dot = before
@@ -279,7 +284,7 @@ fn proof_for_number(name: &str, before: &str, after: &str) -> usize {
     let precedes_a_dot = after
         .strip_prefix('.')
         .is_some_and(|it| it.starts_with(is_digit));
-    if follows_a_dot || precedes_a_dot {
+    if follows_a_dot || precedes_a_dot || name.starts_with("LD_") {
         return 3;
     }
     let stands_alone = before.is_empty() || before.ends_with(['=', ':', ',', ' ']);

@@ -1,6 +1,7 @@
 //! The comparison of one fact among the ranks of one group.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::net::Ipv4Addr;
 
 use super::crowd::Hearing;
 use super::marks::Marks;
@@ -62,7 +63,10 @@ impl<'a> RankFact<'_, '_, 'a> {
             return false;
         }
         let has_places = local_ranks::varies_inside_most(case, ranks, key);
-        if self.against_a_pattern(ranks, has_places, ledger) || self.join_numbered_values(ranks) {
+        if self.against_a_pattern(ranks, has_places, ledger)
+            || self.join_numbered_values(ranks)
+            || self.hold_own_addresses(ranks)
+        {
             return true;
         }
         if !has_places {
@@ -187,6 +191,24 @@ impl<'a> RankFact<'_, '_, 'a> {
         true
     }
 
+    /// Whether three workloads or more each have an address of their own in one and the same text.
+    fn hold_own_addresses(&self, ranks: &[Subject]) -> bool {
+        let mut owners = HashMap::new();
+        let mut texts = HashSet::new();
+        for rank in ranks {
+            let value = self.panel.case.facts(*rank).value(self.question.key);
+            let Some((address, text)) = value.and_then(around_an_address) else {
+                return false;
+            };
+            texts.insert(text);
+            if *owners.entry(address).or_insert(rank.whole()) != rank.whole() {
+                return false;
+            }
+        }
+        let workloads = ranks.chunk_by(|a, b| a.whole() == b.whole()).count();
+        texts.len() == 1 && workloads >= 3 && owners.len() == workloads
+    }
+
     /// Whether the ranks of each place have one value on every node.
     fn places_agree(&self, ranks: &[Subject]) -> bool {
         let key = self.question.key;
@@ -216,4 +238,11 @@ impl<'a> RankFact<'_, '_, 'a> {
         }
         shapes.len() == 1
     }
+}
+
+/// The first IPv4 address in a value, with the text before and after it.
+fn around_an_address(value: &str) -> Option<(&str, (&str, &str))> {
+    let mut words = value.split(|c: char| !c.is_ascii_digit() && c != '.');
+    let address = words.find(|word| word.parse::<Ipv4Addr>().is_ok())?;
+    Some((address, value.split_once(address)?))
 }

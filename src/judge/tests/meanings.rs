@@ -94,6 +94,40 @@ fn a_value_that_holds_its_rank_host_pod_or_pid_is_silent_even_between_two_ranks(
 }
 
 #[test]
+fn random_names_and_own_addresses_are_silent_and_what_stands_beside_them_is_not() {
+    let cache = |n: &str| format!("/vgpu/{n}f0e2c1a-7b3d-4e5f-8a9b-0c1d2e3f4a5b.cache");
+    let (first, second) = (cache("1"), cache("2"));
+    let long = format!("/l/{}", "0".repeat(70_000));
+    for (values, odd) in [
+        (&[&*first, &*second][..], &[][..]),
+        (&["/tmp/tmp.Ab3dEf6hIj/x", "/tmp/tmp.Zy9xWv8uTs/x"], &[]),
+        (
+            &[
+                "/tmp/tmpa1b2c3d4/x",
+                "/tmp/tmp_9z8y7x6/x",
+                "/tmp/tmpq1w2e3r4/y",
+            ],
+            &[2],
+        ),
+        (&["10.0.0.7:80", "10.0.3.9:80", "10.0.1.4:80"], &[]),
+        (&["10.0.0.7:80", "10.0.0.7:80", "10.0.1.4:80"], &[2]),
+        (&[&*long, "/l/1", "/l/2"], &[0]),
+    ] {
+        assert_eq!(
+            blamed(with_values(1, UNLISTED, values)),
+            odd,
+            "{}",
+            values[1]
+        );
+    }
+    let builds = ["/opt/nccl-v0/lib", "/opt/nccl-v1/lib"];
+    assert_eq!(
+        blamed(with_values(1, "env.LD_LIBRARY_PATH", &builds)),
+        [0, 1]
+    );
+}
+
+#[test]
 fn one_flag_that_follows_the_rank_excuses_no_other_flag() {
     let with = |second: &str| {
         let first = "--xla_gpu_x=true --xla_gpu_cache_dir=/c/0";
