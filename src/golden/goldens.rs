@@ -36,14 +36,15 @@ impl Goldens {
             .is_some()
     }
 
-    /// The types that the user's goldens name, without `"*"`.
+    /// The types that the user's goldens name, without `"*"` and those that have only waivers.
     pub fn own_types(&self) -> impl Iterator<Item = &str> {
-        let named = self.own.iter().map(|golden| golden.machine_type.as_str());
+        let checking = self.own.iter().filter(|golden| golden.checks_anything());
+        let named = checking.map(|golden| golden.machine_type.as_str());
         named.filter(|name| *name != EVERY_TYPE)
     }
 
     pub fn has_own_for(&self, machine_type: &str) -> bool {
-        closest(&self.own, machine_type).is_some()
+        closest(&self.own, machine_type).is_some_and(Golden::checks_anything)
     }
 
     /// One golden for each type that has any, the user's first.

@@ -43,6 +43,15 @@ fn the_gap_of_a_saved_report_goes_once_a_golden_fits() {
 }
 
 #[test]
+fn waivers_for_the_nodes_type_do_not_make_another_type_s_golden_fit() {
+    let waivers = WAIVERS.replace('*', "DGXH100");
+    let mut criteria = criteria(load(&[("g.toml", FOR_DGX), ("w.toml", &waivers)]).unwrap());
+    criteria.goldens_must_fit = true;
+    let report = fleet(2).of_type("DGXH100").judged_by(&criteria);
+    assert_eq!(report.exit_code, 3);
+}
+
+#[test]
 fn a_waivers_file_is_no_golden() {
     let required = |golden| {
         gate(fleet(2).of_type("dgx-h100"), golden, |criteria| {
