@@ -5,9 +5,9 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use crate::model::address::is_loopback;
+use crate::model::catalog::env;
 use crate::model::catalog::workload::{COLLECTED_ENV, DEVICES_HELD, JOB_NODES, SIDECAR_STACK};
-use crate::model::catalog::{env, python};
-use crate::model::{Facts, Family, Job, JobId, Key, Node, Workload};
+use crate::model::{Fact, Facts, Family, Job, JobId, Key, Node, Workload};
 
 /// Each variable that numbers ranks, with the one that says how many there are.
 const NUMBERINGS: [(&Key, &Key); 3] = [
@@ -16,6 +16,11 @@ const NUMBERINGS: [(&Key, &Key); 3] = [
     (env::JAX_PROCESS_ID, env::JAX_NUM_PROCESSES),
 ];
 const COORDINATORS: [&Key; 2] = [env::MASTER_ADDR, env::JAX_COORDINATOR_ADDRESS];
+/// How the names of NCCL's settings start that matter only between nodes.
+#[rustfmt::skip]
+const BETWEEN_NODES: &[&str] = &[
+    "NCCL_SOCKET_", "NCCL_IB_", "NCCL_NET", "NCCL_CROSS_NIC", "NCCL_COMM_ID", "NCCL_FASTRAK_", "NCCL_GPUDIRECT",
+];
 
 /// Why a workload is taken to run alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,8 +55,7 @@ pub fn find(nodes: &[Arc<Node>], jobs: &HashMap<&JobId, &Job>) -> LoneRuns {
         if running.is_empty() {
             continue;
         }
-        // An operator's job is distributed by its very kind.
-        let is_plain_job = jobs.get(id).is_none_or(|job| job.kind == "Job");
+        let is_plain_job = jobs.get(id).is_none_or(|job| is_plain(job));
         // What holds for all that run is taken to hold for those that have yet to start.
         let of_job = if is_sweep(&running) || running.iter().all(|it| holds_its_whole_world(it)) {
             Some(LoneRun::Shown)
@@ -126,20 +130,27 @@ fn may_be_a_whole_run(workload: &Workload) -> bool {
         && !NUMBERINGS.iter().any(|(_, size)| is_too_large(size))
 }
 
-/// A running container with no rank, no coordinator, no setting of NCCL and no datapath sidecar.
-/// JAX finds its peers without any of those.
+/// An operator's job is distributed by its very kind. A subdomain gives pods names to find each
+/// other by, and JAX finds its peers without any variable.
+fn is_plain(job: &Job) -> bool {
+    let mut launches = job.launch.iter();
+    job.kind == "Job" && !launches.any(|launch| launch.subdomain.is_some() || launch.names_jax)
+}
+
+/// A running container with no rank, no coordinator, no setting for a network and no datapath sidecar.
 fn shows_no_peers(workload: &Workload) -> bool {
     let facts = &workload.facts;
     let environment = facts.get(COLLECTED_ENV);
     if workload.container.is_none() || !environment.is_known() || environment.is_predicted() {
         return false;
     }
-    let others = [env::NODE_RANK, env::WORLD_SIZE, SIDECAR_STACK, python::JAX];
+    let others = [env::NODE_RANK, env::WORLD_SIZE, SIDECAR_STACK];
     let mut signs = env::RANKS.iter().chain(&COORDINATORS).chain(&others);
-    let is_a_setting = |name: &str| {
-        name.starts_with("NCCL_") && !name.starts_with("NCCL_DEBUG") && name != "NCCL_VERSION"
+    let chooses_a_network = |(name, fact): (&str, &Fact)| {
+        // Images exclude interfaces such as `docker0`, whatever runs in them.
+        let is_a_choice = fact.value().is_some_and(|value| !value.starts_with('^'));
+        is_a_choice && BETWEEN_NODES.iter().any(|start| name.starts_with(start))
     };
-    let mut variables = facts.family(Family::Variable);
     !signs.any(|key| facts.value(*key).is_some())
-        && !variables.any(|(name, fact)| is_a_setting(name) && fact.value().is_some())
+        && !facts.family(Family::Variable).any(chooses_a_network)
 }

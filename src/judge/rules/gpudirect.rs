@@ -2,7 +2,7 @@
 
 use super::exam::Exam;
 use super::fault::{Fault, HEALTHY, Outcome, Stop, applies_if};
-use super::rdma::wants_rdma;
+use super::rdma::{has_rdma_network, wants_rdma};
 use super::rule::{Check, Rule};
 use crate::model::Severity::Warning;
 use crate::model::Version;
@@ -84,6 +84,7 @@ fn unavailable(exam: &Exam) -> Outcome {
     applies_if(!model.contains("GeForce"))?;
     applies_if(exam.optional(NCCL_VERSION).is_present() && exam.spans_nodes())?;
     wants_gpudirect(exam)?;
+    has_rdma_network(&host)?;
     if host.need(NVIDIA_PEERMEM)?.is_present() || host.need(RDMA_NV_MEM)?.is_present() {
         return HEALTHY;
     }

@@ -21,6 +21,7 @@ mod settings;
 mod sidecar;
 mod sitting;
 mod slices;
+mod spares;
 mod spelling;
 mod tpu;
 mod transport;

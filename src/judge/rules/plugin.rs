@@ -107,8 +107,17 @@ fn for_another_network(exam: &Exam, network: PluginNetwork, path: &str) -> Outco
         Plugin::Ofi => is_on_efa,
         Plugin::Gib | Plugin::HpcX => false,
     };
-    if plugins.iter().any(could_be_needed) {
+    if plugins.contains(&network.plugin) {
         return HEALTHY;
+    }
+    if plugins.iter().any(could_be_needed) {
+        let reason = format!(
+            "goldiff cannot tell whether {path} is the plugin for {}",
+            network.name
+        );
+        let names_another = plugins.iter().any(|plugin| *plugin != Plugin::Other);
+        applies_if(names_another)?;
+        return Err(Stop::NotCovered(reason));
     }
     let Some(found) = plugins.first() else {
         // aws-ofi-nccl states its version, unless it was built from git.

@@ -1,21 +1,20 @@
-//! RDMA ports that are down, and which of them are only spares.
+//! RDMA ports that are down.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 
 use super::exam::Exam;
 use super::fault::{Fault, HEALTHY, Outcome, Stop, applies_if};
-use super::rdma::{is_selected, ports, wants_rdma};
+use super::rdma::{has_collectives, ports, wants_rdma};
 use super::rule::{Check, Rule};
+use super::spares::{Census, fit_evenly};
 use crate::judge::case::Case;
 use crate::judge::subject::Subject;
-use crate::model::Severity::{Error, Info, Warning};
+use crate::model::Severity::{Info, Warning};
 use crate::model::catalog::device;
 use crate::model::catalog::env::NCCL_IB_HCA;
-use crate::model::catalog::host::{
-    GPU_ON_BUS, RDMA_PORTS_ACTIVE, RDMA_PORTS_DOWN, RDMA_PORTS_DOWN_AMONG_SIBLINGS, RDMA_PORTS_UP,
-};
-use crate::model::catalog::workload::{JOB_NODES, NCCL_VERSION, RCCL_VERSION};
-use crate::model::{Device, DeviceKind, Facts, Scope, Severity};
+use crate::model::catalog::host::{GPU_ON_BUS, RDMA_PORTS_ACTIVE, RDMA_PORTS_DOWN, RDMA_PORTS_UP};
+use crate::model::environment::selects;
+use crate::model::{Device, DeviceKind, Node, Scope};
 
 pub const RULES: &[Rule] = &[
     Rule {
@@ -30,22 +29,15 @@ pub const RULES: &[Rule] = &[
     },
     Rule {
         id: "rdma-unavailable",
-        fires: "A job on several nodes has NCCL or RCCL, and no RDMA port of the node or of its peers is active",
+        fires: "A job on several nodes has NCCL or RCCL, and none of the RDMA ports for the GPUs is active, on the node or on its peers",
         why: "The job runs over plain TCP sockets, at a fraction of the network's speed.",
         check: Check::Group {
             scope: Scope::Host,
-            groups: ranks_where_no_port_is_active,
+            groups: ranks_beside_a_dead_fabric,
             check: unavailable,
         },
     },
 ];
-
-/// On how many hosts of a group the port of one name is up, and on how many it is down.
-#[derive(Clone, Copy, Default)]
-struct Census {
-    up: usize,
-    down: usize,
-}
 
 /// A host of unknown type has no peers, but its ports still have siblings.
 fn peers_and_lone_hosts(case: &Case) -> Vec<Vec<Subject>> {
@@ -59,22 +51,41 @@ fn peers_and_lone_hosts(case: &Case) -> Vec<Vec<Subject>> {
 
 #[expect(clippy::unnecessary_wraps, reason = "the signature of every rule")]
 fn ports_down(hosts: &[Exam]) -> Outcome {
-    let mut by_name: HashMap<&str, Census> = HashMap::new();
-    for port in hosts.iter().flat_map(|host| ports(host.node())) {
-        let census = by_name.entry(&port.id).or_default();
-        if port.is_active_port() {
-            census.up += 1;
-        } else {
-            census.down += 1;
-        }
-    }
+    let census = Census::of(hosts);
     let of_each = hosts
         .iter()
-        .filter_map(|host| host.go_on(ports_down_on(host, &by_name)));
-    Ok(of_each.flatten().collect())
+        .filter_map(|host| host.go_on(ports_down_on(host, &census)));
+    let mut faults: Vec<Fault> = of_each.flatten().collect();
+    if faults.iter().all(|fault| fault.severity == Info) {
+        faults.extend(cabled_spares(hosts, &census));
+    }
+    Ok(faults)
 }
 
-fn ports_down_on(host: &Exam, by_name: &HashMap<&str, Census>) -> Outcome {
+/// Where no port that is down matters, a host that has one of them up is no worse than its peers.
+fn cabled_spares(hosts: &[Exam], census: &Census) -> Vec<Fault> {
+    let active = |host: &Exam| host.glance(RDMA_PORTS_ACTIVE).number();
+    let counts: HashSet<u64> = hosts.iter().filter_map(active).collect();
+    let of_host = |host: &Exam| {
+        let up = ports(host.node()).filter(|port| port.is_active_port());
+        let spares = up.filter(|port| census.is_mostly_down(port));
+        let names: Vec<&str> = spares.map(|port| port.id.as_str()).collect();
+        let without_them = active(host)?.checked_sub(names.len() as u64)?;
+        if names.is_empty() || !counts.contains(&without_them) {
+            return None;
+        }
+        let message = format!(
+            "RDMA port {} is up here, and a spare that is down on most peers",
+            names.join(", ")
+        );
+        let fix = "Nothing, unless NCCL should leave it alone: then set NCCL_IB_HCA.";
+        let fault = Fault::new(Info, message, fix).at(host.subject);
+        Some(fault.on(RDMA_PORTS_ACTIVE).explains(&[RDMA_PORTS_ACTIVE]))
+    };
+    hosts.iter().filter_map(of_host).collect()
+}
+
+fn ports_down_on(host: &Exam, census: &Census) -> Outcome {
     applies_if(host.need(RDMA_PORTS_ACTIVE)?.is_present())?;
     host.go_on(host.need(RDMA_PORTS_UP));
     let node = host.node();
@@ -89,7 +100,7 @@ fn ports_down_on(host: &Exam, by_name: &HashMap<&str, Census>) -> Outcome {
     for (index, port) in node.devices.iter().enumerate() {
         if port.kind == DeviceKind::RdmaPort
             && !port.is_active_port()
-            && let Some(severity) = weigh(host, port, by_name[port.id.as_str()])?
+            && let Some(severity) = census.weigh(host, port)?
         {
             down.push((index, &port.id));
             worst = worst.max(severity);
@@ -120,116 +131,66 @@ fn ports_down_on(host: &Exam, by_name: &HashMap<&str, Census>) -> Outcome {
     Ok(vec![fault])
 }
 
-/// How much it matters that this port is down. None for a spare.
-fn weigh(host: &Exam, port: &Device, census: Census) -> Result<Option<Severity>, Stop> {
-    if census.up >= census.down {
-        return Ok(Some(Error));
+/// The ports that a job would use, if none of them is active: all of the node's, or else a board
+/// that serves the GPUs evenly, beside fewer ports for storage or management.
+fn dead_fabric(node: &Node) -> Option<Vec<&Device>> {
+    let active = node.facts.get(RDMA_PORTS_ACTIVE).number()?;
+    if active == 0 {
+        return Some(ports(node).collect());
     }
-    let active = ports(host.node()).filter(|other| other.is_active_port());
-    let active_siblings = if has_lost_its_board(port) {
-        active.count()
-    } else {
-        active.filter(|other| other.is_sibling_of(port)).count()
+    let gpus = node.facts.get(GPU_ON_BUS).number()?;
+    if active >= gpus || ports(node).all(Device::is_active_port) {
+        return None;
+    }
+    let board_of = |port: &Device| -> Vec<&Device> {
+        let siblings = ports(node).filter(|other| other.is_sibling_of(port));
+        siblings.collect()
     };
-    if serve_the_gpus_evenly(host, active_siblings) {
-        note_a_doubtful_spare(host, port, active_siblings);
-        return Ok(None);
-    }
-    if census.up > 0 {
-        // A whole board may be unused, beside others that serve the GPUs.
-        let all_active = host.glance(RDMA_PORTS_UP).items().count();
-        let is_unused_board = active_siblings == 0 && serve_the_gpus_evenly(host, all_active);
-        return Ok(if is_unused_board { None } else { Some(Error) });
-    }
-    if !stands_out_among_siblings(host, port)? {
-        return Ok(None);
-    }
-    let is_down_on_every_peer = census.down > 1;
-    if is_down_on_every_peer && !is_wanted_by_a_job(host, port) {
-        Ok(Some(Info))
-    } else {
-        Ok(Some(Error))
-    }
-}
-
-/// A machine is built with a port for each GPU, or for each of its equal groups of GPUs.
-fn serve_the_gpus_evenly(host: &Exam, active_ports: usize) -> bool {
-    let active_ports = active_ports as u64;
-    let gpus = host.glance(GPU_ON_BUS).number();
-    gpus.is_some_and(|gpus| active_ports >= gpus || gpus.is_multiple_of(active_ports))
-}
-
-/// With fewer active ports than GPUs, a dead switch looks the same as ports that were never cabled.
-fn note_a_doubtful_spare(host: &Exam, port: &Device, active_siblings: usize) {
-    if host.glance(GPU_ON_BUS).number() > Some(active_siblings as u64) {
-        let reason = format!(
-            "RDMA port {} is down, and is taken for a spare; a golden's {RDMA_PORTS_ACTIVE} says how many must be up",
-            port.id
-        );
-        host.go_on::<()>(Err(Stop::NotCovered(reason)));
-    }
-}
-
-/// A report of the first release names each port, and says no more of it.
-fn has_lost_its_board(port: &Device) -> bool {
-    let states = |key| port.facts.value(key).is_some();
-    !states(device::RDMA_BOARD) && !states(device::RDMA_FIRMWARE)
-}
-
-/// Whether most ports of the same board are active.
-fn stands_out_among_siblings(host: &Exam, port: &Device) -> Result<bool, Stop> {
-    if has_lost_its_board(port) {
-        let mut listed = host.need(RDMA_PORTS_DOWN_AMONG_SIBLINGS)?.fact.items();
-        return Ok(listed.any(|id| id == port.id));
-    }
-    let siblings = ports(host.node()).filter(|other| other.is_sibling_of(port));
-    let active = siblings.clone().filter(|other| other.is_active_port());
-    Ok(2 * active.count() > siblings.count())
-}
-
-fn is_wanted_by_a_job(host: &Exam, port: &Device) -> bool {
-    let wants_the_port = |rank: &Facts| {
-        let selection = rank.value(NCCL_IB_HCA).unwrap_or_default();
-        has_collectives(rank)
-            && rank.get(JOB_NODES).number() > Some(1)
-            && is_selected(selection, &port.id)
-    };
-    let sets = host.case.rank_sets_on(host.subject);
-    let mut ranks = sets.iter().flat_map(|set| &set.ranks);
-    ranks.any(|rank| wants_the_port(host.case.facts(*rank)))
-}
-
-fn has_collectives(rank: &Facts) -> bool {
-    rank.value(NCCL_VERSION).is_some() || rank.value(RCCL_VERSION).is_some()
+    let largest = ports(node).map(board_of).max_by_key(Vec::len)?;
+    let size = largest.len() as u64;
+    let is_dead = !largest.iter().any(|port| port.is_active_port());
+    (is_dead && size > active && fit_evenly(size, gpus)).then_some(largest)
 }
 
 /// The ranks of each such host. Where a peer has an active port, `rdma-port-down` names the fault.
-fn ranks_where_no_port_is_active(case: &Case) -> Vec<Vec<Subject>> {
-    let active_ports = |host: &Subject| case.facts(*host).get(RDMA_PORTS_ACTIVE).number();
+fn ranks_beside_a_dead_fabric(case: &Case) -> Vec<Vec<Subject>> {
+    let is_dead = |host: &Subject| dead_fabric(case.node(*host)).is_some();
+    let has_ports = |host: &Subject| case.facts(*host).get(RDMA_PORTS_ACTIVE).number().is_some();
     let ranks_on = |host: Subject| {
         let sets = case.rank_sets_on(host).iter();
         sets.flat_map(|set| set.ranks.iter().copied()).collect()
     };
     let mut groups = peers_and_lone_hosts(case);
-    groups.retain(|hosts| hosts.iter().all(|host| active_ports(host) <= Some(0)));
+    groups.retain(|hosts| hosts.iter().all(|host| !has_ports(host) || is_dead(host)));
     let hosts = groups.into_iter().flatten();
-    hosts
-        .filter(|host| active_ports(host) == Some(0))
-        .map(ranks_on)
-        .collect()
+    hosts.filter(is_dead).map(ranks_on).collect()
 }
 
 fn unavailable(ranks: &[Exam]) -> Outcome {
-    let needs_rdma = |rank: &&Exam| {
-        has_collectives(rank.case.facts(rank.subject)) && rank.spans_nodes() && wants_rdma(rank)
+    let node = ranks.first().ok_or(Stop::DoesNotApply)?.node();
+    let dead = dead_fabric(node).ok_or(Stop::DoesNotApply)?;
+    let has_other_ports = ports(node).any(Device::is_active_port);
+    let needs_them = |rank: &&Exam| {
+        let selection = rank.glance(NCCL_IB_HCA).value().unwrap_or_default();
+        let chooses_them = dead.iter().any(|port| selects(selection, &port.id));
+        has_collectives(rank.case.facts(rank.subject))
+            && rank.spans_nodes()
+            && wants_rdma(rank)
+            && (chooses_them || !has_other_ports)
     };
-    let rank = ranks.iter().find(needs_rdma).ok_or(Stop::DoesNotApply)?;
-    let message = "none of its RDMA ports is active, under a job on several nodes";
+    let rank = ranks.iter().find(needs_them).ok_or(Stop::DoesNotApply)?;
+    let which = if has_other_ports {
+        format!("its {} RDMA ports for the GPUs", dead.len())
+    } else {
+        "its RDMA ports".into()
+    };
+    let message = format!("none of {which} is active, under a job on several nodes");
     let fix = "Have the subnet manager and the switches checked. If this cluster is meant to use sockets, set NCCL_IB_DISABLE=1.";
-    let fault = Fault::new(Warning, message, fix)
+    let mut fault = Fault::new(Warning, message, fix)
         .at(rank.subject.host())
-        .on(RDMA_PORTS_ACTIVE)
-        .expected(">=1")
-        .absorbing_golden();
-    Ok(vec![fault])
+        .on(RDMA_PORTS_ACTIVE);
+    if !has_other_ports {
+        fault = fault.expected(">=1");
+    }
+    Ok(vec![fault.absorbing_golden()])
 }

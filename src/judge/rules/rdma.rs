@@ -6,8 +6,11 @@ use super::rule::{Check, Rule};
 use crate::model::Severity::Error;
 use crate::model::catalog::device;
 use crate::model::catalog::env::{NCCL_IB_DISABLE, NCCL_IB_GID_INDEX, NCCL_IB_HCA, NCCL_NET};
-use crate::model::catalog::host::RDMA_GIDS;
-use crate::model::{Device, DeviceKind, Node};
+use crate::model::catalog::host::{RDMA_GIDS, RDMA_PORTS_ACTIVE};
+use crate::model::catalog::workload::{NCCL_VERSION, RCCL_VERSION};
+use crate::model::environment::selects;
+use crate::model::spelling::nccl_number;
+use crate::model::{Device, DeviceKind, Facts, Node};
 
 /// The probe reads this many entries of each GID table.
 const GIDS_READ: i64 = 16;
@@ -29,22 +32,18 @@ pub fn wants_rdma(rank: &Exam) -> bool {
     !rank.has_set(NCCL_IB_DISABLE) && !network.eq_ignore_ascii_case("socket")
 }
 
-/// A number as NCCL reads it, with `strtoll` in base 0. None where that would leave a part unread.
-fn nccl_number(text: &str) -> Option<i64> {
-    let text = text.trim();
-    let (sign, digits) = match text.strip_prefix('-') {
-        Some(digits) => (-1, digits),
-        None => (1, text.strip_prefix('+').unwrap_or(text)),
+pub fn has_collectives(rank: &Facts) -> bool {
+    rank.value(NCCL_VERSION).is_some() || rank.value(RCCL_VERSION).is_some()
+}
+
+/// Stops unless the host has RDMA that is meant for jobs. Many virtual machines have a single
+/// Ethernet NIC that merely offers it.
+pub fn has_rdma_network(host: &Exam) -> Result<(), Stop> {
+    let is_infiniband = |port: &Device| {
+        port.is_active_port() && port.facts.value(device::RDMA_LINK_LAYER) == Some("InfiniBand")
     };
-    let (radix, digits) = match digits.strip_prefix("0x").or(digits.strip_prefix("0X")) {
-        Some(digits) => (16, digits),
-        None if digits.starts_with('0') => (8, digits),
-        None => (10, digits),
-    };
-    if !digits.chars().all(|digit| digit.is_digit(radix)) {
-        return None;
-    }
-    Some(sign * i64::from_str_radix(digits, radix).ok()?)
+    let active = host.need(RDMA_PORTS_ACTIVE)?.number()?;
+    applies_if(active > 1 || ports(host.node()).any(is_infiniband))
 }
 
 /// Each active RoCE port, with the filled entries of its GID table.
@@ -87,7 +86,7 @@ fn gid_invalid(exam: &Exam) -> Outcome {
         )));
     }
     let selection = exam.optional(NCCL_IB_HCA).fact.value().unwrap_or_default();
-    tables.retain(|(port, filled)| is_selected(selection, port) && !filled.contains(&index));
+    tables.retain(|(port, filled)| selects(selection, port) && !filled.contains(&index));
     let Some((port, filled)) = tables.first() else {
         return HEALTHY;
     };
@@ -106,21 +105,4 @@ fn gid_invalid(exam: &Exam) -> Outcome {
         .on(NCCL_IB_GID_INDEX)
         .verify(exam.host().command(&script));
     Ok(vec![fault])
-}
-
-/// `NCCL_IB_HCA` lists prefixes, each with an optional `:port`. A leading `^` excludes them, and a
-/// leading `=` asks for whole names.
-pub fn is_selected(selection: &str, port: &str) -> bool {
-    let (device, number) = port.split_once('/').unwrap_or((port, ""));
-    let excludes = selection.starts_with('^');
-    let selection = selection.strip_prefix('^').unwrap_or(selection);
-    let is_exact = selection.starts_with('=');
-    let selection = selection.strip_prefix('=').unwrap_or(selection);
-    let names_the_port = |entry: &str| {
-        let mut parts = entry.split(':');
-        let name = parts.next().unwrap_or_default();
-        let names_the_device = device == name || (!is_exact && device.starts_with(name));
-        names_the_device && parts.next().is_none_or(|wanted| wanted == number)
-    };
-    selection.is_empty() || selection.split(',').any(names_the_port) != excludes
 }

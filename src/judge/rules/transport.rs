@@ -6,13 +6,13 @@
 use super::exam::Exam;
 use super::fault::{Fault, HEALTHY, Outcome, Stop, applies_if};
 use super::network::{self, PluginNetwork};
+use super::rdma::has_rdma_network;
 use super::rule::{Check, Rule};
 use crate::model::Severity::Warning;
 use crate::model::catalog::env::{
     FI_PROVIDER, NCCL_IB_DISABLE, NCCL_IBEXT_DISABLE, NCCL_NET, NCCL_NET_PLUGIN,
 };
-use crate::model::catalog::host::RDMA_PORTS_ACTIVE;
-use crate::model::catalog::workload::{NCCL_PLUGIN_ABI, NCCL_VERSION};
+use crate::model::catalog::workload::{NCCL_PLUGIN_ABI, NCCL_VERSION, RCCL_VERSION};
 use crate::model::{Key, Plugin, Scope, catalog};
 
 pub const RULES: &[Rule] = &[Rule {
@@ -23,7 +23,8 @@ pub const RULES: &[Rule] = &[Rule {
 }];
 
 fn slow_transport(exam: &Exam) -> Outcome {
-    applies_if(exam.spans_nodes() && exam.need(NCCL_VERSION)?.is_present())?;
+    applies_if(exam.spans_nodes())?;
+    applies_if(exam.optional(RCCL_VERSION).is_present() || exam.need(NCCL_VERSION)?.is_present())?;
     let suspects = [NCCL_NET, NCCL_NET_PLUGIN, NCCL_IB_DISABLE, FI_PROVIDER];
     if suspects.iter().all(|key| setting(exam, key).is_none()) {
         return HEALTHY;
@@ -31,7 +32,7 @@ fn slow_transport(exam: &Exam) -> Outcome {
     let (network, culprits) = if let Some(network) = network::needing_a_plugin(exam)? {
         (network.name, against_plugin(exam, network))
     } else {
-        applies_if(exam.host().need(RDMA_PORTS_ACTIVE)?.number()? > 0)?;
+        has_rdma_network(&exam.host())?;
         ("RDMA", against_rdma(exam)?)
     };
     let fault = |key: &'static Key| {
@@ -51,12 +52,6 @@ fn setting<'e>(exam: &Exam<'e>, key: &'e Key) -> Option<&'e str> {
 
 fn is_set_to<'e>(exam: &Exam<'e>, key: &'e Key, wanted: &str) -> bool {
     setting(exam, key).is_some_and(|value| value.eq_ignore_ascii_case(wanted))
-}
-
-/// NCCL takes any number but zero as on.
-fn is_on<'e>(exam: &Exam<'e>, switch: &'e Key) -> bool {
-    let number = setting(exam, switch).and_then(|value| value.trim().parse::<i64>().ok());
-    number.is_some_and(|number| number != 0)
 }
 
 pub fn refuses_plugins(exam: &Exam) -> bool {
@@ -88,13 +83,13 @@ fn against_rdma(exam: &Exam) -> Result<Vec<&'static Key>, Stop> {
     if is_set_to(exam, NCCL_NET, "Socket") {
         return Ok(vec![NCCL_NET]);
     }
-    if !is_on(exam, NCCL_IB_DISABLE) {
+    if !exam.has_set(NCCL_IB_DISABLE) {
         return Ok(Vec::new());
     }
     // The switch turns off only NCCL's own transport. HPC-X's plugin has a switch of its own.
     let is_loaded = !exam.glance(NCCL_PLUGIN_ABI).is_predicted();
     let may_drive_rdma = |plugin: &Plugin| match plugin {
-        Plugin::HpcX => !is_on(exam, NCCL_IBEXT_DISABLE),
+        Plugin::HpcX => !exam.has_set(NCCL_IBEXT_DISABLE),
         Plugin::Ofi | Plugin::Gib => true,
         Plugin::Tcpx | Plugin::Tcpxo | Plugin::Other => false,
     };

@@ -277,11 +277,12 @@ fn a_rail_that_is_down_everywhere_is_an_alarm_only_under_a_job_that_wants_it() {
 #[test]
 fn most_nodes_are_blamed_for_a_port_that_they_need_and_not_for_a_spare() {
     let one_spare_is_cabled = cabled(&["+++++++++", "++++++++-", "++++++++-"]).judged();
-    assert_eq!(
-        one_spare_is_cabled.alarms(),
-        ["warning rdma.ports_active n0"]
-    );
-    for sick in ["+++++++-", "--------"] {
+    one_spare_is_cabled.assert_silent();
+    assert_eq!(one_spare_is_cabled.about("rdma-port-down").nodes, ["n0"]);
+    cabled(&["+++++", "++++-", "++++-"])
+        .judged()
+        .assert_silent();
+    for sick in ["+++++++-", "++++----", "--------"] {
         let report = cabled(&["++++++++", sick, sick]).judged();
         assert_eq!(report.alarms(), ["error rdma-port-down n1,n2"]);
     }
@@ -299,6 +300,58 @@ fn a_job_across_nodes_needs_an_active_port_where_there_are_ports() {
     dead().ranks(&[("job.nodes", "1")]).judged().assert_silent();
     let on_purpose = dead().ranks(&[("env.NCCL_IB_DISABLE", "1")]).judged();
     assert!(!on_purpose.alarms().concat().contains("rdma-unavailable"));
+}
+
+#[test]
+fn a_port_that_a_job_names_is_no_spare_unless_the_job_has_enough_without_it() {
+    let naming = |ports: &str, count: usize| {
+        let names: Vec<String> = (0..count).map(|n| format!("mlx5_{n}")).collect();
+        let setting = [("env.NCCL_IB_HCA", &*names.join(","))];
+        cabled(&[ports; 2]).ranks(&setting).judged()
+    };
+    for ports in ["+++++++-++", "++++----", "+-------"] {
+        assert_eq!(naming(ports, 8).alarms(), ["error rdma-port-down n0,n1"]);
+    }
+    naming("++++++++-", 9).assert_silent();
+    naming("++++----", 4).assert_silent();
+}
+
+#[test]
+fn a_lone_node_needs_every_port_of_a_board_that_fits_its_gpus() {
+    let one_down = format!("{}-", "+".repeat(31));
+    let report = cabled(&[&one_down]).judged();
+    assert_eq!(report.alarms(), ["error rdma-port-down n0"]);
+}
+
+#[test]
+fn ports_for_management_do_not_hide_a_dead_fabric() {
+    let names: Vec<String> = (0..10).map(|n| format!("mlx5_{n}")).collect();
+    let with = |rate| {
+        let fabric = names[..8].iter().map(|name| (name.as_str(), "fast", rate));
+        let management = names[8..].iter().map(|name| (name.as_str(), "slow", "25"));
+        let ports: Vec<_> = fabric.chain(management).collect();
+        job(2, 1).ports(0, &ports).ports(1, &ports)
+    };
+    with("400").judged().assert_silent();
+    let dead = with(DOWN).judged();
+    assert_eq!(dead.alarms(), ["warning rdma-unavailable n0,n1"]);
+    let on_purpose = with(DOWN).ranks(&[("env.NCCL_IB_HCA", "mlx5_8,mlx5_9")]);
+    on_purpose.judged().assert_silent();
+}
+
+#[test]
+fn one_ethernet_port_is_no_fast_network_for_nccl_or_rccl() {
+    let with = |ports, facts: &[(&str, &str)]| {
+        let switched_off = cabled(&[ports; 2]).ranks(&[("env.NCCL_IB_DISABLE", "2")]);
+        switched_off.ranks(facts).judged()
+    };
+    with("+", &[]).assert_silent();
+    let rccl = [("nccl.version", ABSENT), ("rccl.version", "2.22.3")];
+    for report in [with("++", &[]), with("++", &rccl)] {
+        assert_eq!(report.alarms(), ["warning nccl-slow-transport n0,n1"]);
+    }
+    let proprietary = cabled(&["+"; 2]).hosts(&[("driver.flavor", "proprietary")]);
+    proprietary.judged().assert_silent();
 }
 
 #[test]

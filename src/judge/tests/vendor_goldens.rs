@@ -63,9 +63,22 @@ fn pods_that_show_no_sign_of_meeting_are_judged_alone_and_the_report_says_so() {
     let report = batch().judged();
     report.assert_silent();
     assert!(mentions(&report, "judged as a job on one node"));
-    for sign in [("env.MASTER_ADDR", "llama-0"), ("env.NCCL_ALGO", "Ring")] {
+    for sign in [("env.MASTER_ADDR", "llama-0"), ("env.NCCL_CROSS_NIC", "0")] {
         assert!(batch().ranks(&[sign]).judged().alarms().len() > 10);
     }
+    let of_an_image = [
+        ("env.NCCL_CUMEM_ENABLE", "0"),
+        ("env.NCCL_SOCKET_IFNAME", "^docker0"),
+        ("python.jax", "0.6.2"),
+    ];
+    batch().ranks(&of_an_image).judged().assert_silent();
+
+    let mut with_names = batch();
+    with_names.jobs[0].launch = Some(crate::model::Launch {
+        subdomain: Some("llama".into()),
+        ..Default::default()
+    });
+    assert!(with_names.judged().alarms().len() > 10);
 }
 
 #[test]
