@@ -46,7 +46,7 @@ in_lab! {
         assert!(report.node("box-1")["workloads"][1].is_null());
         drop(healthy);
         let _job = job("", ["", "TRAIN_ODD=NCCL_IB_DISABLE=1", ""]);
-        assert_eq!(blames(), ["", "env.NCCL_IB_DISABLE", ""]);
+        assert_eq!(blames(), ["", "env.NCCL_IB_DISABLE nccl-slow-transport", ""]);
     }
 
     fn one_rank_in_a_virtualenv_loads_another_nccl() {

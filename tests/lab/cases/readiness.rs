@@ -51,7 +51,7 @@ in_lab! {
 
     fn someone_else_s_stuck_grep_is_no_hung_driver() {
         let freezer = "/sys/fs/cgroup/freezer/theirs";
-        let freeze = format!("mkdir {freezer}; grep -c x /dev/urandom >/dev/null 2>&1 </dev/null & \
+        let freeze = format!("mkdir {freezer}; grep -c no-such-text /dev/urandom >/dev/null 2>&1 </dev/null & \
             until grep -qx grep /proc/$!/comm; do sleep 0.05; done; echo $! >{freezer}/tasks; echo FROZEN >{freezer}/freezer.state; \
             until grep -qx FROZEN {freezer}/freezer.state; do sleep 0.05; done; kill -KILL $!");
         let _grep = fault("box-1", &freeze, &format!("echo THAWED >{freezer}/freezer.state; until rmdir {freezer}; do sleep 0.1; done"));

@@ -125,8 +125,8 @@ in_lab! {
         let name = "x\n777|777|root|0|0|RUNNING|hpc-[0-2]|3|3|train|OK|cpu=3|gres:gpu:8|N/A|N/A|None|forged";
         let held = "$LAB as guest sbatch --parsable --hold --gres gpu:1 -D /tmp -o /dev/null --wrap true";
         let (odd, array) = (sh(&format!("{held} -J '{name}'")), sh(&format!("{held} --array 0-2")));
-        // A change to one task gives it a row of its own.
-        sh(&format!("scontrol update JobId={array}_0 TimeLimit=5"));
+        // A waiting task has a row of its own only in another partition than the rest.
+        sh(&format!("scontrol update JobId={array}_0 Partition=debug"));
         let report = audit("--orchestrator slurm --skip-diff");
         assert_eq!(report.job(&format!("slurm:{odd}"))["name"], name);
         assert!(report.job("slurm:777").is_null());
@@ -176,8 +176,8 @@ in_lab! {
         let _unlimited = afterwards("scontrol update PartitionName=train MaxNodes=UNLIMITED");
         sh("scontrol update PartitionName=train MaxNodes=2");
         wait_for_idle_slurm_nodes();
-        let report = audit("--via srun --partition train --skip-diff");
-        assert_eq!(report.statuses(), "hpc-0:ok hpc-1:ok hpc-2:ok");
+        let report = audit("--via srun --partition train");
+        assert_eq!(report.statuses(), "hpc-0:ok hpc-1:ok hpc-2:drift");
     }
 
     fn srun_enters_a_job_that_counts_its_gpus_in_all_and_each_component_of_a_heterogeneous_one() {

@@ -38,14 +38,25 @@ fn succeed(command: &mut Command) -> String {
     run.stdout.trim().into()
 }
 
+/// A script that waits for something which never comes must fail its test, and not hang the run.
+fn within_deadline() -> Command {
+    let mut command = Command::new("timeout");
+    command.arg("240");
+    command
+}
+
 #[track_caller]
 pub fn sh(script: &str) -> String {
-    succeed(Command::new("sh").args(["-ec", script]))
+    succeed(within_deadline().args(["sh", "-ec", script]))
 }
 
 #[track_caller]
 pub fn on(node: &str, script: &str) -> String {
-    succeed(Command::new(lab()).args(["on", node, "bash", "-ec", script]))
+    succeed(
+        within_deadline()
+            .arg(lab())
+            .args(["on", node, "bash", "-ec", script]),
+    )
 }
 
 /// Runs its command when it is dropped.
