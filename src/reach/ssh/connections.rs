@@ -196,7 +196,7 @@ impl Connections {
         match request.route {
             _ if !request.has_fallback => whole,
             SshRoute::Tunnel => whole.min(PATIENCE_WITH_TUNNEL).max(whole / 2),
-            _ => whole.min(PATIENCE_WITH_FALLBACK),
+            _ => whole.min(PATIENCE_WITH_FALLBACK).max(whole / 3),
         }
     }
 
