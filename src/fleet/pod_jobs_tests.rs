@@ -142,6 +142,29 @@ fn a_pod_with_a_wrong_coordinator_is_a_conflict_and_rank_0_may_call_itself_local
 }
 
 #[test]
+fn pods_that_spell_one_coordinator_in_two_ways_are_one_job_without_a_conflict() {
+    for kind in ["Pod", "StatefulSet"] {
+        for (of_the_rest, of_pod_0) in [
+            ("head", "head.research.svc.cluster.local"),
+            ("10.0.0.1", "head"),
+            ("10.0.0.1", "localhost"),
+        ] {
+            let pods = owned_by(kind).ranks(&[("env.MASTER_ADDR", of_the_rest)]);
+            let pods = pods.rank(0, &[("env.MASTER_ADDR", of_pod_0)]);
+            assert_eq!(sizes(&regrouped(pods.clone())), [4; 4], "{of_pod_0}");
+            regrouped(pods.clone()).judged().assert_silent();
+            assert_eq!(alarms(pods.rank(0, ODD_NCCL)), ["error nccl.version n0"]);
+        }
+    }
+}
+
+#[test]
+fn a_bare_pod_of_later_ranks_that_calls_localhost_is_a_conflict() {
+    let pods = owned_by("Pod").rank(3, &[("env.MASTER_ADDR", "localhost")]);
+    assert_eq!(alarms(pods), ["error rank-conflict n3"]);
+}
+
+#[test]
 fn the_runs_in_shared_pods_are_judged_each_by_itself() {
     for (kind, variable) in [
         ("NodeSet", "env.SLURM_JOB_ID"),

@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::rendezvous::{self, Rendezvous};
+use crate::model::address::may_be_the_same;
 use crate::model::catalog::{env, workload};
 use crate::model::{Cohesion, Facts, Job, JobId, JobState, LaunchOptions, Node, Workload, nodeset};
 
@@ -154,8 +155,9 @@ fn bring_strays_home(meetings: &mut Meetings) {
         let fitting: Vec<_> = homes
             .iter()
             .filter(|(home, first)| {
-                let is_related =
-                    first.job.id == stray.job.id || named_host == Some(&first.workload.name);
+                let is_related = first.job.id == stray.job.id
+                    || named_host == Some(&first.workload.name)
+                    || may_mean_one_place((home, first), (&meeting, stray));
                 is_related && lacks_ranks(&meetings[home], stray)
             })
             .collect();
@@ -164,6 +166,19 @@ fn bring_strays_home(meetings: &mut Meetings) {
             meetings.entry(home.clone()).or_default().extend(moved);
         }
     }
+}
+
+/// Whether two pods that state a world may mean the same coordinator, though they spell it apart.
+fn may_mean_one_place(one: (&Meeting, &Pod), other: (&Meeting, &Pod)) -> bool {
+    let port = |pod: &Pod| pod.facts.value(env::MASTER_PORT).map(str::to_owned);
+    let may_be_one_address = match (one.0, other.0) {
+        (Meeting::At(one), Meeting::At(other)) => may_be_the_same(one, other),
+        (Meeting::At(_), Meeting::OnLoopback(_)) | (Meeting::OnLoopback(_), Meeting::At(_)) => {
+            port(one.1) == port(other.1)
+        }
+        _ => false,
+    };
+    may_be_one_address && rendezvous::world_size(one.1.facts).is_some()
 }
 
 /// Whether these pods state the same world as `stray`, and are too few to fill it.
