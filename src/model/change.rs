@@ -7,7 +7,10 @@ use super::{JobId, JobState, Key};
 /// One thing that happened, with every node on which it happened between the same two reports.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Change {
+    /// When it was seen, or the baseline's time.
     pub at: Timestamp,
+    /// It happened between the baseline and now, rather than while goldiff watched.
+    pub is_since_baseline: bool,
     /// Empty for a job's.
     pub nodes: Vec<String>,
     /// The ranks that it happened to, where that is not their whole workload and they have numbers.
@@ -47,6 +50,8 @@ pub enum Changed {
         id: JobId,
         old: Option<JobState>,
         new: JobState,
+        /// The scheduler's word for it, such as `CANCELLED`.
+        reason: Option<String>,
     },
 }
 

@@ -1,6 +1,8 @@
-//! One cause, with every node that shares it.
+//! One fact or rule that fails, with every node that shares it.
 
-use super::{Scope, nodeset};
+use std::collections::BTreeSet;
+
+use super::{Key, Scope, nodeset};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Severity {
@@ -51,6 +53,10 @@ pub struct Finding {
     pub verify_by_node: Vec<String>,
     /// The reason of the `[[ignore]]` that made it info.
     pub ignored: Option<String>,
+    /// Every fact that it is about, and for a rule those that may have led to it.
+    pub facts_at_fault: BTreeSet<(Scope, Key)>,
+    /// It may keep its job from starting, even where it is only info.
+    pub is_about_startup: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -68,11 +74,14 @@ pub struct Group {
 }
 
 impl Finding {
+    pub fn is_on(&self, node: &str) -> bool {
+        nodeset::position(&self.nodes, node).is_some()
+    }
+
     /// The command that shows it on this node, if one was made.
     pub fn verify_on(&self, node: &str) -> Option<&str> {
-        let nodes = &self.nodes;
-        let found = nodes.binary_search_by(|name| nodeset::natural_order(name, node));
-        self.verify_by_node.get(found.ok()?).map(String::as_str)
+        let position = nodeset::position(&self.nodes, node)?;
+        self.verify_by_node.get(position).map(String::as_str)
     }
 
     /// Whether no one expected value holds for all of its groups.

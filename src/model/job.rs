@@ -39,6 +39,8 @@ pub struct Job {
     pub alias: Option<JobId>,
     pub name: String,
     pub namespace: Option<String>,
+    /// Slurm's user, or on Kubernetes whatever a label or an annotation names as the owner.
+    pub user: Option<String>,
     pub kind: String,
     pub cohesion: Cohesion,
     pub state: JobState,

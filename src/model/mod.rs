@@ -2,11 +2,13 @@
 
 pub mod address;
 pub mod catalog;
+mod cause;
 mod change;
 mod cloud;
 mod cohesion;
 pub mod compatibility;
 mod device;
+pub mod drain;
 pub mod environment;
 mod fact;
 mod facts;
@@ -38,6 +40,7 @@ pub mod tpu;
 mod verdict;
 mod version;
 
+pub use cause::{Cause, CauseKind, Owner, Unit};
 pub use change::{Change, Changed, FactChange, Holder};
 pub use cohesion::Cohesion;
 pub use device::{Device, DeviceKind};
@@ -55,7 +58,7 @@ pub use job::{
 };
 pub use job_id::JobId;
 pub use key::{AsKey, Family, Key};
-pub use node::{Node, Workload};
+pub use node::{Bystander, Node, Workload};
 pub use orchestrator::Orchestrator;
 pub use plan::ReadPlan;
 pub use plugin::Plugin;

@@ -28,6 +28,14 @@ pub struct Node {
     pub workloads: Vec<Workload>,
     /// Why it may run workloads that are not listed.
     pub workloads_unknown: Option<String>,
+    /// The jobs on it that `--job` leaves out. Draining the node would hit them too.
+    pub bystanders: Vec<Bystander>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Bystander {
+    pub job: JobId,
+    pub user: Option<String>,
 }
 
 /// A container that holds an accelerator, or a group of processes that use one.
@@ -63,6 +71,17 @@ impl Node {
     /// The machine type as a heading.
     pub fn type_name(&self) -> &str {
         self.machine_type.as_deref().unwrap_or("unknown type")
+    }
+
+    /// Every job that is known to run on it. One may come twice.
+    pub fn jobs(&self) -> impl Iterator<Item = &JobId> {
+        let listed = self.workloads.iter().filter_map(|it| it.job.as_ref());
+        listed.chain(self.bystanders.iter().map(|it| &it.job))
+    }
+
+    /// Whether it is cordoned, or drained by Slurm.
+    pub fn is_cordoned(&self) -> bool {
+        self.facts.value(host::NODE_CORDONED) == Some("true")
     }
 
     /// Whether the probe reached it, this time.

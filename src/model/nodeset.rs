@@ -163,6 +163,11 @@ pub fn is_host_name(name: &str) -> bool {
     name.splitn(2, '@').all(is_plain)
 }
 
+/// Where a name stands among names that are in their natural order.
+pub fn position(names: &[String], name: &str) -> Option<usize> {
+    names.binary_search_by(|it| natural_order(it, name)).ok()
+}
+
 /// Orders `gpu-2` before `gpu-10`.
 pub fn natural_order(a: &str, b: &str) -> Ordering {
     fn runs(text: &str) -> impl Iterator<Item = (usize, &[u8])> {

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::{Change, Finding, Job, JobId, JobState, JudgedJob, JudgedNode, Node, Status, Topics};
+use super::{
+    Cause, Change, Finding, Job, JobId, JobState, JudgedJob, JudgedNode, Node, Status, Topics,
+};
 
 /// The format of reports and goldens that this release writes.
 pub const SCHEMA: u32 = 1;
@@ -107,7 +109,9 @@ pub struct Report {
     pub job_counts: BTreeMap<JobState, usize>,
     /// Worst first.
     pub findings: Vec<Finding>,
-    /// What has changed since the run began, newest first. It is kept only for the screen.
+    /// The most urgent first.
+    pub causes: Vec<Cause>,
+    /// What has changed while the screen was open, newest first, and then what has since the baseline.
     pub changes: Vec<Arc<Change>>,
 }
 
@@ -133,6 +137,20 @@ impl Report {
                 .binary_search_by(|job| super::nodeset::natural_order(&job.id, id))
                 .ok()?,
         )
+    }
+
+    /// Who owns a job, be it listed or only beside those that are.
+    pub fn user_of(&self, id: &str, nodes: &[String]) -> Option<&str> {
+        if let Some(job) = self.job(id) {
+            return job.user.as_deref();
+        }
+        let nodes = nodes.iter().filter_map(|name| self.node(name));
+        let mut bystanders = nodes.flat_map(|node| &node.bystanders);
+        bystanders.find(|it| it.job.as_str() == id)?.user.as_deref()
+    }
+
+    pub fn findings_of<'a>(&'a self, cause: &'a Cause) -> impl Iterator<Item = &'a Finding> {
+        cause.findings.iter().map(|index| &self.findings[*index])
     }
 
     pub fn golden_of(&self, machine_type: &str) -> Option<&str> {

@@ -1,11 +1,11 @@
 //! The part of a fleet that the user asked about.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::text::some_of;
 use super::{
-    Cohesion, Job, JobId, Node, Orchestrator, Snapshot, Workload, job_lookup, machine_type,
-    nodeset, text,
+    Bystander, Cohesion, Job, JobId, Node, Orchestrator, Snapshot, Workload, job_lookup,
+    machine_type, nodeset, text,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -178,8 +178,18 @@ impl Selection {
             .nodes
             .retain(|node| self.admits(node, focus.as_ref()));
         if let Some(job) = focus {
+            let listed = snapshot.jobs.iter();
+            let users: HashMap<&JobId, &Option<String>> =
+                listed.map(|it| (&it.id, &it.user)).collect();
             for node in &mut snapshot.nodes {
-                node.workloads.retain(|workload| job.has(workload));
+                let others = node.workloads.extract_if(.., |it| !job.has(it));
+                let bystanders = others.filter_map(|it| it.job).map(|job| Bystander {
+                    user: users.get(&job).and_then(|user| (*user).clone()),
+                    job,
+                });
+                node.bystanders.extend(bystanders);
+                node.bystanders.sort();
+                node.bystanders.dedup();
             }
             snapshot
                 .jobs

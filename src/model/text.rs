@@ -64,6 +64,18 @@ pub fn shell_word(text: &str) -> String {
     format!("'{quoted}'")
 }
 
+/// A TOML string on one printable line. The `toml` crate will not do: it escapes only ASCII's control
+/// characters, and would print a node's bidirectional overrides and C1 controls as they are.
+pub fn toml_string(text: &str) -> String {
+    let escape = |c: char| match c {
+        '"' | '\\' => format!("\\{c}"),
+        _ if is_unprintable(c) && c > '\u{ffff}' => format!("\\U{:08X}", u32::from(c)),
+        _ if is_unprintable(c) => format!("\\u{:04X}", u32::from(c)),
+        _ => c.to_string(),
+    };
+    format!("\"{}\"", text.chars().map(escape).collect::<String>())
+}
+
 pub fn shell_line<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String {
     words
         .into_iter()
@@ -115,12 +127,31 @@ pub fn bytes(size: u64) -> String {
     )
 }
 
-/// The known name that `typed` most likely stands for.
+/// The known name that `typed` stands for, if it is a slip or two away from one, or is most of one.
 pub fn nearest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = typed.to_lowercase();
+    let distance = |name: &str| strsim::osa_distance(&typed, &name.to_lowercase());
+    let is_close = |name: &&str| {
+        let is_most_of_it =
+            name.to_lowercase().starts_with(&typed) && 2 * typed.len() >= name.len();
+        is_most_of_it || distance(name) <= (typed.len() / 2).min(2)
+    };
     known
         .into_iter()
-        .min_by_key(|name| strsim::osa_distance(&typed, &name.to_lowercase()))
+        .filter(is_close)
+        .min_by_key(|name| distance(name))
+}
+
+/// `did you mean "x"?`, or `otherwise` where no known name is close.
+pub fn suggestion<'a>(
+    typed: &str,
+    known: impl IntoIterator<Item = &'a str>,
+    otherwise: &str,
+) -> String {
+    nearest(typed, known).map_or_else(
+        || otherwise.into(),
+        |meant| format!("did you mean {meant:?}?"),
+    )
 }
 
 /// A list that stays short enough for one message.

@@ -1,6 +1,6 @@
 //! What the judge says of each thing that was read. Each judged thing dereferences to that reading.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -102,6 +102,8 @@ pub struct JudgedNode {
     /// Why it is incomplete.
     pub incomplete: Vec<String>,
     pub verdicts: Verdicts,
+    /// The facts that are at fault without being to blame, as when all peers share them.
+    pub background: BTreeSet<Key>,
     /// One for each of its devices, or empty where none has a verdict.
     pub device_verdicts: Vec<Verdicts>,
     pub expected: Expected,
@@ -115,6 +117,8 @@ pub struct JudgedWorkload {
     index: usize,
     /// The worst verdict on each fact in any of its ranks.
     pub verdicts: Verdicts,
+    /// The facts that are at fault without being to blame, as when all peers share them.
+    pub background: BTreeSet<Key>,
     /// One for each of its processes.
     pub process_verdicts: Vec<Verdicts>,
     pub expected: Expected,
@@ -144,6 +148,7 @@ impl JudgedNode {
             node: read.clone(),
             index,
             verdicts: Verdicts::new(),
+            background: BTreeSet::new(),
             process_verdicts: vec![Verdicts::new(); workload.processes.len()],
             expected: Expected::default(),
             peers: Vec::new(),
@@ -155,6 +160,7 @@ impl JudgedNode {
             status: Status::Unknown,
             incomplete: Vec::new(),
             verdicts: Verdicts::new(),
+            background: BTreeSet::new(),
             device_verdicts: Vec::new(),
             expected: Expected::default(),
             peers: Vec::new(),
@@ -165,17 +171,24 @@ impl JudgedNode {
         self.incomplete.is_empty() && self.skipped.is_none()
     }
 
-    /// The worst verdict on the host or on any workload.
-    pub fn worst(&self) -> Option<Verdict> {
-        let of_workloads = self.workloads.iter().filter_map(JudgedWorkload::worst);
-        self.verdicts.values().copied().chain(of_workloads).max()
-    }
-
     /// The most telling reason why not everything is known.
     pub fn trouble(&self) -> Option<&str> {
         self.skipped
             .as_deref()
             .or(self.incomplete.first().map(String::as_str))
+    }
+}
+
+impl JudgedJob {
+    /// A job that has no verdict yet.
+    pub fn new(job: Job) -> Self {
+        Self {
+            read: job,
+            status: Status::Unknown,
+            worst_finding: None,
+            ranks: Vec::new(),
+            bootstrap: None,
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::row::{ByHand, Kind, Row};
 use super::workload::COLLECTED_ENV;
-use crate::model::{Key, Topic, environment};
+use crate::model::{Key, Topic, Unit, environment};
 
 macro_rules! variables {
     ($($name:ident)*) => {
@@ -16,6 +16,8 @@ variables! {
     OMPI_COMM_WORLD_RANK OMPI_COMM_WORLD_SIZE
     SLURM_JOB_ID SLURM_STEP_ID SLURM_PROCID SLURM_NTASKS SLURM_LOCALID SLURM_STEP_NODELIST
     JAX_COORDINATOR_ADDRESS JAX_COORDINATOR_PORT JAX_NUM_PROCESSES JAX_PROCESS_ID
+    LD_LIBRARY_PATH
+    LD_PRELOAD
     NCCL_DMABUF_ENABLE NCCL_NET_GDR_LEVEL
     TPU_WORKER_ID TPU_WORKER_HOSTNAMES TPU_PROCESS_ADDRESSES TPU_SKIP_MDS_QUERY TPU_LIBRARY_PATH
     MEGASCALE_COORDINATOR_ADDRESS MEGASCALE_NUM_SLICES MEGASCALE_SLICE_ID
@@ -41,6 +43,8 @@ pub const JOB_WIDE_RANKS: &[&Key] = RANKS.split_at(5).0;
 
 /// They agree within one job, and differ from job to job.
 const OF_ONE_JOB: &[&str] = &[
+    "LD_LIBRARY_PATH",
+    "LD_PRELOAD",
     "NCCL_COMM_ID",
     "NCCL_SOCKET_MAGIC",
     "MEGASCALE_COORDINATOR_ADDRESS",
@@ -57,6 +61,7 @@ pub(super) fn row(name: &str) -> Row {
         ABOUT,
     )
     .shown_under(COLLECTED_ENV)
+    .within(Unit::Settings)
     .by_hand(ByHand::Variable);
     if OF_ONE_JOB.contains(&name) {
         row.transient()

@@ -6,49 +6,58 @@ use super::row::Kind::{Abi, Flag, List, Number, Numbers, Text, TextInAnyCase, Ti
 use super::row::{ByHand, Row, SPARE, Shown, rows};
 use crate::model::Scope;
 use crate::model::Topic::{Devices, Driver, Installed, Os, Rdma};
+use crate::model::Unit::{Accelerators, HostNccl, NodeImage};
 
 const FIND_NCCL: &str = "PATH=$PATH:/sbin; ldconfig -p | grep nccl";
 
 rows! {
-    OS_ID "os.id" => Row::read(Os, Text, Peers, "`ID` of the host's os-release");
+    OS_ID "os.id" => Row::read(Os, Text, Peers, "`ID` of the host's os-release")
+        .within(NodeImage);
     OS_VERSION "os.version" => Row::read(Os, Text, Peers, "`VERSION_ID` of the host's os-release")
         .follows(&[OS_ID])
-        .column("RELEASE", 10, SPARE, Shown::InPlaceOf(Scope::Host, OS_BUILD));
+        .column("RELEASE", 10, SPARE, Shown::InPlaceOf(Scope::Host, OS_BUILD))
+        .within(NodeImage);
     OS_BUILD "os.build" => Row::read(Os, Text, Peers,
         "`BUILD_ID`, or the build in the OS's name (Amazon Linux, Azure Linux)")
         .follows(&[OS_ID, OS_VERSION])
         .column("OS", 5, 30, Shown::FromTheStart)
-        .label("OS build");
+        .label("OS build")
+        .within(NodeImage);
     KERNEL_RELEASE "kernel.release" => Row::read(Os, Text, Peers, "The running kernel")
         .follows(&[OS_ID, OS_VERSION, OS_BUILD])
         .column("KERNEL", 130, SPARE, Shown::WithValue)
-        .label("kernel");
+        .label("kernel")
+        .within(NodeImage);
     CPU_VENDOR "cpu.vendor" =>
         Row::read(Os, Text, Peers, "`GenuineIntel`, `AuthenticAMD`, or the Arm implementer");
     MACHINE_MODEL "machine.model" => Row::read(Os, Text, Never, "The product name in DMI");
     DRIVER_VERSION "driver.version" =>
         Row::read(Driver, Version, Peers, "The loaded NVIDIA or AMD kernel module")
         .column("DRIVER", 15, 5, Shown::FromTheStart)
-        .label("driver");
+        .label("driver")
+        .within(NodeImage);
     DRIVER_FLAVOR "driver.flavor" => Row::read(Driver, Text, Peers, "`open` or `proprietary`")
-        .follows(&[DRIVER_VERSION]);
+        .follows(&[DRIVER_VERSION])
+        .within(NodeImage);
     DRIVER_LIBRARY "driver.library" =>
         Row::read(Installed, Version, Peers, "The installed NVML library")
-        .follows(&[DRIVER_VERSION])
+        .implied_by(&[DRIVER_VERSION])
         .column("NVML", 20, SPARE, Shown::OnlyWhenOdd)
         .by_hand(ByHand::OnSource("cat /sys/module/nvidia/version; ls -l SOURCE", Some("nvidia-smi")));
     DRIVER_CUDA "driver.cuda" =>
         Row::read(Driver, Version, Peers, "The newest CUDA that the driver supports")
-        .follows(&[DRIVER_VERSION])
+        .implied_by(&[DRIVER_VERSION])
         .column("CUDA", 25, 50, Shown::WithValue)
         .by_hand(ByHand::Script("nvidia-smi"));
     GPU_VENDOR "gpu.vendor" => Row::read(Devices, Text, Never, "`nvidia` or `amd`, by the PCI bus");
     GPU_MODEL "gpu.model" => Row::read(Driver, List, Peers, "The GPUs' names")
-        .column("GPU", 125, SPARE, Shown::WithValue);
+        .column("GPU", 125, SPARE, Shown::WithValue)
+        .within(Accelerators);
     GPU_COUNT "gpu.count" => Row::read(Driver, Number, Peers,
         "GPUs that the driver has; without a driver, those on the bus")
         .column("GPUS", 30, 45, Shown::WithValue)
-        .by_hand(ByHand::Script("ls /proc/driver/nvidia/gpus; lspci -d 10de:"));
+        .by_hand(ByHand::Script("ls /proc/driver/nvidia/gpus; lspci -d 10de:"))
+        .within(Accelerators);
     GPU_ON_BUS "gpu.on_bus" => Row::read(Devices, Number, Never, "GPUs on the PCI bus");
     GPU_ADVERTISED "gpu.advertised" =>
         Row::declared(Number, Never, "Whole GPUs that the scheduler is told of");
@@ -59,7 +68,7 @@ rows! {
         .follows(&[GPU_MODEL])
         .in_cloud(SetByProvider);
     GPU_FIRMWARE "gpu.firmware" => Row::read(Driver, List, Peers, "The GPUs' GSP firmware")
-        .follows(&[DRIVER_VERSION]);
+        .implied_by(&[DRIVER_VERSION]);
     NVIDIA_SMI_STATUS "nvidia_smi.status" =>
         Row::read(Driver, Text, Never, "`ok`, or how `nvidia-smi` failed on the host")
         .column("SMI", 120, SPARE, Shown::OnlyWhenOdd)
@@ -76,38 +85,48 @@ rows! {
         .news();
     FABRIC_MANAGER_VERSION "fabric_manager.version" =>
         Row::read(Installed, Version, Peers, "The installed fabric manager")
-        .follows(&[DRIVER_VERSION])
+        .implied_by(&[DRIVER_VERSION])
         .column("FABRIC", 95, SPARE, Shown::WithValue)
-        .by_hand(ByHand::OnSource("SOURCE --version", None));
+        .by_hand(ByHand::OnSource("SOURCE --version", None))
+        .within(NodeImage);
     CONTAINER_TOOLKIT_VERSION "container_toolkit.version" =>
         Row::read(Installed, Version, Peers, "NVIDIA's container toolkit")
-        .by_hand(ByHand::OnSource("SOURCE --version", None));
-    ROCM_VERSION "rocm.version" => Row::read(Installed, Text, Peers, "The installed ROCm");
+        .by_hand(ByHand::OnSource("SOURCE --version", None))
+        .within(NodeImage);
+    ROCM_VERSION "rocm.version" => Row::read(Installed, Text, Peers, "The installed ROCm")
+        .within(NodeImage);
     NCCL_VERSION "nccl.version" =>
         Row::read(Installed, Version, Peers, "The NCCL installed on the host, from its bytes")
         .follows(&[INSTALLER_VERSION])
-        .column("H.NCCL", 80, SPARE, Shown::InPlaceOf(Scope::Workload, NCCL_VERSION))
+        .column("HOST NCCL", 80, SPARE, Shown::InPlaceOf(Scope::Workload, NCCL_VERSION))
         .label("the host's NCCL")
-        .by_hand(ByHand::OnSource("strings SOURCE | grep \"NCCL version [0-9]\"", Some(FIND_NCCL)));
+        .by_hand(ByHand::OnSource("strings SOURCE | grep \"NCCL version [0-9]\"", Some(FIND_NCCL)))
+        .within(HostNccl);
     NCCL_PLUGIN_ABI "nccl.plugin_abi" =>
         Row::read(Installed, Abi, Peers, "The highest ABI of the net plugin installed on the host")
         .follows(&[INSTALLER_VERSION])
-        .column("H.PLUGIN", 85, SPARE, Shown::InPlaceOf(Scope::Workload, NCCL_PLUGIN_ABI))
+        .column("HOST PLUGIN", 85, SPARE, Shown::InPlaceOf(Scope::Workload, NCCL_PLUGIN_ABI))
         .label("the host's net plugin ABI")
-        .by_hand(ByHand::OnSource("strings SOURCE | grep \"ncclNetPlugin_v\"", Some(FIND_NCCL)));
+        .by_hand(ByHand::OnSource("strings SOURCE | grep \"ncclNetPlugin_v\"", Some(FIND_NCCL)))
+        .within(HostNccl);
     INSTALLER_STACK "installer.stack" => Row::declared(Text, Peers,
-        "`tcpx`, `tcpxo` or `gib`, by the image of Google's NCCL installer on this node");
+        "`tcpx`, `tcpxo` or `gib`, by the image of Google's NCCL installer on this node")
+        .within(HostNccl);
     INSTALLER_VERSION "installer.version" => Row::declared(Text, Peers, "That image's tag")
-        .follows(&[INSTALLER_STACK]);
+        .follows(&[INSTALLER_STACK])
+        .within(HostNccl);
     RDMA_PORTS_ACTIVE "rdma.ports_active" =>
         Row::read(Rdma, Number, Peers, "How many RDMA ports are active")
-        .column("RDMA", 100, 55, Shown::WithValue);
+        .column("RDMA", 100, 55, Shown::WithValue)
+        .missing(RDMA_PORTS_DOWN)
+        .after(&[EFA_DEVICES]);
     RDMA_PORTS_UP "rdma.ports_up" => Row::read(Rdma, List, Never, "The active ports");
     RDMA_PORTS_DOWN "rdma.ports_down" =>
         Row::read(Rdma, List, Never, "The ports that are not active");
     RDMA_PORTS_DOWN_AMONG_SIBLINGS "rdma.ports_down_among_siblings" => Row::read(Rdma, List, Never,
         "Those of them where most ports of the same board and link layer are active");
-    RDMA_RATE "rdma.rate" => Row::read(Rdma, List, Peers, "The active ports' rates, in Gb/s");
+    RDMA_RATE "rdma.rate" => Row::read(Rdma, List, Peers, "The active ports' rates, in Gb/s")
+        .after(&[RDMA_PORTS_ACTIVE]);
     RDMA_FIRMWARE "rdma.firmware" => Row::read(Rdma, List, Peers, "The RDMA NICs' firmware")
         .in_cloud(SetByProvider);
     RDMA_GIDS "rdma.gids" => Row::read(Rdma, List, Never,
@@ -117,27 +136,32 @@ rows! {
     RDMA_PEER_MEMORY "rdma.peer_memory" =>
         Row::read(Rdma, List, Never, "The names of all peer-memory clients");
     OFED_VERSION "ofed.version" =>
-        Row::read(Installed, Text, Peers, "The OFED or DOCA driver's `mlx5_core`");
+        Row::read(Installed, Text, Peers, "The OFED or DOCA driver's `mlx5_core`")
+        .within(NodeImage);
     EFA_DEVICES "efa.devices" => Row::read(Devices, Number, Peers, "EFA devices on the PCI bus");
     EFA_VERSION "efa.version" =>
         Row::read(Installed, Text, Peers, "The EFA installer that last ran on the host")
-        .label("the host's efa.version");
+        .label("the host's efa.version")
+        .within(NodeImage);
     LIBFABRIC_VERSION "libfabric.version" =>
         Row::read(Installed, Text, Peers, "The libfabric that it installed")
-        .follows(&[EFA_VERSION])
+        .implied_by(&[EFA_VERSION])
         .label("the host's libfabric.version");
     NIC_COUNT "nic.count" =>
         Row::read(Devices, Number, Peers, "Network devices, counting those handed to a pod")
         .follows(&[EFA_DEVICES, RDMA_PORTS_ACTIVE])
-        .in_cloud(FollowsPodsOnAws);
+        .in_cloud(FollowsPodsOnAws)
+        .label("the number of NICs");
     NIC_VISIBLE "nic.visible" => Row::read(Devices, Number, Never,
         "Network interfaces with a device that the host itself has");
     NIC_MTU "nic.mtu" => Row::read(Devices, Numbers, Peers, "The MTUs of those")
         .follows(&[NIC_VISIBLE])
         .transient();
     TPU_CHIPS "tpu.chips" => Row::read(Devices, Number, Peers, "TPU chips on the PCI bus")
-        .column("CHIPS", 35, 10, Shown::WithValue);
-    TPU_MODEL "tpu.model" => Row::read(Devices, List, Peers, "Their generation");
+        .column("CHIPS", 35, 10, Shown::WithValue)
+        .within(Accelerators);
+    TPU_MODEL "tpu.model" => Row::read(Devices, List, Peers, "Their generation")
+        .within(Accelerators);
     TPU_TYPE "tpu.type" => Row::declared(Text, Never, "The accelerator type in the Cloud TPU API");
     TPU_STATE "tpu.state" => Row::declared(Text, Never, "The state in the Cloud TPU API")
         .news();
@@ -150,7 +174,8 @@ rows! {
         "When the runtime last ran out of memory, by the API's symptoms");
     TPU_OOM_HBM "tpu.oom_hbm" => Row::declared(Time, Never, "When a chip last ran out of HBM");
     TPU_RUNTIME "tpu.runtime" => Row::declared(Text, Peers, "The Cloud TPU runtime version")
-        .column("RUNTIME", 45, SPARE, Shown::WithValue);
+        .column("RUNTIME", 45, SPARE, Shown::WithValue)
+        .within(NodeImage);
     NODE_READY "node.ready" =>
         Row::declared(Flag, Never, "`true` or `false`, as the scheduler sees the node")
         .news();

@@ -2,7 +2,7 @@
 
 use super::host::{DRIVER_VERSION, EFA_VERSION, KERNEL_RELEASE, OFED_VERSION, OS_BUILD};
 use super::row::{Compare, Kind, Row, rows};
-use crate::model::Topic;
+use crate::model::{Topic, Unit};
 
 /// The modules that are read without a golden naming them.
 pub const MODULES: &[&str] = &[
@@ -21,15 +21,17 @@ pub(super) const MODULE: Row = Row::read(
     Compare::Peers,
     "A loaded kernel module's version, or `loaded` if it states none",
 )
-.follows(&[KERNEL_RELEASE, OS_BUILD, OFED_VERSION, EFA_VERSION]);
+.follows(&[KERNEL_RELEASE, OS_BUILD, OFED_VERSION, EFA_VERSION])
+.within(Unit::NodeImage);
 
 pub(super) const SYSCTL: Row = Row::read(
     Topic::Os,
     Kind::Text,
     Compare::Peers,
     "A kernel setting, with single spaces between its fields",
-);
+)
+.within(Unit::NodeImage);
 
 rows! {
-    NVIDIA_PEERMEM "module.nvidia_peermem" => MODULE.follows(&[DRIVER_VERSION]);
+    NVIDIA_PEERMEM "module.nvidia_peermem" => MODULE.implied_by(&[DRIVER_VERSION]);
 }

@@ -2,7 +2,7 @@
 
 use super::row::{ByHand, Compare, Kind, Row, Shown, rows};
 use super::workload::{IMAGE, IMAGE_DIGEST, NCCL_VERSION};
-use crate::model::{Key, Topic};
+use crate::model::{Key, Topic, Unit};
 
 pub const ABOUT: &str = "A distribution in the process's Python environment";
 
@@ -18,7 +18,8 @@ pub const READ: &[&str] = &[
 pub const KUBERNETES: &Key = &Key::fixed("python.kubernetes");
 
 const LIBRARY: Row = Row::read(Topic::Workloads, Kind::Text, Compare::Peers, ABOUT)
-    .by_hand(ByHand::OnSource("ls SOURCE | grep -- -info", None));
+    .by_hand(ByHand::OnSource("ls SOURCE | grep -- -info", None))
+    .within(Unit::Software);
 const FRAMEWORK: Row = Row {
     compare: Compare::MustMatch,
     ..LIBRARY

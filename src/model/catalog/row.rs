@@ -1,6 +1,6 @@
 //! All that goldiff knows about one fact.
 
-use crate::model::{Family, Key, Scope, Topic};
+use crate::model::{Family, Key, Scope, Topic, Unit};
 
 #[derive(Clone, Copy, Debug)]
 #[expect(
@@ -14,6 +14,16 @@ pub struct Row {
     pub topic: Option<Topic>,
     /// It changes with these facts, so it is compared only among peers that agree on them.
     pub follows: &'static [&'static Key],
+    /// A finding on one of these facts is the cause of one on this, as on those that it follows.
+    pub after: &'static [&'static Key],
+    /// A rank may have this library from its host, which has it under that key.
+    pub from_host: Option<&'static Key>,
+    /// What is mended as a whole when it is at fault.
+    pub unit: Option<Unit>,
+    /// The facts that it follows decide it, so a captured golden does not pin it as well.
+    pub is_implied: bool,
+    /// It counts the parts that work, and this fact lists those that do not.
+    pub missing: Option<&'static Key>,
     pub roll_up: RollUp,
     /// How a sentence names it, where the key itself will not do.
     pub label: Option<&'static str>,
@@ -150,6 +160,11 @@ impl Row {
             compare,
             topic: None,
             follows: &[],
+            after: &[],
+            from_host: None,
+            unit: None,
+            is_implied: false,
+            missing: None,
             roll_up: if matches!(compare, Compare::Never) {
                 RollUp::First
             } else {
@@ -193,6 +208,39 @@ impl Row {
 
     pub(super) const fn follows(self, follows: &'static [&'static Key]) -> Self {
         Self { follows, ..self }
+    }
+
+    pub(super) const fn implied_by(self, follows: &'static [&'static Key]) -> Self {
+        Self {
+            follows,
+            is_implied: true,
+            ..self
+        }
+    }
+
+    pub(super) const fn after(self, after: &'static [&'static Key]) -> Self {
+        Self { after, ..self }
+    }
+
+    pub(super) const fn or_the_host_s(self, key: &'static Key) -> Self {
+        Self {
+            from_host: Some(key),
+            ..self
+        }
+    }
+
+    pub(super) const fn within(self, unit: Unit) -> Self {
+        Self {
+            unit: Some(unit),
+            ..self
+        }
+    }
+
+    pub(super) const fn missing(self, key: &'static Key) -> Self {
+        Self {
+            missing: Some(key),
+            ..self
+        }
     }
 
     pub(super) const fn rolled_up(self, roll_up: RollUp) -> Self {

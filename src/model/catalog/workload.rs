@@ -1,24 +1,29 @@
 //! The facts of a workload and of each of its processes.
 
+use super::env::{LD_LIBRARY_PATH, LD_PRELOAD, NCCL_NET_PLUGIN};
 use super::host;
 use super::row::Compare::{MustMatch, Never, Peers, Roughly};
 use super::row::Kind::{Abi, Bytes, Flag, List, Number, Numbers, Text, Version};
 use super::row::{ByHand, RollUp, Row, SPARE, Shown, rows};
 use crate::model::Topic::Workloads;
+use crate::model::Unit::Software;
 use crate::model::{Family, Key};
 
 /// Its row is with the other distributions. The libraries that come in its wheel follow it.
 pub const PYTHON_TORCH: &Key = &Key::fixed("python.torch");
 
+const SEARCH_PATHS: &[&Key] = &[LD_PRELOAD, LD_LIBRARY_PATH];
 const PLUGIN_S_NAMES: ByHand = ByHand::OnSource("strings SOURCE | grep \"ncclNetPlugin_v\"", None);
 
 rows! {
     IMAGE "image" => Row::declared(Text, Peers, "The container's image")
         .column("IMAGE", 135, SPARE, Shown::WithValue)
-        .transient();
+        .transient()
+        .within(Software);
     IMAGE_DIGEST "image.digest" => Row::declared(Text, Peers, "The digest that it resolved to")
         .follows(&[IMAGE])
-        .transient();
+        .transient()
+        .within(Software);
     JOB_NODES "job.nodes" =>
         Row::declared(Number, Never, "How many nodes the job asks for or runs on");
     DEVICES_HELD "devices.held" => Row::declared(Number, Never,
@@ -29,10 +34,13 @@ rows! {
         .label("NCCL")
         .library("NCCL")
         .shadows(NCCL_SHADOWED)
-        .by_hand(ByHand::MappedNccl);
+        .by_hand(ByHand::MappedNccl)
+        .within(Software)
+        .or_the_host_s(host::NCCL_VERSION)
+        .after(SEARCH_PATHS);
     NCCL_CUDA "nccl.cuda" =>
         Row::read(Workloads, Version, Peers, "The CUDA that it was built with")
-        .follows(&[NCCL_VERSION])
+        .implied_by(&[NCCL_VERSION])
         .by_hand(ByHand::MappedNccl);
     NCCL_ACCEPTED_ABIS "nccl.accepted_abis" =>
         Row::read(Workloads, Numbers, Never, "Each N of `ncclNetPlugin_vN` that it looks for");
@@ -49,7 +57,7 @@ rows! {
         .optional();
     NCCL_PLUGIN_ABIS "nccl.plugin_abis" =>
         Row::read(Workloads, Numbers, MustMatch, "Each N of `ncclNetPlugin_vN` in the net plugin")
-        .follows(&[NCCL_PLUGIN_ABI])
+        .implied_by(&[NCCL_PLUGIN_ABI])
         .shown_under(NCCL_PLUGIN_ABI)
         .by_hand(PLUGIN_S_NAMES);
     NCCL_PLUGIN_ABI "nccl.plugin_abi" =>
@@ -57,7 +65,10 @@ rows! {
         .column("PLUGIN", 60, 35, Shown::WithValue)
         .label("net plugin ABI")
         .library("plugin")
-        .by_hand(PLUGIN_S_NAMES);
+        .by_hand(PLUGIN_S_NAMES)
+        .within(Software)
+        .or_the_host_s(host::NCCL_PLUGIN_ABI)
+        .after(&[NCCL_NET_PLUGIN, LD_PRELOAD, LD_LIBRARY_PATH]);
     NCCL_PLUGIN_VERSION "nccl.plugin_version" => Row::read(Workloads, Version, MustMatch,
         "The plugin's release, where its file states one (aws-ofi-nccl, TCPX, gIB)")
         .follows(&[NCCL_PLUGIN_ABI]);
@@ -67,32 +78,39 @@ rows! {
     RCCL_VERSION "rccl.version" =>
         Row::read(Workloads, Version, MustMatch, "The RCCL that the process mapped")
         .column("RCCL", 55, SPARE, Shown::WithValue)
-        .library("RCCL");
+        .library("RCCL")
+        .within(Software)
+        .after(SEARCH_PATHS);
     CUDA_RUNTIME "cuda.runtime" => Row::read(Workloads, Version, Peers,
         "The mapped `libcudart`, by its file name or its wheel")
         .follows(&[IMAGE, PYTHON_TORCH])
-        .column("CUDART", 115, SPARE, Shown::WithValue);
+        .column("CUDART", 115, SPARE, Shown::WithValue)
+        .within(Software);
     CUDA_DRIVER_LIBRARY "cuda.driver_library" =>
         Row::read(Workloads, Version, Peers, "The mapped `libcuda`")
-        .follows(&[host::DRIVER_VERSION]);
+        .implied_by(&[host::DRIVER_VERSION]);
     CUDNN_VERSION "cudnn.version" =>
         Row::read(Workloads, Text, Peers, "The mapped `libcudnn`, by its file name or its wheel")
-        .follows(&[IMAGE, PYTHON_TORCH]);
+        .follows(&[IMAGE, PYTHON_TORCH])
+        .within(Software);
     EFA_VERSION "efa.version" =>
         Row::read(Workloads, Text, Peers, "The EFA installer that last ran in the container")
         .follows(&[IMAGE])
-        .by_hand(ByHand::Source);
+        .by_hand(ByHand::Source)
+        .within(Software);
     LIBFABRIC_VERSION "libfabric.version" =>
         Row::read(Workloads, Text, Peers, "The libfabric that it installed")
-        .follows(&[IMAGE, EFA_VERSION])
+        .implied_by(&[IMAGE, EFA_VERSION])
         .by_hand(ByHand::Source);
     POD_INSTALLER_STACK "pod_installer.stack" => Row::declared(Text, Never,
         "`tcpx`, `tcpxo` or `gib`, where an init container gives the pod its own NCCL plugin");
     POD_INSTALLER_VERSION "pod_installer.version" =>
-        Row::declared(Text, MustMatch, "That init container's tag");
+        Row::declared(Text, MustMatch, "That init container's tag")
+        .within(Software);
     SIDECAR_STACK "sidecar.stack" => Row::declared(Text, Never,
         "`tcpx` or `tcpxo`, by the image of the receive-datapath daemon in the pod, or else on its node");
-    SIDECAR_VERSION "sidecar.version" => Row::declared(Text, MustMatch, "That image's tag");
+    SIDECAR_VERSION "sidecar.version" => Row::declared(Text, MustMatch, "That image's tag")
+        .within(Software);
     LIBRARIES_REPLACED "libraries.replaced" =>
         Row::read(Workloads, List, Never, "Mapped libraries that were deleted or replaced on disk")
         .rolled_up(RollUp::AnyPresent);
