@@ -91,9 +91,9 @@ pub fn describe(
 /// What the user misses by not being allowed to list a resource. `namespaces` are those that are followed.
 fn missing_right(resource: &Resource, sight: Sight, namespaces: &str) -> String {
     match resource {
-Resource::Pods if !sight.any_pods => "you lack \"list pods\", so workloads were found by their processes; apply assets/rbac/reader.yaml".into(),
+Resource::Pods if !sight.any_pods => "you lack \"list pods\", so workloads were found by their processes; apply the role that `goldiff reference rbac-reader` prints".into(),
 Resource::Pods => format!("you lack \"list pods\" in all namespaces, so only the workloads of {namespaces} were read"),
-Resource::Nodes => format!("you lack \"list nodes\", so only the nodes that run workloads of {namespaces} were read; assets/rbac/reader.yaml grants it"),
-other => format!("you lack \"list {}\", so they were not listed; assets/rbac/reader.yaml grants it for the known kinds", other.plural()),
+Resource::Nodes => format!("you lack \"list nodes\", so only the nodes that run workloads of {namespaces} were read; the role that `goldiff reference rbac-reader` prints grants it"),
+other => format!("you lack \"list {}\", so they were not listed; the role that `goldiff reference rbac-reader` prints grants it for the known kinds", other.plural()),
 }
 }

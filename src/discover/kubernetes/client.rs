@@ -120,12 +120,13 @@ async fn load(options: &Options) -> Result<(Config, String), Error> {
     };
     let contexts = || merged.contexts.iter().map(|context| context.name.as_str());
     if !contexts().any(|name| name == context) {
-        return Err(match text::nearest(&context, contexts()) {
-            Some(nearest) => Error::NoSuchContext {
-                wanted: context,
-                nearest: nearest.into(),
-            },
-            None => Error::NoContexts { wanted: context },
+        let all = match contexts().next() {
+            Some(_) => format!("it has {}", text::some_of(contexts())),
+            None => "it has none".into(),
+        };
+        return Err(Error::NoSuchContext {
+            advice: text::suggestion(&context, contexts(), &all),
+            wanted: context,
         });
     }
     let chosen = KubeConfigOptions {

@@ -19,10 +19,8 @@ pub enum Error {
     UnusableKubeconfig { cause: String },
     #[error("the kubeconfig {} has no current context; pass --context, or try --demo", .0.display())]
     NoCurrentContext(PathBuf),
-    #[error("the kubeconfig has no context {wanted:?}; it has none")]
-    NoContexts { wanted: String },
-    #[error("the kubeconfig has no context {wanted:?}; did you mean {nearest:?}?")]
-    NoSuchContext { wanted: String, nearest: String },
+    #[error("the kubeconfig has no context {wanted:?}; {advice}")]
+    NoSuchContext { wanted: String, advice: String },
     #[error("context {context:?} cannot be used: {cause}; check it with `kubectl get nodes`")]
     UnusableContext { context: String, cause: String },
     #[error("the auth plugin {plugin} failed: {cause}; run `kubectl get nodes` to log in")]
@@ -34,17 +32,17 @@ pub enum Error {
         last_words: String,
     },
     #[error(
-        "cannot apply --selector: {} lacks \"list nodes\"; drop it, or apply assets/rbac/reader.yaml",
+        "cannot apply --selector: {} lacks \"list nodes\"; drop it, or apply the role that `goldiff reference rbac-reader` prints",
         user(denial)
     )]
     SelectorForbidden { denial: String },
     #[error(
-        "cannot list pods in {namespace}: {} lacks \"list pods\" there; check --namespace, or apply assets/rbac/namespace.yaml",
+        "cannot list pods in {namespace}: {} lacks \"list pods\" there; check --namespace, or apply the role that `goldiff reference rbac-namespace` prints",
         user(denial)
     )]
     NamespaceForbidden { namespace: String, denial: String },
     #[error(
-        "cannot list nodes: {} lacks \"list nodes\", and \"list pods\" in all namespaces; pass --namespace, or apply assets/rbac/reader.yaml",
+        "cannot list nodes: {} lacks \"list nodes\", and \"list pods\" in all namespaces; pass --namespace, or apply the role that `goldiff reference rbac-reader` prints",
         user(denial)
     )]
     AllForbidden { denial: String },

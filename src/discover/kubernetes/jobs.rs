@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use super::feed::{Object, ObjectName};
 use super::labels::{
     ATTEMPTS, GROUP_SIZE, INDEXES, JOB_INDEX, KUBEFLOW_ROLE, LWS_INDEX, LWS_NAME, LWS_SUBGROUP,
-    ROLES, SLICES, first_of,
+    ROLES, SLICES, USERS, first_of,
 };
 use super::lineage::{Lineage, first_owner};
 use super::owner_tree::{OwnedPod, OwnerTree};
@@ -200,6 +200,7 @@ impl JobObjects<'_> {
             alias: None,
             name: self.top.name.clone(),
             namespace: Some(self.namespace.into()),
+            user: self.user(),
             kind: self.top.kind.clone(),
             cohesion: tree.cohesion,
             state,
@@ -212,6 +213,13 @@ impl JobObjects<'_> {
                 .map(|pod| unschedulable(self.lineage.store, pod.info, nodes_are_whole)),
             launch,
         }
+    }
+
+    fn user(&self) -> Option<String> {
+        let of_owner = self.tree.top.and_then(|owner| owner.user.as_ref());
+        let mut pods = self.tree.pods.iter();
+        let of_pods = || pods.find_map(|pod| first_of(&pod.info.labels, USERS));
+        of_owner.or_else(of_pods).cloned()
     }
 
     /// How many nodes work together in the job. Until its pods are placed, each counts as a node.

@@ -47,6 +47,20 @@ pub const POD_GROUPS: &[&str] = &[
     "ray.io/cluster",
     KUEUE_GROUP,
 ];
+/// Kubernetes does not record who made an object, so these labels and annotations of tools and teams
+/// stand in, the most specific first.
+pub const USERS: &[&str] = &[
+    "skypilot-user",
+    "hub.jupyter.org/username",
+    "notebooks.kubeflow.org/creator",
+    "workflows.argoproj.io/creator-preferred-username",
+    "workflows.argoproj.io/creator",
+    "determined.ai/user",
+    "user",
+    "username",
+    "owner",
+    "created-by",
+];
 /// These may come as annotations, and are then read as if they were labels.
 pub const ANNOTATIONS: &[&str] = &[COMPLETION_INDEX, KUEUE_GROUP, GROUP_SIZE];
 

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::kinds::{self, Standing};
+use super::labels::USERS;
 use super::pod::PodInfo;
 use super::reference::Reference;
 use super::resources::{is_accelerator_resource, quantity};
@@ -15,6 +16,7 @@ pub struct Owner {
     /// How many pods with accelerators work together in it.
     pub size: u64,
     pub batch: Option<Batch>,
+    pub user: Option<String>,
 }
 
 /// The spec of a batch Job.
@@ -63,7 +65,12 @@ impl Owner {
                 .then(|| PodInfo::of(serde_json::from_value(spec["template"].clone()).ok()?, None))
                 .flatten(),
         });
+        let stated = |name: &&str| {
+            let annotation = metadata["annotations"][name].as_str();
+            annotation.or(metadata["labels"][name].as_str())
+        };
         Self {
+            user: USERS.iter().find_map(stated).map(Into::into),
             controller: controller.and_then(reference),
             standing: kinds::standing(group, kind, object),
             is_terminating: !metadata["deletionTimestamp"].is_null(),

@@ -64,6 +64,18 @@ fn bare_pods_with_one_group_s_label_are_a_job_and_those_with_another_label_are_n
 }
 
 #[test]
+fn a_job_s_user_is_whom_a_label_or_an_annotation_names() {
+    for (metadata, user) in [
+        (json!({"labels": {"skypilot-user": "ada"}}), Some("ada")),
+        (json!({"annotations": {"owner": "ada"}}), Some("ada")),
+        (json!({"labels": {"app": "ada"}}), None),
+    ] {
+        let pods = four_pods(|_| json!({"metadata": metadata}));
+        assert_eq!(inventory(&store(&pods)).1[0].user.as_deref(), user);
+    }
+}
+
+#[test]
 fn a_group_of_bare_pods_ends_with_its_pods_and_fails_with_one_that_is_not_replaced() {
     let state = |phases: [&str; 4], size: &str| {
         let pods = four_pods(|index| {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use super::labels::ANNOTATIONS;
+use super::labels::{ANNOTATIONS, USERS};
 use super::lookout::Lookout;
 use super::pod_state::{self, is_crashing, running_id};
 use super::reference::Reference;
@@ -227,7 +227,7 @@ impl PodInfo {
             controller.map(|owner| Reference::new(&owner.api_version, owner.kind, owner.name));
         self.labels = metadata.labels.unwrap_or_default();
         let mut annotations = metadata.annotations.unwrap_or_default();
-        for name in ANNOTATIONS {
+        for name in ANNOTATIONS.iter().chain(USERS) {
             self.labels.extend(annotations.remove_entry(*name));
         }
     }

@@ -104,7 +104,7 @@ impl Watch {
                     }
                     let cause = if is_forbidden {
                         format!(
-                            "you lack \"watch {}\"; apply assets/rbac/reader.yaml",
+                            "you lack \"watch {}\"; apply the role that `goldiff reference rbac-reader` prints",
                             self.feed.resource.plural()
                         )
                     } else {

@@ -192,8 +192,10 @@ impl<'a> QueuedJob<'a> {
 
     fn job(&self, nodes: &[SlurmNode]) -> Job {
         let state = self.state();
-        // The state's own word tells how a job ended, as in TIMEOUT or OUT_OF_MEMORY.
+        // The state's own word tells how a job ended, as in TIMEOUT or OUT_OF_MEMORY. A cancelled
+        // job keeps the reason for which it was waiting.
         let reason = match self.reason {
+            _ if self.state_word.starts_with("CANCELLED") => Some(self.state_word),
             None if matches!(state, Failed | Preempted) => Some(self.state_word),
             reason => reason,
         };
@@ -217,6 +219,7 @@ impl<'a> QueuedJob<'a> {
             id: JobId::slurm(self.number),
             alias: (self.shown_id != self.number).then(|| JobId::slurm(self.shown_id)),
             name: self.name.into(),
+            user: Some(self.user.into()),
             kind: "Slurm".into(),
             state,
             reason: reason.map(Into::into),

@@ -124,6 +124,13 @@ fn jobs_get_their_states_and_a_waiting_one_is_measured_against_its_partition() {
 }
 
 #[test]
+fn a_job_that_was_cancelled_while_held_is_said_to_be_cancelled() {
+    let squeue = "9|9|ada|1|1|CANCELLED||1|1|train|OK|cpu=1|gres/gpu:1|N/A|N/A|JobHeldUser|later";
+    let listed = list(TWO_BUSY_NODES, squeue);
+    assert_eq!(listed.jobs[0].reason.as_deref(), Some("CANCELLED"));
+}
+
+#[test]
 fn a_busy_node_without_a_listed_job_has_hidden_jobs_and_an_idle_one_has_none() {
     let sinfo = "\
 g1|g1|train|allocated|gpu:8|gpu:8|x|none

@@ -102,7 +102,7 @@ pub fn forbidden_in(namespaces: &[&str]) -> Failure {
     );
     Route::Exec
         .failure(FailureKind::Forbidden, what)
-        .remedy("apply assets/rbac/exec.yaml, or use SSH")
+        .remedy("apply the role that `goldiff reference rbac-exec` prints, or use SSH")
 }
 
 fn refusal(error: &kube::Error, namespace: &str) -> Failure {

@@ -179,7 +179,8 @@ impl DebugObjects {
             kube::Error::Api(status) if is_for_lack_of_a_right(error) => {
                 let message = &status.message;
                 let what = format!("you lack a right on {resource} in {namespace}: {message}");
-                forbidden(what).remedy("apply assets/rbac/debug-pod.yaml")
+                forbidden(what)
+                    .remedy("apply the role that `goldiff reference rbac-debug-pod` prints")
             }
             kube::Error::Api(status) if matches!(status.code, 400 | 403 | 422) => {
                 let what = format!(
