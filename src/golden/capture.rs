@@ -1,23 +1,32 @@
 //! Writes a golden from a node that is known to be good.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use jiff::Timestamp;
 
 use super::layer::EVERY_TYPE;
+use super::shipped::shipped_for;
 use crate::model::catalog::{self, Compare};
-use crate::model::text::{is_unprintable, printable};
+use crate::model::text::{printable, some_of, toml_string};
 use crate::model::{Fact, Facts, Family, Key, Node, SCHEMA, Scope, environment, roll_up, secrets};
 
-pub fn capture(node: &Node, now: Timestamp) -> String {
+/// `faulty` are the facts, of the host or its workloads, on which the node has findings.
+pub fn capture(node: &Node, faulty: &BTreeSet<(Scope, Key)>, now: Timestamp) -> String {
+    let machine_type = node.machine_type.as_deref();
     let mut golden = format!(
         "# Captured from {} on {}. Delete what you do not want to hold your nodes to.\nschema = {SCHEMA}\nmachine_type = {}\n",
         printable(&node.name),
         now.strftime("%F"),
-        quoted(node.machine_type.as_deref().unwrap_or(EVERY_TYPE)),
+        toml_string(machine_type.unwrap_or(EVERY_TYPE)),
     );
-    let host = lasting(Scope::Host, &node.facts)
-        .filter(|(key, _)| !node.varies_with_its_pods(&catalog::row(Scope::Host, key)));
+    if machine_type.and_then(shipped_for).is_some() {
+        golden.push_str("extends = \"builtin\"\n");
+    }
+    let is_sound = |scope, key: &Key| !faulty.contains(&(scope, key.clone()));
+    let host = lasting(Scope::Host, &node.facts).filter(|(key, _)| {
+        is_sound(Scope::Host, key) && !node.varies_with_its_pods(&catalog::row(Scope::Host, key))
+    });
     write_table(&mut golden, "[host]", Scope::Host, host);
 
     if let Some((first, others)) = node.workloads.split_first() {
@@ -28,6 +37,7 @@ pub fn capture(node: &Node, now: Timestamp) -> String {
         };
         let (variables, rest): (Vec<_>, Vec<_>) = lasting(Scope::Workload, &first.facts)
             .filter(is_shared)
+            .filter(|(key, _)| is_sound(Scope::Workload, key))
             .partition(|(key, _)| key.name_in(Family::Variable).is_some());
         golden.push_str(
             "\n# What this node's workloads have in common. It applies to every workload on this machine type.",
@@ -36,6 +46,13 @@ pub fn capture(node: &Node, now: Timestamp) -> String {
         write_table(&mut golden, "[env]", Scope::Workload, variables.into_iter());
     }
 
+    if !faulty.is_empty() {
+        let keys = printable(&some_of(faulty.iter().map(|(_, key)| key.as_str()))).into_owned();
+        let _ = writeln!(
+            golden,
+            "\n# At fault on this node, and so not captured: {keys}"
+        );
+    }
     let unread = node.facts.iter().filter(|(key, fact)| {
         !fact.is_known() && catalog::compare(Scope::Host, key) != Compare::Never
     });
@@ -65,7 +82,9 @@ fn is_lasting_key(scope: Scope, key: &Key) -> bool {
     let row = catalog::row(scope, key);
     let is_compared = matches!(row.compare, Compare::Peers | Compare::MustMatch);
     let can_be_written = catalog::canonical(scope, key).is_some();
-    is_compared && !row.is_transient && can_be_written
+    // That a module is loaded does not follow from anything, though its version may.
+    let is_implied = row.is_implied && key.name_in(Family::Module).is_none();
+    is_compared && !row.is_transient && !is_implied && !row.is_unused && can_be_written
 }
 
 fn links_a_service(key: &Key, fact: &Fact) -> bool {
@@ -89,23 +108,15 @@ fn write_table<'a>(
     for (key, fact) in facts {
         let name = key
             .name_in(Family::Variable)
-            .map_or_else(|| quoted(key), String::from);
-        let line = format!("{name} = {}", quoted(fact.value().unwrap_or_default()));
+            .map_or_else(|| toml_string(key), String::from);
+        let line = if catalog::row(scope, key).is_implied {
+            format!("{name} = {{ present = true }}")
+        } else {
+            format!("{name} = {}", toml_string(fact.value().unwrap_or_default()))
+        };
         let _ = match catalog::fixed_row(scope, key) {
             Some(row) => writeln!(golden, "{line:<48} # {}", row.about),
             None => writeln!(golden, "{line}"),
         };
     }
-}
-
-/// A TOML string on one printable line. The `toml` crate will not do: it escapes only ASCII's control
-/// characters, and would print a node's bidirectional overrides and C1 controls as they are.
-fn quoted(text: &str) -> String {
-    let escape = |c: char| match c {
-        '"' | '\\' => format!("\\{c}"),
-        _ if is_unprintable(c) && c > '\u{ffff}' => format!("\\U{:08X}", u32::from(c)),
-        _ if is_unprintable(c) => format!("\\u{:04X}", u32::from(c)),
-        _ => c.to_string(),
-    };
-    format!("\"{}\"", text.chars().map(escape).collect::<String>())
 }

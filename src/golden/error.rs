@@ -76,12 +76,10 @@ pub enum Error {
     ExtendsTooDeep { at: FileLine, limit: usize },
     #[error("{at}: {} does not exist; extends takes \"builtin\", or a path from this file", base.display())]
     MissingBase { at: FileLine, base: PathBuf },
-    #[error(
-        "{at}: no golden is shipped for {machine_type}; remove extends, or did you mean {nearest:?}?"
-    )]
+    #[error("{at}: no golden is shipped for {machine_type}; {advice}")]
     NotShipped {
         at: FileLine,
         machine_type: String,
-        nearest: &'static str,
+        advice: String,
     },
 }

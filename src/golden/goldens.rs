@@ -27,6 +27,7 @@ impl Goldens {
         specific.or(general).map(|golden| Golden {
             machine_type: golden.machine_type.clone(),
             layers,
+            joined: Vec::new(),
         })
     }
 

@@ -1,10 +1,8 @@
 //! A golden, and the layers, blocks and expectations that it is made of.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use jiff::civil::Date;
-
+use super::ignore::Ignore;
 use super::test::Test;
 use crate::model::{Key, Scope, Severity, machine_type};
 
@@ -29,17 +27,6 @@ pub struct Block {
     pub expectations: Vec<Expectation>,
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Ignore {
-    pub check: Option<String>,
-    pub fact: Option<Key>,
-    pub nodes: Option<BTreeSet<String>>,
-    pub job: Option<String>,
-    /// The last day, in UTC, on which it holds.
-    pub until: Option<Date>,
-    pub reason: String,
-}
-
 /// One file as it was written.
 #[derive(Debug, Default)]
 pub struct Layer {
@@ -54,12 +41,27 @@ pub struct Layer {
 pub struct Golden {
     pub machine_type: String,
     pub layers: Vec<Arc<Layer>>,
+    /// The files of waivers alone that were put beneath it.
+    pub joined: Vec<String>,
 }
 
 impl Golden {
     /// The topmost file, or `shipped`.
     pub fn origin(&self) -> &str {
         self.layers.last().map_or("", |layer| &layer.origin)
+    }
+
+    /// The files that `--golden` named for its type.
+    pub fn named_files(&self) -> Vec<&str> {
+        let joined = self.joined.iter().map(String::as_str);
+        std::iter::once(self.origin()).chain(joined).collect()
+    }
+
+    /// Puts a file of waivers beneath this one.
+    pub fn join(&mut self, waivers: Self) {
+        self.joined
+            .extend(waivers.named_files().into_iter().map(String::from));
+        self.layers.splice(..0, waivers.layers);
     }
 
     pub fn blocks(&self) -> impl Iterator<Item = &Block> {

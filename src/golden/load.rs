@@ -84,14 +84,22 @@ impl Loader {
                     .any(|other| other.eq_ignore_ascii_case(name))
             };
             for name in types.iter().filter(|name| !is_taken_over(name)) {
-                if let Some(first) = own.iter().find(|golden| golden.machine_type == *name) {
+                let mut golden = chain.golden(name)?;
+                let Some(first) = own.iter_mut().find(|it| it.machine_type == *name) else {
+                    own.push(golden);
+                    continue;
+                };
+                if first.checks_anything() && golden.checks_anything() {
                     return Err(Error::TwoForOneType {
                         first: first.origin().into(),
                         second: origin.into(),
                         machine_type: name.clone(),
                     });
                 }
-                own.push(chain.golden(name)?);
+                if golden.checks_anything() {
+                    std::mem::swap(first, &mut golden);
+                }
+                first.join(golden);
             }
         }
         Ok(Goldens { own })
@@ -153,16 +161,17 @@ impl Chain {
             && let Some(at) = &self.builtin_at
         {
             let Some(base) = shipped::shipped_for(machine_type) else {
-                let nearest = text::nearest(
+                let advice = text::suggestion(
                     machine_type,
                     shipped::all()
                         .iter()
                         .map(|golden| golden.machine_type.as_str()),
+                    "remove extends, or see `goldiff golden list`",
                 );
                 return Err(Error::NotShipped {
                     at: at.clone(),
                     machine_type: machine_type.into(),
-                    nearest: nearest.unwrap_or_default(),
+                    advice,
                 });
             };
             layers.clone_from(&base.layers);
@@ -171,6 +180,7 @@ impl Chain {
         Ok(Golden {
             machine_type: machine_type.into(),
             layers,
+            joined: Vec::new(),
         })
     }
 }

@@ -3,6 +3,7 @@
 pub mod capture;
 mod error;
 mod goldens;
+mod ignore;
 mod layer;
 mod load;
 mod parse;
@@ -14,6 +15,7 @@ mod test;
 mod tests;
 
 pub use goldens::Goldens;
-pub use layer::{Block, EVERY_TYPE, Expectation, Golden, Ignore, SHIPPED};
+pub use ignore::Ignore;
+pub use layer::{Block, EVERY_TYPE, Expectation, Golden, SHIPPED};
 pub use load::{Loader, files_of};
 pub use shipped::shipped_for;

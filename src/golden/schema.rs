@@ -47,8 +47,8 @@ pub fn schema(checks: &[&str]) -> Value {
                 "type": "object", "additionalProperties": false, "required": ["if"],
                 "properties": {"if": facts(&[Scope::Host, Scope::Workload]), "host": reference("host"), "workload": reference("workload"), "env": reference("env")}}},
             "ignore": {"type": "array", "items": {
-                "type": "object", "additionalProperties": false, "required": ["reason"], "anyOf": any_of(&["check", "fact"]),
-                "properties": {"check": {"enum": checks}, "fact": text, "nodes": names, "job": text, "until": {"description": "The last day, as 2027-01-31"}, "reason": text}}},
+                "type": "object", "additionalProperties": false, "required": ["reason"], "anyOf": any_of(&["id", "check", "fact"]),
+                "properties": {"id": text, "check": {"anyOf": [{"enum": checks}, {"type": "string", "pattern": "[*?]"}]}, "fact": text, "nodes": names, "job": text, "until": {"description": "The last day, as 2027-01-31"}, "reason": text}}},
         },
         "$defs": {
             "value": {"type": ["string", "integer", "boolean"]},

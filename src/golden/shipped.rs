@@ -22,6 +22,7 @@ pub fn all() -> &'static [Golden] {
                     .machine_types
                     .into_iter()
                     .map(move |machine_type| Golden {
+                        joined: Vec::new(),
                         machine_type,
                         layers: vec![layer.clone()],
                     })

@@ -103,11 +103,8 @@ fn what_is_wrong_is_refused_with_its_line_and_the_nearest_valid_form() {
     }
     assert!(
         load(&[
-            ("a.toml", HEAD),
-            (
-                "b.toml",
-                &HEAD.to_uppercase().replace("MACHINE_TYPE", "machine_type")
-            )
+            ("a.toml", "machine_type = 'test-8g'\nenv.A = 1"),
+            ("b.toml", "machine_type = 'TEST-8G'\nenv.B = 1")
         ])
         .unwrap_err()
         .contains("are both for test-8g")
@@ -241,6 +238,7 @@ fn every_shipped_file_parses_fits_the_schema_and_gives_each_value_a_source() {
     }
     assert!(fits(&capture::capture(
         &crate::testing::fleet(1).nodes[0],
+        &std::collections::BTreeSet::new(),
         jiff::Timestamp::UNIX_EPOCH
     )));
     assert!(!fits("[host]\n'driver.verison' = '1'") && !fits("[workload]\n'nccl.version' = 2.2"));
@@ -263,7 +261,11 @@ fn a_capture_leaves_out_masked_values_and_those_that_change_from_job_to_job() {
             .facts
             .set(key, Fact::present(value, "a test"));
     }
-    let golden = capture::capture(&node, jiff::Timestamp::UNIX_EPOCH);
+    let golden = capture::capture(
+        &node,
+        &std::collections::BTreeSet::new(),
+        jiff::Timestamp::UNIX_EPOCH,
+    );
     assert!(golden.contains("NCCL_ALGO = \"Ring\""), "{golden}");
     for left_out in [
         "NCCL_TOPO_FILE",
@@ -282,7 +284,11 @@ fn a_capture_escapes_what_a_terminal_would_obey() {
         .hosts(&[("os.build", "a\x1b\u{9b}\u{202e}\nb")])
         .nodes
         .remove(0);
-    let golden = capture::capture(&node, jiff::Timestamp::UNIX_EPOCH);
+    let golden = capture::capture(
+        &node,
+        &std::collections::BTreeSet::new(),
+        jiff::Timestamp::UNIX_EPOCH,
+    );
     assert!(
         golden.contains(r#""a\u001B\u009B\u202E\u000Ab""#),
         "{golden}"
@@ -296,7 +302,7 @@ proptest! {
     #[test]
     fn any_value_survives_capture_and_loading(value in "(?s)(.|[\"\\\\\n'#]){0,12}") {
         let node = crate::testing::fleet(1).hosts(&[("os.build", &format!("x{value}"))]).nodes.remove(0);
-        let goldens = load(&[("g.toml", &capture::capture(&node, jiff::Timestamp::UNIX_EPOCH))]).unwrap();
+        let goldens = load(&[("g.toml", &capture::capture(&node, &std::collections::BTreeSet::new(), jiff::Timestamp::UNIX_EPOCH))]).unwrap();
         let golden = goldens.for_type(Some("test-8g")).unwrap();
         let build = golden.blocks().flat_map(|block| &block.expectations).find(|expectation| expectation.key.as_str() == "os.build");
         prop_assert_eq!(build.and_then(|build| build.test.only_value()), node.facts.value("os.build"));
@@ -326,12 +332,7 @@ fn a_json_file_that_does_not_parse_is_refused_as_json_and_toml_under_that_name_l
 
 #[test]
 fn a_fact_that_is_like_no_known_one_gets_no_suggestion() {
-    for fact in [
-        "mount./data",
-        "pkg.openssh-server",
-        "gpu.xid",
-        "env.NCCL_FASTRAK_*",
-    ] {
+    for fact in ["mount./data", "pkg.openssh-server", "gpu.xid"] {
         let ignored = format!("[[ignore]]\nfact = '{fact}'\nreason = 'r'");
         for body in [format!("host.'{fact}' = '1'"), ignored] {
             let error = load(&[("g.toml", &format!("machine_type = 't'\n{body}"))]).unwrap_err();

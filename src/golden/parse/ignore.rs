@@ -1,22 +1,31 @@
 //! The `[[ignore]]` entries of a file.
 
-use std::collections::BTreeSet;
+use wildmatch::WildMatch;
 
 use super::values::{
     Checked, Value, list, only_keys, refuse, scalar, table, unknown, unknown_fact,
 };
-use crate::golden::layer::Ignore;
-use crate::model::{Family, Key, Scope, catalog, nodeset};
+use crate::golden::ignore::{Ignore, Nodes, is_glob};
+use crate::model::{Family, Scope, catalog, nodeset, text};
 
 /// Each name is kept in memory, and a few characters can name a great many.
 const MOST_NAMES: usize = 2_000_000;
+const ANY_TEXT: &str = "_any_text_";
+const ANY_CHARACTER: &str = "_any_character_";
 
-pub fn read_all(entries: &[Value], checks: &[&str]) -> Checked<Vec<Ignore>> {
+/// `file` is the text that the entries are in.
+pub fn read_all(file: &str, entries: &[Value], checks: &[&str]) -> Checked<Vec<Ignore>> {
     let mut ignores = Vec::new();
     let mut names = 0;
     for entry in entries {
-        let ignore = read(entry, checks)?;
-        names += ignore.nodes.as_ref().map_or(0, BTreeSet::len);
+        let ignore = Ignore {
+            line: text::line_at(file, entry.span().start),
+            ..read(entry, checks)?
+        };
+        names += ignore
+            .nodes
+            .as_ref()
+            .map_or(0, |nodes| nodes.names.len() + nodes.globs.len());
         if names > MOST_NAMES {
             return refuse(
                 entry,
@@ -35,19 +44,20 @@ fn read(at: &Value, checks: &[&str]) -> Checked<Ignore> {
     only_keys(
         fields,
         "key of [[ignore]]",
-        &["check", "fact", "nodes", "job", "until", "reason"],
+        &["id", "check", "fact", "nodes", "job", "until", "reason"],
     )?;
     let ignore = Ignore {
+        line: 0,
+        id: fields
+            .get("id")
+            .map(|value| id(value, checks))
+            .transpose()?,
         check: fields
             .get("check")
             .map(|value| check(value, checks))
             .transpose()?,
         fact: fields.get("fact").map(fact).transpose()?,
-        nodes: fields
-            .get("nodes")
-            .map(nodes)
-            .transpose()?
-            .map(FromIterator::from_iter),
+        nodes: fields.get("nodes").map(nodes).transpose()?,
         job: fields.get("job").map(scalar).transpose()?,
         until: fields.get("until").map(date).transpose()?,
         reason: fields
@@ -56,10 +66,10 @@ fn read(at: &Value, checks: &[&str]) -> Checked<Ignore> {
             .transpose()?
             .unwrap_or_default(),
     };
-    if ignore.check.is_none() && ignore.fact.is_none() {
+    if ignore.id.is_none() && ignore.check.is_none() && ignore.fact.is_none() {
         return refuse(
             at,
-            "this [[ignore]] names nothing; add check = \"memlock-low\" or fact = \"os.build\"",
+            "this [[ignore]] names nothing; add a finding's id, check = \"memlock-low\" or fact = \"os.build\"",
         );
     }
     if ignore.reason.trim().is_empty() {
@@ -71,34 +81,83 @@ fn read(at: &Value, checks: &[&str]) -> Checked<Ignore> {
     Ok(ignore)
 }
 
-fn check(value: &Value, checks: &[&str]) -> Checked<String> {
+/// A finding that is info or ignored beside one that counts has a suffix, which names no other fault.
+fn id(value: &Value, checks: &[&str]) -> Checked<WildMatch> {
+    let written = scalar(value)?;
+    let id = written
+        .trim_end_matches("/ignored")
+        .trim_end_matches("/info");
+    if is_glob(id) {
+        return Ok(WildMatch::new(id));
+    }
+    let parts: Vec<&str> = id.split('/').collect();
+    let ["host" | "workload" | "job", _, .., about] = parts[..] else {
+        let form = "copy one from the report, such as host/a3-megagpu-8g/os.build";
+        return refuse(value, format!("{id:?} is no finding's id; {form}"));
+    };
+    let mut scopes = [Scope::Host, Scope::Workload].into_iter();
+    if checks.contains(&about) || scopes.any(|scope| catalog::canonical(scope, about).is_some()) {
+        return Ok(WildMatch::new(id));
+    }
+    refuse(
+        value,
+        unknown_fact(about, known_facts().chain(checks.iter().copied())),
+    )
+}
+
+fn known_facts<'a>() -> impl Iterator<Item = &'a str> {
+    let rows = [Scope::Host, Scope::Workload]
+        .into_iter()
+        .flat_map(catalog::fixed_rows);
+    rows.map(|(key, _)| key.as_str())
+}
+
+fn check(value: &Value, checks: &[&str]) -> Checked<WildMatch> {
     let id = scalar(value)?;
-    if checks.contains(&id.as_str()) {
-        Ok(id)
+    let glob = WildMatch::new(&id);
+    if checks.iter().any(|check| glob.matches(check)) {
+        Ok(glob)
     } else {
         refuse(value, unknown("check", &id, checks.iter().copied()))
     }
 }
 
-fn fact(value: &Value) -> Checked<Key> {
+fn fact(value: &Value) -> Checked<WildMatch> {
     let key = scalar(value)?;
+    let glob = WildMatch::new(&key);
+    let names_a_fact = Family::of(&key).is_some() || known_facts().any(|fact| glob.matches(fact));
+    if is_glob(&key) && names_a_fact {
+        return Ok(glob);
+    }
     let scopes = [Scope::Host, Scope::Workload];
     let is_like_a_variable = !key.contains('.') && key == key.to_uppercase();
     let as_variable = is_like_a_variable.then(|| Family::Variable.key(&key));
-    let known = scopes
-        .into_iter()
-        .flat_map(catalog::fixed_rows)
-        .map(|(key, _)| key.as_str())
-        .chain(as_variable.as_deref());
+    let known = known_facts().chain(as_variable.as_deref());
     let canonical = scopes
         .into_iter()
         .find_map(|scope| catalog::canonical(scope, &key));
-    canonical.map_or_else(|| refuse(value, unknown_fact(&key, known)), Ok)
+    match canonical {
+        Some(key) => Ok(WildMatch::new(&key)),
+        None => refuse(value, unknown_fact(&key, known)),
+    }
 }
 
-fn nodes(value: &Value) -> Checked<Vec<String>> {
-    nodeset::expand(&list(value)?.join(","))
-        .or_else(|error| refuse(value, format!("nodes is no node set: {error}")))
+fn nodes(value: &Value) -> Checked<Nodes> {
+    let written = list(value)?.join(",");
+    // A node set has no place for a glob's signs, so they pass through it as text.
+    let disguised = written.replace('*', ANY_TEXT).replace('?', ANY_CHARACTER);
+    let names = nodeset::expand(&disguised)
+        .or_else(|error| refuse(value, format!("nodes is no node set: {error}")))?;
+    let mut nodes = Nodes::default();
+    for name in names {
+        let name = name.replace(ANY_TEXT, "*").replace(ANY_CHARACTER, "?");
+        if is_glob(&name) {
+            nodes.globs.push(WildMatch::new(&name));
+        } else {
+            nodes.names.insert(name);
+        }
+    }
+    Ok(nodes)
 }
 
 fn date(value: &Value) -> Checked<jiff::civil::Date> {

@@ -104,7 +104,7 @@ fn read_document(document: &DeTable, text: &str, checks: &[&str]) -> Checked<Par
     for when in tables(document, "when")? {
         layer.blocks.push(read_when(when, text)?);
     }
-    layer.ignores = ignore::read_all(tables(document, "ignore")?, checks)?;
+    layer.ignores = ignore::read_all(text, tables(document, "ignore")?, checks)?;
     Ok(Parsed {
         machine_types,
         extends,

@@ -38,9 +38,11 @@ pub fn only_keys(table: &DeTable, what: &str, known: &[&str]) -> Checked<()> {
 
 pub fn unknown<'a>(what: &str, typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let typed: String = typed.chars().take(100).collect();
+    let known: Vec<&str> = known.into_iter().collect();
+    let all = format!("write one of {}", text::some_of(&known));
     format!(
-        "{typed:?} is no {what}; did you mean {:?}?",
-        text::nearest(&typed, known).unwrap_or_default()
+        "{typed:?} is no {what}; {}",
+        text::suggestion(&typed, known, &all)
     )
 }
 
@@ -51,7 +53,8 @@ pub fn unknown_fact<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -
         let distance = strsim::osa_distance(&typed.to_lowercase(), &name.to_lowercase());
         distance <= 2 || name.starts_with(&typed) || name.ends_with(&format!(".{typed}"))
     };
-    match text::nearest(&typed, known.into_iter().filter(is_a_slip)) {
+    let slips = known.into_iter().filter(is_a_slip);
+    match slips.min_by_key(|name| strsim::osa_distance(&typed, name)) {
         Some(meant) => format!("{typed:?} is no known fact; did you mean {meant:?}?"),
         None => format!("{typed:?} is no known fact; `goldiff reference facts` lists them"),
     }
