@@ -4,8 +4,9 @@ use super::driver::module_version;
 use super::exam::Exam;
 use super::fault::{Fault, HEALTHY, Outcome, Stop, applies_if, is_at_least};
 use super::rule::{Check, Rule};
+use crate::judge::blame::Blame;
 use crate::model::Severity::{Error, Warning};
-use crate::model::catalog::host::DRIVER_LIBRARY;
+use crate::model::catalog::host::{DRIVER_LIBRARY, DRIVER_VERSION};
 use crate::model::catalog::workload::{
     CUDA_DRIVER_LIBRARY, CUDA_RUNTIME, LIBRARIES_REPLACED, NCCL_CUDA,
 };
@@ -16,18 +17,21 @@ pub const RULES: &[Rule] = &[
         id: "cuda-too-new",
         fires: "The CUDA runtime, or the CUDA that NCCL was built with, is a major release that the driver cannot run, and no newer `libcuda` is loaded",
         why: "CUDA fails to start: the driver version is insufficient for the runtime.",
+        blame: Blame::BROKEN_JOB.after_host(&[DRIVER_VERSION]),
         check: Check::Rank(too_new),
     },
     Rule {
         id: "cuda-compat-stale",
         fires: "The loaded `libcuda` is older than the kernel module",
         why: "A forward-compatibility library works only on older modules; on a newer one CUDA fails with error 803.",
+        blame: Blame::BROKEN_JOB.after_host(&[DRIVER_VERSION]),
         check: Check::Rank(compat_stale),
     },
     Rule {
         id: "library-replaced",
         fires: "A mapped library has been deleted or replaced on disk",
         why: "The process runs code that is no longer installed, so it changes at its next restart, and differs from ranks started later.",
+        blame: Blame::ODD_JOB,
         check: Check::Rank(replaced),
     },
 ];

@@ -4,6 +4,7 @@ use super::exam::Exam;
 use super::fault::{Fault, HEALTHY, Outcome, Stop, applies_if};
 use super::rule::{Check, Rule};
 use crate::golden::{self, Golden};
+use crate::judge::blame::Blame;
 use crate::judge::nvidia_smi::Smi;
 use crate::judge::value::NO_VERSION;
 use crate::model::Severity::{Error, Warning};
@@ -12,37 +13,42 @@ use crate::model::catalog::host::{
     GPU_ON_BUS, GPU_VBIOS, GPU_VENDOR, NVIDIA_SMI_STATUS,
 };
 use crate::model::catalog::workload;
-use crate::model::{Scope, Version};
+use crate::model::{Scope, Unit, Version};
 
 pub const RULES: &[Rule] = &[
     Rule {
         id: "driver-missing",
         fires: "GPUs are on the bus, and no driver module is loaded",
         why: "No job can use these GPUs.",
+        blame: Blame::SICK_NODE.within(Unit::Accelerators),
         check: Check::Host(driver_missing),
     },
     Rule {
         id: "driver-library-mismatch",
         fires: "The installed NVML is not exactly the loaded module's version",
         why: "Running jobs go on, but nvidia-smi fails and no new job gets a GPU.",
+        blame: Blame::BROKEN_NODE,
         check: Check::Host(library_mismatch),
     },
     Rule {
         id: "nvidia-smi-failed",
         fires: "`nvidia-smi` fails, on the host or only inside a container, or gives no answer while a job or the persistence daemon keeps the GPUs initialised",
         why: "The driver or a GPU is sick, or the container has lost its devices, while the scheduler still sends work.",
+        blame: Blame::SICK_NODE.within(Unit::Accelerators),
         check: Check::HostAndRank(smi_failed),
     },
     Rule {
         id: "gpu-count",
         fires: "The node has fewer GPUs than its type, its bus or its scheduler says",
         why: "A job that counts on every GPU fails at start-up, or waits for a rank that never comes.",
+        blame: Blame::SICK_NODE.within(Unit::Accelerators),
         check: Check::Host(gpu_count),
     },
     Rule {
         id: "gpu-unallocatable",
         fires: "Kubernetes may hand out fewer whole GPUs than its capacity, or (a warning) than the driver has",
         why: "The device plugin has marked a GPU unhealthy or is down, so a pod that asks for every GPU never starts here.",
+        blame: Blame::SICK_NODE.within(Unit::Accelerators),
         check: Check::Host(gpu_unallocatable),
     },
 ];

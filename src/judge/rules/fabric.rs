@@ -4,10 +4,11 @@ use super::driver::module_version;
 use super::exam::Exam;
 use super::fault::{Fault, HEALTHY, Outcome, Stop, applies_if};
 use super::rule::{Check, Rule};
+use crate::judge::blame::Blame;
 use crate::model::Severity::Error;
 use crate::model::catalog::host::{
-    FABRIC_MANAGER_RUNNING, FABRIC_MANAGER_VERSION, GPU_MODEL, GPU_ON_BUS, NVSWITCH_BRIDGES,
-    NVSWITCH_COUNT,
+    DRIVER_VERSION, FABRIC_MANAGER_RUNNING, FABRIC_MANAGER_VERSION, GPU_MODEL, GPU_ON_BUS,
+    NVSWITCH_BRIDGES, NVSWITCH_COUNT,
 };
 use crate::model::{Fact, Facts};
 
@@ -27,12 +28,14 @@ pub const RULES: &[Rule] = &[
         id: "fabric-manager-mismatch",
         fires: "The fabric manager is not exactly the driver's version, on a board that has NVSwitches",
         why: "The fabric manager does not start, and CUDA then fails with error 802.",
+        blame: Blame::BROKEN_NODE.after_host(&[DRIVER_VERSION]),
         check: Check::Host(mismatch),
     },
     Rule {
         id: "fabric-manager-down",
         fires: "The node is shown its NVSwitches, and no fabric manager runs",
         why: "CUDA fails to start, with error 802, while nvidia-smi works.",
+        blame: Blame::BROKEN_NODE,
         check: Check::Host(down),
     },
 ];

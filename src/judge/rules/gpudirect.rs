@@ -4,6 +4,7 @@ use super::exam::Exam;
 use super::fault::{Fault, HEALTHY, Outcome, Stop, applies_if};
 use super::rdma::{has_rdma_network, wants_rdma};
 use super::rule::{Check, Rule};
+use crate::judge::blame::Blame;
 use crate::model::Severity::Warning;
 use crate::model::Version;
 use crate::model::catalog::env::{NCCL_DMABUF_ENABLE, NCCL_NET_GDR_LEVEL};
@@ -19,12 +20,14 @@ pub const RULES: &[Rule] = &[
         id: "nccl-peermem",
         fires: "NCCL is 2.22.3 or older, `nvidia_peermem` is loaded under no name that this NCCL looks for, and DMA-BUF cannot serve",
         why: "This NCCL turns GPUDirect RDMA off, and all-reduce slows many times over.",
+        blame: Blame::ODD_JOB,
         check: Check::Rank(peermem_unseen),
     },
     Rule {
         id: "gpudirect-unavailable",
         fires: "A job on several nodes uses RDMA with the proprietary driver, and no peer-memory module is loaded",
         why: "Only the open driver has DMA-BUF, so every transfer is copied through the host's memory.",
+        blame: Blame::BROKEN_NODE.after_host(&[NVIDIA_PEERMEM, DRIVER_FLAVOR]),
         check: Check::Rank(unavailable),
     },
 ];

@@ -3,7 +3,8 @@
 use super::exam::JobExam;
 use super::fault::{Fault, HEALTHY, Outcome, Stop, applies_if};
 use super::rule::{Check, Rule};
-use crate::model::{JobState, Launch, LeftToKubernetes, Permission, ServiceState, Severity};
+use crate::judge::blame::Blame;
+use crate::model::{JobState, Launch, LeftToKubernetes, Permission, ServiceState, Severity, Unit};
 
 const UNLESS_GIVEN: &str = "Unless the program passes its own arguments, jax.distributed.initialize() fails or waits until it times out.";
 const RECREATE: &str =
@@ -14,36 +15,42 @@ pub const RULES: &[Rule] = &[
         id: "jax-kubernetes-package",
         fires: "JAX would ask Kubernetes for its ranks, and lacks the Python package `kubernetes`",
         why: UNLESS_GIVEN,
+        blame: Blame::BROKEN_JOB.within(Unit::Startup),
         check: Check::Job(kubernetes_package),
     },
     Rule {
         id: "jax-owner",
         fires: "The pods are not controlled by a Job, or one cannot find itself by its IP",
         why: UNLESS_GIVEN,
+        blame: Blame::BROKEN_JOB.within(Unit::Startup),
         check: Check::Job(owner),
     },
     Rule {
         id: "jax-not-indexed",
         fires: "The Job is not Indexed, or its completions are not its parallelism",
         why: UNLESS_GIVEN,
+        blame: Blame::BROKEN_JOB.within(Unit::Startup),
         check: Check::Job(not_indexed),
     },
     Rule {
         id: "jax-headless-service",
         fires: "No headless Service gives the coordinator its name before the pods are ready",
         why: UNLESS_GIVEN,
+        blame: Blame::BROKEN_JOB.within(Unit::Startup),
         check: Check::Job(headless_service),
     },
     Rule {
         id: "jax-rbac",
         fires: "The pods' service account may not list pods and get jobs",
         why: UNLESS_GIVEN,
+        blame: Blame::BROKEN_JOB.within(Unit::Startup),
         check: Check::Job(rbac),
     },
     Rule {
         id: "jax-split-jobset",
         fires: "A JobSet has several Jobs, and JAX counts the processes of each by itself",
         why: "Unless the program passes its own arguments, the Jobs do not train together.",
+        blame: Blame::BROKEN_JOB.within(Unit::Startup),
         check: Check::Job(split_job_set),
     },
 ];

@@ -4,26 +4,30 @@
 use super::exam::JobExam;
 use super::fault::{Fault, HEALTHY, Outcome, applies_if};
 use super::rule::{Check, Rule};
+use crate::judge::blame::Blame;
 use crate::model::text::shell_word;
-use crate::model::{Capacity, JobState, Severity};
+use crate::model::{Capacity, JobState, Severity, Unit};
 
 pub const RULES: &[Rule] = &[
     Rule {
         id: "job-unschedulable",
         fires: "The scheduler has no place for a job (info, unless `--job` names it)",
         why: "The job does not start until it has all of its nodes.",
+        blame: Blame::STUCK_JOB.within(Unit::Startup),
         check: Check::Job(unschedulable),
     },
     Rule {
         id: "job-preempted",
         fires: "A job, or one of its pods, was preempted or evicted (info, unless `--job` names it)",
         why: "Its other ranks hang or fail, and it loses the work since its last checkpoint.",
+        blame: Blame::STUCK_JOB,
         check: Check::Job(preempted),
     },
     Rule {
         id: "job-failed",
         fires: "The job that `--job` names has failed",
         why: "Its ranks have ended, so nodes that look healthy now say nothing of how it ran.",
+        blame: Blame::STUCK_JOB,
         check: Check::Job(failed),
     },
 ];

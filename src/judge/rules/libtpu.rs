@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::exam::Exam;
 use super::fault::{Fault, HEALTHY, Outcome, Stop, applies_if, is_at_least};
 use super::rule::{Check, Rule};
+use crate::judge::blame::Blame;
 use crate::judge::case::Case;
 use crate::judge::subject::Subject;
 use crate::model::Severity::{Error, Info, Warning};
@@ -17,6 +18,7 @@ pub const RULES: &[Rule] = &[Rule {
     id: "jax-libtpu-mismatch",
     fires: "libtpu is not the release that jax or `torch_xla` pins, or jaxlib is outside what jax accepts. A libtpu newer than jax's pin is info, unless other ranks have the pinned one",
     why: "Their C interface changes from release to release, so the runtime may abort at start-up.",
+    blame: Blame::BROKEN_JOB.after_rank(&[JAX, TORCH_XLA]),
     check: Check::Group {
         scope: Scope::Workload,
         groups: jobs,

@@ -3,6 +3,7 @@
 use super::exam::Exam;
 use super::fault::{Fault, HEALTHY, Outcome, Stop, applies_if};
 use super::rule::{Check, Rule};
+use crate::judge::blame::Blame;
 use crate::model::Severity::Warning;
 use crate::model::catalog::workload::{
     CAP_IPC_LOCK, DEVICES_HELD, LIMIT_MEMLOCK, NCCL_VERSION, RCCL_VERSION, SHM_SIZE,
@@ -22,12 +23,14 @@ pub const RULES: &[Rule] = &[
         id: "memlock-low",
         fires: "On a node with active RDMA ports, a process with NCCL and without `CAP_IPC_LOCK` may lock only 64 MiB or less (64 KiB, in a job on one node)",
         why: "RDMA pins its buffers, so memory registration fails.",
+        blame: Blame::ODD_JOB,
         check: Check::Rank(memlock_low),
     },
     Rule {
         id: "shm-small",
         fires: "A workload with NCCL and several GPUs has a `/dev/shm` of 64 MiB or less",
         why: "NCCL keeps its buffers between a node's GPUs there, and fails when it is full.",
+        blame: Blame::ODD_JOB,
         check: Check::Rank(shm_small),
     },
 ];

@@ -5,21 +5,24 @@ use std::collections::BTreeMap;
 use super::exam::Exam;
 use super::fault::{Fault, HEALTHY, Outcome, Stop, applies_if};
 use super::rule::{Check, Rule};
+use crate::judge::blame::Blame;
 use crate::model::Severity::{Info, Warning};
 use crate::model::catalog::workload::{COLLECTED_PYTHON, NCCL_SHADOWED, NCCL_VERSION};
-use crate::model::{Family, Key};
+use crate::model::{Family, Key, Unit};
 
 pub const RULES: &[Rule] = &[
     Rule {
         id: "nccl-shadowed",
         fires: "Another version of NCCL is within the process's reach (info)",
         why: "pip, ldconfig and the image's label may all name a version that is not the one in use.",
+        blame: Blame::ODD_JOB,
         check: Check::Rank(shadowed),
     },
     Rule {
         id: "nccl-duplicate-wheels",
         fires: "One Python environment has two NCCL wheels",
         why: "Both install the same file, so the one that was installed last wins, whatever pip lists.",
+        blame: Blame::ODD_JOB.within(Unit::Software),
         check: Check::Rank(duplicate_wheels),
     },
 ];

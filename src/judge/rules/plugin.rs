@@ -7,12 +7,15 @@ use super::fault::{Fault, HEALTHY, Outcome, Stop, applies_if};
 use super::network::{self, PluginNetwork};
 use super::rule::{Check, Rule};
 use super::transport::refuses_plugins;
+use crate::judge::blame::Blame;
 use crate::judge::case::Case;
 use crate::judge::subject::Subject;
 use crate::model::Severity::{Error, Info, Warning};
-use crate::model::catalog::env::JOB_WIDE_RANKS;
+use crate::model::catalog::env::{JOB_WIDE_RANKS, LD_LIBRARY_PATH};
+use crate::model::catalog::host;
 use crate::model::catalog::workload::{
-    NCCL_ACCEPTED_ABIS, NCCL_PLUGIN_ABI, NCCL_PLUGIN_ABIS, NCCL_PLUGIN_VERSION, NCCL_VERSION,
+    LIBFABRIC_VERSION, NCCL_ACCEPTED_ABIS, NCCL_PLUGIN_ABI, NCCL_PLUGIN_ABIS, NCCL_PLUGIN_VERSION,
+    NCCL_VERSION,
 };
 use crate::model::text::shell_word;
 use crate::model::{Fact, Key, Plugin, Scope, nodeset};
@@ -22,18 +25,21 @@ pub const RULES: &[Rule] = &[
         id: "nccl-plugin-abi",
         fires: "In a job on several nodes, the net plugin exports no ABI that this NCCL looks for",
         why: "NCCL skips the plugin without failing, and falls back to a much slower transport than the other ranks use.",
+        blame: Blame::BROKEN_JOB.after_rank(&[NCCL_VERSION, NCCL_PLUGIN_ABI]),
         check: Check::Rank(wrong_abi),
     },
     Rule {
         id: "nccl-plugin-missing",
         fires: "A job on several nodes has no net plugin, or only one for another network, on a node with EFA or on A3 High or Mega",
         why: "The job runs over plain TCP sockets, at a fraction of the network's speed.",
+        blame: Blame::BROKEN_JOB.after_host(&[host::NCCL_PLUGIN_ABI]),
         check: Check::Rank(missing),
     },
     Rule {
         id: "nccl-plugin-not-loaded",
         fires: "A rank has a net plugin on its path and has not loaded it, while other ranks of its job have",
         why: "NCCL goes on without a plugin that fails to load, so this rank uses another transport than its peers, and the job hangs or crawls.",
+        blame: Blame::BROKEN_JOB.after_rank(&[LD_LIBRARY_PATH, LIBFABRIC_VERSION]),
         check: Check::Group {
             scope: Scope::Workload,
             groups: communicators,

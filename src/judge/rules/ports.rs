@@ -7,6 +7,7 @@ use super::fault::{Fault, HEALTHY, Outcome, Stop, applies_if};
 use super::rdma::{has_collectives, ports, wants_rdma};
 use super::rule::{Check, Rule};
 use super::spares::{Census, fit_evenly};
+use crate::judge::blame::Blame;
 use crate::judge::case::Case;
 use crate::judge::subject::Subject;
 use crate::model::Severity::{Info, Warning};
@@ -21,6 +22,7 @@ pub const RULES: &[Rule] = &[
         id: "rdma-port-down",
         fires: "A port is down here and up on at least half of the nodes, or its GPUs are left a NIC short (info, if it is down on every node and no job wants it)",
         why: "NCCL goes on with fewer NICs on this rank, so the whole job slows down or hangs.",
+        blame: Blame::SICK_NODE,
         check: Check::Group {
             scope: Scope::Host,
             groups: peers_and_lone_hosts,
@@ -31,6 +33,7 @@ pub const RULES: &[Rule] = &[
         id: "rdma-unavailable",
         fires: "A job on several nodes has NCCL or RCCL, and none of the RDMA ports for the GPUs is active, on the node or on its peers",
         why: "The job runs over plain TCP sockets, at a fraction of the network's speed.",
+        blame: Blame::BROKEN_NODE,
         check: Check::Group {
             scope: Scope::Host,
             groups: ranks_beside_a_dead_fabric,

@@ -1,16 +1,18 @@
 //! Whether a job's ranks can find each other.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
 use super::exam::Exam;
 use super::fault::{Fault, Outcome};
 use super::rule::{Check, Rule};
 use super::slices;
+use crate::judge::blame::Blame;
 use crate::judge::case::Case;
 use crate::judge::places;
 use crate::judge::subject::Subject;
 use crate::model::Severity::Error;
-use crate::model::address::is_loopback;
+use crate::model::address::{is_loopback, may_be_the_same};
 use crate::model::catalog::env::{
     JAX_COORDINATOR_ADDRESS, JAX_COORDINATOR_PORT, JAX_NUM_PROCESSES, JAX_PROCESS_ID, LOCAL_RANK,
     MASTER_ADDR, MASTER_PORT, RANK, TPU_WORKER_ID, WORLD_SIZE,
@@ -37,6 +39,7 @@ pub const RULES: &[Rule] = &[Rule {
     id: "rank-conflict",
     fires: "Ranks disagree on the coordinator or the world size, or two have the same id",
     why: "The rendezvous waits for a rank that never comes, until it times out.",
+    blame: Blame::BROKEN_JOB,
     check: Check::Group {
         scope: Scope::Job,
         groups: worlds,
@@ -210,6 +213,21 @@ fn by_value<'e>(values: &[(Subject, &'e str)]) -> BTreeMap<&'e str, Vec<Subject>
     sides
 }
 
+/// Each address takes the side of the most used one that it may be a spelling of.
+fn with_spellings_joined(sides: BTreeMap<&str, Vec<Subject>>) -> BTreeMap<&str, Vec<Subject>> {
+    let mut sides = Vec::from_iter(sides);
+    sides.sort_by_key(|(_, ranks)| Reverse(ranks.len()));
+    let mut joined: Vec<(&str, Vec<Subject>)> = Vec::new();
+    for (address, ranks) in sides {
+        let mut larger = joined.iter_mut();
+        match larger.find(|(usual, _)| may_be_the_same(usual, address)) {
+            Some((_, side)) => side.extend(ranks),
+            None => joined.push((address, ranks)),
+        }
+    }
+    joined.into_iter().collect()
+}
+
 fn disagreement<'e>(world: &[Exam<'e>], key: &'e Key) -> Vec<Fault> {
     let case = world[0].case;
     let mut sides = by_value(&observed(world, key));
@@ -217,6 +235,9 @@ fn disagreement<'e>(world: &[Exam<'e>], key: &'e Key) -> Vec<Fault> {
     let is_beside_rank_0 =
         |rank: &Subject| case.workload(*rank).is_some_and(|it| it.rank == Some(0));
     sides.retain(|value, ranks| !is_loopback(value) || !ranks.iter().all(is_beside_rank_0));
+    if COORDINATORS.contains(&key) {
+        sides = with_spellings_joined(sides);
+    }
 
     let most = sides.values().map(Vec::len).max().unwrap_or(0);
     let largest: Vec<&str> = sides

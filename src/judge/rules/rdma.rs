@@ -3,6 +3,7 @@
 use super::exam::Exam;
 use super::fault::{Fault, HEALTHY, Outcome, Stop, applies_if};
 use super::rule::{Check, Rule};
+use crate::judge::blame::Blame;
 use crate::model::Severity::Error;
 use crate::model::catalog::device;
 use crate::model::catalog::env::{NCCL_IB_DISABLE, NCCL_IB_GID_INDEX, NCCL_IB_HCA, NCCL_NET};
@@ -19,6 +20,7 @@ pub const RULES: &[Rule] = &[Rule {
     id: "rdma-gid-invalid",
     fires: "`NCCL_IB_GID_INDEX` points at an empty entry of an active RoCE port that the job may use",
     why: "NCCL cannot connect its queue pairs, and fails in ibv_modify_qp.",
+    blame: Blame::BROKEN_JOB,
     check: Check::Rank(gid_invalid),
 }];
 

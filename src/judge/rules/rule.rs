@@ -2,6 +2,7 @@
 
 use super::exam::{Exam, JobExam};
 use super::fault::Outcome;
+use crate::judge::blame::Blame;
 use crate::judge::case::Case;
 use crate::judge::subject::Subject;
 use crate::model::Scope;
@@ -12,6 +13,7 @@ pub struct Rule {
     pub fires: &'static str,
     /// Why that matters.
     pub why: &'static str,
+    pub blame: Blame,
     pub(super) check: Check,
 }
 

@@ -4,24 +4,27 @@ use super::exam::Exam;
 use super::fault::{Fault, Outcome, Stop, applies_if};
 use super::rule::{Check, Rule};
 use super::spelling::{may_be_meant_for_nccl, near_miss};
+use crate::judge::blame::Blame;
 use crate::model::Severity::{Error, Warning};
 use crate::model::catalog::workload::{
     COLLECTED_ENV, NCCL_KNOWN_VARIABLES, NCCL_PLUGIN_ABI, NCCL_PROFILE, NCCL_VERSION,
 };
 use crate::model::text::shell_word;
-use crate::model::{Family, Key, compatibility};
+use crate::model::{Family, Key, Unit, compatibility};
 
 pub const RULES: &[Rule] = &[
     Rule {
         id: "nccl-env-typo",
         fires: "A variable is one slip away from one that NCCL reads (two, in a long name)",
         why: "NCCL ignores a name that it does not know, so the setting has no effect.",
+        blame: Blame::ODD_JOB.within(Unit::Settings),
         check: Check::Rank(typos),
     },
     Rule {
         id: "nccl-profile-mismatch",
         fires: "A setting that Google's checker enforces differs from the `nccl-env-profile*.sh` beside the plugin",
         why: "The checker in the net plugin stops the job at start-up.",
+        blame: Blame::BROKEN_JOB.within(Unit::Settings),
         check: Check::Rank(profile_mismatch),
     },
 ];

@@ -4,6 +4,7 @@ use super::exam::Exam;
 use super::fault::{Fault, HEALTHY, Outcome, Stop, applies_if};
 use super::network;
 use super::rule::{Check, Rule};
+use crate::judge::blame::Blame;
 use crate::judge::installer::{self, Installed, Release};
 use crate::model::Severity::{Error, Info, Warning};
 use crate::model::catalog::env::{NCCL_FASTRAK_IFNAME, NCCL_GPUDIRECTTCPX_SOCKET_IFNAME};
@@ -18,12 +19,14 @@ pub const RULES: &[Rule] = &[
         id: "sidecar-mismatch",
         fires: "The TCPX or TCPXO sidecar is not the release that pairs with the pod's own installer, or else with the node's. One that only lags the node's is info",
         why: "Google releases the plugin and its receive-datapath daemon in pairs, and asks that the plugin is upgraded first.",
+        blame: Blame::BROKEN_JOB.after_host(&[INSTALLER_VERSION]),
         check: Check::Rank(mismatch),
     },
     Rule {
         id: "sidecar-missing",
         fires: "A pod of a job on several nodes is set up for TCPX or TCPXO, and neither it nor its node runs the daemon",
         why: "The plugin registers its buffers with the receive-datapath daemon, and cannot start without it.",
+        blame: Blame::BROKEN_JOB,
         check: Check::Rank(missing),
     },
 ];

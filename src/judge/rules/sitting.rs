@@ -187,6 +187,8 @@ impl<'s, 'a> Sitting<'s, 'a> {
     fn record_fault(&mut self, rule: &Rule, fault: Fault, job: Option<&'a JobId>) {
         let case = self.case;
         let own_value = || case.facts(fault.subject?).value(fault.fact.as_ref()?);
+        let in_ranks = fault.symptoms_in_ranks.iter().copied();
+        let symptoms = fault.symptoms.iter().chain(in_ranks).cloned().collect();
         let counting = self.ledger.hit(Hit {
             subject: fault.subject,
             job: job.or_else(|| case.job_of(fault.subject?)),
@@ -197,6 +199,8 @@ impl<'s, 'a> Sitting<'s, 'a> {
                 rule: rule.id,
                 scope: rule.scope(),
                 why: rule.why,
+                blame: rule.blame,
+                symptoms,
                 message: fault.message,
                 expected: fault.expected,
                 fix: fault.fix,

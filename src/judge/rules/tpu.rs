@@ -5,12 +5,13 @@ use jiff::Timestamp;
 use super::exam::Exam;
 use super::fault::{Fault, HEALTHY, Outcome, Stop, applies_if};
 use super::rule::{Check, Rule};
+use crate::judge::blame::Blame;
 use crate::judge::verify::describe_tpu;
 use crate::model::Severity::{Error, Warning};
 use crate::model::catalog::host::{
     TPU_HEALTH, TPU_MAINTENANCE, TPU_OOM_HBM, TPU_OOM_RUNTIME, TPU_STATE,
 };
-use crate::model::{Key, tpu};
+use crate::model::{Key, Unit, tpu};
 
 /// Each kind of memory: its fact, its name, and what to do when it runs out.
 const MEMORIES: [(&Key, &str, &str); 2] = [
@@ -31,12 +32,14 @@ pub const RULES: &[Rule] = &[
         id: "tpu-unhealthy",
         fires: "A Cloud TPU's health is bad, it is under maintenance, or it is preempted, terminated or beyond repair",
         why: "Its workers cannot run a job.",
+        blame: Blame::SICK_NODE.within(Unit::Accelerators),
         check: Check::Host(unhealthy),
     },
     Rule {
         id: "tpu-oom",
         fires: "Its runtime (`tpu.oom_runtime`) or its HBM (`tpu.oom_hbm`) ran out of memory in the last 90 s",
         why: "The program has crashed, and the same program will do so again.",
+        blame: Blame::BROKEN_JOB,
         check: Check::Host(out_of_memory),
     },
 ];

@@ -6,26 +6,35 @@
 use super::exam::Exam;
 use super::fault::{Fault, HEALTHY, Outcome, Stop, applies_if};
 use super::network::{self, PluginNetwork};
-use super::rdma::has_rdma_network;
+use super::rdma::{has_rdma_network, ports};
 use super::rule::{Check, Rule};
+use crate::judge::blame::Blame;
 use crate::model::Severity::Warning;
 use crate::model::catalog::env::{
-    FI_PROVIDER, NCCL_IB_DISABLE, NCCL_IBEXT_DISABLE, NCCL_NET, NCCL_NET_PLUGIN,
+    FI_PROVIDER, NCCL_IB_DISABLE, NCCL_IB_HCA, NCCL_IBEXT_DISABLE, NCCL_NET, NCCL_NET_PLUGIN,
 };
 use crate::model::catalog::workload::{NCCL_PLUGIN_ABI, NCCL_VERSION, RCCL_VERSION};
-use crate::model::{Key, Plugin, Scope, catalog};
+use crate::model::environment::selects;
+use crate::model::{Key, Plugin, Scope, Unit, catalog};
 
 pub const RULES: &[Rule] = &[Rule {
     id: "nccl-slow-transport",
-    fires: "A setting puts a job on several nodes on TCP, beside a working fast network: `NCCL_NET=Socket`, `NCCL_IB_DISABLE`, `NCCL_NET_PLUGIN=none` or an `FI_PROVIDER` without `efa`",
+    fires: "A setting puts a job on several nodes on TCP, beside a working fast network: `NCCL_NET=Socket`, `NCCL_IB_DISABLE`, `NCCL_NET_PLUGIN=none`, an `NCCL_IB_HCA` that selects no active port, or an `FI_PROVIDER` without `efa`",
     why: "The job runs without an error, at a fraction of the network's speed.",
+    blame: Blame::BROKEN_JOB.within(Unit::Settings),
     check: Check::Rank(slow_transport),
 }];
 
 fn slow_transport(exam: &Exam) -> Outcome {
     applies_if(exam.spans_nodes())?;
     applies_if(exam.optional(RCCL_VERSION).is_present() || exam.need(NCCL_VERSION)?.is_present())?;
-    let suspects = [NCCL_NET, NCCL_NET_PLUGIN, NCCL_IB_DISABLE, FI_PROVIDER];
+    let suspects = [
+        NCCL_NET,
+        NCCL_NET_PLUGIN,
+        NCCL_IB_DISABLE,
+        NCCL_IB_HCA,
+        FI_PROVIDER,
+    ];
     if suspects.iter().all(|key| setting(exam, key).is_none()) {
         return HEALTHY;
     }
@@ -79,12 +88,29 @@ fn leaves_out_efa(filter: &str) -> bool {
     providers.any(|name| name.eq_ignore_ascii_case("efa")) == excludes
 }
 
+fn against_every_port(exam: &Exam) -> Result<Vec<&'static Key>, Stop> {
+    let list = setting(exam, NCCL_IB_HCA).unwrap_or_default();
+    let active = ports(exam.node()).filter(|port| port.is_active_port());
+    let names: Vec<&str> = active.map(|port| port.id.as_str()).collect();
+    if names.is_empty() || names.iter().any(|name| selects(list, name)) {
+        return Ok(Vec::new());
+    }
+    let workload = exam.case.workload(exam.subject);
+    if workload.is_some_and(|workload| workload.container.is_some()) {
+        return Err(Stop::NotCovered(
+            "NCCL_IB_HCA selects no active port of the host, but a container may have ports of its own"
+                .into(),
+        ));
+    }
+    Ok(vec![NCCL_IB_HCA])
+}
+
 fn against_rdma(exam: &Exam) -> Result<Vec<&'static Key>, Stop> {
     if is_set_to(exam, NCCL_NET, "Socket") {
         return Ok(vec![NCCL_NET]);
     }
     if !exam.has_set(NCCL_IB_DISABLE) {
-        return Ok(Vec::new());
+        return against_every_port(exam);
     }
     // The switch turns off only NCCL's own transport. HPC-X's plugin has a switch of its own.
     let is_loaded = !exam.glance(NCCL_PLUGIN_ABI).is_predicted();
