@@ -5,15 +5,16 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use jiff::civil::Date;
+use wildmatch::WildMatch;
 
 use super::lone_runs::{self, LoneRun, LoneRuns};
 use super::subject::{Part, Subject};
-use super::{check, value};
+use super::{check, ids, value};
 use crate::golden::{Golden, Ignore};
 use crate::model::catalog::workload::{COLLECTED_ENV, COLLECTED_PYTHON};
 use crate::model::{
-    Cluster, Device, Fact, Facts, Job, JobId, Key, Node, Process, Role, Snapshot, Topics, Workload,
-    job_lookup,
+    Cluster, Device, Fact, Facts, Job, JobId, Key, Node, Process, Role, Scope, Snapshot, Topics,
+    Workload, job_lookup,
 };
 
 pub type GoldensByType = BTreeMap<Option<String>, Option<Golden>>;
@@ -263,27 +264,46 @@ impl<'a> Case<'a> {
         key: Option<&Key>,
     ) -> Option<&'a Ignore> {
         let is_job = |wanted: &str, id: &JobId| {
-            id.as_str() == wanted
-                || self
-                    .job(id)
-                    .is_some_and(|job| job_lookup::answers_to(job, wanted))
+            let glob = WildMatch::new(wanted);
+            let listed = self.job(id);
+            glob.matches(id)
+                || listed
+                    .is_some_and(|it| glob.matches(&it.name) || job_lookup::answers_to(it, wanted))
+        };
+        let has_id = |wanted: &WildMatch| {
+            let about = if check::is_rule(check) {
+                check
+            } else {
+                key.map_or("", Key::as_str)
+            };
+            let node = subject.map(|subject| self.node(subject));
+            // A rule about a job may blame some of its ranks.
+            let mut scopes = subject
+                .map(Subject::scope)
+                .into_iter()
+                .chain(job.map(|_| Scope::Job));
+            scopes.any(|scope| wanted.matches(&ids::of_finding(scope, job, node, about)))
         };
         let applies = |ignore: &&Ignore| {
             let covers_check = match &ignore.check {
-                Some(ignored) => ignored == check,
+                Some(ignored) => ignored.matches(check),
                 // A fact alone does not silence a rule, since a rule is about more than one fact.
-                None => !check::is_rule(check),
+                None => ignore.id.is_some() || !check::is_rule(check),
             };
-            let covers_fact = ignore.fact.is_none() || ignore.fact.as_ref() == key;
+            let covers_fact = ignore
+                .fact
+                .as_ref()
+                .is_none_or(|fact| key.is_some_and(|key| fact.matches(key)));
             let covers_today = ignore.until.is_none_or(|until| self.today <= until);
             let covers_node = ignore.nodes.as_ref().is_none_or(|names| {
-                subject.is_some_and(|subject| names.contains(&self.node(subject).name))
+                subject.is_some_and(|subject| names.has(&self.node(subject).name))
             });
             let covers_job = ignore
                 .job
                 .as_deref()
                 .is_none_or(|wanted| job.is_some_and(|id| is_job(wanted, id)));
-            covers_check && covers_fact && covers_today && covers_node && covers_job
+            let covers_id = || ignore.id.as_ref().is_none_or(has_id);
+            covers_check && covers_fact && covers_today && covers_node && covers_job && covers_id()
         };
         if let Some(subject) = subject {
             return self.golden(subject)?.ignores().find(applies);

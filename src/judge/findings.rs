@@ -8,8 +8,8 @@ use super::claims::{self, Side, Wishes, in_order};
 use super::ledger::{Hit, Ledger};
 use super::subject::Subject;
 use super::value::shown;
-use super::{check, places, rules, sentences, verify};
-use crate::model::{Finding, Group, JobId, Scope, Severity, catalog};
+use super::{check, ids, places, rules, sentences, verify};
+use crate::model::{Finding, Group, JobId, Key, Scope, Severity, Unit, catalog};
 
 /// A finding may be on thousands of nodes, and is made anew at each read. This many get a command.
 const NODES_WITH_A_COMMAND: usize = 256;
@@ -30,7 +30,11 @@ pub fn check_ids() -> Vec<&'static str> {
         .collect()
 }
 
-pub fn collect(case: &Case, ledger: &Ledger) -> Vec<Finding> {
+/// The findings, worst first, and the hits of each.
+pub fn collect<'h, 'a>(
+    case: &Case,
+    ledger: &'h Ledger<'a>,
+) -> (Vec<Finding>, Vec<Vec<&'h Hit<'a>>>) {
     let mut findings = Vec::new();
     for (id, hits) in by_id(case, ledger.hits()) {
         for (index, (weight, mut hits)) in by_weight(hits).into_iter().enumerate() {
@@ -40,11 +44,11 @@ pub fn collect(case: &Case, ledger: &Ledger) -> Vec<Finding> {
                 _ => "/info",
             };
             hits.sort_by_key(|hit| (Reverse(hit.severity), hit.subject));
-            findings.push(finding(case, ledger, format!("{id}{suffix}"), &hits));
+            findings.push((finding(case, ledger, format!("{id}{suffix}"), &hits), hits));
         }
     }
     // Among equals, what stops a job comes before what differs on a host.
-    findings.sort_by_cached_key(|finding| {
+    findings.sort_by_cached_key(|(finding, _)| {
         let position = |key: &String| catalog::position(finding.scope, key);
         (
             Reverse(finding.severity),
@@ -54,7 +58,7 @@ pub fn collect(case: &Case, ledger: &Ledger) -> Vec<Finding> {
             finding.id.clone(),
         )
     });
-    findings
+    findings.into_iter().unzip()
 }
 
 fn scope(hit: &Hit) -> Scope {
@@ -65,23 +69,15 @@ fn scope(hit: &Hit) -> Scope {
     }
 }
 
-/// An id is made of the scope, the job or else the machine type, and the rule or else the fact.
 fn by_id<'h, 'a>(case: &Case, hits: &'h [Hit<'a>]) -> BTreeMap<String, Vec<&'h Hit<'a>>> {
     let mut by_id: BTreeMap<String, Vec<&Hit>> = BTreeMap::new();
     for hit in hits {
-        let within = match (hit.job, hit.subject) {
-            (Some(job), _) => job.to_string(),
-            (None, Some(subject)) => {
-                let machine_type = case.node(subject).type_name();
-                machine_type.to_lowercase().replace(' ', "-")
-            }
-            (None, None) => String::new(),
-        };
         let about = match hit.testimony.charge() {
             Some(charge) => charge.rule,
             None => hit.fact.as_deref().unwrap_or_default(),
         };
-        let id = [scope(hit).name(), &within, about].join("/");
+        let node = hit.subject.map(|subject| case.node(subject));
+        let id = ids::of_finding(scope(hit), hit.job, node, about);
         by_id.entry(id).or_default().push(hit);
     }
     by_id
@@ -151,7 +147,40 @@ fn finding(case: &Case, ledger: &Ledger, id: String, hits: &[&Hit]) -> Finding {
         verify: by_hand(case, lead).unwrap_or_default(),
         verify_by_node: by_hand_on_each_node(case, hits),
         ignored: lead.ignored.map(Into::into),
+        facts_at_fault: facts_at_fault(hits),
+        is_about_startup: lead
+            .testimony
+            .charge()
+            .is_some_and(|it| it.blame.unit == Some(Unit::Startup)),
     }
+}
+
+fn facts_at_fault(hits: &[&Hit]) -> BTreeSet<(Scope, Key)> {
+    let mut facts: BTreeSet<(Scope, &Key)> = BTreeSet::new();
+    for hit in hits {
+        facts.extend(hit.fact.iter().map(|key| (scope(hit), key)));
+        if let Some(charge) = hit.testimony.charge() {
+            facts.extend(charge.symptoms.iter().map(|key| (scope(hit), key)));
+            facts.extend(
+                charge
+                    .blame
+                    .rank_facts
+                    .iter()
+                    .map(|key| (Scope::Workload, *key)),
+            );
+            facts.extend(
+                charge
+                    .blame
+                    .host_facts
+                    .iter()
+                    .map(|key| (Scope::Host, *key)),
+            );
+        }
+    }
+    facts
+        .into_iter()
+        .map(|(scope, key)| (scope, key.clone()))
+        .collect()
 }
 
 /// None where the groups are expected to have different values.

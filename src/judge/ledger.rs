@@ -3,10 +3,12 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use super::blame::Blame;
 use super::case::Case;
 use super::subject::Subject;
 use super::{check, value};
 use crate::golden::Expectation;
+use crate::model::catalog::Compare;
 use crate::model::{Facts, JobId, Key, Scope, Severity, Unchecked, catalog};
 
 /// One witness's objection to one subject, or to a whole job.
@@ -53,6 +55,9 @@ pub struct Charge {
     pub rule: &'static str,
     pub scope: Scope,
     pub why: &'static str,
+    pub blame: Blame,
+    /// The facts, of the subject or of the ranks on it, whose odd values the fault explains.
+    pub symptoms: Vec<Key>,
     pub message: String,
     pub expected: Option<String>,
     pub fix: String,
@@ -94,6 +99,8 @@ pub enum Gap {
 pub struct Ledger<'a> {
     case: &'a Case<'a>,
     hits: Vec<Hit<'a>>,
+    /// The facts that an ignored rule's fault is about, with the reason.
+    waived: HashMap<(Subject, Key), &'a str>,
     /// Devices that show a finding on their host.
     marked_devices: Vec<(Subject, Key, Severity)>,
     gaps: BTreeMap<(Subject, Key), Gap>,
@@ -110,6 +117,7 @@ impl<'a> Ledger<'a> {
         Self {
             case,
             hits: Vec::new(),
+            waived: HashMap::new(),
             marked_devices: Vec::new(),
             gaps: BTreeMap::new(),
             incomplete: Vec::new(),
@@ -124,12 +132,38 @@ impl<'a> Ledger<'a> {
         let ignore = self
             .case
             .ignore(check, hit.subject, hit.job, hit.fact.as_ref());
-        if let Some(ignore) = ignore {
+        let reason = ignore.map(|ignore| ignore.reason.as_str());
+        hit.ignored = reason.or_else(|| self.waived_with_a_rule(&hit));
+        if let Some(reason) = hit.ignored {
             hit.severity = Severity::Info;
-            hit.ignored = Some(&ignore.reason);
+            self.note_waived_facts(&hit, reason);
         }
+        let counts = hit.ignored.is_none();
         self.hits.push(hit);
-        ignore.is_none().then_some(HitId(self.hits.len() - 1))
+        counts.then_some(HitId(self.hits.len() - 1))
+    }
+
+    fn note_waived_facts(&mut self, hit: &Hit, reason: &'a str) {
+        if let Some((subject, charge)) = hit.subject.zip(hit.testimony.charge()) {
+            for key in hit.fact.iter().chain(&charge.symptoms) {
+                self.waived.insert((subject, key.clone()), reason);
+            }
+        }
+    }
+
+    /// The reason of a rule's waiver, if this is the same fault as another witness sees it. That ranks
+    /// disagree on what must match is a fault of its own.
+    fn waived_with_a_rule(&self, hit: &Hit) -> Option<&'a str> {
+        if self.waived.is_empty() || hit.testimony.charge().is_some() {
+            return None;
+        }
+        let (subject, key) = hit.subject.zip(hit.fact.as_ref())?;
+        let must_match = catalog::compare(subject.scope(), key) == Compare::MustMatch;
+        if must_match && hit.testimony.check() == check::PEERS {
+            return None;
+        }
+        let of = |subject| self.waived.get(&(subject, key.clone())).copied();
+        of(subject).or_else(|| of(subject.whole()))
     }
 
     /// A hit on a fact, with the value that the subject has.

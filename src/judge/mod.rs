@@ -4,8 +4,10 @@
 //! [`Ledger`]. Then `findings`, `verdicts` and `status` sum the ledger up.
 
 mod baseline;
+mod blame;
 mod bootstrap;
 mod case;
+mod causes;
 mod check;
 mod claims;
 mod conditions;
@@ -15,6 +17,7 @@ mod doubts;
 mod explanations;
 mod findings;
 mod golden;
+mod ids;
 mod installer;
 mod ledger;
 mod lone_runs;
@@ -71,8 +74,10 @@ pub fn judge(mut snapshot: Snapshot, criteria: &Criteria, now: Timestamp) -> Rep
         verdicts::attach_expectations(&case, &standing, &mut nodes);
         verdicts::attach_peers(groups, &mut nodes);
     }
-    let findings = findings::collect(&case, &ledger);
+    let (findings, hits) = findings::collect(&case, &ledger);
+    let causes = causes::collect(&case, &findings, &hits);
     verdicts::attach(&case, &ledger, &mut nodes);
+    verdicts::set_apart(causes.background, &mut nodes);
     status::settle_nodes(&ledger, criteria, &mut nodes);
 
     let mut unchecked = status::unread(&nodes);
@@ -93,6 +98,7 @@ pub fn judge(mut snapshot: Snapshot, criteria: &Criteria, now: Timestamp) -> Rep
         unchecked,
         nodes,
         findings,
+        causes: causes.listed,
         ..Report::default()
     };
     unfit_goldens::leave_incomplete(&mut report, criteria);

@@ -10,7 +10,7 @@ use super::ledger::{Charge, Hit, Majority, Testimony};
 use super::places;
 use super::subject::Subject;
 use super::value::shown;
-use crate::model::catalog::{self, Compare};
+use crate::model::catalog::{self, Compare, Kind};
 use crate::model::{Family, Key, Scope, roll_up, text};
 
 /// A sentence spells out this many values or cases, and counts the rest.
@@ -275,7 +275,11 @@ fn grounds(case: &Case, key: &Key, claim: &Claim, rival_changed: bool) -> Vec<St
 /// `is 2; 3 peers have 1`
 fn one_claim(case: &Case, key: &Key, claim: &Claim) -> String {
     let grounds = grounds(case, key, claim, false).join("; ");
-    format!("{} {}; {grounds}", verb(claim), found(case, &claim.sides))
+    format!(
+        "{} {}; {grounds}",
+        verb(claim),
+        found(case, key, &claim.sides)
+    )
 }
 
 /// `is 2 on n2 in pool a, where 3 peers have 1`, and the same for each other claim.
@@ -301,9 +305,11 @@ fn several_claims(case: &Case, key: &Key, claims: &[Claim]) -> Vec<String> {
     parts
 }
 
-fn found(case: &Case, sides: &[Side]) -> String {
+fn found(case: &Case, key: &Key, sides: &[Side]) -> String {
     if let [only] = sides {
-        let value = quoted(shown(only.value));
+        // A count of devices is absent where there are none.
+        let is_count = catalog::row(only.subjects[0].scope(), key).kind == Kind::Number;
+        let value = quoted(shown(only.value.or(is_count.then_some("0"))));
         return match places::devices(case, &only.subjects) {
             Some(devices) => format!("{value} on {devices}"),
             None => value.into(),

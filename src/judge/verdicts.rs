@@ -1,5 +1,6 @@
 //! Puts what the witnesses said on the nodes of the report.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::case::Case;
@@ -46,6 +47,17 @@ pub fn attach(case: &Case, ledger: &Ledger, nodes: &mut [JudgedNode]) {
         if let Some(index) = whole.workload_index() {
             nodes[whole.node].workloads[index].verify = Some(verify::loaded(case, whole));
         }
+    }
+}
+
+/// Notes the facts that are at fault without being to blame, so that the odd node stands out in a table.
+pub fn set_apart(background: HashSet<(Subject, Key)>, nodes: &mut [JudgedNode]) {
+    for (subject, key) in background {
+        let node = &mut nodes[subject.node];
+        match subject.workload_index() {
+            Some(index) => node.workloads[index].background.insert(key),
+            None => node.background.insert(key),
+        };
     }
 }
 

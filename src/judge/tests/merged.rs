@@ -53,7 +53,7 @@ fn two_pools_that_want_opposite_values_each_get_their_own() {
     assert!(
         Format::Markdown
             .render(&report)
-            .contains("- Found: 1 on n5 in pool b; expected: 2\n")
+            .contains("it is 1 on n5 in pool b, where 2 peers have 2")
     );
     assert!(
         Format::Csv

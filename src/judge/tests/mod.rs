@@ -1,3 +1,4 @@
+mod causes;
 mod devices;
 mod field_cases;
 mod gates;
@@ -14,4 +15,5 @@ mod rules;
 mod shipped;
 mod summaries;
 mod vendor_goldens;
+mod waivers;
 mod witnesses;

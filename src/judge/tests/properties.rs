@@ -1,9 +1,13 @@
+use std::collections::BTreeSet;
+
 use proptest::prelude::*;
 
+use crate::golden::Goldens;
+use crate::judge::Criteria;
 use crate::model::catalog::{self, Kind};
-use crate::model::{Fact, Scope, Snapshot, Status, Verdict};
+use crate::model::{Fact, Scope, Severity, Snapshot, Status, Verdict};
 use crate::report::json;
-use crate::testing::{ABSENT, UNKNOWN, first_release, fleet, job, seeded};
+use crate::testing::{ABSENT, UNKNOWN, criteria, first_release, fleet, job, seeded};
 
 const VALUES: &[&str] = &[
     "1",
@@ -193,6 +197,30 @@ proptest! {
         let fleet = with_changes(&changes);
         let shuffled = Snapshot { nodes: order.iter().map(|index: &usize| fleet.nodes[*index].clone()).collect(), ..fleet.clone() };
         prop_assert_eq!(json::line(&fleet.judged()), json::line(&shuffled.judged()));
+    }
+
+    #[test]
+    fn each_error_and_warning_is_in_exactly_one_cause_whatever_the_order_of_nodes(
+        changes in prop::collection::vec((0..4usize, change()), 0..16),
+        before in prop::collection::vec((0..4usize, change()), 0..4),
+        order in Just(vec![0, 1, 2, 3]).prop_shuffle(),
+    ) {
+        let criteria = Criteria { baseline: Some(with_changes(&before).into()), ..criteria(Goldens::default()) };
+        let fleet = with_changes(&changes).of_type("a3-megagpu-8g");
+        let shuffled = Snapshot { nodes: order.iter().map(|index: &usize| fleet.nodes[*index].clone()).collect(), ..fleet.clone() };
+        let report = fleet.judged_by(&criteria);
+        prop_assert_eq!(&report.causes, &shuffled.judged_by(&criteria).causes);
+
+        let mut in_causes: Vec<usize> = report.causes.iter().flat_map(|cause| cause.findings.clone()).collect();
+        in_causes.sort_unstable();
+        let alarms = (0..report.findings.len()).filter(|index| report.findings[*index].severity > Severity::Info);
+        prop_assert_eq!(in_causes, alarms.collect::<Vec<_>>());
+        prop_assert!(report.causes.is_sorted_by_key(|cause| cause.kind));
+        let ids: BTreeSet<&String> = report.causes.iter().map(|cause| &cause.id).collect();
+        prop_assert_eq!(ids.len(), report.causes.len());
+        for cause in &report.causes {
+            prop_assert!(cause.nodes.iter().all(|node| report.findings_of(cause).any(|finding| finding.is_on(node))));
+        }
     }
 
     #[test]

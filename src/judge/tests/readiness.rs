@@ -355,6 +355,26 @@ fn one_ethernet_port_is_no_fast_network_for_nccl_or_rccl() {
 }
 
 #[test]
+fn a_list_of_adapters_that_selects_no_active_port_puts_the_job_on_tcp() {
+    let with = |list, is_in_a_container: bool| {
+        let mut job = cabled(&["++++++++"; 2]).ranks(&[("env.NCCL_IB_HCA", list)]);
+        for node in &mut job.nodes {
+            node.workloads[0].container = is_in_a_container.then(|| "main".into());
+        }
+        job.judged()
+    };
+    for list in ["ibp", "^mlx5", "=mlx5"] {
+        let slow = ["warning nccl-slow-transport n0,n1"];
+        assert_eq!(with(list, false).alarms(), slow, "{list}");
+        let not_checked = with(list, true).not_checked_by("nccl-slow-transport").len();
+        assert_eq!(not_checked, 1);
+    }
+    for list in ["mlx5", "^ibp", "=mlx5_1:1"] {
+        with(list, false).assert_silent();
+    }
+}
+
+#[test]
 fn the_proprietary_driver_has_gpudirect_only_through_a_peer_memory_module() {
     let with = |facts: &[(&str, &str)]| {
         let proprietary = cabled(&["++++++++"; 2]).hosts(&[("driver.flavor", "proprietary")]);

@@ -425,7 +425,11 @@ fn a_baseline_shows_a_change_on_every_node_at_once() {
 
 #[test]
 fn a_captured_golden_passes_twins_and_fails_the_others() {
-    let text = crate::golden::capture::capture(&fleet(2).nodes[0], fleet(1).taken_at);
+    let text = crate::golden::capture::capture(
+        &fleet(2).nodes[0],
+        &std::collections::BTreeSet::new(),
+        fleet(1).taken_at,
+    );
     let criteria = criteria(load(&[("captured.toml", &text)]).unwrap());
     fleet(3).judged_by(&criteria).assert_silent();
     assert_eq!(

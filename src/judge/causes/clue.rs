@@ -1,0 +1,224 @@
+//! One error or warning, with what the grouping needs to know of it.
+
+use std::collections::{BTreeSet, HashMap};
+
+use crate::judge::blame::Blame;
+use crate::judge::case::Case;
+use crate::judge::claims::in_order;
+use crate::judge::ledger::{Hit, Testimony};
+use crate::judge::subject::Subject;
+use crate::model::catalog::{self, Compare, Row};
+use crate::model::{CauseKind, Family, Finding, JobId, Key, Owner, Scope, Unit};
+
+pub struct Clue<'a> {
+    /// Its place among the report's findings.
+    pub index: usize,
+    pub finding: &'a Finding,
+    pub job: Option<&'a JobId>,
+    pub key: Option<&'a Key>,
+    /// None unless a rule found it.
+    pub blame: Option<Blame>,
+    /// The facts whose odd values the rule explains.
+    pub symptoms: BTreeSet<&'a Key>,
+    /// The hosts or ranks at fault, in order.
+    pub subjects: Vec<Subject>,
+    /// Their nodes, in order.
+    pub nodes: Vec<usize>,
+    pub witness: Witness,
+    pub kind: CauseKind,
+    pub owner: Owner,
+}
+
+/// The most telling of the witnesses that agree on a finding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Witness {
+    Rule,
+    Peers,
+    Baseline,
+    Golden,
+    /// Peers differ, and no side is the majority.
+    Tie,
+}
+
+/// How many nodes could have shown a finding: those of each machine type, and those of each job.
+pub struct Crowds<'a> {
+    of_type: HashMap<&'a str, usize>,
+    of_job: HashMap<&'a JobId, BTreeSet<usize>>,
+}
+
+impl<'a> Crowds<'a> {
+    pub fn of(case: &Case<'a>) -> Self {
+        let mut crowds = Self {
+            of_type: HashMap::new(),
+            of_job: HashMap::new(),
+        };
+        for (index, node) in case.nodes.iter().enumerate() {
+            *crowds.of_type.entry(node.type_name()).or_default() +=
+                usize::from(node.has_answered());
+            for job in node.workloads.iter().filter_map(|it| it.job.as_ref()) {
+                crowds.of_job.entry(job).or_default().insert(index);
+            }
+        }
+        crowds
+    }
+
+    pub fn of_type(&self, machine_type: &str) -> usize {
+        self.of_type.get(machine_type).copied().unwrap_or(0)
+    }
+
+    fn around(&self, case: &Case, clue: &Clue) -> usize {
+        match (clue.job, clue.nodes.first()) {
+            (Some(job), _) => self.of_job.get(job).map_or(0, BTreeSet::len),
+            (None, Some(node)) => self.of_type(case.nodes[*node].type_name()),
+            (None, None) => 0,
+        }
+    }
+}
+
+impl<'a> Clue<'a> {
+    /// `hits` has the worst first.
+    pub fn of(
+        case: &Case,
+        crowds: &Crowds,
+        index: usize,
+        finding: &'a Finding,
+        hits: &[&'a Hit<'a>],
+    ) -> Self {
+        let whole_host = |it: Subject| if it.is_device() { it.host() } else { it };
+        let subjects = hits.iter().filter_map(|hit| hit.subject).map(whole_host);
+        let subjects = in_order(subjects.collect());
+        let mut nodes: Vec<usize> = subjects.iter().map(|it| it.node).collect();
+        nodes.dedup();
+        let charges = || hits.iter().filter_map(|hit| hit.testimony.charge());
+        let witnesses = hits.iter().map(|hit| witness(&hit.testimony));
+        let mut clue = Self {
+            index,
+            finding,
+            job: hits[0].job,
+            key: hits[0].fact.as_ref(),
+            blame: charges().next().map(|charge| charge.blame),
+            symptoms: charges().flat_map(|charge| &charge.symptoms).collect(),
+            subjects,
+            nodes,
+            witness: witnesses.min().unwrap_or(Witness::Rule),
+            kind: CauseKind::Differs,
+            owner: Owner::Job,
+        };
+        (clue.kind, clue.owner) = match charges().next() {
+            // A host's rule that fires only inside a container has found no fault of the host.
+            Some(charge) if charge.scope == Scope::Host && finding.scope == Scope::Workload => {
+                (CauseKind::Broken, Owner::Job)
+            }
+            Some(charge) => (charge.blame.kind, charge.blame.owner),
+            None => (
+                clue.kind_of_fact(case, crowds, hits),
+                clue.owner_of_fact(case),
+            ),
+        };
+        clue
+    }
+
+    fn kind_of_fact(&self, case: &Case, crowds: &Crowds, hits: &[&Hit]) -> CauseKind {
+        let has = |wanted: &[Witness]| {
+            let mut witnesses = hits.iter().map(|hit| witness(&hit.testimony));
+            witnesses.any(|witness| wanted.contains(&witness))
+        };
+        let has_peers = has(&[Witness::Peers, Witness::Tie]);
+        let compare = self.row().map(|row| row.compare);
+        // A `[[when]]` may spare a few nodes what it asks of all the others.
+        let is_on_most = match crowds.around(case, self) {
+            ..=1 => self.is_of_a_vendor_s_profile(case),
+            crowd => 2 * self.nodes.len() > crowd,
+        };
+        if has_peers && matches!(compare, Some(Compare::MustMatch | Compare::WithinSlice)) {
+            CauseKind::Broken
+        } else if has(&[Witness::Baseline]) {
+            CauseKind::Changed
+        } else if !has_peers && is_on_most {
+            CauseKind::Shared
+        } else {
+            CauseKind::Differs
+        }
+    }
+
+    /// Whether only a `[[when]]` of a shipped golden asks for it. Those describe how a whole cluster
+    /// is set up for jobs, so a node that is read alone is not taken to be the odd one.
+    fn is_of_a_vendor_s_profile(&self, case: &Case) -> bool {
+        let golden = self.subjects.first().and_then(|it| case.golden(*it));
+        let Some((golden, key)) = golden.zip(self.key) else {
+            return false;
+        };
+        let always = golden.blocks().filter(|block| block.conditions.is_empty());
+        let mut of_every_node = always.flat_map(|block| &block.expectations);
+        !golden.has_own_test(self.scope(), key) && !of_every_node.any(|test| test.key == *key)
+    }
+
+    /// Outside a container, a setting from a file under `/etc` is the node's and not the job's.
+    fn owner_of_fact(&self, case: &Case) -> Owner {
+        let is_set_by_its_host = |rank: &Subject| {
+            let is_on_host = case
+                .workload(*rank)
+                .is_some_and(|it| it.container.is_none());
+            let variable = self
+                .key
+                .filter(|key| key.name_in(Family::Variable).is_some());
+            let fact = variable.map(|key| case.fact(*rank, key));
+            is_on_host
+                && fact.is_some_and(|it| it.value().is_some() && it.origin().starts_with("/etc/"))
+        };
+        if self.scope() == Scope::Host || self.subjects.iter().all(is_set_by_its_host) {
+            Owner::Node
+        } else {
+            Owner::Job
+        }
+    }
+
+    pub fn scope(&self) -> Scope {
+        self.finding.scope
+    }
+
+    /// The row of its fact, unless a rule found it.
+    pub fn row(&self) -> Option<Row> {
+        let key = self.key.filter(|_| self.blame.is_none())?;
+        Some(catalog::row(self.scope(), key))
+    }
+
+    pub fn unit(&self) -> Option<Unit> {
+        match self.blame {
+            Some(blame) => blame.unit,
+            None => self.row()?.unit,
+        }
+    }
+
+    /// Whether all that it names is at fault in `other` too.
+    pub fn lies_within(&self, other: &Self) -> bool {
+        if self.scope() == other.scope() {
+            is_subset(&self.subjects, &other.subjects)
+        } else {
+            is_subset(&self.nodes, &other.nodes)
+        }
+    }
+
+    /// What was found and what was expected, where that is the same for all that it names.
+    pub fn values(&self) -> Option<(Option<&'a str>, &'a str)> {
+        match &self.finding.groups[..] {
+            [only] => Some((only.value.as_deref(), only.expected.as_deref()?)),
+            _ => None,
+        }
+    }
+}
+
+fn witness(testimony: &Testimony) -> Witness {
+    match testimony {
+        Testimony::Rule(_) => Witness::Rule,
+        Testimony::Peers { majority: None, .. } => Witness::Tie,
+        Testimony::Peers { .. } | Testimony::Pattern { .. } => Witness::Peers,
+        Testimony::Baseline { .. } => Witness::Baseline,
+        Testimony::Golden(_) => Witness::Golden,
+    }
+}
+
+/// Both are in order. Nothing lies within anything, since a job's finding has no nodes.
+fn is_subset<T: Ord>(part: &[T], whole: &[T]) -> bool {
+    !part.is_empty() && part.iter().all(|item| whole.binary_search(item).is_ok())
+}

@@ -1,0 +1,167 @@
+//! Which finding goes back to which, by what the catalogue and the rules declare.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::clue::{Clue, Witness};
+use crate::judge::subject::Subject;
+use crate::model::catalog;
+use crate::model::{CauseKind, JobId, Key, Scope, Unit};
+
+/// The findings of one cause.
+#[derive(Default)]
+pub struct Family<'c, 'a> {
+    /// Those that go back to no other.
+    pub roots: Vec<&'c Clue<'a>>,
+    /// The others, each with the one that it goes back to.
+    pub effects: Vec<(&'c Clue<'a>, &'c Clue<'a>)>,
+}
+
+impl<'c, 'a> Family<'c, 'a> {
+    pub fn members(&self) -> impl Iterator<Item = &'c Clue<'a>> + Clone {
+        let effects = self.effects.iter().map(|(effect, _)| *effect);
+        self.roots.iter().copied().chain(effects)
+    }
+}
+
+/// What the roots of one family have in common.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Bond<'c> {
+    /// The golden of this machine type.
+    Golden(Option<&'c str>),
+    Unit(Unit, Option<&'c JobId>, &'c [Subject]),
+    Alone(usize),
+}
+
+/// Each clue is in exactly one family.
+pub fn families<'c, 'a>(clues: &'c [Clue<'a>]) -> Vec<Family<'c, 'a>> {
+    let index = Index::of(clues);
+    let mut parents: Vec<Option<usize>> = vec![None; clues.len()];
+    let root_of = |parents: &[Option<usize>], start: usize| {
+        let ancestors = std::iter::successors(Some(start), |at| parents[*at]);
+        ancestors.last().unwrap_or(start)
+    };
+    for at in 0..clues.len() {
+        let mut sources = index.sources_of(&clues[at]).into_iter();
+        // A link that would close a ring adds nothing, since its ends are already one family.
+        parents[at] = sources.find(|source| root_of(&parents, *source) != at);
+    }
+
+    let mut families: BTreeMap<Bond, Family> = BTreeMap::new();
+    for (at, clue) in clues.iter().enumerate() {
+        let root = &clues[root_of(&parents, at)];
+        let family = families.entry(bond(root)).or_default();
+        match parents[at] {
+            Some(parent) => family.effects.push((clue, &clues[parent])),
+            None => family.roots.push(clue),
+        }
+    }
+    families.into_values().collect()
+}
+
+fn bond<'c>(root: &'c Clue) -> Bond<'c> {
+    match root.unit() {
+        _ if root.kind == CauseKind::Shared => Bond::Golden(root.finding.machine_type.as_deref()),
+        Some(unit) => Bond::Unit(unit, root.job, &root.subjects),
+        None => Bond::Alone(root.index),
+    }
+}
+
+/// A host's findings have no job.
+type Place<'a> = (Scope, Option<&'a JobId>, &'a str);
+
+struct Index<'c, 'a> {
+    clues: &'c [Clue<'a>],
+    /// The findings on each fact that could be the cause of others.
+    on_fact: HashMap<Place<'a>, Vec<usize>>,
+    /// The findings of rules that are about each fact, or explain it.
+    explaining: HashMap<(Option<&'a JobId>, &'a str), Vec<usize>>,
+}
+
+impl<'c, 'a> Index<'c, 'a> {
+    fn of(clues: &'c [Clue<'a>]) -> Self {
+        let mut index = Self {
+            clues,
+            on_fact: HashMap::new(),
+            explaining: HashMap::new(),
+        };
+        for (at, clue) in clues.iter().enumerate() {
+            if clue.blame.is_some() {
+                for key in clue.symptoms.iter().copied().chain(clue.key) {
+                    let place = (clue.job, key.as_str());
+                    index.explaining.entry(place).or_default().push(at);
+                }
+            } else if let Some(key) = clue.key
+                // What all peers share is listed last, and would take any fault that it explains along.
+                && clue.kind != CauseKind::Shared
+            {
+                let place = (clue.scope(), clue.job, key.as_str());
+                index.on_fact.entry(place).or_default().push(at);
+            }
+        }
+        index
+    }
+
+    /// The findings that this one may go back to, the likeliest first.
+    fn sources_of(&self, clue: &Clue<'a>) -> Vec<usize> {
+        let mut sources = Vec::new();
+        if let Some(blame) = clue.blame {
+            sources.extend(self.on_facts(clue, clue.scope(), clue.key.as_slice()));
+            sources.extend(self.on_facts(clue, Scope::Workload, blame.rank_facts));
+            sources.extend(self.on_facts(clue, Scope::Host, blame.host_facts));
+            return sources;
+        }
+        let Some(row) = clue.row() else {
+            return sources;
+        };
+        let on_host = self.on_facts(clue, Scope::Host, row.from_host.as_slice());
+        sources.extend(on_host.filter(|host| has_it_from(clue, &self.clues[*host])));
+        for key in row.follows.iter().chain(row.after) {
+            let is_own = clue.scope() == Scope::Workload
+                && catalog::canonical(Scope::Workload, key).is_some();
+            let scope = if is_own { Scope::Workload } else { Scope::Host };
+            sources.extend(self.on_facts(clue, scope, &[key]));
+        }
+        sources.extend(self.rules_that_explain(clue));
+        sources
+    }
+
+    /// The findings on these facts that name all that `clue` does.
+    fn on_facts(
+        &self,
+        clue: &Clue<'a>,
+        scope: Scope,
+        keys: &[&'a Key],
+    ) -> impl Iterator<Item = usize> {
+        let job = clue.job.filter(|_| scope != Scope::Host);
+        let lists = keys
+            .iter()
+            .filter_map(move |key| self.on_fact.get(&(scope, job, key.as_str())));
+        let found = lists.flatten().copied();
+        found.filter(|source| clue.lies_within(&self.clues[*source]))
+    }
+
+    fn rules_that_explain(&self, clue: &Clue<'a>) -> impl Iterator<Item = usize> {
+        let places = [clue.job, None].map(|job| Some((job, clue.key?.as_str())));
+        let lists = places
+            .into_iter()
+            .filter_map(|place| self.explaining.get(&place?));
+        lists.flatten().copied().filter(|source| {
+            let rule = &self.clues[*source];
+            // A host and a rank have some keys in common, for different facts.
+            let is_symptom = clue.key.is_some_and(|key| rule.symptoms.contains(key));
+            (is_symptom || rule.scope() == clue.scope()) && clue.lies_within(rule)
+        })
+    }
+}
+
+/// Whether a rank's library is the host's: it has the host's value, or its peers have their hosts'.
+fn has_it_from(rank: &Clue, host: &Clue) -> bool {
+    let found = |clue: &Clue| {
+        let values = clue.finding.groups.iter().map(|group| group.value.clone());
+        values.collect::<std::collections::BTreeSet<_>>()
+    };
+    let expects_alike =
+        rank.finding.expected.is_some() && rank.finding.expected == host.finding.expected;
+    let are_ties = rank.witness == Witness::Tie && host.witness == Witness::Tie;
+    expects_alike || are_ties || found(rank) == found(host)
+}

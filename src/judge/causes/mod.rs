@@ -1,0 +1,145 @@
+//! From findings to causes. Each error and warning is in exactly one.
+//!
+//! `clue` sums up a finding, `links` groups the clues, and `story` words each group. None of them
+//! names a fact or a rule, or looks at a finding's text.
+
+mod clue;
+mod links;
+mod story;
+
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashSet};
+
+use clue::{Clue, Crowds, Witness};
+use links::Family;
+
+use super::case::Case;
+use super::ledger::Hit;
+use super::subject::Subject;
+use crate::model::{Cause, CauseKind, Finding, JobId, JobState, Key, Node, Owner, Severity, drain};
+
+pub struct Causes {
+    /// The most urgent first.
+    pub listed: Vec<Cause>,
+    /// The facts of hosts and workloads that are at fault without being to blame: all peers share
+    /// them, or a tie was decided against another node.
+    pub background: HashSet<(Subject, Key)>,
+}
+
+/// `hits` has those of each finding.
+pub fn collect<'a>(case: &Case<'a>, findings: &'a [Finding], hits: &[Vec<&'a Hit<'a>>]) -> Causes {
+    let crowds = Crowds::of(case);
+    let all = findings.iter().zip(hits).enumerate();
+    let clues: Vec<Clue> = all
+        .filter(|(_, (finding, _))| finding.severity > Severity::Info)
+        .map(|(index, (finding, hits))| Clue::of(case, &crowds, index, finding, hits))
+        .collect();
+
+    let mut listed = Vec::new();
+    let mut background = HashSet::new();
+    let mut foreground = HashSet::new();
+    for family in links::families(&clues) {
+        let (found, blamed) = cause(case, &crowds, &family);
+        for hit in family.members().flat_map(|clue| &hits[clue.index]) {
+            let Some((subject, key)) = hit.subject.zip(hit.fact.as_ref()) else {
+                continue;
+            };
+            if found.kind != CauseKind::Shared && blamed.contains(&subject.node) {
+                foreground.insert((subject.whole(), key));
+            } else {
+                background.insert((subject.whole(), key));
+            }
+        }
+        listed.push(found);
+    }
+    listed.sort_by_cached_key(|found| urgency(case, found));
+    let background = background.difference(&foreground);
+    Causes {
+        listed,
+        background: background.map(|(it, key)| (*it, (*key).clone())).collect(),
+    }
+}
+
+/// The cause, and the places of the nodes that it blames.
+fn cause(case: &Case, crowds: &Crowds, family: &Family) -> (Cause, BTreeSet<usize>) {
+    let story = story::of(family);
+    let lead = story.voices[0];
+    let voices = || story.voices.iter();
+    let blamed: BTreeSet<usize> = voices().flat_map(|it| &it.nodes).copied().collect();
+    let nodes: Vec<&Node> = blamed.iter().map(|at| &*case.nodes[*at]).collect();
+    let kind = family
+        .members()
+        .map(|it| it.kind)
+        .min()
+        .unwrap_or(lead.kind);
+    let owner = voices().map(|it| it.owner).max().unwrap_or(lead.owner);
+
+    let named = family.members().flat_map(|it| &it.subjects);
+    let of_blamed = named.filter(|rank| blamed.contains(&rank.node));
+    let ranks: BTreeSet<u32> = of_blamed.filter_map(|it| case.rank_number(*it)).collect();
+    let mut jobs: BTreeSet<&JobId> = family.members().filter_map(|it| it.job).collect();
+    if voices().any(|it| it.owner == Owner::Node) {
+        jobs.extend(nodes.iter().flat_map(|node| node.jobs()));
+    }
+    let mut findings: Vec<usize> = voices().map(|it| it.index).collect();
+    let others: BTreeSet<usize> = family.members().map(|it| it.index).collect();
+    let told: HashSet<usize> = findings.iter().copied().collect();
+    findings.extend(others.into_iter().filter(|it| !told.contains(it)));
+
+    // Draining helps only where other nodes are better, and a tie does not say which those are.
+    let has_better_peers = nodes.len() == 1 || nodes.len() < crowds.of_type(lead_type(&nodes));
+    let is_worth_draining = owner == Owner::Node
+        && kind != CauseKind::Shared
+        && lead.witness != Witness::Tie
+        && (has_better_peers || kind == CauseKind::Sick);
+    let severities = family.members().map(|it| it.finding.severity);
+    let found = Cause {
+        id: match kind {
+            CauseKind::Shared => format!("shared/{}", super::ids::of_type(lead_type(&nodes))),
+            _ => lead.finding.id.clone(),
+        },
+        kind,
+        severity: severities.max().unwrap_or(Severity::Warning),
+        owner,
+        nodes: nodes.iter().map(|node| node.name.clone()).collect(),
+        ranks: Vec::from_iter(ranks),
+        jobs: jobs.into_iter().map(ToString::to_string).collect(),
+        summary: story.summary,
+        action: story.action,
+        command: command(case, &nodes, lead).filter(|_| is_worth_draining),
+        findings,
+    };
+    (found, blamed)
+}
+
+fn lead_type<'a>(nodes: &[&'a Node]) -> &'a str {
+    nodes.first().map_or("", |node| node.type_name())
+}
+
+/// A node that is out of service already keeps the reason that it has.
+fn command(case: &Case, nodes: &[&Node], lead: &Clue) -> Option<String> {
+    let mut in_service = nodes.to_vec();
+    in_service.retain(|node| !node.is_cordoned());
+    let lines = [
+        drain::in_kubernetes(case.cluster, &in_service),
+        drain::in_slurm(&in_service, lead.finding.subject()),
+    ];
+    let lines = lines.into_iter().flatten();
+    lines.reduce(|first, second| format!("{first}; {second}"))
+}
+
+/// Within a kind, what hits a running job comes first, and then what has fewer nodes.
+fn urgency(case: &Case, found: &Cause) -> impl Ord + use<> {
+    let is_running = |id: &String| {
+        let job = case.job(&JobId::stored(id));
+        job.is_none_or(|job| job.state == JobState::Running)
+    };
+    let has_no_node = found.nodes.is_empty();
+    (
+        (found.kind, !found.jobs.iter().any(is_running)),
+        (has_no_node, found.nodes.len()),
+        (Reverse(found.severity), found.owner),
+        Reverse(found.findings.len()),
+        found.id.clone(),
+    )
+}
