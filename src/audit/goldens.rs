@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use jiff::Timestamp;
 
-use crate::fleet::ChangeLog;
+use crate::fleet::{Baseline, ChangeLog};
 use crate::golden::{Loader, files_of};
 use crate::judge::{Criteria, judge};
 use crate::model::{Report, Snapshot};
@@ -21,6 +21,7 @@ pub struct Judge {
     stamps: Stamps,
     /// None unless a screen shows changes.
     changes: Option<ChangeLog>,
+    baseline: Option<Baseline>,
     /// Why the goldens on disk are not the ones in use.
     pub error: Option<String>,
 }
@@ -33,6 +34,7 @@ impl Judge {
             command,
             stamps: Vec::new(),
             changes: None,
+            baseline: None,
             error: None,
         };
         judge.stamps = judge.stamps();
@@ -44,10 +46,18 @@ impl Judge {
         self.changes = Some(ChangeLog::default());
     }
 
+    /// From now on, each report says what has changed since this one.
+    pub fn hold_against(&mut self, baseline: Snapshot) {
+        self.baseline = Some(Baseline::new(baseline));
+    }
+
     pub fn judge(&mut self, snapshot: Snapshot) -> Arc<Report> {
         let now = Timestamp::now();
         let mut report = judge(snapshot, &self.criteria, now);
         report.command.clone_from(&self.command);
+        if let Some(baseline) = &self.baseline {
+            report.changes = baseline.changes_in(&report);
+        }
         match &mut self.changes {
             Some(log) => log.record(report, now),
             None => Arc::new(report),

@@ -27,6 +27,6 @@ mod witness;
 
 pub use answer::Answer;
 pub use attempts::Attempts;
-pub use changes::ChangeLog;
+pub use changes::{Baseline, ChangeLog};
 pub use pod_jobs::regroup_pods;
 pub use slots::Fleet;
