@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::cell::Cell;
-use super::side::sides;
+use super::side::{Side, sides};
 use crate::model::catalog::{self, Compare, Row, SPARE, Shown};
 use crate::model::{Fact, Family, JudgedNode, Key, Scope, Verdict};
 
@@ -61,7 +61,7 @@ pub fn choose(nodes: &[&JudgedNode]) -> Vec<FactColumn> {
             }
         }
         let all = nodes.iter().flat_map(|node| sides(node, scope));
-        let verdicts: BTreeSet<(&Key, &Verdict)> = all.flat_map(|side| side.verdicts).collect();
+        let verdicts: BTreeSet<(&Key, &Verdict)> = all.flat_map(Side::shown_verdicts).collect();
         for (key, verdict) in verdicts {
             let row = catalog::row(scope, key);
             if earns_column(*verdict, &row) {
@@ -116,13 +116,9 @@ impl FactColumn {
         }
     }
 
-    /// The header where there is room to spell out that a fact is the host's and not the workload's.
-    pub fn long_header(&self) -> String {
-        let of_workload = catalog::fixed_row(Scope::Workload, &self.key).and_then(|row| row.column);
-        match of_workload {
-            Some(twin) if self.scope == Scope::Host => format!("HOST {}", twin.header),
-            _ => self.header.clone(),
-        }
+    /// Whether it stands for a whole family of facts, and so has no value of its own.
+    pub fn is_of_a_family(&self) -> bool {
+        self.row.covers.is_some()
     }
 
     /// Whether a value of this fact would stand in this column.

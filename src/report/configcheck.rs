@@ -32,7 +32,7 @@ pub fn render(report: &Report, format: Format, is_diffing: bool) -> String {
     match format {
         Format::Json => as_json(&records),
         Format::Csv => as_csv(&records),
-        Format::Markdown | Format::Junit => as_markdown(&records),
+        _ => as_markdown(&records),
     }
 }
 

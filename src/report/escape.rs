@@ -54,6 +54,8 @@ fn without_markup(text: &str) -> String {
             '<' if !after.is_ascii_digit() && !matches!(after, ' ' | '=') => safe.push_str("&lt;"),
             '&' if after.is_ascii_alphabetic() || after == '#' => safe.push_str("&amp;"),
             '_' if before.is_alphanumeric() && after.is_alphanumeric() => safe.push(c),
+            // After a dot and before a space it opens no emphasis, as in the pin `0.0.13.*`.
+            '*' if before == '.' && after == ' ' => safe.push(c),
             '(' | '[' if before == ']' || before == '!' => safe.extend(['\\', c]),
             '\\' | '|' | '`' | '*' | '_' | '~' => safe.extend(['\\', c]),
             _ => safe.push(c),

@@ -48,6 +48,10 @@ impl OutFile {
         Ok(Self { path, format })
     }
 
+    pub fn in_full(&mut self) {
+        self.format = self.format.in_full();
+    }
+
     pub fn write(&self, report: &Report) -> Result<(), FileError> {
         replace(&self.path, self.format.parts(report)).map_err(|error| FileError::Unwritable {
             path: self.path.clone(),

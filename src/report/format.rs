@@ -2,12 +2,17 @@
 
 use std::path::Path;
 
-use super::{csv, json, junit, markdown};
+use super::markdown::Extent;
+use super::{brief, csv, json, junit, markdown};
 use crate::model::Report;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Markdown,
+    /// Markdown with every finding in full, and no bound on its size.
+    WholeMarkdown,
+    Brief,
+    Line,
     Json,
     Csv,
     Junit,
@@ -24,6 +29,14 @@ impl Format {
         }
     }
 
+    /// What `--all` makes of it.
+    pub fn in_full(self) -> Self {
+        match self {
+            Self::Markdown => Self::WholeMarkdown,
+            other => other,
+        }
+    }
+
     /// The same text as [`Self::render`] gives, in parts that need not all be held at once.
     pub fn parts(self, report: &Report) -> Box<dyn Iterator<Item = String> + '_> {
         match self {
@@ -34,7 +47,10 @@ impl Format {
 
     pub fn render(self, report: &Report) -> String {
         match self {
-            Self::Markdown => markdown::render(report),
+            Self::Markdown => markdown::render(report, Extent::Ticket),
+            Self::WholeMarkdown => markdown::render(report, Extent::All),
+            Self::Brief => brief::render(report),
+            Self::Line => brief::line(report),
             Self::Json => json::render(report),
             Self::Csv => csv::parts(report).collect(),
             Self::Junit => junit::render(report),

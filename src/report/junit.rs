@@ -6,8 +6,11 @@ use std::io;
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 
+use super::phrases;
 use crate::model::text::printable;
-use crate::model::{Finding, Report, Severity, Status};
+use crate::model::{Cause, Finding, Report, Status};
+
+const LONGEST_COMMAND: usize = 300;
 
 struct Case<'a> {
     name: &'a str,
@@ -29,16 +32,16 @@ pub fn render(report: &Report) -> String {
 }
 
 fn suites(report: &Report) -> BTreeMap<&str, Vec<Case<'_>>> {
-    let counting = || {
-        report
-            .findings
-            .iter()
-            .filter(|finding| finding.severity > Severity::Info)
-    };
-    let mut against: HashMap<&str, Vec<&Finding>> = HashMap::new();
-    for finding in counting() {
-        for node in &finding.nodes {
-            against.entry(node).or_default().push(finding);
+    let mut against: HashMap<&str, Vec<(&Cause, &Finding)>> = HashMap::new();
+    let mut of_jobs = Vec::new();
+    for cause in &report.causes {
+        for finding in report.findings_of(cause) {
+            for node in &finding.nodes {
+                against.entry(node).or_default().push((cause, finding));
+            }
+            if finding.nodes.is_empty() {
+                of_jobs.push((cause, finding));
+            }
         }
     }
 
@@ -69,8 +72,8 @@ fn suites(report: &Report) -> BTreeMap<&str, Vec<Case<'_>>> {
         };
         add(node.type_name(), &node.name, outcome);
     }
-    for finding in counting().filter(|finding| finding.nodes.is_empty()) {
-        add("jobs", &finding.id, Some(failure(&[finding])));
+    for (cause, finding) in of_jobs {
+        add("jobs", &finding.id, Some(failure(&[(cause, finding)])));
     }
     for gap in &report.gaps {
         add("cluster", gap, brief("error", gap));
@@ -78,27 +81,45 @@ fn suites(report: &Report) -> BTreeMap<&str, Vec<Case<'_>>> {
     suites
 }
 
-fn failure(findings: &[&Finding]) -> Outcome {
-    let describe = |finding: &&Finding| {
-        [
-            format!(
-                "{} {}: {}",
-                finding.severity.name(),
+/// `findings` are in the order of their causes.
+fn failure(findings: &[(&Cause, &Finding)]) -> Outcome {
+    let mut details = Vec::new();
+    for of_one in findings.chunk_by(|a, b| a.0.id == b.0.id) {
+        let (cause, _) = of_one[0];
+        details.push(headline(cause));
+        details.push(format!(
+            "  next step, for {}: {}",
+            cause.owner.name(),
+            cause.action
+        ));
+        // The line for many nodes would be repeated in the case of each.
+        let line = cause
+            .command
+            .iter()
+            .filter(|line| line.len() <= LONGEST_COMMAND);
+        details.extend(line.map(|line| format!("  drain: {line}")));
+        for (_, finding) in of_one {
+            let severity = finding.severity.name();
+            details.push(format!(
+                "  {severity} {}: {}",
                 finding.subject(),
                 finding.message
-            ),
-            format!("  fix: {}", finding.fix),
-            format!("  verify: {}", finding.verify),
-        ]
-    };
-    let message = findings
-        .first()
-        .map(|finding| finding.message.clone())
-        .unwrap_or_default();
+            ));
+            details.push(format!("    verify: {}", finding.verify));
+        }
+    }
     Outcome {
         element: "failure",
-        message,
-        details: findings.iter().flat_map(describe).collect(),
+        message: details.first().cloned().unwrap_or_default(),
+        details,
+    }
+}
+
+/// It names the nodes to blame, since a node may fail for a difference that another has caused.
+fn headline(cause: &Cause) -> String {
+    match phrases::blamed_nodes(cause) {
+        Some(nodes) => format!("{nodes} ({}): {}", cause.kind.name(), cause.summary),
+        None => format!("{}: {}", cause.kind.name(), cause.summary),
     }
 }
 

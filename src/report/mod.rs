@@ -1,5 +1,6 @@
 //! One small file an output format, and the tables that Markdown and the screen share. Nothing here judges.
 
+mod brief;
 pub mod cell;
 pub mod columns;
 pub mod configcheck;
@@ -13,6 +14,7 @@ pub mod format1;
 pub mod json;
 mod junit;
 mod markdown;
+pub mod news;
 pub mod phrases;
 mod plain;
 pub mod side;

@@ -2,7 +2,121 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{Finding, Group, JobState, JudgedJob, JudgedNode, Report, Status, nodeset};
+use crate::model::{
+    Cause, Group, JobState, JudgedJob, JudgedNode, Owner, Report, Status, nodeset, text,
+};
+
+/// A longer set of nodes or ranks is counted instead.
+const LONGEST_SET: usize = 60;
+
+/// The first line of a report: how the run went, and what is to blame first.
+pub fn verdict(report: &Report) -> String {
+    let verdict = match (report.causes.first(), report.status) {
+        (Some(first), _) => {
+            let trouble = match (blamed_nodes(first), first.jobs.first()) {
+                (Some(nodes), _) => format!("drift on {nodes}"),
+                (None, Some(job)) => format!("trouble in job {}", job_name(report, job)),
+                (None, None) => "drift".into(),
+            };
+            let causes = text::count(report.causes.len(), "cause");
+            let unread = report.nodes.iter().filter(|it| !it.incomplete.is_empty());
+            let doubt = match unread.count() {
+                0 if report.gaps.is_empty() => String::new(),
+                0 => "; the list of nodes is incomplete".into(),
+                nodes => format!("; {} incomplete", text::count(nodes, "node")),
+            };
+            match report.exit_code {
+                0 => format!("passes --fail-on, despite {trouble} ({causes}{doubt})"),
+                1 => format!("{trouble} ({causes}{doubt})"),
+                _ => format!("unknown, with {trouble} ({causes}{doubt})"),
+            }
+        }
+        (None, Status::Unknown) => "unknown (the audit is incomplete)".into(),
+        (None, other) => other.name().into(),
+    };
+    match lack_of_peers(report) {
+        Some(caveat) => format!("{verdict}, {caveat}"),
+        None => verdict,
+    }
+}
+
+/// `7 of 8 nodes read; 2 ok, 5 drift, 1 unknown`
+pub fn coverage(report: &Report) -> String {
+    let answered = report.nodes.iter().filter(|node| node.has_answered());
+    let read = format!(
+        "{} of {} read",
+        answered.count(),
+        text::count(report.nodes.len(), "node")
+    );
+    let statuses: Vec<String> = tally(report)
+        .into_iter()
+        .map(|(status, count)| format!("{count} {}", status.name()))
+        .collect();
+    if statuses.is_empty() {
+        read
+    } else {
+        format!("{read}; {}", statuses.join(", "))
+    }
+}
+
+/// The first reason why the audit is incomplete.
+pub fn why_incomplete(report: &Report) -> Option<String> {
+    let mut nodes = report.nodes.iter();
+    let of_node = || nodes.find_map(|it| Some(format!("{}: {}", it.name, it.incomplete.first()?)));
+    report.gaps.first().cloned().or_else(of_node)
+}
+
+/// None where a cause blames a job alone.
+pub fn blamed_nodes(cause: &Cause) -> Option<String> {
+    let set = nodeset::fold(&cause.nodes);
+    if set.len() > LONGEST_SET && cause.nodes.len() > 1 {
+        return Some(text::count(cause.nodes.len(), "node"));
+    }
+    Some(set).filter(|set| !set.is_empty())
+}
+
+/// A Kubernetes job's id has its name in it, and a Slurm job's has not.
+pub fn job_name(report: &Report, id: &str) -> String {
+    match report.job(id) {
+        Some(job) if job.id.slurm_number().is_some() => format!("{} ({id})", job.name),
+        _ => id.into(),
+    }
+}
+
+/// `research/llama rank 3`
+pub fn job_and_ranks(report: &Report, id: &str, numbers: &[u32]) -> String {
+    let name = job_name(report, id);
+    match ranks(numbers) {
+        Some(ranks) if ranks.len() <= LONGEST_SET => format!("{name} {ranks}"),
+        Some(_) => format!("{name}, {}", text::count(numbers.len(), "rank")),
+        None => name,
+    }
+}
+
+/// The job and the ranks that a cause lies in, unless it lies in a node or in several jobs.
+pub fn in_job(report: &Report, cause: &Cause) -> Option<String> {
+    match &cause.jobs[..] {
+        [job] if cause.owner == Owner::Job => Some(job_and_ranks(report, job, &cause.ranks)),
+        _ => None,
+    }
+}
+
+/// `research/llama, mistral (slurm:7) of ada`
+pub fn jobs_hit(report: &Report, cause: &Cause) -> String {
+    text::some_of(cause.jobs.iter().map(|id| {
+        let name = job_name(report, id);
+        match report.user_of(id, &cause.nodes) {
+            Some(user) => format!("{name} of {user}"),
+            None => name,
+        }
+    }))
+}
+
+/// Whether all the nodes that are to blame are cordoned or drained.
+pub fn is_drained(report: &Report, cause: &Cause) -> bool {
+    let is_cordoned = |name: &String| report.node(name).is_some_and(|node| node.is_cordoned());
+    cause.owner == Owner::Node && !cause.nodes.is_empty() && cause.nodes.iter().all(is_cordoned)
+}
 
 /// The statuses that any node has, best first, with how many have each.
 pub fn tally(report: &Report) -> Vec<(Status, usize)> {
@@ -59,11 +173,11 @@ pub fn device_set<'a>(ids: impl IntoIterator<Item = &'a str>) -> String {
     sets.collect::<Vec<_>>().join(",")
 }
 
-/// The first line of a finding's fix, and the manifest that may follow it.
-pub fn step_and_manifest(finding: &Finding) -> (&str, Option<&str>) {
-    match finding.fix.split_once('\n') {
+/// The first line of a fix, and the manifest that may follow it.
+pub fn step_and_manifest(fix: &str) -> (&str, Option<&str>) {
+    match fix.split_once('\n') {
         Some((step, manifest)) => (step, Some(manifest)),
-        None => (&finding.fix, None),
+        None => (fix, None),
     }
 }
 

@@ -1,5 +1,6 @@
 //! A host's or a workload's facts with what the judge made of them, so that tables treat the two alike.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -16,21 +17,24 @@ pub struct Side<'a> {
     pub scope: Scope,
     pub facts: &'a Facts,
     pub verdicts: &'a Verdicts,
+    /// The facts whose verdicts it leaves out. Only a table of many nodes has any.
+    background: Option<&'a BTreeSet<Key>>,
     pub expected: &'a Expected,
     peers: &'a [Arc<PeerGroup>],
     node: &'a JudgedNode,
 }
 
-/// A node's host, or each of its workloads.
+/// A node's host, or each of its workloads, as a table of many nodes shows them: without the faults
+/// that they are not to blame for.
 pub fn sides(node: &JudgedNode, scope: Scope) -> impl Iterator<Item = Side<'_>> {
     let (host, workloads) = match scope {
-        Scope::Host => (Some(Side::of_host(node)), &[][..]),
+        Scope::Host => (Some(Side::of_host(node).without(&node.background)), &[][..]),
         Scope::Workload => (None, &node.workloads[..]),
         Scope::Job => (None, &[][..]),
     };
     let workloads = workloads
         .iter()
-        .map(|workload| Side::of_workload(node, workload));
+        .map(|workload| Side::of_workload(node, workload).without(&workload.background));
     host.into_iter().chain(workloads)
 }
 
@@ -67,6 +71,7 @@ impl<'a> Side<'a> {
             scope: Scope::Host,
             facts: &node.facts,
             verdicts: &node.verdicts,
+            background: None,
             expected: &node.expected,
             peers: &node.peers,
             node,
@@ -78,10 +83,23 @@ impl<'a> Side<'a> {
             scope: Scope::Workload,
             facts: &workload.facts,
             verdicts: &workload.verdicts,
+            background: None,
             expected: &workload.expected,
             peers: &workload.peers,
             node,
         }
+    }
+
+    fn without(self, background: &'a BTreeSet<Key>) -> Self {
+        Self {
+            background: Some(background).filter(|keys| !keys.is_empty()),
+            ..self
+        }
+    }
+
+    pub fn shown_verdicts(self) -> impl Iterator<Item = (&'a Key, &'a Verdict)> {
+        let is_shown = move |key: &Key| self.background.is_none_or(|keys| !keys.contains(key));
+        self.verdicts.iter().filter(move |(key, _)| is_shown(key))
     }
 
     pub fn row(&self, key: &Key) -> Row {
@@ -101,35 +119,58 @@ impl<'a> Side<'a> {
         if let Some(family) = row.covers {
             return self.cell_of_family(key, family);
         }
-        let verdict = verdict_under(self.verdicts, self.scope, key);
-        Cell::of(self.facts.get(key), row.kind, verdict, self.node.reading)
+        let verdict = if self.background.is_some() {
+            let shown = self.shown_verdicts().map(|(key, it)| (key.clone(), *it));
+            verdict_under(&shown.collect(), self.scope, key)
+        } else {
+            verdict_under(self.verdicts, self.scope, key)
+        };
+        let fact = self.facts.get(key);
+        let mut cell = Cell::of(fact, row.kind, verdict, self.node.reading);
+        let missing = row
+            .missing
+            .map_or(0, |key| self.facts.get(key).items().count());
+        if let Some(working) = fact
+            .number()
+            .filter(|_| missing > 0 && cell.state.is_at_fault())
+        {
+            cell.text = format!("{working}/{} up", working.saturating_add(missing as u64));
+        }
+        cell
     }
 
     /// One cell for all members of a family. `coverage` lists those that were looked for.
     fn cell_of_family(&self, coverage: &Key, family: Family) -> Cell {
         let mut differing = Vec::new();
         let mut is_incomplete = !self.facts.get(coverage).is_known();
-        for (key, verdict) in self.verdicts {
+        for (key, verdict) in self.shown_verdicts() {
             match key.name_in(family) {
                 Some(_) if *verdict == Verdict::Missing => is_incomplete = true,
                 Some(name) => differing.push((name, *verdict)),
                 None => {}
             }
         }
-        if let Some(worst) = differing.iter().map(|(_, verdict)| *verdict).max() {
-            let text = match differing[..] {
-                // Most variables have this prefix, and a cell has little room.
-                [(name, _)] => text::printable(name.trim_start_matches("NCCL_")).into_owned(),
-                _ => format!("{} differ", differing.len()),
+        if let Some((name, worst)) = differing
+            .iter()
+            .min_by_key(|(_, verdict)| Reverse(*verdict))
+        {
+            let text = match differing.len() - 1 {
+                0 => text::printable(name).into_owned(),
+                more => format!("{} +{more}", text::printable(name)),
             };
-            return Cell::new(text, CellState::of(worst));
+            return Cell::new(text, CellState::of(*worst));
         }
         if is_incomplete {
             return Cell::unknown(self.node.reading);
         }
         let is_predicted = self.facts.get(coverage).is_predicted();
         if self.is_judged() && !is_predicted {
-            return Cell::new("ok", CellState::Known);
+            let mut background = self.background.into_iter().flatten();
+            let shares_faults = background.any(|key| key.name_in(family).is_some());
+            return Cell::new(
+                if shares_faults { "as peers" } else { "ok" },
+                CellState::Known,
+            );
         }
         let present = self
             .facts

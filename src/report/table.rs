@@ -1,13 +1,14 @@
 //! The fleet as one table a machine type, worst nodes first. Markdown and the TUI draw the same one.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::cell::{Cell, CellState};
 use super::columns::{self, FactColumn};
+use super::side::{Side, sides};
 use crate::model::catalog::host;
 use crate::model::text::{count, printable};
-use crate::model::{JudgedNode, Report, Status, Verdict};
+use crate::model::{CauseKind, JudgedNode, Report, Scope, Status, Verdict};
 
 pub struct TypeTable {
     pub machine_type: String,
@@ -16,6 +17,8 @@ pub struct TypeTable {
     /// What the golden asks in each column.
     pub expected: Vec<String>,
     pub rows: Vec<EqualNodes>,
+    /// In how many facts all of its nodes depart from the golden alike. Its rows leave those out.
+    shared: usize,
 }
 
 /// Nodes that look the same share one row.
@@ -28,8 +31,9 @@ pub struct EqualNodes {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Look {
     pub status: Status,
-    /// The worst verdict on a node that drifts.
+    /// The worst verdict that a node which drifts is to blame for.
     pub worst: Option<Verdict>,
+    pub is_cordoned: bool,
     pub is_reading: bool,
     /// What the node runs.
     pub workload: Option<String>,
@@ -49,10 +53,25 @@ pub fn tables(report: &Report) -> Vec<TypeTable> {
         .iter()
         .map(|job| (job.id.as_str(), job.name.as_str()))
         .collect();
-    by_type
-        .into_values()
-        .map(|indexes| table(report, &indexes, &job_names))
-        .collect()
+    let mut shared: HashMap<String, BTreeSet<&str>> = HashMap::new();
+    for cause in report
+        .causes
+        .iter()
+        .filter(|it| it.kind == CauseKind::Shared)
+    {
+        for finding in report.findings_of(cause) {
+            let machine_type = finding.machine_type.as_deref().unwrap_or_default();
+            shared
+                .entry(machine_type.to_lowercase())
+                .or_default()
+                .insert(finding.subject());
+        }
+    }
+    let of_type = |(name, indexes): (String, Vec<usize>)| TypeTable {
+        shared: shared.get(&name).map_or(0, BTreeSet::len),
+        ..table(report, &indexes, &job_names)
+    };
+    by_type.into_iter().map(of_type).collect()
 }
 
 fn table(report: &Report, indexes: &[usize], job_names: &HashMap<&str, &str>) -> TypeTable {
@@ -81,15 +100,22 @@ fn table(report: &Report, indexes: &[usize], job_names: &HashMap<&str, &str>) ->
             .collect(),
         columns,
         rows,
+        shared: 0,
     }
 }
 
 fn look(node: &JudgedNode, columns: &[FactColumn], job_names: &HashMap<&str, &str>) -> Look {
     let cells: Vec<Cell> = columns.iter().map(|column| column.cell(node)).collect();
     let drifts = node.status == Status::Drift;
+    let all = sides(node, Scope::Host).chain(sides(node, Scope::Workload));
+    let verdicts = all.flat_map(Side::shown_verdicts);
     Look {
         status: node.status,
-        worst: if drifts { node.worst() } else { None },
+        worst: verdicts
+            .map(|(_, verdict)| *verdict)
+            .max()
+            .filter(|_| drifts),
+        is_cordoned: node.is_cordoned(),
         is_reading: node.reading,
         workload: what_runs(node, job_names),
         note: note(node, &cells),
@@ -135,6 +161,11 @@ fn note(node: &JudgedNode, cells: &[Cell]) -> Option<String> {
 }
 
 impl TypeTable {
+    pub fn what_all_share(&self) -> Option<String> {
+        (self.shared > 0)
+            .then(|| format!("all depart from it in {}", count(self.shared, "setting")))
+    }
+
     pub fn node_count(&self) -> usize {
         self.rows.iter().map(|row| row.nodes.len()).sum()
     }

@@ -1,6 +1,6 @@
 use super::fixtures::{job_on, node_with, port, rank};
 use super::{Format, configcheck, json};
-use crate::model::{Report, text};
+use crate::model::{Job, JobId, Report, text};
 use crate::testing::{fleet, recording};
 
 const HOSTILE: &str = "=1+1|\x1b[2J\n<script>\u{9b}]]>\u{202e}";
@@ -17,12 +17,13 @@ fn lab() -> Report {
 }
 
 #[test]
-fn markdown_has_the_verdict_then_findings_then_folded_tables_then_what_was_not_checked() {
+fn markdown_has_the_verdict_then_causes_then_folded_tables_then_what_was_not_checked() {
     let text = Format::Markdown.render(&lab());
     let parts = [
-        "# goldiff: drift",
+        "# goldiff: drift on ultra-0 (8 causes; 1 node incomplete)",
+        "1. **ultra-0** (sick, error)",
         "7 of 8 nodes read",
-        "## Findings",
+        "## Info",
         "## a3-megagpu-8g",
         "| mega-[0-1] ",
         "## Not checked",
@@ -37,6 +38,111 @@ fn markdown_has_the_verdict_then_findings_then_folded_tables_then_what_was_not_c
         text.lines()
             .filter(|line| line.starts_with('|'))
             .all(|row| row.matches('|').count() <= 9)
+    );
+}
+
+#[test]
+fn a_ticket_s_first_ten_lines_say_what_to_drain_and_whom_that_hits_and_no_line_says_a_headline_again()
+ {
+    let mut report = lab();
+    for job in &mut report.jobs {
+        job.read.user = Some(format!("@{}", job.name));
+    }
+    let text = Format::Markdown.render(&report);
+    let start = text.lines().take(10).collect::<Vec<_>>().join("\n");
+    for part in [
+        "mlx5_5/1 is down",
+        "`kubectl cordon ultra-0`",
+        "serving/notebook of `@notebook`",
+    ] {
+        assert!(start.contains(part), "{start}");
+    }
+    assert_eq!(text.matches("mlx5_5/1 is down").count(), 1);
+    for finding in &report.findings {
+        assert!(text.contains(&finding.id), "{}", finding.id);
+    }
+}
+
+#[test]
+fn the_title_does_not_call_a_run_that_passes_drift() {
+    let mut report = lab();
+    report.exit_code = 0;
+    assert!(
+        Format::Markdown
+            .render(&report)
+            .starts_with("# goldiff: passes --fail-on, despite")
+    );
+}
+
+/// Each node has a type, a job and long values of its own.
+fn sprawling(size: u32) -> Report {
+    let long = "&a <b ".repeat(400);
+    let mut fleet = fleet(size);
+    let template = fleet.jobs.remove(0);
+    for (index, node) in fleet.nodes.iter_mut().enumerate() {
+        let id = JobId::stored(format!("ns/job-{index}"));
+        node.machine_type = Some(format!("type-{}", index / 3));
+        node.workloads[0].job = Some(id.clone());
+        crate::testing::set(&mut node.facts, &[("os.build", &format!("{index}{long}"))]);
+        crate::testing::set(
+            &mut node.workloads[0].facts,
+            &[("env.NCCL_IB_TIMEOUTT", "1")],
+        );
+        fleet.jobs.push(Job {
+            id,
+            ..template.clone()
+        });
+        fleet.gaps.push(format!("{index}{long}"));
+    }
+    fleet.judged()
+}
+
+#[test]
+fn a_ticket_has_a_bound_and_says_what_it_left_out_and_all_has_the_rest() {
+    let report = sprawling(300);
+    let ticket = Format::Markdown.render(&report);
+    assert!(
+        (45_000..=60_000).contains(&ticket.len()),
+        "{}",
+        ticket.len()
+    );
+    for noun in ["causes", "machine types", "jobs", "lines"] {
+        assert!(
+            ticket.contains(&format!(" {noun}. `--all` has everything.")),
+            "{noun}"
+        );
+    }
+    assert!(ticket.contains("- Coverage: 300 of 300") && ticket.contains("## Not checked"));
+
+    let whole = Format::WholeMarkdown.render(&report);
+    assert!(!whole.contains("Left out") && whole.contains("ns/job-299/nccl-env-typo"));
+    assert!(!Format::Markdown.render(&lab()).contains("Left out"));
+}
+
+#[test]
+fn the_brief_and_the_line_stay_short_and_lead_with_the_first_cause() {
+    for report in [lab(), sprawling(60), fleet(2).judged()] {
+        let brief = Format::Brief.render(&report);
+        let line = Format::Line.render(&report);
+        assert!(brief.lines().count() <= 25 && line.lines().count() == 1 && line.len() <= 201);
+    }
+    assert!(Format::Brief.render(&sprawling(60)).contains("Left out: "));
+    assert_eq!(
+        Format::Line.render(&lab()),
+        "goldiff: ultra-0 (sick): RDMA port mlx5_5/1 is down (and 7 more causes)\n"
+    );
+    assert_eq!(Format::Line.render(&fleet(2).judged()), "goldiff: ok\n");
+    let hostile = fleet(3).host(0, &[("os.build", "\"$(x)`y` @all")]).judged();
+    assert!(!Format::Line.render(&hostile).contains(['"', '$', '`']));
+    assert!(Format::Brief.render(&hostile).contains("`@all`"));
+}
+
+#[test]
+fn junit_gives_a_node_s_most_urgent_cause_as_its_message() {
+    let text = Format::Junit.render(&lab());
+    assert!(
+        text.contains(r#"<failure message="mega-3 (broken): the host has no NCCL"#),
+        "{text}"
     );
 }
 
@@ -75,7 +181,15 @@ fn hostile_text_stays_text_in_every_format() {
         .host(0, &[("os.build", HOSTILE)]);
     fleet.nodes[0].name = HOSTILE.into();
     let report = fleet.judged();
-    let formats = [Format::Markdown, Format::Json, Format::Csv, Format::Junit];
+    let formats = [
+        Format::Markdown,
+        Format::WholeMarkdown,
+        Format::Brief,
+        Format::Line,
+        Format::Json,
+        Format::Csv,
+        Format::Junit,
+    ];
     for text in formats
         .map(|format| format.render(&report))
         .into_iter()
@@ -207,7 +321,7 @@ fn markdown_says_how_many_of_a_job_s_ranks_were_seen_and_how_the_job_stands() {
     let text = Format::Markdown.render(&job_with_an_odd_rank_and_a_slow_port());
     let row = text
         .lines()
-        .find(|line| line.starts_with("| slurm:7"))
+        .find(|line| line.starts_with('|') && line.contains("(slurm:7)"))
         .unwrap();
     let cells: Vec<&str> = row.split('|').map(str::trim).collect();
     assert_eq!(cells[6..8], ["6", "drift"]);
@@ -242,7 +356,11 @@ fn an_invisible_tag_character_is_escaped_in_every_format_and_survives_json() {
     }
     let again = json::read("", &Format::Json.render(&report)).unwrap();
     assert_eq!(again.nodes[0].facts.value("os.build"), Some(hidden));
-    let golden = crate::golden::capture::capture(&again.nodes[0], again.taken_at);
+    let golden = crate::golden::capture::capture(
+        &again.nodes[0],
+        &std::collections::BTreeSet::new(),
+        again.taken_at,
+    );
     assert!(golden.contains("1\\U000E0041"));
 }
 

@@ -22,6 +22,9 @@ pub struct Job {
     alias: Option<String>,
     name: String,
     namespace: Option<String>,
+    /// Slurm's user, or on Kubernetes whatever a label or an annotation names as the owner.
+    #[schemars(skip_serializing_if = "added_later")]
+    user: Option<String>,
     kind: String,
     state: JobState,
     /// As a node's: it is `drift` if any error or warning hits the job.
@@ -67,6 +70,7 @@ impl Job {
             alias: job.alias.as_ref().map(ToString::to_string),
             name: job.name.clone(),
             namespace: job.namespace.clone(),
+            user: job.user.clone(),
             kind: job.kind.clone(),
             state: job.state.into(),
             status: job.status.into(),
@@ -89,6 +93,7 @@ impl Job {
             alias: self.alias.map(JobId::stored),
             name: self.name,
             namespace: self.namespace,
+            user: self.user,
             cohesion: model::Cohesion::of_kind(&self.kind),
             kind: self.kind,
             state: self.state.into(),

@@ -1,6 +1,7 @@
 //! Format 1: the JSON report, in types of its own, so that the model can change while the format
 //! stays. Fields are only ever added.
 
+mod cause;
 mod cluster;
 mod device;
 mod fact;

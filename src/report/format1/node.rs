@@ -55,6 +55,31 @@ pub struct Node<'a> {
     /// Why it may run workloads that are not listed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     workloads_unknown: Option<String>,
+    /// The jobs on it that `--job` leaves out. Draining the node would hit them too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    other_jobs: Vec<OtherJob>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct OtherJob {
+    id: String,
+    user: Option<String>,
+}
+
+impl OtherJob {
+    fn of(bystander: &model::Bystander) -> Self {
+        Self {
+            id: bystander.job.to_string(),
+            user: bystander.user.clone(),
+        }
+    }
+
+    fn read(self) -> model::Bystander {
+        model::Bystander {
+            job: model::JobId::stored(self.id),
+            user: self.user,
+        }
+    }
 }
 
 impl<'a> Node<'a> {
@@ -78,6 +103,7 @@ impl<'a> Node<'a> {
             devices: node.devices.iter().enumerate().map(device).collect(),
             workloads: node.workloads.iter().map(Workload::of).collect(),
             workloads_unknown: node.workloads_unknown.clone(),
+            other_jobs: node.bystanders.iter().map(OtherJob::of).collect(),
         }
     }
 
@@ -95,6 +121,7 @@ impl<'a> Node<'a> {
             facts: self.facts.0,
             workloads: self.workloads.into_iter().map(Workload::read).collect(),
             workloads_unknown: self.workloads_unknown,
+            bystanders: self.other_jobs.into_iter().map(OtherJob::read).collect(),
         }
     }
 }

@@ -6,10 +6,12 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::cause::Cause;
 use super::cluster::{Cluster, GoldenUse, Unchecked};
 use super::finding::Finding;
 use super::job::{self, Job};
 use super::node::{Node, Nodes};
+use super::optional::added_later;
 use super::words::{JobState, Status};
 use crate::model::{self, JobId, SCHEMA, Topic, Topics};
 
@@ -46,6 +48,10 @@ pub struct Report<'a> {
     degraded: Vec<String>,
     #[serde(default)]
     unchecked: Vec<Unchecked>,
+    /// The most urgent first. Each error and warning is in exactly one.
+    #[serde(skip_deserializing)]
+    #[schemars(skip_serializing_if = "added_later")]
+    causes: Vec<Cause<'a>>,
     #[schemars(with = "Vec<Node>")]
     nodes: Nodes<'a>,
     #[serde(default)]
@@ -78,6 +84,11 @@ impl<'a> Report<'a> {
             gaps: report.gaps.clone(),
             degraded: report.degraded.clone(),
             unchecked: report.unchecked.iter().map(Unchecked::of).collect(),
+            causes: report
+                .causes
+                .iter()
+                .map(|it| Cause::of(report, it))
+                .collect(),
             nodes: Nodes::ToWrite(&report.nodes),
             jobs: report.jobs.iter().map(Job::of).collect(),
             job_counts: job::by_state(&report.job_counts),

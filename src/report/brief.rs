@@ -1,0 +1,94 @@
+//! The verdict and the causes in a few lines for chat or a page, and in one line for Slurm.
+
+use super::escape::{code, markdown};
+use super::phrases;
+use crate::model::text::{abridged, count, printable};
+use crate::model::{Cause, Report};
+
+const MOST_LINES: usize = 25;
+const LONGEST_LINE: usize = 300;
+/// `sinfo -R` and most pagers show the start of a reason, so more would only be stored.
+const LONGEST_REASON: usize = 200;
+
+/// `mega-3, research/llama rank 3 (broken): NCCL is 2.21.5; ...`
+fn headline(report: &Report, cause: &Cause) -> String {
+    let mut place = Vec::from_iter(phrases::blamed_nodes(cause));
+    place.extend(phrases::in_job(report, cause));
+    format!(
+        "{} ({}): {}",
+        place.join(", "),
+        cause.kind.name(),
+        cause.summary
+    )
+}
+
+/// Chat programs read Markdown, and find mentions in it.
+fn inert(text: &str) -> String {
+    markdown(&abridged(&printable(text), LONGEST_LINE))
+}
+
+pub fn render(report: &Report) -> String {
+    let mut lines = vec![format!("goldiff: {}", inert(&phrases::verdict(report)))];
+    // One line says how many causes were left out, and one how much was read.
+    let room = MOST_LINES - 2;
+    let mut listed = 0;
+    for cause in &report.causes {
+        let mut own = vec![format!(
+            "{}. {}",
+            listed + 1,
+            inert(&headline(report, cause))
+        )];
+        if listed == 0 {
+            let (step, _) = phrases::step_and_manifest(&cause.action);
+            own.push(format!("   For {}: {}", cause.owner.name(), inert(step)));
+        }
+        if let Some(line) = cause.command.as_ref().filter(|it| it.len() <= LONGEST_LINE) {
+            let hits = match phrases::jobs_hit(report, cause) {
+                jobs if jobs.is_empty() => jobs,
+                jobs => format!(" hits {}", inert(&jobs)),
+            };
+            own.push(format!("   {}{hits}", code(line)));
+        }
+        if lines.len() + own.len() > room {
+            break;
+        }
+        lines.extend(own);
+        listed += 1;
+    }
+    if listed < report.causes.len() {
+        let rest = count(report.causes.len() - listed, "cause");
+        lines.push(format!("Left out: {rest}. `--once` has more."));
+    }
+    let mut coverage = phrases::coverage(report);
+    if let Some(reason) = phrases::why_incomplete(report) {
+        coverage = format!("{coverage}; {reason}");
+    }
+    lines.push(inert(&coverage));
+    lines.join("\n") + "\n"
+}
+
+/// It has no character that a shell would take as its own inside double quotes, and no `|`, which
+/// parts the fields of Slurm's listings.
+pub fn line(report: &Report) -> String {
+    let (mut words, rest) = match &report.causes[..] {
+        [] => (phrases::verdict(report), 0),
+        [first, others @ ..] => (headline(report, first), others.len()),
+    };
+    if report.causes.is_empty()
+        && let Some(reason) = phrases::why_incomplete(report)
+    {
+        words = format!("{words}: {reason}");
+    }
+    let more = match rest {
+        0 => String::new(),
+        _ => format!(" (and {})", count(rest, "more cause")),
+    };
+    let mut reason = format!("goldiff: {}", printable(&words));
+    reason.retain(|c| !matches!(c, '"' | '$' | '`' | '\\' | '!' | '|'));
+    let room = LONGEST_REASON - more.len();
+    if reason.len() > room {
+        reason.truncate(reason.floor_char_boundary(room - "...".len()));
+        reason.push_str("...");
+    }
+    format!("{reason}{more}\n")
+}

@@ -1,0 +1,131 @@
+//! A report fit to paste into a ticket: the verdict, the causes, and then what they rest on.
+
+mod causes;
+mod room;
+mod tables;
+mod words;
+
+use std::collections::BTreeMap;
+
+use room::{LONGEST_TICKET, Section};
+pub use tables::grid;
+pub use words::Extent;
+
+use super::{news, phrases, table};
+use crate::model::{Finding, Report, Severity, Unchecked};
+
+/// Each section's title, what it lists, and how many bytes of a full ticket it is sure of.
+type Plan = (Option<&'static str>, &'static str, usize);
+const CAUSES: Plan = (None, "cause", 28_000);
+const CIRCUMSTANCES: Plan = (Some("This report"), "line", 4_000);
+const INFO: Plan = (Some("Info"), "finding", 4_000);
+const CHANGES: Plan = (Some("Since the baseline"), "change", 3_000);
+const TABLES: Plan = (None, "machine type", 8_000);
+const JOBS: Plan = (Some("Jobs"), "job", 4_000);
+const NOT_CHECKED: Plan = (Some("Not checked"), "line", 5_000);
+
+pub fn render(report: &Report, extent: Extent) -> String {
+    let limit = (extent == Extent::Ticket).then_some(LONGEST_TICKET);
+    let mut title = format!("# goldiff: {}", words::in_cell(&phrases::verdict(report)));
+    if report.cluster.demo {
+        title.push_str("\n\nThis is a demo: a recording of a test cluster with planted faults, not your fleet.");
+    }
+    let bullet = |line: String| format!("\n- {line}");
+    let numbered = report.causes.iter().enumerate();
+    let causes = numbered.map(|(at, cause)| causes::cause(report, at + 1, cause, extent));
+    let is_info = |finding: &&Finding| finding.severity == Severity::Info;
+    let info: Vec<&Finding> = report.findings.iter().filter(is_info).collect();
+    let info = info.into_iter().map(|it| causes::info(report, it, extent));
+    let types = table::tables(report);
+    let types = types
+        .iter()
+        .map(|it| tables::machine_type(report, it, extent));
+    let jobs = tables::jobs(report, extent).into_iter();
+    let sections = [
+        Section::new(CAUSES, causes, limit),
+        Section::new(
+            CIRCUMSTANCES,
+            circumstances(report, extent).into_iter().map(bullet),
+            limit,
+        ),
+        Section::new(INFO, info, limit),
+        Section::new(
+            CHANGES,
+            since_baseline(report, extent).into_iter().map(bullet),
+            limit,
+        ),
+        Section::new(TABLES, types, limit),
+        Section::new(JOBS, jobs, limit).out_of(report.jobs.len()),
+        Section::new(
+            NOT_CHECKED,
+            not_checked(report, extent).into_iter().map(bullet),
+            limit,
+        ),
+    ];
+    room::fill(title, &sections, limit)
+}
+
+fn circumstances(report: &Report, extent: Extent) -> [String; 5] {
+    let cluster = &report.cluster;
+    let mut sources = cluster.orchestrator.clone();
+    if !cluster.also_found.is_empty() {
+        sources = format!("{sources}; not read: {}", cluster.also_found.join(", "));
+    }
+    [
+        format!("Time: {}", report.generated_at.strftime("%F %T UTC")),
+        format!(
+            "Cluster: {}",
+            extent.sentence(&format!("{} ({sources})", cluster.name))
+        ),
+        format!("Coverage: {}", phrases::coverage(report)),
+        format!("Goldens: {}", extent.sentence(&goldens(report))),
+        format!("Run again: {}", extent.command(&report.command)),
+    ]
+}
+
+fn goldens(report: &Report) -> String {
+    if report.goldens.is_empty() {
+        return "none".into();
+    }
+    let mut by_source: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    for used in &report.goldens {
+        by_source
+            .entry(&used.source)
+            .or_default()
+            .push(&used.machine_type);
+    }
+    let uses = by_source
+        .into_iter()
+        .map(|(source, types)| format!("{source} for {}", types.join(", ")));
+    uses.collect::<Vec<_>>().join("; ")
+}
+
+/// A compared fact that has changed is a finding, and is not said twice.
+fn since_baseline(report: &Report, extent: Extent) -> Vec<String> {
+    let changes = report
+        .changes
+        .iter()
+        .filter(|it| it.is_since_baseline && !news::is_of_compared_fact(it));
+    let line = |change: &crate::model::Change| {
+        let what = extent.sentence(&news::describe(change));
+        if change.nodes.is_empty() {
+            what
+        } else {
+            format!("{}: {what}", extent.nodes(&change.nodes))
+        }
+    };
+    changes.map(|change| line(change)).collect()
+}
+
+fn not_checked(report: &Report, extent: Extent) -> Vec<String> {
+    let gaps = report.gaps.iter().chain(&report.degraded);
+    let line = |unchecked: &Unchecked| {
+        let mut check = extent.sentence(&unchecked.check);
+        if !unchecked.nodes.is_empty() {
+            check = format!("{check} on {}", extent.nodes(&unchecked.nodes));
+        }
+        format!("{check}: {}", extent.sentence(&unchecked.reason))
+    };
+    let gaps = gaps.map(|gap| extent.sentence(gap));
+    gaps.chain(report.unchecked.iter().map(line)).collect()
+}
