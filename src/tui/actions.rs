@@ -1,11 +1,12 @@
 //! What each action does to the state.
 
-use super::copy;
 use super::effect::Effect;
 use super::keys::Action;
 use super::lists::Sort;
+use super::offers::Offers;
 use super::place::{About, Tab};
 use super::state::State;
+use super::{copy, waiver};
 use crate::audit::Command;
 use crate::model::{Orchestrator, Workload};
 
@@ -38,7 +39,14 @@ pub fn act(state: &mut State, action: Action) -> Option<Effect> {
                 state.open(About::Help);
             }
         }
-        Action::Filter => state.is_typing = true,
+        Action::Filter => {
+            state.edit_filter(String::clear);
+            state.is_typing = true;
+        }
+        Action::Switch if state.options.is_replay => {
+            state.say("this is a recording: there is no other cluster in it");
+        }
+        Action::Switch => state.prompt = Some(String::new()),
         Action::FaultsOnly => {
             state.narrowing.faults_only ^= true;
             state.relist();
@@ -62,10 +70,8 @@ pub fn act(state: &mut State, action: Action) -> Option<Effect> {
             state.audit.is_paused ^= true;
             return Some(Effect::Audit(Command::Pause(state.audit.is_paused)));
         }
-        Action::Copy => {
-            state.copying = copy::offers(state);
-            return Some(Effect::Copy(state.copying.as_ref()?.chosen_text()));
-        }
+        Action::Copy => return offer(state, copy::offers(state)),
+        Action::Waive => return offer(state, waiver::offers(state)),
         Action::Save => return Some(Effect::Save(state.board.as_ref()?.report.clone())),
         Action::Shell | Action::ContainerShell if state.options.is_replay => {
             state.say("this is a recording: there is no node to log in to");
@@ -80,6 +86,14 @@ pub fn act(state: &mut State, action: Action) -> Option<Effect> {
         }
     }
     None
+}
+
+fn offer(state: &mut State, offers: Option<Offers>) -> Option<Effect> {
+    if offers.is_none() {
+        state.say("there is nothing here to copy");
+    }
+    state.copying = offers;
+    Some(Effect::Copy(state.copying.as_ref()?.chosen_text()))
 }
 
 /// Scrolls the open page, or else moves the selection.
@@ -101,11 +115,13 @@ fn go_sideways(state: &mut State, to: impl FnOnce(usize) -> usize) {
     }
 }
 
-/// A row opens to its own page, and a finding's or a job's page to that of its node.
+/// A row opens to its own page, and the page of a cause, a finding or a job to that of its node.
 fn to_open(state: &State) -> Option<About> {
     match state.pages.last().map(|page| &page.about) {
         None => state.about(),
-        Some(About::Finding(_) | About::Job(_)) => Some(About::Node(state.node()?.name.clone())),
+        Some(About::Cause(_) | About::Finding(_) | About::Job(_)) => {
+            Some(About::Node(state.node()?.name.clone()))
+        }
         Some(_) => None,
     }
 }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::ranks::RankTable;
 use crate::model::{
-    Finding, JobId, JobState, JudgedJob, JudgedWorkload, Report, Severity, Status, nodeset,
+    Cause, Finding, JobId, JobState, JudgedJob, JudgedWorkload, Report, Severity, Status, nodeset,
 };
 use crate::report::phrases;
 use crate::report::table::{self, EqualNodes, TypeTable};
@@ -24,20 +24,34 @@ pub struct Board {
     pub lack_of_peers: Option<&'static str>,
     /// The oldest answer that still stands.
     pub oldest: Option<Timestamp>,
-    /// Each finding's nodes as a node set.
-    pub places: Vec<String>,
-    /// Each finding's ranks in words.
-    pub blamed_ranks: Vec<Option<String>>,
+    pub cause_places: Vec<Place>,
+    pub finding_places: Vec<Place>,
     /// The nodes of each check that did not run.
     pub unchecked_places: Vec<String>,
-    /// The findings that count, with one for each node at fault before any node has its second.
-    pub headlines: Vec<usize>,
+    /// For each job that may never start, the first finding that says so, where that is only info.
+    pub obstacles: Vec<usize>,
     /// Indexes into the report's jobs, those that need attention first.
     pub jobs: Vec<usize>,
     /// For each job of which a workload was seen.
     pub ranks: HashMap<JobId, RankTable>,
     /// The numbers of each job's ranks, folded.
     pub rank_sets: HashMap<JobId, String>,
+}
+
+/// Where a cause or a finding lies, in words.
+pub struct Place {
+    /// As a node set.
+    pub nodes: String,
+    pub ranks: Option<String>,
+}
+
+impl Place {
+    fn of(nodes: &[String], ranks: &[u32]) -> Self {
+        Self {
+            nodes: nodeset::fold(nodes),
+            ranks: phrases::ranks(ranks),
+        }
+    }
 }
 
 impl Board {
@@ -62,22 +76,22 @@ impl Board {
             reading,
             lack_of_peers: phrases::lack_of_peers(&report),
             oldest: answered.filter_map(|node| node.read_at).min(),
-            places: report
-                .findings
+            cause_places: report
+                .causes
                 .iter()
-                .map(|finding| nodeset::fold(&finding.nodes))
+                .map(|it| Place::of(&it.nodes, &it.ranks))
                 .collect(),
-            blamed_ranks: report
+            finding_places: report
                 .findings
                 .iter()
-                .map(|finding| phrases::ranks(&finding.ranks))
+                .map(|it| Place::of(&it.nodes, &it.ranks))
                 .collect(),
             unchecked_places: report
                 .unchecked
                 .iter()
                 .map(|unchecked| nodeset::fold(&unchecked.nodes))
                 .collect(),
-            headlines: headlines(&report.findings),
+            obstacles: obstacles(&report),
             jobs: jobs_by_urgency(&report),
             ranks: rank_tables(&report),
             rank_sets: report
@@ -90,12 +104,21 @@ impl Board {
     }
 
     pub fn findings_on<'a>(&'a self, node: &'a str) -> impl Iterator<Item = &'a Finding> {
-        self.report.findings.iter().filter(move |finding| {
-            finding
-                .nodes
-                .binary_search_by(|name| nodeset::natural_order(name, node))
-                .is_ok()
-        })
+        self.report.findings.iter().filter(move |it| it.is_on(node))
+    }
+
+    /// The causes that blame this node, the most urgent first.
+    pub fn causes_on<'a>(&'a self, node: &'a str) -> impl Iterator<Item = &'a Cause> {
+        self.report
+            .causes
+            .iter()
+            .filter(move |it| nodeset::position(&it.nodes, node).is_some())
+    }
+
+    /// The causes that hit this job, the most urgent first.
+    pub fn causes_of<'a>(&'a self, job: &'a JudgedJob) -> impl Iterator<Item = &'a Cause> {
+        let hits_it = |cause: &&Cause| cause.jobs.iter().any(|id| id == job.id.as_str());
+        self.report.causes.iter().filter(hits_it)
     }
 
     pub fn worst_finding(&self, job: &JudgedJob) -> Option<&Finding> {
@@ -115,23 +138,22 @@ fn tally_without(report: &Report, reading: usize) -> Vec<(Status, usize)> {
     tally
 }
 
-fn headlines(findings: &[Finding]) -> Vec<usize> {
+/// Those of jobs that do not run yet come first.
+fn obstacles(report: &Report) -> Vec<usize> {
     let mut named = HashSet::new();
-    let mut of_new_nodes = Vec::new();
-    let mut others = Vec::new();
-    for (index, finding) in findings.iter().enumerate() {
-        if finding.severity == Severity::Info {
-            continue;
-        }
-        let named_before = named.len();
-        named.extend(&finding.nodes);
-        if named.len() > named_before {
-            of_new_nodes.push(index);
-        } else {
-            others.push(index);
-        }
-    }
-    [of_new_nodes, others].concat()
+    let is_first_of_its_job = |index: &usize| {
+        let finding = &report.findings[*index];
+        let is_info = finding.severity == Severity::Info && finding.ignored.is_none();
+        is_info && finding.is_about_startup && named.insert(&finding.job)
+    };
+    let mut obstacles: Vec<usize> = (0..report.findings.len())
+        .filter(is_first_of_its_job)
+        .collect();
+    obstacles.sort_by_key(|index| {
+        let id = report.findings[*index].job.as_deref();
+        id.and_then(|id| report.job(id)).map(|job| job.state)
+    });
+    obstacles
 }
 
 /// Jobs with errors come first, then those that do not run, and those that have finished last.

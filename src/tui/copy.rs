@@ -4,13 +4,21 @@ use super::board::Board;
 use super::offers::Offers;
 use super::place::{About, Tab};
 use super::state::State;
-use crate::model::{Finding, JudgedNode, Report};
+use crate::model::text::shell_word;
+use crate::model::{Finding, JudgedNode, Report, nodeset};
 
 pub fn offers(state: &State) -> Option<Offers> {
     let board = state.board.as_ref()?;
     let report = &board.report;
     let about = state.about()?;
     let (nodes, finding) = match &about {
+        About::Cause(id) => {
+            let cause = state.cause(id)?;
+            let lead = report.findings_of(cause).next()?;
+            let nodes = named(report, &cause.nodes);
+            let offers = Offers::new(&report.cluster, &nodes, Some(lead), Some(&lead.verify));
+            return Some(offers?.telling(&cause.summary));
+        }
         About::Finding(id) => {
             let finding = state.finding(id)?;
             (named(report, &finding.nodes), Some(finding))
@@ -25,7 +33,11 @@ pub fn offers(state: &State) -> Option<Offers> {
             let node = &nodes.first()?.name;
             let finding = finding_on_screen(state, board, node);
             let check = finding.and_then(|finding| finding.verify_on(node));
-            return Offers::new(&report.cluster, &nodes, finding, check);
+            let mut offers = Offers::new(&report.cluster, &nodes, finding, check)?;
+            offers
+                .items
+                .extend(all_shown(state, report).map(|set| ("shown", set)));
+            return Some(offers);
         }
         About::Help => return None,
     };
@@ -33,12 +45,27 @@ pub fn offers(state: &State) -> Option<Offers> {
     Offers::new(&report.cluster, &nodes, finding, check)
 }
 
-/// The node's worst finding among those that the filter shows, or else among all.
+/// The nodes of every row, where a filter has chosen them.
+fn all_shown(state: &State, report: &Report) -> Option<String> {
+    let is_narrowed = !state.narrowing.filter.is_empty() || state.narrowing.faults_only;
+    if !is_narrowed || state.tab != Tab::Fleet || !state.pages.is_empty() {
+        return None;
+    }
+    let nodes = state.lists.fleet.iter().flat_map(|row| &row.nodes);
+    let names: Vec<&String> = nodes.map(|index| &report.nodes[*index].name).collect();
+    let is_plain = names.iter().all(|name| nodeset::is_host_name(name));
+    let set = nodeset::fold(names);
+    Some(if is_plain { set } else { shell_word(&set) })
+}
+
+/// The node's most urgent finding among those that the filter shows, or else among all.
 fn finding_on_screen<'a>(state: &State, board: &'a Board, node: &'a str) -> Option<&'a Finding> {
-    let findings = &board.report.findings;
-    let listed = state.lists.findings.iter().map(|index| &findings[*index]);
-    let mut shown = listed.filter(|finding| finding.nodes.iter().any(|name| name == node));
-    shown.next().or_else(|| board.findings_on(node).next())
+    let of_causes = board.causes_on(node).flat_map(|cause| &cause.findings);
+    let is_shown = |index: &&usize| state.lists.findings.binary_search(index).is_ok();
+    let listed = of_causes.filter(is_shown).chain(&state.lists.findings);
+    let mut findings = listed.map(|index| &board.report.findings[*index]);
+    let shown = findings.find(|finding| finding.is_on(node));
+    shown.or_else(|| board.findings_on(node).next())
 }
 
 fn named<'a, 'n>(

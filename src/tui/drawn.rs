@@ -2,14 +2,14 @@
 
 use ratatui::layout::Rect;
 
+use super::lists::Entry;
 use super::place::Tab;
 
 #[derive(Clone, Copy)]
 pub enum Clickable {
     Tab(Tab),
     Row(usize),
-    /// By its index in the report.
-    Finding(usize),
+    Entry(Entry),
 }
 
 #[derive(Default)]

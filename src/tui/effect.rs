@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::viewpoint::Viewpoint;
 use crate::audit::Command;
 use crate::model::Report;
 
@@ -9,6 +10,7 @@ pub enum Effect {
     Quit,
     Audit(Command),
     Copy(String),
+    Switch(Viewpoint),
     Save(Arc<Report>),
     /// Asks the audit how to log in to this node.
     FindSsh(String),

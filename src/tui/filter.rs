@@ -33,6 +33,14 @@ impl Filter {
             .all(|term| texts.clone().any(|text| term.is_in(text)) != term.is_inverted)
     }
 
+    /// Whether a word asks for this fact, as `kernel` and `kernel=6.1` do.
+    pub fn names(&self, key: &Key) -> bool {
+        self.0.iter().any(|term| {
+            let name = term.text.split('=').next().unwrap_or_default();
+            !name.is_empty() && contains(key, name)
+        })
+    }
+
     pub fn admits_node(&mut self, node: &JudgedNode) -> bool {
         self.0
             .iter_mut()

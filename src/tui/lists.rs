@@ -6,10 +6,12 @@ use jiff::Timestamp;
 
 use super::board::Board;
 use super::filter::Filter;
-use super::news;
+use super::place::About;
 use crate::model::{
-    Change, Changed, FactChange, Finding, JobState, JudgedJob, Report, Severity, Status, nodeset,
+    Cause, Change, Changed, FactChange, Finding, JobState, JudgedJob, Report, Severity, Status,
+    nodeset,
 };
+use crate::report::news;
 use crate::report::table::TypeTable;
 
 #[derive(Clone, Default, PartialEq)]
@@ -40,10 +42,29 @@ pub struct FleetRow {
     pub was: OldValues,
 }
 
+/// A cause or a finding, by its index in the report.
+#[derive(Clone, Copy)]
+pub enum Entry {
+    Cause(usize),
+    Finding(usize),
+}
+
+impl Entry {
+    pub fn about(self, report: &Report) -> Option<About> {
+        Some(match self {
+            Self::Cause(index) => About::Cause(report.causes.get(index)?.id.clone()),
+            Self::Finding(index) => About::Finding(report.findings.get(index)?.id.clone()),
+        })
+    }
+}
+
 #[derive(Default)]
 pub struct Lists {
     pub fleet: Vec<FleetRow>,
-    /// Indexes into the report's findings, its jobs and its changes.
+    /// The rows of the Causes view.
+    pub entries: Vec<Entry>,
+    /// Indexes into the report's causes, its findings, its jobs and its changes.
+    pub causes: Vec<usize>,
     pub findings: Vec<usize>,
     pub jobs: Vec<usize>,
     pub changes: Vec<usize>,
@@ -58,8 +79,12 @@ impl Lists {
             filter: Filter::parse(&narrowing.filter),
             recent: recent_by_node(report, now),
         };
-        let findings = (0..report.findings.len())
-            .filter(|index| sieve.admits_finding(&report.findings[*index]));
+        let findings: Vec<usize> = (0..report.findings.len())
+            .filter(|index| sieve.admits_finding(&report.findings[*index]))
+            .collect();
+        let causes: Vec<usize> = (0..report.causes.len())
+            .filter(|index| sieve.admits_cause(&report.causes[*index]))
+            .collect();
         let jobs = board
             .jobs
             .iter()
@@ -67,7 +92,9 @@ impl Lists {
         let changes =
             (0..report.changes.len()).filter(|index| sieve.admits_change(&report.changes[*index]));
         Self {
-            findings: findings.collect(),
+            entries: entries(report, &causes, &findings, narrowing.is_unfolded),
+            causes,
+            findings,
             jobs: jobs.copied().collect(),
             changes: changes.collect(),
             fleet: (0..board.tables.len())
@@ -75,6 +102,26 @@ impl Lists {
                 .collect(),
         }
     }
+}
+
+/// The causes, each with its findings if they are unfolded, and then the findings that are only info.
+fn entries(report: &Report, causes: &[usize], findings: &[usize], is_unfolded: bool) -> Vec<Entry> {
+    let mut entries = Vec::new();
+    for index in causes {
+        entries.push(Entry::Cause(*index));
+        if is_unfolded {
+            entries.extend(
+                report.causes[*index]
+                    .findings
+                    .iter()
+                    .copied()
+                    .map(Entry::Finding),
+            );
+        }
+    }
+    let is_info = |index: &usize| report.findings[*index].severity == Severity::Info;
+    entries.extend(findings.iter().copied().filter(is_info).map(Entry::Finding));
+    entries
 }
 
 /// Newest first.
@@ -113,6 +160,22 @@ impl Sieve<'_> {
             .admits(texts.into_iter().chain(nodes).chain(jobs))
     }
 
+    fn admits_cause(&self, cause: &Cause) -> bool {
+        let texts = [
+            cause.summary.as_str(),
+            cause.kind.name(),
+            cause.severity.name(),
+        ];
+        let findings = cause
+            .findings
+            .iter()
+            .map(|index| &self.board.report.findings[*index]);
+        let of_findings = findings.flat_map(|it| [it.message.as_str(), &it.id]);
+        let names = cause.nodes.iter().chain(&cause.jobs).map(String::as_str);
+        self.filter
+            .admits(texts.into_iter().chain(of_findings).chain(names))
+    }
+
     fn admits_job(&self, job: &JudgedJob) -> bool {
         let needs_attention = match job.state {
             JobState::Running => matches!(job.status, Status::Drift | Status::Unknown),
@@ -125,6 +188,7 @@ impl Sieve<'_> {
         let texts = [
             job.id.as_str(),
             &job.name,
+            job.user.as_deref().unwrap_or_default(),
             &job.kind,
             job.state.name(),
             job.status.name(),
@@ -154,7 +218,8 @@ impl Sieve<'_> {
                     .iter()
                     .position(|column| column.shows(scope, &change.key))
             });
-            if let Some(column) = column {
+            // The cell of a family holds no value that an old one could stand beside.
+            if let Some(column) = column.filter(|at| !table.columns[*at].is_of_a_family()) {
                 old_values
                     .entry(column)
                     .or_insert_with(|| news::old_value(change));

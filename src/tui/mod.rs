@@ -12,18 +12,20 @@ mod filter;
 mod grid;
 pub mod keys;
 mod lists;
-mod news;
 mod offers;
 mod paint;
 mod place;
 mod ranks;
 mod state;
+mod switch;
 mod terminal;
 #[cfg(test)]
 mod tests;
 mod text;
 mod update;
+mod viewpoint;
 mod views;
+mod waiver;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -35,9 +37,11 @@ use futures::StreamExt;
 use jiff::Timestamp;
 pub use state::Options;
 use state::State;
+use switch::{Audits, Starter};
 use terminal::Screen;
 use tokio::sync::{mpsc, oneshot, watch};
 use update::{Event, update};
+pub use viewpoint::Viewpoint;
 
 use crate::audit::{Command, Handle, Update};
 use crate::model::Report;
@@ -55,14 +59,22 @@ pub enum ScreenError {
     Audit(String),
 }
 
-/// Returns the last report that was shown.
-pub async fn run(audit: Handle, options: Options) -> Result<Option<Arc<Report>>, ScreenError> {
+/// Returns the last report that was shown. `audit` looks from `viewpoint`, and `start` from others.
+pub async fn run(
+    audit: Handle,
+    viewpoint: Viewpoint,
+    start: Starter<'_>,
+    options: Options,
+) -> Result<Option<Arc<Report>>, ScreenError> {
     let mut signals = Signals::listen()?;
+    let mut audits = Audits::new(audit, start);
+    let mut state = State::new(options, terminal::speaks_unicode(), Timestamp::now());
+    state.viewpoint = viewpoint;
     let outcome = match Screen::open(options.has_color) {
-        Ok(screen) => serve(screen, &audit, options, &mut signals).await,
+        Ok(screen) => serve(screen, &mut audits, state, &mut signals).await,
         Err(error) => Err(error),
     };
-    let last = audit.finish().await;
+    let last = audits.finish().await;
     outcome?;
     match last.fatal {
         Some(message) => Err(ScreenError::Audit(message)),
@@ -72,13 +84,12 @@ pub async fn run(audit: Handle, options: Options) -> Result<Option<Arc<Report>>,
 
 async fn serve(
     mut screen: Screen,
-    audit: &Handle,
-    options: Options,
+    audits: &mut Audits<'_>,
+    mut state: State,
     signals: &mut Signals,
 ) -> std::io::Result<()> {
-    let (events, mut inbox) = mpsc::channel(1);
-    let preparing = tokio::spawn(prepare(audit.updates.clone(), events.clone()));
-    let mut state = State::new(options, terminal::speaks_unicode(), Timestamp::now());
+    let (mut events, mut inbox) = mpsc::channel(1);
+    let mut preparing = tokio::spawn(prepare(audits.shown.updates.clone(), events.clone()));
     let mut input = EventStream::new();
     let mut clock = tokio::time::interval(Duration::from_secs(1));
     'serving: loop {
@@ -93,9 +104,16 @@ async fn serve(
                     _ => break,
                 },
                 Some(event) = inbox.recv() => event,
+                switched = audits.switched() => switched.map_or_else(Event::Said, Event::Switched),
                 _ = clock.tick() => Event::Tick(Timestamp::now()),
             }
         };
+        if matches!(event, Event::Switched(_)) {
+            // What the last audit has still to say goes with its channel.
+            preparing.abort();
+            (events, inbox) = mpsc::channel(1);
+            preparing = tokio::spawn(prepare(audits.shown.updates.clone(), events.clone()));
+        }
         // Freeing a large report takes longer than a frame, so its last holder is another thread.
         let outgoing = match event {
             Event::Audit(..) => state.board.clone(),
@@ -108,10 +126,17 @@ async fn serve(
         match effect {
             None => {}
             Some(Effect::Quit) => break,
-            Some(Effect::Audit(command)) => drop(audit.commands.send(command)),
+            Some(Effect::Audit(command)) => drop(audits.shown.commands.send(command)),
+            Some(Effect::Switch(viewpoint)) => {
+                if let Err(reason) = audits.begin(viewpoint) {
+                    update(&mut state, Event::Said(reason));
+                }
+            }
             Some(Effect::Copy(text)) => screen.copy(&text)?,
             Some(Effect::Save(report)) => tell(&events, save(report)),
-            Some(Effect::FindSsh(node)) => tell(&events, find_ssh(audit.commands.clone(), node)),
+            Some(Effect::FindSsh(node)) => {
+                tell(&events, find_ssh(audits.shown.commands.clone(), node));
+            }
             Some(Effect::Shell(words)) => {
                 // Its reader would take the shell's keys.
                 drop(input);

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::text::{printable, shell_line, shell_word};
-use crate::model::{Cluster, Finding, JudgedNode, Orchestrator, nodeset};
+use crate::model::text::{printable, shell_word};
+use crate::model::{Cluster, Finding, JobId, JudgedNode, Node, drain, nodeset};
 use crate::report::phrases::step_and_manifest;
 
 pub struct Offers {
@@ -35,8 +35,10 @@ impl Offers {
                 },
             ));
         }
-        items.extend(cordon(cluster, nodes).map(|line| ("cordon", line)));
-        items.extend(drain(nodes, finding).map(|line| ("drain", line)));
+        let read: Vec<&Node> = nodes.iter().map(|node| &*node.read).collect();
+        items.extend(drain::in_kubernetes(cluster, &read).map(|line| ("cordon", line)));
+        let reason = finding.map_or("drift", Finding::subject);
+        items.extend(drain::in_slurm(&read, reason).map(|line| ("drain", line)));
         if let Some(finding) = finding {
             items.extend(check.map(|check| ("check", printable(check).into_owned())));
             items.extend(manifest(finding).map(|manifest| ("YAML", manifest)));
@@ -46,10 +48,8 @@ impl Offers {
         if items.is_empty() {
             return None;
         }
-        let workloads = nodes.iter().flat_map(|node| &node.workloads);
-        let jobs: BTreeSet<&str> = workloads
-            .filter_map(|workload| workload.job.as_deref())
-            .collect();
+        let jobs = nodes.iter().flat_map(|node| node.jobs());
+        let jobs: BTreeSet<&str> = jobs.map(JobId::as_str).collect();
         Some(Self {
             items,
             chosen: 0,
@@ -57,40 +57,27 @@ impl Offers {
         })
     }
 
+    pub fn of_texts(items: Vec<(&'static str, String)>) -> Self {
+        Self {
+            items,
+            chosen: 0,
+            jobs: Vec::new(),
+        }
+    }
+
+    /// Puts a cause's summary in place of the words of its first finding.
+    pub fn telling(mut self, summary: &str) -> Self {
+        let set = self.items.iter().find(|(name, _)| *name == "nodes");
+        let sentence = format!("{} {summary}", set.map_or("", |(_, set)| set));
+        self.items.retain(|(name, _)| *name != "text");
+        self.items
+            .push(("text", printable(sentence.trim()).into_owned()));
+        self
+    }
+
     pub fn chosen_text(&self) -> String {
         self.items[self.chosen].1.clone()
     }
-}
-
-/// No scheduler gives a name that could pass for an option, so such a name is left out.
-fn listed_by<'a>(nodes: &[&'a JudgedNode], orchestrator: &Orchestrator) -> Vec<&'a str> {
-    nodes
-        .iter()
-        .filter(|node| node.orchestrator == *orchestrator && !node.name.starts_with('-'))
-        .map(|node| node.name.as_str())
-        .collect()
-}
-
-fn cordon(cluster: &Cluster, nodes: &[&JudgedNode]) -> Option<String> {
-    let mut words = listed_by(nodes, &Orchestrator::Kubernetes);
-    if words.is_empty() {
-        return None;
-    }
-    words.insert(0, "cordon");
-    Some(shell_line(cluster.kubectl(&words)))
-}
-
-fn drain(nodes: &[&JudgedNode], finding: Option<&Finding>) -> Option<String> {
-    let names = listed_by(nodes, &Orchestrator::Slurm);
-    if names.is_empty() {
-        return None;
-    }
-    let reason = format!("goldiff: {}", finding.map_or("drift", Finding::subject));
-    Some(format!(
-        "scontrol update NodeName={} State=DRAIN Reason={}",
-        shell_word(&nodeset::fold(&names)),
-        shell_word(&reason)
-    ))
 }
 
 /// Only a finding about a job's own objects has one. It names no node.
@@ -98,7 +85,7 @@ fn manifest(finding: &Finding) -> Option<String> {
     if !finding.nodes.is_empty() {
         return None;
     }
-    let (_, manifest) = step_and_manifest(finding);
+    let (_, manifest) = step_and_manifest(&finding.fix);
     Some(
         manifest?
             .split('\n')

@@ -39,6 +39,8 @@ pub const OK: Sign = sign("✓", GOOD);
 pub const ERROR: Sign = sign("✗", BAD);
 pub const WARNING: Sign = sign("!", WARY);
 pub const INFO: Sign = sign("·", ACCENT);
+pub const SHARED: Sign = sign("=", ACCENT);
+pub const CORDONED: Sign = sign("⊘", WARY);
 pub const UNKNOWN: Sign = sign("?", UNSURE);
 pub const READING: Sign = sign("…", DIM);
 pub const ABSENT: Sign = sign("∅", DIM);
@@ -50,6 +52,8 @@ pub const LEGEND: &[(Sign, &str)] = &[
     (ERROR, "error"),
     (WARNING, "warning"),
     (INFO, "info"),
+    (SHARED, "not the odd one"),
+    (CORDONED, "cordoned"),
     (UNKNOWN, "unknown"),
     (ABSENT, "absent"),
     (NOT_APPLICABLE, "not applicable"),
@@ -69,7 +73,10 @@ pub fn of_severity(severity: Severity) -> Sign {
 pub fn of_node(status: Status, worst: Option<Verdict>, is_reading: bool) -> Sign {
     match status {
         Status::Drift if worst == Some(Verdict::Warning) => WARNING,
-        Status::Drift => ERROR,
+        Status::Drift if worst == Some(Verdict::Error) => ERROR,
+        // It is at fault only in what its peers share, or for a difference that another has caused.
+        Status::Drift if worst == Some(Verdict::Missing) => UNKNOWN,
+        Status::Drift => SHARED,
         _ if is_reading => READING,
         Status::Unknown => UNKNOWN,
         Status::Ok => OK,
@@ -108,6 +115,7 @@ const ASCII: &[(&str, &str)] = &[
     ("·", "."),
     ("…", "~"),
     ("∅", "o"),
+    ("⊘", "#"),
     ("→", ">"),
     ("─", "-"),
     ("│", "|"),

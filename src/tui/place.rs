@@ -6,19 +6,20 @@ use crate::model::JobId;
 pub enum Tab {
     #[default]
     Fleet,
-    Findings,
+    Causes,
     Jobs,
     Changes,
 }
 
 impl Tab {
-    pub const ALL: [Self; 4] = [Self::Fleet, Self::Findings, Self::Jobs, Self::Changes];
+    pub const ALL: [Self; 4] = [Self::Fleet, Self::Causes, Self::Jobs, Self::Changes];
 }
 
 /// What a page, or a row of a tab, is about.
 #[derive(Clone, Debug, PartialEq)]
 pub enum About {
     Node(String),
+    Cause(String),
     Finding(String),
     Job(JobId),
     /// Against another node, or else against the golden and the peers.

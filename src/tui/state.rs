@@ -10,14 +10,16 @@ use super::drawn::{Drawn, DrawnFleet};
 use super::lists::{Lists, Narrowing};
 use super::offers::Offers;
 use super::place::{About, Tab};
+use super::viewpoint::Viewpoint;
 use crate::audit::Update;
-use crate::model::{Finding, JobId, JudgedJob, JudgedNode, JudgedWorkload, Report};
+use crate::model::{Cause, Finding, JobId, JudgedJob, JudgedNode, JudgedWorkload, Report};
 
 #[derive(Clone, Copy, Default)]
 pub struct Options {
     pub has_color: bool,
     /// A saved report, whose age does not grow.
     pub is_replay: bool,
+    pub has_baseline: bool,
 }
 
 /// A page that lies over the tabs.
@@ -57,6 +59,9 @@ pub struct State {
     pub column: usize,
     pub marked: Vec<String>,
     pub is_typing: bool,
+    pub viewpoint: Viewpoint,
+    /// What has been typed after `:`.
+    pub prompt: Option<String>,
     pub copying: Option<Offers>,
     pub message: Option<(String, Timestamp)>,
     pub needs_drawing: bool,
@@ -97,7 +102,7 @@ impl State {
     fn last_row(&self, tab: Tab) -> usize {
         let length = match tab {
             Tab::Fleet => self.lists.fleet.len(),
-            Tab::Findings => self.lists.findings.len(),
+            Tab::Causes => self.lists.entries.len(),
             Tab::Jobs => self.lists.jobs.len(),
             Tab::Changes => self.lists.changes.len(),
         };
@@ -110,7 +115,7 @@ impl State {
         let row = self.cursor().index;
         Some(match self.tab {
             Tab::Fleet => About::Node(report.nodes[lists.fleet.get(row)?.nodes[0]].name.clone()),
-            Tab::Findings => About::Finding(report.findings[*lists.findings.get(row)?].id.clone()),
+            Tab::Causes => lists.entries.get(row)?.about(report)?,
             Tab::Jobs => About::Job(report.jobs[*lists.jobs.get(row)?].id.clone()),
             Tab::Changes => About::Node(
                 report.changes[*lists.changes.get(row)?]
@@ -132,10 +137,10 @@ impl State {
                     .iter()
                     .position(|row| row.nodes.iter().any(is_named))
             }
-            (Tab::Findings, About::Finding(id)) => lists
-                .findings
-                .iter()
-                .position(|index| report.findings[*index].id == *id),
+            (Tab::Causes, _) => {
+                let mut entries = lists.entries.iter();
+                entries.position(|entry| entry.about(report).as_ref() == Some(about))
+            }
             (Tab::Jobs, About::Job(id)) => lists
                 .jobs
                 .iter()
@@ -152,6 +157,10 @@ impl State {
         }
     }
 
+    pub fn cause(&self, id: &str) -> Option<&Cause> {
+        self.report()?.causes.iter().find(|cause| cause.id == id)
+    }
+
     pub fn finding(&self, id: &str) -> Option<&Finding> {
         self.report()?
             .findings
@@ -163,11 +172,12 @@ impl State {
         self.report()?.job(id)
     }
 
-    /// The node that a key acts on: for a finding its first, and for a job the one that is worst off.
+    /// The node that a key acts on: for a cause or a finding its first, and for a job the one that is worst off.
     pub fn node(&self) -> Option<&JudgedNode> {
         let report = self.report()?;
         match self.about()? {
             About::Node(name) | About::Diff(name, _) => report.node(&name),
+            About::Cause(id) => report.node(self.cause(&id)?.nodes.first()?),
             About::Finding(id) => report.node(self.finding(&id)?.nodes.first()?),
             About::Job(id) => {
                 let members = self.job(&id)?.members.iter();
@@ -191,6 +201,10 @@ impl State {
         let about = self.about()?;
         let job = match &about {
             About::Job(id) => Some(id.as_str()),
+            About::Cause(id) => {
+                let mut findings = self.report()?.findings_of(self.cause(id)?);
+                findings.find_map(|finding| finding.job.as_deref())
+            }
             About::Finding(id) => self.finding(id)?.job.as_deref(),
             _ => None,
         };

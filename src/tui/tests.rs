@@ -1,5 +1,7 @@
 //! The screen, driven by its keys and read as text. `tests/offline/terminal.rs` drives the real binary.
 
+mod triage;
+
 use std::sync::Arc;
 
 use crossterm::event::{
@@ -23,6 +25,7 @@ struct Screen {
     terminal: Terminal<TestBackend>,
     changes: ChangeLog,
     copied: Option<String>,
+    switched: Option<Viewpoint>,
     has_quit: bool,
 }
 
@@ -41,7 +44,7 @@ impl Screen {
         let state = State::new(
             Options {
                 has_color: true,
-                is_replay: false,
+                ..Options::default()
             },
             true,
             lab().taken_at,
@@ -51,6 +54,7 @@ impl Screen {
             terminal: Terminal::new(TestBackend::new(width, height)).unwrap(),
             changes: ChangeLog::default(),
             copied: None,
+            switched: None,
             has_quit: false,
         }
     }
@@ -91,6 +95,7 @@ impl Screen {
     fn send(&mut self, event: Event) {
         match update(&mut self.state, event) {
             Some(Effect::Copy(text)) => self.copied = Some(text),
+            Some(Effect::Switch(viewpoint)) => self.switched = Some(viewpoint),
             Some(Effect::Quit) => self.has_quit = true,
             _ => {}
         }
@@ -166,7 +171,6 @@ fn which_rank_of_this_job_differs_and_how() {
         &screen,
         &[
             "state running",
-            "coordinator llama-0.llama:55527, 4 processes",
             "mega-3 ✗2.21.5 ✗v10 ✗Simple",
             "mega-[0-2] 2.26.2 v8 Simple,LL128",
         ],
@@ -194,7 +198,7 @@ fn does_this_node_agree_with_itself() {
         &[
             "driver libraries 570.133.20 do not match the loaded module 570.124.06",
             "why Running jobs go on",
-            "fix Drain the node and reboot it",
+            "do For the node's owner: Drain the node and reboot it",
             "mlx5_5/1 is down",
         ],
     );
@@ -203,7 +207,7 @@ fn does_this_node_agree_with_itself() {
 #[test]
 fn what_should_i_drain_and_whose_jobs_does_that_hit() {
     let mut screen = Screen::of_lab(80, 24);
-    screen.press("2 c");
+    screen.press("2 j c");
     assert_eq!(screen.copied.as_deref(), Some("mega-3"));
     assert_shows(
         &screen.press("c"),
@@ -227,7 +231,7 @@ fn why_is_this_job_pending_and_can_it_ever_fit() {
 fn each_view_looks_as_it_did_at_both_sizes() {
     let views = [
         ("fleet", ""),
-        ("findings", "2"),
+        ("causes", "2"),
         ("jobs", "3"),
         ("changes", "4"),
         ("node", "enter"),
@@ -256,9 +260,15 @@ fn a_fact_that_differs_is_never_hidden_while_one_that_agrees_is_shown() {
     for width in 40..140 {
         let screen = Screen::of_lab(width, 50).press("");
         let header = screen.lines().find(|line| line.contains("NODES")).unwrap();
-        let shows = |name: &&str| header.split_whitespace().any(|word| word == *name);
+        let shows = |name: &&str| header.split("  ").any(|title| title.trim() == *name);
         let differing = [
-            "OS", "DRIVER", "NCCL", "PLUGIN", "ENV", "H.NCCL", "H.PLUGIN",
+            "OS",
+            "DRIVER",
+            "NCCL",
+            "PLUGIN",
+            "ENV",
+            "HOST NCCL",
+            "HOST PLUGIN",
         ];
         assert!(
             differing.iter().all(shows)
@@ -269,7 +279,7 @@ fn a_fact_that_differs_is_never_hidden_while_one_that_agrees_is_shown() {
     }
     assert_shows(
         &Screen::of_lab(50, 24).press("l l l l l l l"),
-        &["H.PLUGIN", "‹"],
+        &["HOST PLUGIN", "‹"],
     );
 }
 
@@ -277,7 +287,7 @@ fn a_fact_that_differs_is_never_hidden_while_one_that_agrees_is_shown() {
 fn the_filter_takes_nodes_jobs_facts_and_values_and_inverts() {
     for (typed, rows) in [
         ("2 . 2 1 . 5", "mega-3"),
-        ("g e m m a", "tpu-0 tpu-1"),
+        ("g e m m a", "tpu-1 tpu-0"),
         ("m e g a - [ 1 - 2 ]", "mega-2 mega-1"),
         ("I F N A M E S", "ultra-0"),
         ("! m e g a space ! t p u -", "ultra-0"),
@@ -397,7 +407,7 @@ fn waits_and_what_is_degraded_are_said() {
 
 #[test]
 fn the_mouse_switches_views_selects_and_opens() {
-    let mut screen = Screen::of_lab(80, 24);
+    let mut screen = Screen::of_lab(80, 40);
     let click = MouseEventKind::Down(MouseButton::Left);
     let row = screen
         .press("")
@@ -410,7 +420,7 @@ fn the_mouse_switches_views_selects_and_opens() {
     screen.mouse(click, 5, row);
     assert_shows(&screen.press(""), &["─ tpu-1  ct5p-hightpu-4t"]);
     screen.mouse(click, 12, 1);
-    assert_shows(&screen.press(""), &["worst first"]);
+    assert_shows(&screen.press(""), &["most urgent first"]);
 }
 
 #[test]
@@ -721,7 +731,8 @@ fn c_copies_the_check_of_the_finding_that_is_shown_and_for_the_selected_node() {
         ("driver.library", "550.90.07"),
     ];
     let check = |keys: &str| {
-        let report = fleet(3).host(2, &old).judged_with("env.NCCL_ALGO = 'Ring'");
+        let report = fleet(3).host(2, &old).rank(2, &[("env.NCCL_ALGO", "Tree")]);
+        let report = report.judged_with("env.NCCL_ALGO = 'Ring'");
         let mut screen = Screen::new(100, 40);
         screen.show_report(report);
         screen.press(keys);
@@ -733,11 +744,11 @@ fn c_copies_the_check_of_the_finding_that_is_shown_and_for_the_selected_node() {
             .1
     };
     assert_shows(&check("/ 5 5 0 . 9 0 enter c"), &["ssh n2 'cat /a/test'"]);
-    let unfiltered = check("c");
-    assert_shows(&unfiltered, &["NCCL_ALGO"]);
+    let filtered = check("/ T r e e enter c");
+    assert_shows(&filtered, &["NCCL_ALGO"]);
     assert!(
-        unfiltered.contains("llama-2") || unfiltered.contains("ssh n2"),
-        "{unfiltered}"
+        filtered.contains("llama-2") || filtered.contains("ssh n2"),
+        "{filtered}"
     );
 }
 

@@ -14,10 +14,11 @@ use super::drawn::{Clickable, Drawn};
 use super::effect::Effect;
 use super::keys::{self, Action};
 use super::offers::Offers;
-use super::place::About;
 use super::state::State;
-use super::{news, views};
+use super::viewpoint::{USAGE, Viewpoint};
+use super::views;
 use crate::audit::{Command, Update};
+use crate::report::news;
 
 const MESSAGE_SHOWN_FOR: SignedDuration = SignedDuration::from_secs(6);
 const WHEEL_ROWS: usize = 3;
@@ -28,6 +29,8 @@ pub enum Event {
     Drawn(Drawn),
     Tick(Timestamp),
     Said(String),
+    /// Another audit has taken over.
+    Switched(Viewpoint),
     /// The words of a shell that was asked for.
     Shell(Vec<String>),
 }
@@ -47,11 +50,18 @@ pub fn update(state: &mut State, event: Event) -> Option<Effect> {
         Event::Input(Input::Paste(text)) if state.is_typing => {
             state.edit_filter(|filter| filter.extend(text.chars().filter(|c| !c.is_control())));
         }
+        Event::Input(Input::Paste(text)) if let Some(prompt) = &mut state.prompt => {
+            prompt.extend(text.chars().filter(|c| !c.is_control()));
+        }
         Event::Input(_) => {}
         Event::Audit(update, _) if update.fatal.is_some() => return Some(Effect::Quit),
         Event::Audit(update, board) => on_audit(state, update, board),
         Event::Drawn(drawn) => return on_drawn(state, drawn),
         Event::Tick(now) => on_tick(state, now),
+        Event::Switched(viewpoint) => {
+            *state = State::new(state.options, state.has_unicode, state.now);
+            state.viewpoint = viewpoint;
+        }
         Event::Said(message) => state.say(message),
         Event::Shell(words) => return Some(Effect::Shell(words)),
     }
@@ -111,6 +121,11 @@ fn on_key(state: &mut State, key: KeyEvent) -> Option<Effect> {
     }
     let action = keys::action(key);
     state.message = None;
+    if action != Some(Action::Quit)
+        && let Some(typed) = state.prompt.take()
+    {
+        return on_key_at_the_prompt(state, typed, key);
+    }
     if state.is_typing && action != Some(Action::Quit) {
         return on_typed_key(state, key);
     }
@@ -118,6 +133,26 @@ fn on_key(state: &mut State, key: KeyEvent) -> Option<Effect> {
         Some(offers) => on_key_while_copying(state, offers, action?),
         None => act(state, action?),
     }
+}
+
+fn on_key_at_the_prompt(state: &mut State, mut typed: String, key: KeyEvent) -> Option<Effect> {
+    match (key.code, key.modifiers.contains(KeyModifiers::CONTROL)) {
+        (KeyCode::Esc, _) => return None,
+        (KeyCode::Enter, _) => {
+            let Some(next) = state.viewpoint.after(&typed) else {
+                state.say(format!("type {USAGE}"));
+                return None;
+            };
+            state.say(format!("switching to {}…", typed.trim()));
+            return Some(Effect::Switch(next));
+        }
+        (KeyCode::Char('u' | 'w'), true) => typed.clear(),
+        (KeyCode::Backspace, _) | (KeyCode::Char('h'), true) => drop(typed.pop()),
+        (KeyCode::Char(c), false) => typed.push(c),
+        _ => {}
+    }
+    state.prompt = Some(typed);
+    None
 }
 
 fn on_typed_key(state: &mut State, key: KeyEvent) -> Option<Effect> {
@@ -139,7 +174,9 @@ fn on_typed_key(state: &mut State, key: KeyEvent) -> Option<Effect> {
 fn on_key_while_copying(state: &mut State, mut offers: Offers, action: Action) -> Option<Effect> {
     let count = offers.items.len();
     offers.chosen = match action {
-        Action::Copy | Action::Down | Action::NextSection => (offers.chosen + 1) % count,
+        Action::Copy | Action::Waive | Action::Down | Action::NextSection => {
+            (offers.chosen + 1) % count
+        }
         Action::Up => (offers.chosen + count - 1) % count,
         Action::Open | Action::Back | Action::BackOrQuit => return None,
         other => return act(state, other),
@@ -173,10 +210,7 @@ fn on_click(state: &mut State, mouse: MouseEvent) -> Option<Effect> {
         Clickable::Tab(tab) => return act(state, Action::Show(tab)),
         Clickable::Row(index) if index == state.cursor().index => return act(state, Action::Open),
         Clickable::Row(index) => state.select(index),
-        Clickable::Finding(index) => {
-            let id = state.report()?.findings.get(index)?.id.clone();
-            state.open(About::Finding(id));
-        }
+        Clickable::Entry(entry) => state.open(entry.about(state.report()?)?),
     }
     None
 }

@@ -8,9 +8,9 @@ use ratatui::text::Line;
 use super::list;
 use super::sheet::Sheet;
 use crate::model::{Change, nodeset};
+use crate::report::news;
 use crate::tui::board::Board;
 use crate::tui::drawn::Clickable;
-use crate::tui::news;
 use crate::tui::paint::{self, ACCENT, BOLD, DIM, SELECTED};
 use crate::tui::state::State;
 use crate::tui::text::{self, span};
@@ -18,10 +18,15 @@ use crate::tui::text::{self, span};
 pub fn write(sheet: &mut Sheet, state: &State, board: &Board) {
     let listed = &state.lists.changes;
     if listed.is_empty() {
+        let happening = if state.options.has_baseline {
+            "Nothing has changed since the baseline."
+        } else {
+            "Nothing has changed since goldiff started."
+        };
         return list::explain_empty(
             sheet,
             state,
-            "Nothing has changed since goldiff started.",
+            happening,
             "Facts, pods and job states are listed here as they change. ctrl-r reads every node now.",
         );
     }
@@ -40,7 +45,11 @@ pub fn write(sheet: &mut Sheet, state: &State, board: &Board) {
 }
 
 pub fn line(change: &Change, is_selected: bool, width: usize) -> Line<'static> {
-    let time = change.at.strftime("%T").to_string();
+    let time = if change.is_since_baseline {
+        "baseline".into()
+    } else {
+        change.at.strftime("%T").to_string()
+    };
     let mut spans = vec![
         span(" ", DIM),
         paint::CHANGED.span(),

@@ -1,10 +1,10 @@
 //! ```text
-//! ─ Findings (14) ────────────────────────────────────── press 2 for 10 more ─
-//!  ✗ mega-3      llama rank 1: NCCL is 2.21.5; golden and 3 other ranks have…
+//! ─ Causes ─────────────────────────────────────────────── press 2 for all 9 ─
+//!  ✗ mega-3  broken  the host has no NCCL, so rank 3 loaded the image's 2.21.5
 //! ─ a3-megagpu-8g (5)  golden: a3-megagpu-8g.toml ─────────────────────────────
 //!    NODES       OS            DRIVER      NCCL    PLUGIN  ENV
 //!    golden      18613.164.38  >=570.86.15 2.26.2  v8      3 set
-//!  ✗ mega-3      18613.164.38  570.124.06 ✗2.21.5 ✗v10    ✗PROTO
+//!  ✗ mega-3      18613.164.38  570.124.06 ✗2.21.5 ✗v10    ✗NCCL_PROTO
 //!  ? mega-4      ssh: no route to host; node is NotReady
 //!  ✓ mega-[0-1]  18613.164.38  570.124.06  2.26.2  v8      ok
 //! ```
@@ -13,13 +13,13 @@ use std::ops::RangeInclusive;
 
 use super::fleet_table::ShownTable;
 use super::sheet::Sheet;
-use super::{changes, findings, list};
+use super::{causes, changes, list};
+use crate::report::news;
 use crate::tui::board::Board;
 use crate::tui::drawn::{Clickable, DrawnFleet};
-use crate::tui::news;
 use crate::tui::state::State;
 
-const FEWEST_FINDINGS: usize = 3;
+const FEWEST_CAUSES: usize = 4;
 /// From this height on, a blank line stands before each table.
 const AIRY_HEIGHT: usize = 37;
 /// How many nodes of a folded row the audit is asked to read first.
@@ -46,11 +46,11 @@ pub fn write(sheet: &mut Sheet, state: &State, board: &Board) {
         .filter(|change| news::is_recent(change, state.now));
     let needed = tables.lines_for(0..=last_row) + usize::from(latest.is_some());
     let spare = sheet.height().saturating_sub(needed + 1);
-    findings::headlines(
+    causes::headlines(
         sheet,
         state,
         board,
-        spare.max(FEWEST_FINDINGS).min(sheet.height() / 3),
+        spare.max(FEWEST_CAUSES).min(sheet.height() / 3),
     );
     if let Some(change) = latest {
         sheet.push(changes::line(change, false, sheet.width));

@@ -5,7 +5,9 @@ use std::ops::Range;
 use crate::report::cell::CellState;
 use crate::report::columns::by_priority;
 use crate::report::table::TypeTable;
+use crate::tui::filter::Filter;
 use crate::tui::lists::FleetRow;
+use crate::tui::state::State;
 use crate::tui::text::width;
 
 pub const NODES: &str = "NODES";
@@ -13,6 +15,8 @@ pub const WORKLOAD: &str = "WORKLOAD";
 /// The mark and the sign before a node's name.
 pub const GUTTER: usize = 3;
 
+/// The sign after the name of a cordoned node, and a space.
+pub const MARK_WIDTH: usize = 2;
 const WIDEST_CELL: usize = 28;
 const WIDEST_WORKLOAD: usize = 20;
 /// A column that is still empty keeps about the width that its values will have.
@@ -45,16 +49,18 @@ pub fn lay_out(
     table: &TypeTable,
     rows: &[FleetRow],
     screen_width: usize,
-    shows_all: bool,
+    state: &State,
     cursor: Option<usize>,
 ) -> Layout {
-    let nodes_width = nodes_width(rows, screen_width);
+    let nodes_width = nodes_width(table, rows, screen_width);
+    let filter = Filter::parse(&state.narrowing.filter);
     // The last column needs no space after it.
     let room = (screen_width + 1).saturating_sub(GUTTER + nodes_width);
 
     let differs = |column: &Placed| {
         let has_changed = rows.iter().any(|row| row.was.contains_key(&column.index));
-        has_changed || table.columns[column.index].worst.is_some()
+        let fact = &table.columns[column.index];
+        has_changed || fact.worst.is_some() || filter.names(&fact.key)
     };
     let (mut reachable, agreeing): (Vec<Placed>, Vec<Placed>) = by_priority(&table.columns)
         .into_iter()
@@ -84,7 +90,7 @@ pub fn lay_out(
     if needed <= room {
         reachable.sort_unstable_by_key(|column| column.index);
     }
-    if shows_all {
+    if state.shows_all_columns {
         reachable.append(&mut left_out);
     } else {
         widen(&mut reachable, table, spare);
@@ -98,10 +104,10 @@ pub fn lay_out(
     }
 }
 
-fn nodes_width(rows: &[FleetRow], screen_width: usize) -> usize {
+fn nodes_width(table: &TypeTable, rows: &[FleetRow], screen_width: usize) -> usize {
     let widest = rows
         .iter()
-        .map(|row| row.label.len())
+        .map(|row| row.label.len() + MARK_WIDTH * usize::from(table.rows[row.row].look.is_cordoned))
         .fold(NODES.len(), usize::max);
     let limit = (screen_width / 4).max(12);
     (widest + 1).min(limit)

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use ratatui::text::{Line, Span};
 
-use super::fleet_columns::{GUTTER, Layout, NODES, Placed, WORKLOAD, lay_out};
+use super::fleet_columns::{GUTTER, Layout, MARK_WIDTH, NODES, Placed, WORKLOAD, lay_out};
 use super::sheet::Sheet;
 use super::value;
 use crate::report::cell::{Cell, CellState};
@@ -44,7 +44,7 @@ impl<'a> ShownTable<'a> {
         } else {
             None
         };
-        let layout = lay_out(table, rows, sheet.width, state.shows_all_columns, cursor);
+        let layout = lay_out(table, rows, sheet.width, state, cursor);
         let has_golden_row = layout.reachable.iter().any(|column| {
             let is_worth_a_line =
                 sheet.height() > SMALL_HEIGHT || table.columns[column.index].worst.is_some();
@@ -109,9 +109,10 @@ impl<'a> ShownTable<'a> {
             right.push(format!("{} more ›", reachable.len() - shown.end));
         }
         right.extend(position);
-        let golden = match &self.table.golden {
-            Some(source) => format!("golden: {source}"),
-            None => "no golden".into(),
+        let golden = match (&self.table.golden, self.table.what_all_share()) {
+            (Some(source), Some(shared)) => format!("golden: {source}; {shared}"),
+            (Some(source), None) => format!("golden: {source}"),
+            (None, _) => "no golden".into(),
         };
         let title = format!("{} ({})", self.table.machine_type, self.table.node_count());
         text::rule(&title, &golden, &right.join("  "), width)
@@ -157,7 +158,12 @@ impl<'a> ShownTable<'a> {
         } else {
             PLAIN
         };
-        spans.extend(text::cell(&self.label(row), self.layout.nodes_width, style));
+        let mark = if look.is_cordoned { MARK_WIDTH } else { 0 };
+        let room = self.layout.nodes_width.saturating_sub(mark);
+        spans.extend(text::cell(&Self::label(row, room), room, style));
+        if look.is_cordoned {
+            spans.extend([paint::CORDONED.span(), span(" ", PLAIN)]);
+        }
         let room = self.layout.workload_width;
         spans.extend(match &look.workload {
             Some(workload) => {
@@ -196,8 +202,8 @@ impl<'a> ShownTable<'a> {
     }
 
     /// A node set that must be cut says how many nodes it has.
-    fn label(&self, row: &FleetRow) -> String {
-        let room = self.layout.nodes_width.saturating_sub(1);
+    fn label(row: &FleetRow, width: usize) -> String {
+        let room = width.saturating_sub(1);
         if row.label.len() <= room || row.nodes.len() == 1 {
             return text::name(&row.label, room);
         }

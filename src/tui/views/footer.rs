@@ -9,12 +9,13 @@ use crate::tui::paint::{ACCENT, BOLD, DIM, SELECTED};
 use crate::tui::place::{About, Tab};
 use crate::tui::state::State;
 use crate::tui::text::{self, span};
+use crate::tui::viewpoint::USAGE;
 
 /// The keys of each view, most useful first.
 fn actions(state: &State) -> &'static [Action] {
     use Action::{
         AllColumns, Back, ContainerShell, Copy, Diff, FaultsOnly, Filter, Mark, NextSection, Open,
-        PageDown, Pause, Reread, Save, Shell, Sort, Unfold,
+        PageDown, Pause, Reread, Save, Shell, Sort, Switch, Unfold, Waive,
     };
     match (state.pages.last().map(|page| &page.about), state.tab) {
         (Some(About::Node(_)), _) => &[
@@ -28,7 +29,7 @@ fn actions(state: &State) -> &'static [Action] {
             FaultsOnly,
             Unfold,
         ],
-        (Some(About::Finding(_)), _) => &[Back, Open, Copy, Diff, Shell],
+        (Some(About::Cause(_) | About::Finding(_)), _) => &[Back, Open, Copy, Waive, Diff, Shell],
         (Some(About::Job(_)), _) => &[Back, NextSection, Unfold, Copy, Shell, Open],
         (Some(About::Diff(..)), _) => &[Back, NextSection, Filter, FaultsOnly],
         (Some(About::Help), _) => &[Back, PageDown],
@@ -39,6 +40,7 @@ fn actions(state: &State) -> &'static [Action] {
             Diff,
             Copy,
             Reread,
+            Switch,
             Shell,
             NextSection,
             FaultsOnly,
@@ -48,28 +50,31 @@ fn actions(state: &State) -> &'static [Action] {
             Pause,
             Save,
         ],
-        (None, Tab::Findings) => &[Open, Copy, Filter, FaultsOnly, Diff, Shell, Save],
+        (None, Tab::Causes) => &[
+            Open, Copy, Waive, Unfold, Filter, FaultsOnly, Diff, Shell, Save,
+        ],
         (None, Tab::Jobs) => &[Open, Filter, Unfold, Copy, Shell, FaultsOnly],
         (None, Tab::Changes) => &[Open, Filter, Pause, Reread],
     }
 }
 
 pub fn line(state: &State, width: usize) -> Line<'static> {
+    let typing = |sign, typed: &str, hint: &str| {
+        let hint = span(format!("   {hint}"), DIM);
+        let spans = vec![
+            span(sign, ACCENT),
+            span(typed, BOLD),
+            span(" ", SELECTED),
+            hint,
+        ];
+        Line::from(text::exactly(spans, width))
+    };
+    if let Some(typed) = &state.prompt {
+        return typing(" :", typed, USAGE);
+    }
     if state.is_typing {
-        let hint = span(
-            "   node, job, fact or value; ! inverts; enter keeps, esc clears",
-            DIM,
-        );
-        return text::exactly(
-            vec![
-                span(" /", ACCENT),
-                span(state.filter(), BOLD),
-                span(" ", SELECTED),
-                hint,
-            ],
-            width,
-        )
-        .into();
+        let hint = "node, job, value or fact=value; ! inverts; enter keeps, esc clears";
+        return typing(" /", state.filter(), hint);
     }
     if let Some((message, _)) = &state.message {
         return text::cell(&format!(" {message}"), width, ACCENT).into();

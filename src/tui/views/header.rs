@@ -1,14 +1,14 @@
 //! ```text
 //!  goldiff  lab (kubernetes)   8 nodes: 2 ok  5 drift  1 unknown     read 5s ago
-//!  1 Fleet  2 Findings 14  3 Jobs 5  4 Changes                       /mega
+//!  1 Fleet  2 Causes (9)  3 Jobs (5)  4 Changes                       /mega
 //!  ! watch down (nodes, pods): the connection to the API server was lost
 //! ```
 
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 
-use crate::model::Status;
 use crate::model::text::count;
+use crate::model::{Status, Verdict};
 use crate::tui::board::Board;
 use crate::tui::drawn::Clickable;
 use crate::tui::paint::{self, ACCENT, BOLD, DIM, PLAIN, WARY};
@@ -129,7 +129,7 @@ fn counts(board: &Board) -> Spans {
         PLAIN,
     )];
     for (status, number) in &board.tally {
-        let mut style = paint::of_node(*status, None, false).style;
+        let mut style = paint::of_node(*status, Some(Verdict::Error), false).style;
         if *status == Status::Drift {
             style = style.bold();
         }
@@ -148,7 +148,7 @@ fn tab_label(state: &State, number: usize, tab: Tab) -> Spans {
     let report = state.report();
     let (name, items) = match tab {
         Tab::Fleet => ("Fleet", None),
-        Tab::Findings => ("Findings", report.map(|report| report.findings.len())),
+        Tab::Causes => ("Causes", report.map(|report| report.causes.len())),
         Tab::Jobs => ("Jobs", report.map(|report| report.jobs.len())),
         Tab::Changes => ("Changes", report.map(|report| report.changes.len())),
     };
@@ -183,7 +183,21 @@ fn modes(state: &State) -> Spans {
         ),
     ];
     let active = modes.into_iter().filter(|(is_on, _)| *is_on);
-    active
+    let mut spans: Spans = active
         .map(|(_, mode)| span(format!(" {mode} "), ACCENT))
-        .collect()
+        .collect();
+    if spans.is_empty() {
+        spans.extend(what_is_left_out(state).map(|hint| span(hint, DIM)));
+    }
+    spans
+}
+
+/// The namespace that narrows the list, or else a source that was found and is not read.
+fn what_is_left_out(state: &State) -> Option<String> {
+    if let Some(namespace) = &state.viewpoint.namespace {
+        return Some(format!(" only ns {} ", text::name(namespace, 16)));
+    }
+    let others = &state.report()?.cluster.also_found;
+    let other = others.first().filter(|_| !state.options.is_replay)?;
+    Some(format!(" {other} too: press : "))
 }

@@ -7,10 +7,10 @@
 //! ```
 
 use super::sheet::Sheet;
-use super::{findings, grid, list};
+use super::{causes, findings, grid, list};
 use crate::model::catalog::workload::IMAGE;
 use crate::model::text::{count, printable};
-use crate::model::{Bootstrap, Finding, JobState, JudgedJob, Member, Severity, Status};
+use crate::model::{Bootstrap, Finding, JobState, JudgedJob, Member, Owner, Severity, Status};
 use crate::report::phrases::{by_state, ranks_seen};
 use crate::tui::board::Board;
 use crate::tui::drawn::Clickable;
@@ -46,9 +46,16 @@ pub fn write(sheet: &mut Sheet, state: &State, board: &Board) {
         widths.fold(header.len(), usize::max)
     };
     let name_width = widest("JOB", name).min(sheet.width / 3) + 1;
+    let has_users = shown.clone().any(|index| job_at(index).user.is_some());
+    let user_width = if has_users {
+        widest("USER", user).min(sheet.width / 8) + 1
+    } else {
+        0
+    };
     let up_width = widest("UP", members_up) + 2;
     let headers = [
         text::cell("   JOB", name_width + 3, DIM),
+        text::cell("USER", user_width, DIM),
         text::cell("STATE", STATE_WIDTH, DIM),
         text::cell("UP", up_width, DIM),
         text::cell("RANKS", RANKS_WIDTH, DIM),
@@ -61,17 +68,22 @@ pub fn write(sheet: &mut Sheet, state: &State, board: &Board) {
         let job = job_at(index);
         let finding = board.worst_finding(job);
         let style = if index == selected { SELECTED } else { PLAIN };
-        let spans: [Spans; 6] = [
+        let spans: [Spans; 7] = [
             vec![
                 span(" ", PLAIN),
                 sign(job, finding).span(),
                 span(" ", PLAIN),
             ],
             text::cell(&text::name(&name(job), name_width - 1), name_width, style),
+            text::cell(
+                &text::name(&user(job), user_width.saturating_sub(1)),
+                user_width,
+                PLAIN,
+            ),
             text::cell(job.state.name(), STATE_WIDTH, paint::of_job(job.state)),
             text::cell(&members_up(job), up_width, PLAIN),
             text::cell(&ranks_seen(job), RANKS_WIDTH, PLAIN),
-            vec![span(note(job, finding), PLAIN)],
+            vec![span(note(board, job, finding), PLAIN)],
         ];
         sheet.push_clickable(
             text::exactly(spans.concat(), sheet.width),
@@ -85,8 +97,12 @@ pub fn write(sheet: &mut Sheet, state: &State, board: &Board) {
 fn name(job: &JudgedJob) -> String {
     match job.namespace {
         Some(_) => job.id.to_string(),
-        None => format!("{} {}", job.id, job.name),
+        None => format!("{} ({})", job.name, job.id),
     }
+}
+
+fn user(job: &JudgedJob) -> String {
+    job.user.as_deref().unwrap_or("-").into()
 }
 
 fn members_up(job: &JudgedJob) -> String {
@@ -99,6 +115,7 @@ fn sign(job: &JudgedJob, worst: Option<&Finding>) -> Sign {
     match (job.status, worst.map(|finding| finding.severity)) {
         (Status::Drift, Some(Severity::Warning)) => paint::WARNING,
         (Status::Drift, _) => paint::ERROR,
+        (_, Some(Severity::Info)) if job.unschedulable.is_some() => paint::WARNING,
         (_, Some(Severity::Info)) if !is_running => paint::INFO,
         (Status::Unknown, _) => paint::UNKNOWN,
         (Status::Ok, _) if is_running => paint::OK,
@@ -106,28 +123,26 @@ fn sign(job: &JudgedJob, worst: Option<&Finding>) -> Sign {
     }
 }
 
-/// A message does not say where its fault is, so the note names a single host or rank.
-fn note(job: &JudgedJob, worst: Option<&Finding>) -> String {
-    match worst {
-        Some(finding) => match &finding.nodes[..] {
-            [node] if finding.job.is_none() => format!("{node}: {}", finding.message),
-            _ => match finding.ranks[..] {
-                [rank] => format!("rank {rank}: {}", finding.message),
-                _ => finding.message.clone(),
-            },
-        },
-        None => job.reason.clone().unwrap_or_default(),
+/// The most urgent cause that hits the job, with its node or its rank where it has only one.
+fn note(board: &Board, job: &JudgedJob, worst: Option<&Finding>) -> String {
+    let Some(cause) = board.causes_of(job).next() else {
+        let words = worst
+            .map(|finding| &finding.message)
+            .or(job.reason.as_ref());
+        return words.cloned().unwrap_or_default();
+    };
+    match (&cause.nodes[..], &cause.ranks[..]) {
+        (_, [rank]) if cause.owner == Owner::Job => format!("rank {rank}: {}", cause.summary),
+        ([node], _) => format!("{node}: {}", cause.summary),
+        _ => cause.summary.clone(),
     }
 }
 
 pub fn detail(sheet: &mut Sheet, state: &State, board: &Board, job: &JudgedJob) {
-    let about = format!(
-        "{}, {}, {}",
-        job.kind,
-        count(job.size, "node"),
-        job.status.name()
-    );
-    sheet.section(&job.id, &about);
+    let mut about = vec![job.kind.clone(), count(job.size, "node")];
+    about.extend(job.user.as_ref().map(|user| format!("user {user}")));
+    about.push(job.status.name().into());
+    sheet.section(&name(job), &about.join(", "));
     sheet.field(
         "state",
         &printable(&state_in_full(job)),
@@ -143,12 +158,8 @@ pub fn detail(sheet: &mut Sheet, state: &State, board: &Board, job: &JudgedJob) 
             PLAIN,
         );
     }
-    if let Some(bootstrap) = &job.bootstrap {
-        sheet.field(
-            "JAX",
-            &start_up(bootstrap),
-            if bootstrap.jax { PLAIN } else { DIM },
-        );
+    if let Some(bootstrap) = job.bootstrap.as_ref().filter(|it| it.jax) {
+        sheet.field("JAX", &start_up(bootstrap), PLAIN);
     }
     if let Some(table) = board.ranks.get(&job.id) {
         grid::write(
@@ -166,13 +177,19 @@ pub fn detail(sheet: &mut Sheet, state: &State, board: &Board, job: &JudgedJob) 
             sheet.field(member.state.name(), &printable(&why_waiting(member)), PLAIN);
         }
     }
-    let all = &board.report.findings;
-    let hits_it = |index: &usize| all[*index].jobs.iter().any(|id| id == job.id.as_str());
-    let own: Vec<usize> = (0..all.len()).filter(hits_it).collect();
-    if !own.is_empty() {
-        sheet.section("Findings that hit it", "");
+    for cause in board.causes_of(job) {
+        causes::detail(sheet, board, cause);
     }
-    for index in own {
+    let all = &board.report.findings;
+    let is_its_info = |index: &usize| {
+        all[*index].severity == Severity::Info
+            && all[*index].jobs.iter().any(|id| id == job.id.as_str())
+    };
+    let info: Vec<usize> = (0..all.len()).filter(is_its_info).collect();
+    if !info.is_empty() {
+        sheet.section("Info", "");
+    }
+    for index in info {
         findings::placed_advice(sheet, board, index);
     }
 }
@@ -199,12 +216,7 @@ fn start_up(bootstrap: &Bootstrap) -> String {
             .process_count
             .map(|count| format!("{count} processes")),
     );
-    let caveat = if bootstrap.jax {
-        ""
-    } else {
-        " (if it ran JAX)"
-    };
-    format!("{}: {}{caveat}", bootstrap.method.name(), parts.join(", "))
+    format!("{}: {}", bootstrap.method.name(), parts.join(", "))
 }
 
 fn why_waiting(member: &Member) -> String {

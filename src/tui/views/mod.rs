@@ -6,6 +6,7 @@
 //!  footer: keys, the filter being typed, or a message
 //! ```
 
+mod causes;
 mod changes;
 mod clipboard;
 mod diff;
@@ -84,7 +85,7 @@ fn tab(state: &State, width: usize, height: usize) -> Sheet {
     match (&state.board, state.tab) {
         (None, _) => waiting(&mut sheet, state),
         (Some(board), Tab::Fleet) => fleet::write(&mut sheet, state, board),
-        (Some(board), Tab::Findings) => findings::write(&mut sheet, state, board),
+        (Some(board), Tab::Causes) => causes::write(&mut sheet, state, board),
         (Some(board), Tab::Jobs) => jobs::write(&mut sheet, state, board),
         (Some(board), Tab::Changes) => changes::write(&mut sheet, state, board),
     }
@@ -100,6 +101,13 @@ fn page_at(state: &State, about: &About, width: usize, height: usize, scroll: us
         (About::Diff(left, right), Some(board)) => {
             diff::write(&mut sheet, state, board, left, right.as_deref());
         }
+        (About::Cause(id), Some(board)) => match state.cause(id) {
+            Some(cause) => causes::detail(&mut sheet, board, cause),
+            None => sheet.explain(
+                "This cause is gone: the last read no longer shows it.",
+                "esc goes back.",
+            ),
+        },
         (About::Finding(id), Some(_)) => match state.finding(id) {
             Some(finding) => findings::detail(&mut sheet, finding),
             None => sheet.explain(

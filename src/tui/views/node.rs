@@ -11,11 +11,12 @@
 
 use std::collections::BTreeMap;
 
+use super::causes;
 use super::sheet::Sheet;
 use super::{findings, grid, node_facts};
 use crate::model::catalog;
 use crate::model::text::printable;
-use crate::model::{DeviceKind, Finding, JudgedNode, JudgedWorkload, Scope};
+use crate::model::{DeviceKind, Finding, JudgedNode, JudgedWorkload, Scope, Severity};
 use crate::report::cell::display;
 use crate::report::phrases;
 use crate::report::side::Side;
@@ -39,7 +40,7 @@ pub fn write(sheet: &mut Sheet, state: &State, board: &Board, name: &str) {
             what_runs(sheet, node, workload, place);
             libraries(sheet, node, workload);
         }
-        own_findings(sheet, name, &board.findings_on(name).collect::<Vec<_>>());
+        own_findings(sheet, board, name);
     }
     for workload in &node.workloads {
         let table = ranks::processes(node, workload);
@@ -167,11 +168,29 @@ fn libraries(sheet: &mut Sheet, node: &JudgedNode, workload: &JudgedWorkload) {
     }
 }
 
-fn own_findings(sheet: &mut Sheet, node: &str, own: &[&Finding]) {
+/// Each cause that names the node, with its findings there, and then the info.
+fn own_findings(sheet: &mut Sheet, board: &Board, node: &str) {
+    let own: Vec<&Finding> = board.findings_on(node).collect();
     if !own.is_empty() {
-        sheet.section(&format!("Findings ({})", own.len()), "");
+        sheet.section(&format!("Findings ({})", own.len()), "by cause");
     }
-    for finding in own {
+    let report = &board.report;
+    for cause in &report.causes {
+        let mut here = report
+            .findings_of(cause)
+            .filter(|it| it.is_on(node))
+            .peekable();
+        if here.peek().is_some() {
+            causes::advice(sheet, report, cause);
+        }
+        for finding in here {
+            if finding.message != cause.summary {
+                sheet.field("finding", &printable(&finding.message), PLAIN);
+            }
+            findings::grounds(sheet, finding, finding.verify_on(node));
+        }
+    }
+    for finding in own.into_iter().filter(|it| it.severity == Severity::Info) {
         findings::advice(sheet, finding, node);
     }
 }

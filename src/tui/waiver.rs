@@ -1,0 +1,53 @@
+//! The `[[ignore]]` entries that `i` offers to copy.
+
+use super::offers::Offers;
+use super::place::About;
+use super::state::State;
+use crate::model::text::toml_string;
+use crate::model::{Finding, SCHEMA, Severity, nodeset};
+
+/// None where nothing on the screen counts against anyone.
+pub fn offers(state: &State) -> Option<Offers> {
+    let board = state.board.as_ref()?;
+    let entries: Vec<String> = match state.about()? {
+        About::Cause(id) => {
+            let findings = board.report.findings_of(state.cause(&id)?);
+            findings.map(|it| entry(it, &it.nodes)).collect()
+        }
+        About::Finding(id) => {
+            let finding = state.finding(&id).filter(|it| it.ignored.is_none())?;
+            vec![entry(finding, &finding.nodes)]
+        }
+        About::Node(name) | About::Diff(name, _) => {
+            let cause = board.causes_on(&name).next()?;
+            let findings = board.report.findings_of(cause);
+            let own = findings.filter(|it| it.is_on(&name));
+            own.map(|it| entry(it, std::slice::from_ref(&name)))
+                .collect()
+        }
+        About::Job(id) => {
+            let finding = board.worst_finding(state.job(&id)?);
+            let finding = finding.filter(|it| it.severity > Severity::Info)?;
+            vec![entry(finding, &finding.nodes)]
+        }
+        About::Help => return None,
+    };
+    let entries = entries.join("\n\n");
+    let file = format!("schema = {SCHEMA}\nmachine_type = \"*\"\n\n{entries}");
+    Some(Offers::of_texts(vec![
+        ("waiver", entries),
+        ("as file", file),
+    ]))
+}
+
+fn entry(finding: &Finding, nodes: &[String]) -> String {
+    let mut lines = vec![
+        "[[ignore]]".into(),
+        format!("id = {}", toml_string(&finding.id)),
+    ];
+    if !nodes.is_empty() {
+        lines.push(format!("nodes = {}", toml_string(&nodeset::fold(nodes))));
+    }
+    lines.push("reason = \"Known and accepted\"".into());
+    lines.join("\n")
+}
