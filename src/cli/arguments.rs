@@ -19,6 +19,9 @@ Examples:
   goldiff --demo                          A recorded cluster; needs nothing
   goldiff a3-megagpu-8g --golden goldens/ The live screen for one machine type
   goldiff --job research/llama --once     Markdown about one job, for a ticket
+  goldiff --job ml/train -o brief         The same in a few lines, as a tenant may run it
+  goldiff --orchestrator slurm --via srun A Slurm cluster, without a login
+  goldiff --once --baseline monday.json   Also what has changed since that --json report
   goldiff --json --fail-on error          A gate for CI";
 
 /// Finds the GPU or TPU node whose driver, NCCL or settings differ from the golden config or from
@@ -54,6 +57,6 @@ pub enum Subcommand {
     Completions { shell: clap_complete::Shell },
     /// Print the man page
     Man,
-    /// Print a reference page, a JSON Schema or the probe
+    /// Print a reference page, a JSON Schema, the probe or a Kubernetes role
     Reference { page: ReferencePage },
 }

@@ -9,9 +9,10 @@ use super::flags::{AuditFlags, OutputFlags};
 use super::settle::settle;
 use super::setup::Setup;
 use super::watch::watch;
-use super::{logging, output};
+use super::{logging, output, viewpoint};
 use crate::audit::Cadence;
 use crate::report::Format;
+use crate::report::file::OutFile;
 use crate::tui;
 
 #[derive(Debug, thiserror::Error)]
@@ -34,7 +35,10 @@ enum Mode {
     Watch,
 }
 
-pub async fn run(machine_type: Option<String>, flags: AuditFlags) -> CommandResult {
+pub async fn run(machine_type: Option<String>, mut flags: AuditFlags) -> CommandResult {
+    if flags.output.all {
+        flags.output.out.iter_mut().for_each(OutFile::in_full);
+    }
     let mode = mode(&flags.output)?;
     let setup = Setup {
         machine_type,
@@ -70,6 +74,7 @@ fn mode(flags: &OutputFlags) -> Result<Mode, FormatError> {
     match format {
         Some(Format::Json) if flags.watch => Ok(Mode::Watch),
         _ if flags.watch => Err(FormatError::WatchWithoutJson),
+        format if flags.all => Ok(Mode::Once(format.unwrap_or(Format::Markdown).in_full())),
         Some(format) => Ok(Mode::Once(format)),
         None if flags.once || !can_draw() => Ok(Mode::Once(Format::Markdown)),
         None => Ok(Mode::Screen),
@@ -98,8 +103,18 @@ async fn show_screen(setup: &Setup<'_>, flags: &OutputFlags) -> CommandResult {
     let options = tui::Options {
         has_color: has_color(flags.color),
         is_replay: setup.fleet.demo || setup.fleet.from.is_some(),
+        has_baseline: setup.judging.baseline.is_some(),
     };
-    let last_report = tui::run(setup.start()?, options).await;
+    let start = |viewpoint: &tui::Viewpoint| {
+        let fleet = viewpoint::flags_for(viewpoint, setup.fleet)?;
+        let elsewhere = Setup {
+            machine_type: None,
+            fleet: &fleet,
+            ..*setup
+        };
+        elsewhere.start().map_err(|error| error.to_string())
+    };
+    let last_report = tui::run(setup.start()?, viewpoint::of(setup.fleet), &start, options).await;
     if let Some(log) = log {
         output::note(&format!("the log is in {}", log.display()));
     }

@@ -20,11 +20,11 @@ pub enum ConfigError {
     File(#[from] input::Error),
     #[error("{place}: {message}; write it as key = \"value\"")]
     Syntax { place: String, message: String },
-    #[error("{place}: {name:?} is no setting; did you mean {nearest:?}?")]
+    #[error("{place}: {name:?} is no setting; {advice}")]
     UnknownSetting {
         place: String,
         name: String,
-        nearest: String,
+        advice: String,
     },
     #[error(
         "{place}: that is no value for {name}; see --{} in `goldiff --help`",
@@ -84,11 +84,12 @@ fn read(path: &Path, command: &Command) -> Result<Vec<FlagDefault>, ConfigError>
         let name = key.get_ref().replace('-', "_");
         let Some(flag) = settable().find(|flag| flag.get_id() == &name) else {
             let names = settable().map(|flag| flag.get_id().as_str());
-            let nearest = text::nearest(&name, names).unwrap_or_default().into();
+            let all = "each flag for which `goldiff --help` shows a variable is one";
+            let advice = text::suggestion(&name, names, all);
             return Err(ConfigError::UnknownSetting {
                 place,
                 name,
-                nearest,
+                advice,
             });
         };
         let mut values = as_words(value, &text);

@@ -25,6 +25,7 @@ pub struct AuditFlags {
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Output")]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
 pub struct OutputFlags {
     /// Print Markdown and exit. The default when stdout is not a terminal
     #[arg(long)]
@@ -35,6 +36,9 @@ pub struct OutputFlags {
     /// Print in this format and exit
     #[arg(short, long, value_name = "FORMAT", ignore_case = true)]
     pub output_format: Option<Format>,
+    /// Markdown with every finding in full, and no bound on its size
+    #[arg(long)]
+    pub all: bool,
     /// With --json: keep running, and print one report a line after every sweep and change
     #[arg(long, conflicts_with_all = ["once", "from", "demo"])]
     pub watch: bool,

@@ -1,6 +1,10 @@
 //! `goldiff golden`.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 
 use super::exit::{CommandResult, SUCCESS};
 use super::flags::{FleetFlags, GoldenPaths, JudgingFlags, ReachFlags};
@@ -10,9 +14,10 @@ use super::setup::{Setup, loader};
 use super::source_choice::SourceChoice;
 use super::values::FailOn;
 use crate::audit::Cadence;
-use crate::golden::{self, Golden};
+use crate::golden::{self, Golden, Ignore};
 use crate::model::catalog::host::{DRIVER_VERSION, TPU_CHIPS};
-use crate::model::text::{count, nearest};
+use crate::model::text::{count, printable, shell_word, suggestion};
+use crate::model::{Finding, Node, Report};
 use crate::report::plain_table;
 
 #[derive(Debug, clap::Subcommand)]
@@ -44,13 +49,10 @@ pub enum GoldenCommand {
 
 #[derive(Debug, thiserror::Error)]
 enum GoldenCommandError {
-    #[error(
-        "there is no golden for {machine_type:?}; did you mean {nearest:?}? `goldiff golden list` \
-         has them all"
-    )]
+    #[error("there is no golden for {machine_type:?}; {advice}")]
     NoSuchType {
         machine_type: String,
-        nearest: String,
+        advice: String,
     },
     #[error("{node} gives nothing to capture: {why}; choose a healthy node")]
     NothingToCapture { node: String, why: String },
@@ -99,7 +101,7 @@ fn show(paths: &GoldenPaths, machine_type: &str) -> CommandResult<String> {
         let types = goldens.list().map(|golden| golden.machine_type.as_str());
         return Err(Box::new(GoldenCommandError::NoSuchType {
             machine_type: machine_type.into(),
-            nearest: nearest(machine_type, types).unwrap_or_default().into(),
+            advice: suggestion(machine_type, types, "`goldiff golden list` has them all"),
         }));
     };
     if let [only] = &golden.layers[..] {
@@ -120,12 +122,43 @@ fn check(files: &[PathBuf]) -> CommandResult<String> {
     let own = goldens
         .list()
         .filter(|golden| golden.origin() != golden::SHIPPED);
-    let lines = own.map(|golden| {
+    let mut lines = Vec::new();
+    let mut seen = HashSet::new();
+    for golden in own {
         let checks = count(checks(golden), "check");
-        let origin = golden.origin();
-        format!("{origin}: ok, {checks} for {}\n", golden.machine_type)
-    });
-    Ok(lines.collect::<Vec<_>>().concat())
+        let waivers = match golden.ignores().count() {
+            0 => String::new(),
+            number => format!(" and {}", count(number, "waiver")),
+        };
+        let files = golden.named_files().join(", ");
+        lines.push(format!(
+            "{files}: ok, {checks}{waivers} for {}\n",
+            golden.machine_type
+        ));
+        for layer in golden
+            .layers
+            .iter()
+            .filter(|layer| seen.insert(&layer.origin))
+        {
+            lines.extend(
+                layer
+                    .ignores
+                    .iter()
+                    .filter_map(|it| expired(&layer.origin, it)),
+            );
+        }
+    }
+    Ok(lines.concat())
+}
+
+fn expired(file: &str, ignore: &Ignore) -> Option<String> {
+    let today = Timestamp::now().to_zoned(TimeZone::UTC).date();
+    let last_day = ignore.until.filter(|last_day| *last_day < today)?;
+    let words = format!(
+        "{file}:{}: this waiver expired on {last_day}, so its findings count again; remove it, or move its until ({})",
+        ignore.line, ignore.reason
+    );
+    Some(format!("{}\n", printable(&words)))
 }
 
 async fn capture(
@@ -144,7 +177,7 @@ async fn capture(
         machine_type: None,
         fleet: &fleet,
         reach,
-        judging: &JudgingFlags::with(goldens, true, FailOn::Never),
+        judging: &JudgingFlags::with(goldens, false, FailOn::Never),
         cadence: Cadence::Once,
     };
     let report = settle(setup.start()?, true).await?;
@@ -161,5 +194,32 @@ async fn capture(
             why: node.trouble().unwrap_or("it has no driver").into(),
         }));
     }
-    Ok(golden::capture::capture(node, report.generated_at))
+    let faults = faults(&report, node);
+    if let Some(first) = faults.first() {
+        output::note(&format!(
+            "warning: {} has {}, such as: {}. Their facts are left out; `goldiff -w {}` shows them all",
+            node.name,
+            count(faults.len(), "finding"),
+            first.message,
+            shell_word(&node.name),
+        ));
+    }
+    let left_out = faults.iter().flat_map(|it| &it.facts_at_fault).cloned();
+    Ok(golden::capture::capture(
+        node,
+        &left_out.collect(),
+        report.generated_at,
+    ))
+}
+
+/// A node that departs from the user's own golden may be the model for the next one.
+fn faults<'a>(report: &'a Report, node: &Node) -> Vec<&'a Finding> {
+    let is_shipped = report.golden_of(node.type_name()) == Some(golden::SHIPPED);
+    let alarms = report
+        .causes
+        .iter()
+        .flat_map(|cause| report.findings_of(cause));
+    alarms
+        .filter(|it| !it.nodes.is_empty() && (is_shipped || it.checks != ["golden"]))
+        .collect()
 }

@@ -20,6 +20,7 @@ mod setup;
 mod source_choice;
 mod tpu;
 mod values;
+mod viewpoint;
 mod watch;
 
 use std::process::ExitCode;

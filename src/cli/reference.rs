@@ -23,6 +23,14 @@ pub enum ReferencePage {
     HostProbe,
     /// The script that runs in a container
     ContainerProbe,
+    /// The Kubernetes role that lists nodes, pods and jobs
+    RbacReader,
+    /// The role that adds pod exec
+    RbacExec,
+    /// The role for one namespace
+    RbacNamespace,
+    /// The role for --via debug-pod
+    RbacDebugPod,
 }
 
 impl ReferencePage {
@@ -33,6 +41,10 @@ impl ReferencePage {
             Self::Keys => keys(),
             Self::ReportSchema => report_schema(),
             Self::GoldenSchema => json::pretty(&golden::schema::schema(&judge::check_ids())),
+            Self::RbacReader => include_str!("../../assets/rbac/reader.yaml").into(),
+            Self::RbacExec => include_str!("../../assets/rbac/exec.yaml").into(),
+            Self::RbacNamespace => include_str!("../../assets/rbac/namespace.yaml").into(),
+            Self::RbacDebugPod => include_str!("../../assets/rbac/debug-pod.yaml").into(),
             Self::HostProbe => probe(View::Host),
             Self::ContainerProbe => probe(View::Container { devices: 0 }),
         }

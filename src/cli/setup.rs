@@ -12,8 +12,8 @@ use super::{demo, node_names, saved_report, values};
 use crate::audit::{self, AuditSettings, Cadence, Handle, Judge, ProbeReader};
 use crate::golden::Loader;
 use crate::judge::{self, Criteria};
-use crate::model::Selection;
 use crate::model::text::shell_line;
+use crate::model::{Selection, Snapshot};
 use crate::reach::{Reach, RouteSettings};
 use crate::{discover, input};
 
@@ -47,7 +47,14 @@ impl Setup<'_> {
             job: self.fleet.job.clone(),
             given_type: self.fleet.given_type.clone(),
         };
-        let judge = self.judge()?;
+        let mut judge = self.judge()?;
+        if let Some(baseline) = &judge.criteria.baseline {
+            // What this run leaves out has not gone. A baseline that lacks the wanted part says nothing.
+            let mut baseline = Snapshot::clone(baseline);
+            if selection.apply(&mut baseline).is_ok() {
+                judge.hold_against(baseline);
+            }
+        }
         if self.fleet.demo {
             let (mut first, mut later) = demo::snapshots()?;
             selection.apply(&mut first)?;

@@ -35,13 +35,22 @@ impl ValueEnum for Via {
 
 impl ValueEnum for Format {
     fn value_variants<'a>() -> &'a [Self] {
-        &[Self::Markdown, Self::Json, Self::Csv, Self::Junit]
+        &[
+            Self::Markdown,
+            Self::Brief,
+            Self::Line,
+            Self::Json,
+            Self::Csv,
+            Self::Junit,
+        ]
     }
 
     fn to_possible_value(&self) -> Option<PossibleValue> {
         let named = PossibleValue::new;
         Some(match self {
-            Self::Markdown => named("markdown").alias("md"),
+            Self::Markdown | Self::WholeMarkdown => named("markdown").alias("md"),
+            Self::Brief => named("brief"),
+            Self::Line => named("line"),
             Self::Json => named("json"),
             Self::Csv => named("csv"),
             Self::Junit => named("junit"),

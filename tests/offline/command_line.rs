@@ -202,6 +202,40 @@ fn goldens_are_listed_shown_checked_and_captured() {
 }
 
 #[test]
+fn a_capture_builds_on_the_shipped_golden_and_leaves_out_what_is_at_fault() {
+    let faulty = run("golden capture mega-3 --demo");
+    assert_has(&faulty.stderr, &["warning: mega-3 has", "left out"]);
+    assert_has(&faulty.stdout, &["extends = \"builtin\""]);
+    assert!(!faulty.stdout.contains("2.21.5"), "{}", faulty.stdout);
+    let sound = run("golden capture mega-0 --demo").stdout;
+    assert_has(&sound, &["\"driver.version\"", "2.26.2"]);
+    assert!(!sound.contains("\"driver.library\" = \""), "{sound}");
+}
+
+#[test]
+fn a_golden_s_check_names_the_waivers_that_have_expired() {
+    let file = tempfile::Builder::new().suffix(".toml").tempfile().unwrap();
+    let waiver = |until| format!("[[ignore]]\nfact = 'os.*'\nreason = 'r'\nuntil = '{until}'\n");
+    let waivers = [waiver("2020-01-31"), waiver("2999-01-01")].concat();
+    fs::write(&file, format!("machine_type = '*'\n{waivers}")).unwrap();
+    let checked = run(&format!("golden check {}", file.path().display()));
+    assert_eq!(checked.code, 0);
+    assert_has(
+        &checked.stdout,
+        &["2 waivers", ":2: this waiver expired on 2020-01-31"],
+    );
+    assert!(!checked.stdout.contains("2999"));
+}
+
+#[test]
+fn the_binary_alone_prints_each_role_that_a_message_names() {
+    for role in ["reader", "exec", "namespace", "debug-pod"] {
+        let manifest = run(&format!("reference rbac-{role}")).stdout;
+        assert_has(&manifest, &["rbac.authorization.k8s.io/v1", "verbs:"]);
+    }
+}
+
+#[test]
 fn it_has_completions_and_a_man_page_and_works_as_a_kubectl_plugin() {
     assert!(["bash", "zsh", "fish"].iter().all(|shell| {
         run(&format!("completions {shell}"))

@@ -7,6 +7,8 @@ use crate::support::{audit, list};
 
 /// Sentences for people may be reworded.
 const WORDING: &[&str] = &["/verify", "/incomplete", "/fix", "/why"];
+/// A count that is absent reads as 0.
+const REWORDED: (&str, &str) = ("nic.count is absent", "the number of NICs is 0");
 
 /// Every field of `old` is in `new`, with the same value, and no list has grown.
 fn assert_kept(old: &Value, new: &Value, path: &str) {
@@ -24,6 +26,9 @@ fn assert_kept(old: &Value, new: &Value, path: &str) {
         }
         Value::String(_) if WORDING.iter().any(|part| path.contains(part)) => {
             assert!(new.is_string(), "{path}");
+        }
+        Value::String(text) => {
+            assert_eq!(&text.replace(REWORDED.0, REWORDED.1), new, "{path}");
         }
         _ => assert_eq!(old, new, "{path}"),
     }
