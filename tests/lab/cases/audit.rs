@@ -45,8 +45,8 @@ in_lab! {
         assert_has(&tenant.trouble("mega-0"), &["os.build: it cannot be seen from inside a container"]);
         let viewer = audit(&format!("a3-megagpu-8g {GOLDEN} --kubeconfig {}.viewer", kubeconfig()));
         assert_eq!((viewer.statuses().as_str(), viewer.blames("mega-3").as_str()), (MEGA, MEGA_3));
-        assert_eq!(list(&viewer.0["degraded"]).filter(|note| text(note).contains("pods/exec") && text(note).contains("assets/rbac/exec.yaml")).count(), 1);
-        run(&format!("--kubeconfig {}.tenant", kubeconfig())).assert_refused(&["user \"tenant\" lacks \"list nodes\"", "--namespace", "assets/rbac/reader.yaml"]);
+        assert_eq!(list(&viewer.0["degraded"]).filter(|note| text(note).contains("pods/exec") && text(note).contains("reference rbac-exec")).count(), 1);
+        run(&format!("--kubeconfig {}.tenant", kubeconfig())).assert_refused(&["user \"tenant\" lacks \"list nodes\"", "--namespace", "reference rbac-reader"]);
     }
 
     fn with_neither_route_nothing_is_green() {

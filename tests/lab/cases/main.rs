@@ -18,6 +18,7 @@ macro_rules! in_lab {
 }
 
 mod audit;
+mod causes;
 mod faults;
 mod field_cases;
 mod google;
