@@ -50,7 +50,7 @@ pub fn capture(node: &Node, faulty: &BTreeSet<(Scope, Key)>, now: Timestamp) -> 
         let keys = printable(&some_of(faulty.iter().map(|(_, key)| key.as_str()))).into_owned();
         let _ = writeln!(
             golden,
-            "\n# At fault on this node, and so not captured: {keys}"
+            "\n# Part of a finding on this node, and so not captured: {keys}"
         );
     }
     let unread = node.facts.iter().filter(|(key, fact)| {

@@ -9,7 +9,7 @@ use super::subject::Subject;
 use super::{check, value};
 use crate::golden::Expectation;
 use crate::model::catalog::Compare;
-use crate::model::{Facts, JobId, Key, Scope, Severity, Unchecked, catalog};
+use crate::model::{Facts, Family, JobId, Key, Scope, Severity, Unchecked, catalog};
 
 /// One witness's objection to one subject, or to a whole job.
 pub struct Hit<'a> {
@@ -145,7 +145,10 @@ impl<'a> Ledger<'a> {
 
     fn note_waived_facts(&mut self, hit: &Hit, reason: &'a str) {
         if let Some((subject, charge)) = hit.subject.zip(hit.testimony.charge()) {
-            for key in hit.fact.iter().chain(&charge.symptoms) {
+            // A fault shown on a version is not all that may be wrong with that version, but a fault
+            // shown on a setting is that setting's value.
+            let is_setting = |key: &&Key| key.name_in(Family::Variable).is_some();
+            for key in hit.fact.iter().filter(is_setting).chain(&charge.symptoms) {
                 self.waived.insert((subject, key.clone()), reason);
             }
         }

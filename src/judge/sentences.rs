@@ -13,6 +13,9 @@ use super::value::shown;
 use crate::model::catalog::{self, Compare, Kind};
 use crate::model::{Family, Key, Scope, roll_up, text};
 
+/// Ends the fix of a host's difference, which may be meant.
+pub const OR_RECORD_IT: &str = "; or record the difference in the golden.";
+
 /// A sentence spells out this many values or cases, and counts the rest.
 const SHOWN: usize = 3;
 
@@ -369,7 +372,7 @@ fn fix(case: &Case, key: &Key, scope: Scope, claims: &[Claim]) -> String {
     steps[..1].make_ascii_uppercase();
 
     if scope == Scope::Host {
-        format!("{steps}, draining each node first; or record the difference in the golden.")
+        format!("{steps}, draining each node first{OR_RECORD_IT}")
     } else if key.name_in(Family::Variable).is_some() {
         let origins = subjects
             .iter()

@@ -42,12 +42,17 @@ pub fn render(report: &Report) -> String {
             let (step, _) = phrases::step_and_manifest(&cause.action);
             own.push(format!("   For {}: {}", cause.owner.name(), inert(step)));
         }
-        if let Some(line) = cause.command.as_ref().filter(|it| it.len() <= LONGEST_LINE) {
+        if let Some(line) = &cause.command {
+            let line = if line.len() <= LONGEST_LINE {
+                code(line)
+            } else {
+                "Draining (`--once` has the line)".into()
+            };
             let hits = match phrases::jobs_hit(report, cause) {
                 jobs if jobs.is_empty() => jobs,
                 jobs => format!(" hits {}", inert(&jobs)),
             };
-            own.push(format!("   {}{hits}", code(line)));
+            own.push(format!("   {line}{hits}"));
         }
         if lines.len() + own.len() > room {
             break;
@@ -79,10 +84,13 @@ pub fn line(report: &Report) -> String {
     {
         words = format!("{words}: {reason}");
     }
-    let more = match rest {
+    let mut more = match rest {
         0 => String::new(),
         _ => format!(" (and {})", count(rest, "more cause")),
     };
+    if !report.causes.is_empty() && phrases::why_incomplete(report).is_some() {
+        more.push_str("; not all was read");
+    }
     let mut reason = format!("goldiff: {}", printable(&words));
     reason.retain(|c| !matches!(c, '"' | '$' | '`' | '\\' | '!' | '|'));
     let room = LONGEST_REASON - more.len();

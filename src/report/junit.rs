@@ -105,6 +105,10 @@ fn failure(findings: &[(&Cause, &Finding)]) -> Outcome {
                 finding.subject(),
                 finding.message
             ));
+            // Each thing that keeps a job from starting needs a step of its own.
+            if finding.is_about_startup && finding.fix != cause.action {
+                details.push(format!("    fix: {}", finding.fix));
+            }
             details.push(format!("    verify: {}", finding.verify));
         }
     }

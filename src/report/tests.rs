@@ -129,7 +129,7 @@ fn the_brief_and_the_line_stay_short_and_lead_with_the_first_cause() {
     assert!(Format::Brief.render(&sprawling(60)).contains("Left out: "));
     assert_eq!(
         Format::Line.render(&lab()),
-        "goldiff: ultra-0 (sick): RDMA port mlx5_5/1 is down (and 7 more causes)\n"
+        "goldiff: ultra-0 (sick): RDMA port mlx5_5/1 is down (and 7 more causes); not all was read\n"
     );
     assert_eq!(Format::Line.render(&fleet(2).judged()), "goldiff: ok\n");
     let hostile = fleet(3).host(0, &[("os.build", "\"$(x)`y` @all")]).judged();

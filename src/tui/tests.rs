@@ -744,11 +744,9 @@ fn c_copies_the_check_of_the_finding_that_is_shown_and_for_the_selected_node() {
             .1
     };
     assert_shows(&check("/ 5 5 0 . 9 0 enter c"), &["ssh n2 'cat /a/test'"]);
-    let filtered = check("/ T r e e enter c");
-    assert_shows(&filtered, &["NCCL_ALGO"]);
-    assert!(
-        filtered.contains("llama-2") || filtered.contains("ssh n2"),
-        "{filtered}"
+    assert_shows(
+        &check("/ T r e e enter c"),
+        &["kubectl exec -n research llama-2"],
     );
 }
 

@@ -1,34 +1,46 @@
 //! The `[[ignore]]` entries that `i` offers to copy.
 
+use jiff::ToSpan;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+
 use super::offers::Offers;
 use super::place::About;
 use super::state::State;
 use crate::model::text::toml_string;
 use crate::model::{Finding, SCHEMA, Severity, nodeset};
 
+/// A waiver that is pasted as it is should not outlast the memory of why.
+const LASTS_DAYS: i64 = 30;
+
 /// None where nothing on the screen counts against anyone.
 pub fn offers(state: &State) -> Option<Offers> {
     let board = state.board.as_ref()?;
+    let until = state
+        .now
+        .to_zoned(TimeZone::UTC)
+        .date()
+        .saturating_add(LASTS_DAYS.days());
     let entries: Vec<String> = match state.about()? {
         About::Cause(id) => {
             let findings = board.report.findings_of(state.cause(&id)?);
-            findings.map(|it| entry(it, &it.nodes)).collect()
+            findings.map(|it| entry(until, it, &it.nodes)).collect()
         }
         About::Finding(id) => {
             let finding = state.finding(&id).filter(|it| it.ignored.is_none())?;
-            vec![entry(finding, &finding.nodes)]
+            vec![entry(until, finding, &finding.nodes)]
         }
         About::Node(name) | About::Diff(name, _) => {
             let cause = board.causes_on(&name).next()?;
             let findings = board.report.findings_of(cause);
             let own = findings.filter(|it| it.is_on(&name));
-            own.map(|it| entry(it, std::slice::from_ref(&name)))
+            own.map(|it| entry(until, it, std::slice::from_ref(&name)))
                 .collect()
         }
         About::Job(id) => {
             let finding = board.worst_finding(state.job(&id)?);
             let finding = finding.filter(|it| it.severity > Severity::Info)?;
-            vec![entry(finding, &finding.nodes)]
+            vec![entry(until, finding, &finding.nodes)]
         }
         About::Help => return None,
     };
@@ -40,7 +52,7 @@ pub fn offers(state: &State) -> Option<Offers> {
     ]))
 }
 
-fn entry(finding: &Finding, nodes: &[String]) -> String {
+fn entry(until: Date, finding: &Finding, nodes: &[String]) -> String {
     let mut lines = vec![
         "[[ignore]]".into(),
         format!("id = {}", toml_string(&finding.id)),
@@ -48,6 +60,7 @@ fn entry(finding: &Finding, nodes: &[String]) -> String {
     if !nodes.is_empty() {
         lines.push(format!("nodes = {}", toml_string(&nodeset::fold(nodes))));
     }
+    lines.push(format!("until = {until}"));
     lines.push("reason = \"Known and accepted\"".into());
     lines.join("\n")
 }

@@ -1,14 +1,16 @@
 //! One error or warning, with what the grouping needs to know of it.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
+use super::crowds::Crowds;
+use crate::golden::Golden;
 use crate::judge::blame::Blame;
 use crate::judge::case::Case;
 use crate::judge::claims::in_order;
 use crate::judge::ledger::{Hit, Testimony};
 use crate::judge::subject::Subject;
 use crate::model::catalog::{self, Compare, Row};
-use crate::model::{CauseKind, Family, Finding, JobId, Key, Owner, Scope, Unit};
+use crate::model::{CauseKind, Facts, Family, Finding, Group, JobId, Key, Owner, Scope, Unit};
 
 pub struct Clue<'a> {
     /// Its place among the report's findings.
@@ -24,6 +26,10 @@ pub struct Clue<'a> {
     pub subjects: Vec<Subject>,
     /// Their nodes, in order.
     pub nodes: Vec<usize>,
+    /// Their machine types, in order.
+    pub types: Vec<&'a str>,
+    /// How many nodes could have shown it.
+    pub crowd: usize,
     pub witness: Witness,
     pub kind: CauseKind,
     pub owner: Owner,
@@ -40,46 +46,11 @@ pub enum Witness {
     Tie,
 }
 
-/// How many nodes could have shown a finding: those of each machine type, and those of each job.
-pub struct Crowds<'a> {
-    of_type: HashMap<&'a str, usize>,
-    of_job: HashMap<&'a JobId, BTreeSet<usize>>,
-}
-
-impl<'a> Crowds<'a> {
-    pub fn of(case: &Case<'a>) -> Self {
-        let mut crowds = Self {
-            of_type: HashMap::new(),
-            of_job: HashMap::new(),
-        };
-        for (index, node) in case.nodes.iter().enumerate() {
-            *crowds.of_type.entry(node.type_name()).or_default() +=
-                usize::from(node.has_answered());
-            for job in node.workloads.iter().filter_map(|it| it.job.as_ref()) {
-                crowds.of_job.entry(job).or_default().insert(index);
-            }
-        }
-        crowds
-    }
-
-    pub fn of_type(&self, machine_type: &str) -> usize {
-        self.of_type.get(machine_type).copied().unwrap_or(0)
-    }
-
-    fn around(&self, case: &Case, clue: &Clue) -> usize {
-        match (clue.job, clue.nodes.first()) {
-            (Some(job), _) => self.of_job.get(job).map_or(0, BTreeSet::len),
-            (None, Some(node)) => self.of_type(case.nodes[*node].type_name()),
-            (None, None) => 0,
-        }
-    }
-}
-
 impl<'a> Clue<'a> {
     /// `hits` has the worst first.
     pub fn of(
-        case: &Case,
-        crowds: &Crowds,
+        case: &Case<'a>,
+        crowds: &Crowds<'a>,
         index: usize,
         finding: &'a Finding,
         hits: &[&'a Hit<'a>],
@@ -89,6 +60,9 @@ impl<'a> Clue<'a> {
         let subjects = in_order(subjects.collect());
         let mut nodes: Vec<usize> = subjects.iter().map(|it| it.node).collect();
         nodes.dedup();
+        let types: BTreeSet<&str> = nodes.iter().map(|at| case.nodes[*at].type_name()).collect();
+        let types = Vec::from_iter(types);
+        let crowd = crowds.nodes(hits[0].job, &types).count();
         let charges = || hits.iter().filter_map(|hit| hit.testimony.charge());
         let witnesses = hits.iter().map(|hit| witness(&hit.testimony));
         let mut clue = Self {
@@ -100,6 +74,8 @@ impl<'a> Clue<'a> {
             symptoms: charges().flat_map(|charge| &charge.symptoms).collect(),
             subjects,
             nodes,
+            types,
+            crowd,
             witness: witnesses.min().unwrap_or(Witness::Rule),
             kind: CauseKind::Differs,
             owner: Owner::Job,
@@ -118,23 +94,26 @@ impl<'a> Clue<'a> {
         clue
     }
 
-    fn kind_of_fact(&self, case: &Case, crowds: &Crowds, hits: &[&Hit]) -> CauseKind {
+    fn kind_of_fact(&self, case: &Case, crowds: &Crowds<'a>, hits: &[&Hit]) -> CauseKind {
         let has = |wanted: &[Witness]| {
             let mut witnesses = hits.iter().map(|hit| witness(&hit.testimony));
             witnesses.any(|witness| wanted.contains(&witness))
         };
         let has_peers = has(&[Witness::Peers, Witness::Tie]);
         let compare = self.row().map(|row| row.compare);
-        // A `[[when]]` may spare a few nodes what it asks of all the others.
-        let is_on_most = match crowds.around(case, self) {
+        let is_on_all = || match self.crowd {
             ..=1 => self.is_of_a_vendor_s_profile(case),
-            crowd => 2 * self.nodes.len() > crowd,
+            // A `[[when]]` may spare a few nodes what it asks of the others, and a few may be unread.
+            crowd if 2 * self.nodes.len() > crowd => {
+                !self.is_asked_of_every_node(case) || !self.has_a_better_peer(case, crowds, hits)
+            }
+            _ => false,
         };
         if has_peers && matches!(compare, Some(Compare::MustMatch | Compare::WithinSlice)) {
             CauseKind::Broken
         } else if has(&[Witness::Baseline]) {
             CauseKind::Changed
-        } else if !has_peers && is_on_most {
+        } else if !has_peers && is_on_all() {
             CauseKind::Shared
         } else {
             CauseKind::Differs
@@ -148,9 +127,37 @@ impl<'a> Clue<'a> {
         let Some((golden, key)) = golden.zip(self.key) else {
             return false;
         };
-        let always = golden.blocks().filter(|block| block.conditions.is_empty());
-        let mut of_every_node = always.flat_map(|block| &block.expectations);
-        !golden.has_own_test(self.scope(), key) && !of_every_node.any(|test| test.key == *key)
+        !golden.has_own_test(self.scope(), key) && !self.is_asked_of_every_node(case)
+    }
+
+    fn is_asked_of_every_node(&self, case: &Case) -> bool {
+        let golden = self.subjects.first().and_then(|it| case.golden(*it));
+        let blocks = golden.into_iter().flat_map(Golden::blocks);
+        let always = blocks.filter(|block| block.conditions.is_empty());
+        let mut tests = always.flat_map(|block| &block.expectations);
+        tests.any(|test| Some(&test.key) == self.key)
+    }
+
+    /// Whether a node that it does not name was seen to have a value that is not at fault.
+    fn has_a_better_peer(&self, case: &Case, crowds: &Crowds<'a>, hits: &[&Hit]) -> bool {
+        let Some(key) = self.key else { return false };
+        let at_fault: BTreeSet<_> = hits.iter().map(|hit| hit.value.as_deref()).collect();
+        let is_better = |facts: &Facts| {
+            let fact = facts.get(key);
+            fact.is_known() && !fact.is_predicted() && !at_fault.contains(&fact.value())
+        };
+        let crowd = crowds.nodes(self.job, &self.types);
+        let others = crowd.filter(|at| self.nodes.binary_search(at).is_err());
+        others.map(|at| &case.nodes[at]).any(|node| {
+            if self.scope() == Scope::Host {
+                return is_better(&node.facts);
+            }
+            let mut own = node
+                .workloads
+                .iter()
+                .filter(|it| it.job.as_ref() == self.job);
+            own.any(|workload| is_better(&workload.facts))
+        })
     }
 
     /// Outside a container, a setting from a file under `/etc` is the node's and not the job's.
@@ -183,6 +190,12 @@ impl<'a> Clue<'a> {
         Some(catalog::row(self.scope(), key))
     }
 
+    /// Its fact's place in lists. A rule's finding has none, and so comes before them.
+    pub fn position(&self) -> Option<impl Ord + use<'a>> {
+        let key = self.key.filter(|_| self.blame.is_none())?;
+        Some(catalog::position(self.scope(), key))
+    }
+
     pub fn unit(&self) -> Option<Unit> {
         match self.blame {
             Some(blame) => blame.unit,
@@ -197,6 +210,16 @@ impl<'a> Clue<'a> {
         } else {
             is_subset(&self.nodes, &other.nodes)
         }
+    }
+
+    /// Whether `tie` is no tie, or this finding is about one or both of its sides as wholes. A fault
+    /// on a part of a side says nothing about which side is right.
+    pub fn takes_a_side_in(&self, tie: &Self) -> bool {
+        let is_a_side = |side: &Group| side.nodes == self.finding.nodes;
+        tie.witness != Witness::Tie
+            || self.witness == Witness::Tie
+            || self.nodes == tie.nodes
+            || tie.finding.groups.iter().any(is_a_side)
     }
 
     /// What was found and what was expected, where that is the same for all that it names.

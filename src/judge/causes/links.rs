@@ -3,37 +3,38 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::clue::{Clue, Witness};
+use crate::judge::check::{GOLDEN, PEERS};
 use crate::judge::subject::Subject;
 use crate::model::catalog;
 use crate::model::{CauseKind, JobId, Key, Scope, Unit};
 
 /// The findings of one cause.
 #[derive(Default)]
-pub struct Family<'c, 'a> {
+pub struct Bundle<'c, 'a> {
     /// Those that go back to no other.
     pub roots: Vec<&'c Clue<'a>>,
     /// The others, each with the one that it goes back to.
     pub effects: Vec<(&'c Clue<'a>, &'c Clue<'a>)>,
 }
 
-impl<'c, 'a> Family<'c, 'a> {
+impl<'c, 'a> Bundle<'c, 'a> {
     pub fn members(&self) -> impl Iterator<Item = &'c Clue<'a>> + Clone {
         let effects = self.effects.iter().map(|(effect, _)| *effect);
         self.roots.iter().copied().chain(effects)
     }
 }
 
-/// What the roots of one family have in common.
+/// What the roots of one bundle have in common.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Bond<'c> {
-    /// The golden of this machine type.
-    Golden(Option<&'c str>),
+    /// The golden of these machine types.
+    Golden(&'c [&'c str]),
     Unit(Unit, Option<&'c JobId>, &'c [Subject]),
     Alone(usize),
 }
 
-/// Each clue is in exactly one family.
-pub fn families<'c, 'a>(clues: &'c [Clue<'a>]) -> Vec<Family<'c, 'a>> {
+/// Each clue is in exactly one bundle.
+pub fn bundles<'c, 'a>(clues: &'c [Clue<'a>]) -> Vec<Bundle<'c, 'a>> {
     let index = Index::of(clues);
     let mut parents: Vec<Option<usize>> = vec![None; clues.len()];
     let root_of = |parents: &[Option<usize>], start: usize| {
@@ -42,25 +43,25 @@ pub fn families<'c, 'a>(clues: &'c [Clue<'a>]) -> Vec<Family<'c, 'a>> {
     };
     for at in 0..clues.len() {
         let mut sources = index.sources_of(&clues[at]).into_iter();
-        // A link that would close a ring adds nothing, since its ends are already one family.
+        // A link that would close a ring adds nothing, since its ends are already one bundle.
         parents[at] = sources.find(|source| root_of(&parents, *source) != at);
     }
 
-    let mut families: BTreeMap<Bond, Family> = BTreeMap::new();
+    let mut bundles: BTreeMap<Bond, Bundle> = BTreeMap::new();
     for (at, clue) in clues.iter().enumerate() {
         let root = &clues[root_of(&parents, at)];
-        let family = families.entry(bond(root)).or_default();
+        let bundle = bundles.entry(bond(root)).or_default();
         match parents[at] {
-            Some(parent) => family.effects.push((clue, &clues[parent])),
-            None => family.roots.push(clue),
+            Some(parent) => bundle.effects.push((clue, &clues[parent])),
+            None => bundle.roots.push(clue),
         }
     }
-    families.into_values().collect()
+    bundles.into_values().collect()
 }
 
 fn bond<'c>(root: &'c Clue) -> Bond<'c> {
     match root.unit() {
-        _ if root.kind == CauseKind::Shared => Bond::Golden(root.finding.machine_type.as_deref()),
+        _ if root.kind == CauseKind::Shared => Bond::Golden(&root.types),
         Some(unit) => Bond::Unit(unit, root.job, &root.subjects),
         None => Bond::Alone(root.index),
     }
@@ -75,6 +76,8 @@ struct Index<'c, 'a> {
     on_fact: HashMap<Place<'a>, Vec<usize>>,
     /// The findings of rules that are about each fact, or explain it.
     explaining: HashMap<(Option<&'a JobId>, &'a str), Vec<usize>>,
+    /// The golden's findings on the image of some nodes.
+    faulted_images: Vec<usize>,
 }
 
 impl<'c, 'a> Index<'c, 'a> {
@@ -83,6 +86,7 @@ impl<'c, 'a> Index<'c, 'a> {
             clues,
             on_fact: HashMap::new(),
             explaining: HashMap::new(),
+            faulted_images: Vec::new(),
         };
         for (at, clue) in clues.iter().enumerate() {
             if clue.blame.is_some() {
@@ -96,6 +100,9 @@ impl<'c, 'a> Index<'c, 'a> {
             {
                 let place = (clue.scope(), clue.job, key.as_str());
                 index.on_fact.entry(place).or_default().push(at);
+                if is_about_an_image(clue) && clue.finding.checks.contains(&GOLDEN) {
+                    index.faulted_images.push(at);
+                }
             }
         }
         index
@@ -122,6 +129,7 @@ impl<'c, 'a> Index<'c, 'a> {
             sources.extend(self.on_facts(clue, scope, &[key]));
         }
         sources.extend(self.rules_that_explain(clue));
+        sources.extend(self.wrong_images_of_its_peers(clue));
         sources
     }
 
@@ -137,7 +145,26 @@ impl<'c, 'a> Index<'c, 'a> {
             .iter()
             .filter_map(move |key| self.on_fact.get(&(scope, job, key.as_str())));
         let found = lists.flatten().copied();
-        found.filter(|source| clue.lies_within(&self.clues[*source]))
+        found.filter(|source| {
+            let source = &self.clues[*source];
+            clue.lies_within(source) && clue.takes_a_side_in(source)
+        })
+    }
+
+    /// Where the golden faults the image of all its peers, a node differs from them by being right.
+    fn wrong_images_of_its_peers(&self, clue: &Clue<'a>) -> impl Iterator<Item = usize> {
+        let is_only_outvoted = is_about_an_image(clue) && clue.finding.checks == [PEERS];
+        let faulted = self.faulted_images.iter().copied();
+        faulted.filter(move |source| {
+            let peers = &self.clues[*source];
+            is_only_outvoted
+                && peers.types == clue.types
+                && peers.nodes.len() + clue.nodes.len() == clue.crowd
+                && clue
+                    .nodes
+                    .iter()
+                    .all(|at| peers.nodes.binary_search(at).is_err())
+        })
     }
 
     fn rules_that_explain(&self, clue: &Clue<'a>) -> impl Iterator<Item = usize> {
@@ -152,6 +179,10 @@ impl<'c, 'a> Index<'c, 'a> {
             (is_symptom || rule.scope() == clue.scope()) && clue.lies_within(rule)
         })
     }
+}
+
+fn is_about_an_image(clue: &Clue) -> bool {
+    clue.scope() == Scope::Host && clue.unit() == Some(Unit::NodeImage)
 }
 
 /// Whether a rank's library is the host's: it has the host's value, or its peers have their hosts'.

@@ -1,21 +1,24 @@
 //! From findings to causes. Each error and warning is in exactly one.
 //!
 //! `clue` sums up a finding, `links` groups the clues, and `story` words each group. None of them
-//! names a fact or a rule, or looks at a finding's text.
+//! names a fact or a rule, or looks at a finding's message.
 
 mod clue;
+mod crowds;
 mod links;
 mod story;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashSet};
 
-use clue::{Clue, Crowds, Witness};
-use links::Family;
+use clue::{Clue, Witness};
+use crowds::Crowds;
+use links::Bundle;
 
 use super::case::Case;
 use super::ledger::Hit;
 use super::subject::Subject;
+use super::{check, ids};
 use crate::model::{Cause, CauseKind, Finding, JobId, JobState, Key, Node, Owner, Severity, drain};
 
 pub struct Causes {
@@ -38,9 +41,9 @@ pub fn collect<'a>(case: &Case<'a>, findings: &'a [Finding], hits: &[Vec<&'a Hit
     let mut listed = Vec::new();
     let mut background = HashSet::new();
     let mut foreground = HashSet::new();
-    for family in links::families(&clues) {
-        let (found, blamed) = cause(case, &crowds, &family);
-        for hit in family.members().flat_map(|clue| &hits[clue.index]) {
+    for bundle in links::bundles(&clues) {
+        let (found, blamed) = cause(case, &crowds, &bundle);
+        for hit in bundle.members().flat_map(|clue| &hits[clue.index]) {
             let Some((subject, key)) = hit.subject.zip(hit.fact.as_ref()) else {
                 continue;
             };
@@ -61,43 +64,47 @@ pub fn collect<'a>(case: &Case<'a>, findings: &'a [Finding], hits: &[Vec<&'a Hit
 }
 
 /// The cause, and the places of the nodes that it blames.
-fn cause(case: &Case, crowds: &Crowds, family: &Family) -> (Cause, BTreeSet<usize>) {
-    let story = story::of(family);
+fn cause<'a>(
+    case: &Case,
+    crowds: &Crowds<'a>,
+    bundle: &Bundle<'_, 'a>,
+) -> (Cause, BTreeSet<usize>) {
+    let story = story::of(bundle);
     let lead = story.voices[0];
     let voices = || story.voices.iter();
     let blamed: BTreeSet<usize> = voices().flat_map(|it| &it.nodes).copied().collect();
     let nodes: Vec<&Node> = blamed.iter().map(|at| &*case.nodes[*at]).collect();
-    let kind = family
+    let kind = bundle
         .members()
         .map(|it| it.kind)
         .min()
         .unwrap_or(lead.kind);
     let owner = voices().map(|it| it.owner).max().unwrap_or(lead.owner);
 
-    let named = family.members().flat_map(|it| &it.subjects);
+    let named = bundle.members().flat_map(|it| &it.subjects);
     let of_blamed = named.filter(|rank| blamed.contains(&rank.node));
     let ranks: BTreeSet<u32> = of_blamed.filter_map(|it| case.rank_number(*it)).collect();
-    let mut jobs: BTreeSet<&JobId> = family.members().filter_map(|it| it.job).collect();
+    let mut jobs: BTreeSet<&JobId> = bundle.members().filter_map(|it| it.job).collect();
     if voices().any(|it| it.owner == Owner::Node) {
         jobs.extend(nodes.iter().flat_map(|node| node.jobs()));
     }
     let mut findings: Vec<usize> = voices().map(|it| it.index).collect();
-    let others: BTreeSet<usize> = family.members().map(|it| it.index).collect();
+    let others: BTreeSet<usize> = bundle.members().map(|it| it.index).collect();
     let told: HashSet<usize> = findings.iter().copied().collect();
     findings.extend(others.into_iter().filter(|it| !told.contains(it)));
 
-    // Draining helps only where other nodes are better, and a tie does not say which those are.
-    let has_better_peers = nodes.len() == 1 || nodes.len() < crowds.of_type(lead_type(&nodes));
+    // Draining helps only where other nodes are better. A tie does not say which those are, and a
+    // change alone may be a repair.
+    let has_better_peers =
+        nodes.len() == 1 || nodes.len() < crowds.nodes(None, &lead.types).count();
     let is_worth_draining = owner == Owner::Node
         && kind != CauseKind::Shared
         && lead.witness != Witness::Tie
-        && (has_better_peers || kind == CauseKind::Sick);
-    let severities = family.members().map(|it| it.finding.severity);
+        && lead.finding.checks != [check::BASELINE]
+        && has_better_peers;
+    let severities = bundle.members().map(|it| it.finding.severity);
     let found = Cause {
-        id: match kind {
-            CauseKind::Shared => format!("shared/{}", super::ids::of_type(lead_type(&nodes))),
-            _ => lead.finding.id.clone(),
-        },
+        id: id(bundle, lead),
         kind,
         severity: severities.max().unwrap_or(Severity::Warning),
         owner,
@@ -112,8 +119,15 @@ fn cause(case: &Case, crowds: &Crowds, family: &Family) -> (Cause, BTreeSet<usiz
     (found, blamed)
 }
 
-fn lead_type<'a>(nodes: &[&'a Node]) -> &'a str {
-    nodes.first().map_or("", |node| node.type_name())
+/// It is a root's, so that it lasts while effects come and go.
+fn id(bundle: &Bundle, lead: &Clue) -> String {
+    if lead.kind == CauseKind::Shared {
+        let types: Vec<_> = lead.types.iter().map(|it| ids::of_type(it)).collect();
+        return format!("shared/{}", types.join("+"));
+    }
+    let roots = bundle.roots.iter().copied();
+    let first = roots.min_by_key(|root| (root.position(), &root.finding.id));
+    first.unwrap_or(lead).finding.id.clone()
 }
 
 /// A node that is out of service already keeps the reason that it has.

@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 
 use super::clue::{Clue, Witness};
-use super::links::Family;
+use super::links::Bundle;
 use crate::judge::check::GOLDEN;
+use crate::judge::sentences::OR_RECORD_IT;
 use crate::model::text::{LONGEST_VALUE, abridged, count};
 use crate::model::{CauseKind, Scope, Unit, Version, catalog, nodeset};
 
@@ -18,17 +19,17 @@ pub struct Story<'c, 'a> {
     pub action: String,
 }
 
-pub fn of<'c, 'a>(family: &Family<'c, 'a>) -> Story<'c, 'a> {
-    let voices = voices(family);
+pub fn of<'c, 'a>(bundle: &Bundle<'c, 'a>) -> Story<'c, 'a> {
+    let voices = voices(bundle);
     let lead = voices[0];
     if lead.kind == CauseKind::Shared {
         return Story {
-            summary: what_all_share(family),
+            summary: what_all_share(bundle),
             action: "Apply the golden's values everywhere. If yours are meant, write a golden that says so, or a waiver.".into(),
             voices,
         };
     }
-    let effect = most_telling_effect(family, &voices);
+    let effect = most_telling_effect(bundle, &voices);
     let summary = match (&voices[..], effect) {
         (_, Some((effect, source))) => chain(source, effect),
         ([only], None) => only.finding.message.clone(),
@@ -46,6 +47,11 @@ pub fn of<'c, 'a>(family: &Family<'c, 'a>) -> Story<'c, 'a> {
         Some(unit) if voices.len() > 1 || reaches_a_job => for_the_whole(unit, &voices),
         _ => lead.finding.fix.clone(),
     };
+    let is_more_than_a_difference = bundle.members().any(|it| it.kind <= CauseKind::Broken);
+    let action = match action.strip_suffix(OR_RECORD_IT) {
+        Some(step) if is_more_than_a_difference => format!("{step}."),
+        _ => action,
+    };
     Story {
         voices,
         summary,
@@ -54,9 +60,9 @@ pub fn of<'c, 'a>(family: &Family<'c, 'a>) -> Story<'c, 'a> {
 }
 
 /// The roots, or in their place the findings that say it better.
-fn voices<'c, 'a>(family: &Family<'c, 'a>) -> Vec<&'c Clue<'a>> {
+fn voices<'c, 'a>(bundle: &Bundle<'c, 'a>) -> Vec<&'c Clue<'a>> {
     let says_it_better = |root: &'c Clue<'a>| {
-        let mut effects = family.effects.iter().map(|(effect, _)| *effect);
+        let mut effects = bundle.effects.iter().map(|(effect, _)| *effect);
         let better = if root.witness == Witness::Tie {
             effects.find(|it| it.witness != Witness::Tie && it.nodes.len() < root.nodes.len())
         } else {
@@ -65,29 +71,23 @@ fn voices<'c, 'a>(family: &Family<'c, 'a>) -> Vec<&'c Clue<'a>> {
         };
         better.unwrap_or(root)
     };
-    let mut voices: Vec<&Clue> = family.roots.iter().copied().map(says_it_better).collect();
+    let mut voices: Vec<&Clue> = bundle.roots.iter().copied().map(says_it_better).collect();
     // What only the golden asks of an odd rank may follow from the very setting that makes it odd.
     if voices.iter().any(|it| it.witness < Witness::Golden) {
         voices.retain(|it| it.witness < Witness::Golden);
     }
-    voices.sort_by_key(|it| {
-        let position = it
-            .row()
-            .zip(it.key)
-            .map(|(_, key)| catalog::position(it.scope(), key));
-        (it.kind, position, it.index)
-    });
+    voices.sort_by_key(|it| (it.kind, it.position(), it.index));
     voices.dedup_by_key(|it| it.index);
     voices
 }
 
 /// A library that a rank has loaded, or else a rule's fault, with the voice that it goes back to.
 fn most_telling_effect<'c, 'a>(
-    family: &Family<'c, 'a>,
+    bundle: &Bundle<'c, 'a>,
     voices: &[&'c Clue<'a>],
 ) -> Option<(&'c Clue<'a>, &'c Clue<'a>)> {
     let is_voice = |clue: &Clue| voices.iter().any(|it| it.index == clue.index);
-    let told = family.effects.iter().copied().filter(|(effect, source)| {
+    let told = bundle.effects.iter().copied().filter(|(effect, source)| {
         let has_words =
             effect.blame.is_some() || (library(effect).is_some() && effect.values().is_some());
         has_words && is_voice(source) && !is_voice(effect) && source.blame.is_none()
@@ -201,8 +201,8 @@ fn is_older(clue: &Clue) -> bool {
     versions().is_some_and(|(found, expected)| found < expected)
 }
 
-fn what_all_share(family: &Family) -> String {
-    let members: Vec<&Clue> = family.members().collect();
+fn what_all_share(bundle: &Bundle) -> String {
+    let members: Vec<&Clue> = bundle.members().collect();
     if let [only] = members[..] {
         return only.finding.message.clone();
     }
@@ -231,9 +231,9 @@ fn for_the_whole(unit: Unit, voices: &[&Clue]) -> String {
     match unit {
         Unit::Startup => "Mend each of these, as its finding says, and create the job anew.".into(),
         _ if lead.blame.is_some() || lead.witness == Witness::Tie => lead.finding.fix.clone(),
-        Unit::NodeImage | Unit::Accelerators => format!(
-            "Drain the node and reimage it to match {model}; or record the difference in the golden."
-        ),
+        Unit::NodeImage | Unit::Accelerators => {
+            format!("Drain the node and reimage it to match {model}{OR_RECORD_IT}")
+        }
         Unit::HostNccl => format!(
             "Install NCCL and its plugin on the node again, to match {model}. Then restart the job, whose image needs no change."
         ),

@@ -245,3 +245,56 @@ fn an_old_image_against_a_captured_golden_is_one_cause_with_or_without_peers() {
         assert!(told.len() == 2 && told[1].starts_with("shared"), "{told:?}");
     }
 }
+
+#[test]
+fn the_only_node_with_the_golden_s_image_is_not_blamed_for_its_driver() {
+    let mostly_old = fleet(4)
+        .host(0, OLD_IMAGE)
+        .host(1, OLD_IMAGE)
+        .host(2, OLD_IMAGE);
+    let report = mostly_old.judged_with("host.os.build = '18613.164.38'");
+    assert_eq!(told(&report), ["differs n0,n1,n2: os.build driver.version"]);
+}
+
+#[test]
+fn a_fault_on_a_part_of_one_side_decides_no_tie() {
+    let stale = [("nvswitch.count", "4"), ("fabric_manager.version", "1.0")];
+    let split = fleet(4).host(0, OLD_IMAGE).host(1, OLD_IMAGE);
+    let told = told(&split.host(3, &stale).judged());
+    assert!(
+        told[0].starts_with("broken n3: fabric-manager-mismatch"),
+        "{told:?}"
+    );
+    assert!(
+        told.contains(&"differs n0,n1,n2,n3: os.build driver.version".into()),
+        "{told:?}"
+    );
+}
+
+#[test]
+fn neither_a_repaired_node_nor_a_whole_sick_fleet_is_offered_for_draining() {
+    let repaired = fleet(3).judged_by(&Criteria {
+        baseline: Some(Arc::new(fleet(3).host(1, OLD_IMAGE))),
+        ..criteria(Goldens::default())
+    });
+    let hung = [("nvidia_smi.status", "hangs: no answer in 5 s")];
+    for report in [repaired, fleet(3).hosts(&hung).judged()] {
+        assert_eq!(report.causes[0].command, None);
+    }
+}
+
+#[test]
+fn a_fault_is_shared_only_where_no_peer_is_seen_to_be_better() {
+    let is_shared = |of_the_last| {
+        let most = fleet(3).hosts(&[("gpu.advertised", "7")]);
+        let fleet = most.host(2, &[("gpu.advertised", of_the_last)]);
+        let report = fleet.judged_with("host.gpu.advertised = 8");
+        let has_golden = |it: &&Cause| {
+            report
+                .findings_of(it)
+                .any(|it| it.checks.contains(&"golden"))
+        };
+        report.causes.iter().find(has_golden).unwrap().kind == CauseKind::Shared
+    };
+    assert_eq!((is_shared("7"), is_shared("8")), (true, false));
+}

@@ -54,6 +54,15 @@ fn a_rule_s_waiver_covers_the_golden_s_view_of_the_same_fault() {
 }
 
 #[test]
+fn a_rule_s_waiver_does_not_cover_another_fault_of_the_same_version() {
+    let too_new = || fleet(2).ranks(&[("cuda.runtime", "13.0")]);
+    let golden = "workload.cuda.runtime = { below = '13' }";
+    assert_eq!(too_new().judged_with(golden).alarms().len(), 2);
+    let left = waiving(too_new(), golden, "check = 'cuda-too-new'");
+    assert_eq!(left, ["error cuda.runtime n0,n1"]);
+}
+
+#[test]
 fn a_rule_s_waiver_does_not_cover_ranks_that_disagree() {
     let one_on_sockets = fleet(3)
         .hosts(&[("rdma.ports_active", "8")])

@@ -16,6 +16,7 @@ fn the_waiver_that_i_copies_silences_its_cause_and_no_other() {
     let mut screen = Screen::of(faulty());
     screen.press("2 i i");
     let file = screen.copied.unwrap();
+    assert_shows(&file, &["until = 20"]);
     let waived = faulty().judged_by(&criteria(load(&[("waivers.toml", &file)]).unwrap()));
     assert_eq!(waived.alarms(), ["warning os.build n1"]);
 }

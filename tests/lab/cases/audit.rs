@@ -100,10 +100,14 @@ in_lab! {
         assert_eq!(gate("-w mega-0 --machine-type a3-megagpu-8g").code, 0);
     }
 
-    fn a_captured_golden_passes_the_twin_and_fails_the_others() {
+    fn a_captured_golden_spares_the_twin_and_blames_the_others() {
         let file = tempfile::Builder::new().suffix(".toml").tempfile().unwrap();
         std::fs::write(&file, run("golden capture mega-0").stdout).unwrap();
-        assert_eq!(audit(&format!("a3-megagpu-8g --golden {}", file.path().display())).statuses(), MEGA);
+        let report = audit(&format!("a3-megagpu-8g --golden {}", file.path().display()));
+        // The lab's job lacks Google's profile on every node, which the shipped golden under this one still asks for.
+        let own = list(&report.0["causes"]).filter(|cause| cause["kind"] != "shared");
+        let blamed: std::collections::BTreeSet<&str> = own.flat_map(|cause| list(&cause["nodes"])).map(text).collect();
+        assert_eq!(Vec::from_iter(blamed), ["mega-2", "mega-3"]);
     }
 
     fn configcheck_prints_the_original_s_table_and_exits_0_on_drift() {
