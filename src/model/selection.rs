@@ -25,6 +25,12 @@ pub enum SelectionError {
     NoJobs { wanted: String },
     #[error("no job is called {wanted:?}; pass one of {}", some_of(ids))]
     NoSuchJob { wanted: String, ids: Vec<JobId> },
+    #[error("no job is called {wanted:?}; did you mean {meant:?} ({id})?")]
+    MisspeltJob {
+        wanted: String,
+        meant: String,
+        id: JobId,
+    },
     #[error("several jobs are called {wanted:?}; pass one of {}", some_of(ids))]
     SeveralJobs { wanted: String, ids: Vec<JobId> },
     #[error(
@@ -108,10 +114,7 @@ impl Selection {
         match named[..] {
             [only] => Ok(Some(Focus::on(only.id.clone(), &named))),
             [] if jobs.is_empty() => Err(SelectionError::NoJobs { wanted }),
-            [] => Err(SelectionError::NoSuchJob {
-                wanted,
-                ids: jobs.iter().map(job_lookup::sole_id).collect(),
-            }),
+            [] => Err(no_such_job(wanted, jobs)),
             _ => match job_lookup::whole_of(&named) {
                 Some(id) => Ok(Some(Focus::on(id, &named))),
                 None => Err(SelectionError::SeveralJobs {
@@ -238,6 +241,21 @@ impl Selection {
                 listed: nodes.iter().map(|node| node.name.clone()).collect(),
             },
         }
+    }
+}
+
+fn no_such_job(wanted: String, jobs: &[Job]) -> SelectionError {
+    let meant = text::nearest(&wanted, jobs.iter().map(|job| &*job.name));
+    match jobs.iter().find(|job| Some(&*job.name) == meant) {
+        Some(job) => SelectionError::MisspeltJob {
+            wanted,
+            meant: job.name.clone(),
+            id: job_lookup::sole_id(job),
+        },
+        None => SelectionError::NoSuchJob {
+            wanted,
+            ids: jobs.iter().map(job_lookup::sole_id).collect(),
+        },
     }
 }
 

@@ -213,6 +213,11 @@ fn a_capture_builds_on_the_shipped_golden_and_leaves_out_what_is_at_fault() {
 }
 
 #[test]
+fn a_misspelt_job_gets_a_suggestion() {
+    run("--demo --job lama").assert_refused(&["did you mean \"llama\" (research/llama)?"]);
+}
+
+#[test]
 fn a_golden_s_check_names_the_waivers_that_have_expired() {
     let file = tempfile::Builder::new().suffix(".toml").tempfile().unwrap();
     let waiver = |until| format!("[[ignore]]\nfact = 'os.*'\nreason = 'r'\nuntil = '{until}'\n");
