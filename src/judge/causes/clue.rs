@@ -10,7 +10,7 @@ use crate::judge::claims::in_order;
 use crate::judge::ledger::{Hit, Testimony};
 use crate::judge::subject::Subject;
 use crate::model::catalog::{self, Compare, Row};
-use crate::model::{CauseKind, Facts, Family, Finding, Group, JobId, Key, Owner, Scope, Unit};
+use crate::model::{CauseKind, Fact, Family, Finding, Group, JobId, Key, Node, Owner, Scope, Unit};
 
 pub struct Clue<'a> {
     /// Its place among the report's findings.
@@ -101,19 +101,11 @@ impl<'a> Clue<'a> {
         };
         let has_peers = has(&[Witness::Peers, Witness::Tie]);
         let compare = self.row().map(|row| row.compare);
-        let is_on_all = || match self.crowd {
-            ..=1 => self.is_of_a_vendor_s_profile(case),
-            // A `[[when]]` may spare a few nodes what it asks of the others, and a few may be unread.
-            crowd if 2 * self.nodes.len() > crowd => {
-                !self.is_asked_of_every_node(case) || !self.has_a_better_peer(case, crowds, hits)
-            }
-            _ => false,
-        };
         if has_peers && matches!(compare, Some(Compare::MustMatch | Compare::WithinSlice)) {
             CauseKind::Broken
         } else if has(&[Witness::Baseline]) {
             CauseKind::Changed
-        } else if !has_peers && is_on_all() {
+        } else if !has_peers && self.is_on_all(case, crowds, hits) {
             CauseKind::Shared
         } else {
             CauseKind::Differs
@@ -138,26 +130,32 @@ impl<'a> Clue<'a> {
         tests.any(|test| Some(&test.key) == self.key)
     }
 
-    /// Whether a node that it does not name was seen to have a value that is not at fault.
-    fn has_a_better_peer(&self, case: &Case, crowds: &Crowds<'a>, hits: &[&Hit]) -> bool {
+    /// Whether its peers, as far as they were read, are no better.
+    fn is_on_all(&self, case: &Case, crowds: &Crowds<'a>, hits: &[&Hit]) -> bool {
         let Some(key) = self.key else { return false };
-        let at_fault: BTreeSet<_> = hits.iter().map(|hit| hit.value.as_deref()).collect();
-        let is_better = |facts: &Facts| {
-            let fact = facts.get(key);
-            fact.is_known() && !fact.is_predicted() && !at_fault.contains(&fact.value())
-        };
         let crowd = crowds.nodes(self.job, &self.types);
         let others = crowd.filter(|at| self.nodes.binary_search(at).is_err());
-        others.map(|at| &case.nodes[at]).any(|node| {
-            if self.scope() == Scope::Host {
-                return is_better(&node.facts);
-            }
-            let mut own = node
-                .workloads
-                .iter()
-                .filter(|it| it.job.as_ref() == self.job);
-            own.any(|workload| is_better(&workload.facts))
-        })
+        let seen = others.filter_map(|at| self.seen_on(&case.nodes[at], key));
+        let seen: Vec<&Fact> = seen.take(self.nodes.len()).collect();
+        if seen.is_empty() && self.nodes.len() == 1 {
+            return self.is_of_a_vendor_s_profile(case);
+        }
+        let at_fault: BTreeSet<_> = hits.iter().map(|hit| hit.value.as_deref()).collect();
+        let is_better = |fact: &&Fact| !at_fault.contains(&fact.value());
+        // A `[[when]]` may spare a few nodes what it asks of the others.
+        seen.len() < self.nodes.len()
+            && !(seen.iter().any(is_better) && self.is_asked_of_every_node(case))
+    }
+
+    /// Its fact on another node, if that was observed.
+    fn seen_on<'n>(&self, node: &'n Node, key: &Key) -> Option<&'n Fact> {
+        let facts = if self.scope() == Scope::Host {
+            &node.facts
+        } else {
+            let mut workloads = node.workloads.iter();
+            &workloads.find(|it| it.job.as_ref() == self.job)?.facts
+        };
+        Some(facts.get(key)).filter(|fact| fact.is_known() && !fact.is_predicted())
     }
 
     /// Outside a container, a setting from a file under `/etc` is the node's and not the job's.

@@ -237,6 +237,9 @@ fn for_the_whole(unit: Unit, voices: &[&Clue]) -> String {
         Unit::HostNccl => format!(
             "Install NCCL and its plugin on the node again, to match {model}. Then restart the job, whose image needs no change."
         ),
+        Unit::Software if lead.row().is_some_and(|row| row.from_host.is_some()) => format!(
+            "Make its image match {model}, and restart the job. If the image is the same, the library comes from the node: ask its owner."
+        ),
         Unit::Software => {
             format!("Make its image and its Python environment match {model}, and restart the job.")
         }

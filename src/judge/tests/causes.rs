@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use crate::golden::Goldens;
 use crate::judge::Criteria;
-use crate::model::{Cause, CauseKind, Finding, Orchestrator, Owner, Report, Selection, Snapshot};
+use crate::model::{
+    Cause, CauseKind, Fact, Finding, Orchestrator, Owner, Report, Selection, Snapshot,
+};
 use crate::testing::{ABSENT, criteria, first_release, fleet, job};
 
 const OLD_IMAGE: &[(&str, &str)] = &[
@@ -297,4 +299,23 @@ fn a_fault_is_shared_only_where_no_peer_is_seen_to_be_better() {
         report.causes.iter().find(has_golden).unwrap().kind == CauseKind::Shared
     };
     assert_eq!((is_shared("7"), is_shared("8")), (true, false));
+}
+
+#[test]
+fn what_the_ranks_that_were_read_share_stays_shared_while_others_are_unread() {
+    let mut lab = of_lab("research/llama");
+    for node in &mut lab.nodes[..2] {
+        let facts = &mut node.workloads[0].facts;
+        for (key, _) in facts
+            .clone()
+            .iter()
+            .filter(|(key, _)| key.as_str() != "job.nodes")
+        {
+            facts.set(key, Fact::unknown("no answer"));
+        }
+    }
+    let report = against_shipped(lab);
+    let shared = report.causes.last().unwrap();
+    assert_eq!((shared.kind, shared.nodes.len()), (CauseKind::Shared, 2));
+    assert!(shared.findings.len() > 10, "{:?}", told(&report));
 }
