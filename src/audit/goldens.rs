@@ -22,6 +22,8 @@ pub struct Judge {
     /// None unless a screen shows changes.
     changes: Option<ChangeLog>,
     baseline: Option<Baseline>,
+    /// The one namespace that the user asked about.
+    pub namespace: Option<String>,
     /// Why the goldens on disk are not the ones in use.
     pub error: Option<String>,
 }
@@ -35,6 +37,7 @@ impl Judge {
             stamps: Vec::new(),
             changes: None,
             baseline: None,
+            namespace: None,
             error: None,
         };
         judge.stamps = judge.stamps();
@@ -55,6 +58,9 @@ impl Judge {
         let now = Timestamp::now();
         let mut report = judge(snapshot, &self.criteria, now);
         report.command.clone_from(&self.command);
+        if self.namespace.is_some() {
+            report.cluster.namespace.clone_from(&self.namespace);
+        }
         if let Some(baseline) = &self.baseline {
             report.changes = baseline.changes_in(&report);
         }

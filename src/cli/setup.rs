@@ -96,6 +96,7 @@ impl Setup<'_> {
             max_unknown: flags.max_unknown,
         };
         let mut judge = Judge::new(criteria, loader, own_command_line());
+        judge.namespace.clone_from(&self.fleet.namespace);
         if self.cadence == Cadence::Live {
             judge.keep_changes();
         }

@@ -105,7 +105,7 @@ fn between(before: &Report, after: &Report, is_listed: bool, at: Timestamp) -> V
     for node in &after.nodes {
         match unmatched.remove(node.name.as_str()) {
             Some(earlier) => {
-                for change in of_node(earlier, node) {
+                for change in of_node(earlier, node, after.cluster.namespace.as_ref()) {
                     note(node, change);
                 }
             }
@@ -113,8 +113,12 @@ fn between(before: &Report, after: &Report, is_listed: bool, at: Timestamp) -> V
             None => {}
         }
     }
+    let is_source_read = |node: &Node| {
+        let sources = &after.cluster.orchestrator;
+        sources.is_empty() || sources.contains(node.orchestrator.name())
+    };
     for node in &before.nodes {
-        if unmatched.contains_key(node.name.as_str()) {
+        if unmatched.contains_key(node.name.as_str()) && is_source_read(node) {
             note(node, whole(Changed::NodeLeft));
         }
     }
@@ -145,7 +149,8 @@ fn whole(what: Changed) -> (Changed, Vec<u32>) {
     (what, Vec::new())
 }
 
-fn of_node(before: &JudgedNode, after: &JudgedNode) -> OnNode {
+/// A workload outside `namespace` is out of view, and has not ended.
+fn of_node(before: &JudgedNode, after: &JudgedNode, namespace: Option<&String>) -> OnNode {
     let mut changes: OnNode = of_host(before, after).into_iter().map(whole).collect();
     // Whatever a node's first answer holds was there before goldiff looked.
     if before.is_waiting() || after.is_waiting() {
@@ -173,10 +178,14 @@ fn of_node(before: &JudgedNode, after: &JudgedNode) -> OnNode {
         }
     }
     for earlier in &before.workloads {
-        if !after
-            .workloads
-            .iter()
-            .any(|workload| is_same(earlier, workload))
+        let is_in_view = namespace
+            .zip(earlier.namespace.as_ref())
+            .is_none_or(|(a, b)| a == b);
+        if is_in_view
+            && !after
+                .workloads
+                .iter()
+                .any(|workload| is_same(earlier, workload))
         {
             changes.push(whole(Changed::WorkloadEnded { id: earlier.id() }));
         }

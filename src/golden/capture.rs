@@ -15,7 +15,7 @@ use crate::model::{Fact, Facts, Family, Key, Node, SCHEMA, Scope, environment, r
 pub fn capture(node: &Node, faulty: &BTreeSet<(Scope, Key)>, now: Timestamp) -> String {
     let machine_type = node.machine_type.as_deref();
     let mut golden = format!(
-        "# Captured from {} on {}. Delete what you do not want to hold your nodes to.\nschema = {SCHEMA}\nmachine_type = {}\n",
+        "# Captured from {} on {}. Delete what you do not want to hold your nodes to.\n# It was not compared with its peers, so a value in which it alone differs is here too.\nschema = {SCHEMA}\nmachine_type = {}\n",
         printable(&node.name),
         now.strftime("%F"),
         toml_string(machine_type.unwrap_or(EVERY_TYPE)),

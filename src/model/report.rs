@@ -40,6 +40,8 @@ pub struct Cluster {
     pub also_found: Vec<String>,
     /// The flags that point kubectl at the same cluster.
     pub kubectl_flags: Vec<String>,
+    /// The one namespace whose workloads are in view.
+    pub namespace: Option<String>,
     /// A recording, not a cluster.
     pub demo: bool,
 }

@@ -27,6 +27,22 @@ fn inert(text: &str) -> String {
     markdown(&abridged(&printable(text), LONGEST_LINE))
 }
 
+/// The line that takes a cause's nodes out of service, and whom that hits.
+fn draining(report: &Report, cause: &Cause) -> Option<String> {
+    let (line, verb) = match &cause.command {
+        Some(line) if line.len() <= LONGEST_LINE => (code(line), " hits"),
+        Some(_) => ("Draining (`--once` has the line)".into(), " hits"),
+        None if phrases::is_drained(report, cause) => {
+            ("Out of service already".into(), "; it runs")
+        }
+        None => return None,
+    };
+    Some(match phrases::jobs_hit(report, cause) {
+        Some(jobs) => format!("{line}{verb} {}", inert(&jobs)),
+        None => line,
+    })
+}
+
 pub fn render(report: &Report) -> String {
     let mut lines = vec![format!("goldiff: {}", inert(&phrases::verdict(report)))];
     // One line says how many causes were left out, and one how much was read.
@@ -42,18 +58,7 @@ pub fn render(report: &Report) -> String {
             let (step, _) = phrases::step_and_manifest(&cause.action);
             own.push(format!("   For {}: {}", cause.owner.name(), inert(step)));
         }
-        if let Some(line) = &cause.command {
-            let line = if line.len() <= LONGEST_LINE {
-                code(line)
-            } else {
-                "Draining (`--once` has the line)".into()
-            };
-            let hits = match phrases::jobs_hit(report, cause) {
-                jobs if jobs.is_empty() => jobs,
-                jobs => format!(" hits {}", inert(&jobs)),
-            };
-            own.push(format!("   {line}{hits}"));
-        }
+        own.extend(draining(report, cause).map(|words| format!("   {words}")));
         if lines.len() + own.len() > room {
             break;
         }

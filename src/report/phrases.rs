@@ -101,15 +101,27 @@ pub fn in_job(report: &Report, cause: &Cause) -> Option<String> {
     }
 }
 
-/// `research/llama, mistral (slurm:7) of ada`
-pub fn jobs_hit(report: &Report, cause: &Cause) -> String {
-    text::some_of(cause.jobs.iter().map(|id| {
+/// `research/llama, mistral (slurm:7) of ada`. None where no node is to blame, or no job runs there.
+pub fn jobs_hit(report: &Report, cause: &Cause) -> Option<String> {
+    jobs_on(report, &cause.jobs, &cause.nodes).filter(|_| cause.owner == Owner::Node)
+}
+
+/// Each job with its user, and a word on those that are out of view.
+pub fn jobs_on(report: &Report, jobs: &[String], nodes: &[String]) -> Option<String> {
+    let named = text::some_of(jobs.iter().map(|id| {
         let name = job_name(report, id);
-        match report.user_of(id, &cause.nodes) {
+        match report.user_of(id, nodes) {
             Some(user) => format!("{name} of {user}"),
             None => name,
         }
-    }))
+    }));
+    match &report.cluster.namespace {
+        Some(own) if jobs.is_empty() => {
+            Some(format!("any jobs outside {own}, which were not listed"))
+        }
+        Some(own) => Some(format!("{named}, and any outside {own}")),
+        None => (!jobs.is_empty()).then_some(named),
+    }
 }
 
 /// Whether all the nodes that are to blame are cordoned or drained.

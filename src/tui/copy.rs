@@ -16,7 +16,7 @@ pub fn offers(state: &State) -> Option<Offers> {
             let cause = state.cause(id)?;
             let lead = report.findings_of(cause).next()?;
             let nodes = named(report, &cause.nodes);
-            let offers = Offers::new(&report.cluster, &nodes, Some(lead), Some(&lead.verify));
+            let offers = Offers::new(report, &nodes, Some(lead), Some(&lead.verify));
             return Some(offers?.telling(&cause.summary));
         }
         About::Finding(id) => {
@@ -33,7 +33,7 @@ pub fn offers(state: &State) -> Option<Offers> {
             let node = &nodes.first()?.name;
             let finding = finding_on_screen(state, board, node);
             let check = finding.and_then(|finding| finding.verify_on(node));
-            let mut offers = Offers::new(&report.cluster, &nodes, finding, check)?;
+            let mut offers = Offers::new(report, &nodes, finding, check)?;
             offers
                 .items
                 .extend(all_shown(state, report).map(|set| ("shown", set)));
@@ -42,7 +42,7 @@ pub fn offers(state: &State) -> Option<Offers> {
         About::Help => return None,
     };
     let check = finding.map(|finding| finding.verify.as_str());
-    Offers::new(&report.cluster, &nodes, finding, check)
+    Offers::new(report, &nodes, finding, check)
 }
 
 /// The nodes of every row, where a filter has chosen them.

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use crate::model::text::{printable, shell_word};
-use crate::model::{Cluster, Finding, JobId, JudgedNode, Node, drain, nodeset};
-use crate::report::phrases::step_and_manifest;
+use crate::model::{Finding, JobId, JudgedNode, Node, Report, drain, nodeset};
+use crate::report::phrases::{jobs_on, step_and_manifest};
 
 pub struct Offers {
     /// What each is called, and its text. There is at least one.
@@ -12,12 +12,12 @@ pub struct Offers {
     /// The one that is on the clipboard.
     pub chosen: usize,
     /// The jobs that draining these nodes would hit.
-    pub jobs: Vec<String>,
+    pub jobs: Option<String>,
 }
 
 impl Offers {
     pub fn new(
-        cluster: &Cluster,
+        report: &Report,
         nodes: &[&JudgedNode],
         finding: Option<&Finding>,
         check: Option<&str>,
@@ -36,7 +36,7 @@ impl Offers {
             ));
         }
         let read: Vec<&Node> = nodes.iter().map(|node| &*node.read).collect();
-        items.extend(drain::in_kubernetes(cluster, &read).map(|line| ("cordon", line)));
+        items.extend(drain::in_kubernetes(&report.cluster, &read).map(|line| ("cordon", line)));
         let reason = finding.map_or("drift", Finding::subject);
         items.extend(drain::in_slurm(&read, reason).map(|line| ("drain", line)));
         if let Some(finding) = finding {
@@ -50,10 +50,12 @@ impl Offers {
         }
         let jobs = nodes.iter().flat_map(|node| node.jobs());
         let jobs: BTreeSet<&str> = jobs.map(JobId::as_str).collect();
+        let jobs: Vec<String> = jobs.into_iter().map(String::from).collect();
+        let names: Vec<String> = nodes.iter().map(|node| node.name.clone()).collect();
         Some(Self {
             items,
             chosen: 0,
-            jobs: jobs.into_iter().map(String::from).collect(),
+            jobs: jobs_on(report, &jobs, &names).filter(|_| !names.is_empty()),
         })
     }
 
@@ -61,7 +63,7 @@ impl Offers {
         Self {
             items,
             chosen: 0,
-            jobs: Vec::new(),
+            jobs: None,
         }
     }
 

@@ -27,12 +27,15 @@ struct Rank<'a> {
     verdicts: Verdicts,
     /// It stands for a workload in which only a launcher runs.
     is_launcher: bool,
+    /// It has faults for which it is not to blame, and which `verdicts` leaves out.
+    shares_faults: bool,
 }
 
 /// How a rank stands, best first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Standing {
     Ok,
+    Shared,
     Unjudged,
     Reading,
     Unknown,
@@ -47,6 +50,7 @@ impl Standing {
             Self::Unjudged => paint::NOT_APPLICABLE,
             Self::Reading => paint::READING,
             Self::Unknown => paint::UNKNOWN,
+            Self::Shared => paint::SHARED,
             Self::Warning => paint::WARNING,
             Self::Error => paint::ERROR,
         }
@@ -100,6 +104,7 @@ impl Rank<'_> {
             }
             Some(Verdict::Missing) => Standing::Unknown,
             _ if self.is_launcher || !self.node.is_complete() => Standing::Unknown,
+            _ if self.shares_faults => Standing::Shared,
             _ => Standing::Ok,
         }
     }
@@ -124,12 +129,14 @@ fn ranks_of<'a>(node: &'a JudgedNode, workload: &'a JudgedWorkload) -> Vec<Rank<
                 .cloned()
                 .unwrap_or_default();
             verdicts.extend(on_all.clone());
+            verdicts.retain(|key, _| !workload.background.contains(key));
             ranks.push(Rank {
                 node,
                 number: process.rank,
                 facts: &process.facts,
                 verdicts,
                 is_launcher: false,
+                shares_faults: !workload.background.is_empty(),
             });
         }
     }
@@ -138,13 +145,16 @@ fn ranks_of<'a>(node: &'a JudgedNode, workload: &'a JudgedWorkload) -> Vec<Rank<
 
 fn as_one_rank<'a>(node: &'a JudgedNode, workload: &'a JudgedWorkload) -> Rank<'a> {
     let is_launcher = workload.has_only_launchers();
+    let mut verdicts = workload.verdicts.clone();
+    verdicts.retain(|key, _| !workload.background.contains(key));
     Rank {
         node,
         // A launcher's place in the job is not a rank.
         number: if is_launcher { None } else { workload.rank },
         facts: &workload.facts,
-        verdicts: workload.verdicts.clone(),
+        verdicts,
         is_launcher,
+        shares_faults: !workload.background.is_empty(),
     }
 }
 

@@ -138,6 +138,7 @@ fn on_key(state: &mut State, key: KeyEvent) -> Option<Effect> {
 fn on_key_at_the_prompt(state: &mut State, mut typed: String, key: KeyEvent) -> Option<Effect> {
     match (key.code, key.modifiers.contains(KeyModifiers::CONTROL)) {
         (KeyCode::Esc, _) => return None,
+        (KeyCode::Enter, _) if matches!(typed.trim(), "q" | "quit") => return Some(Effect::Quit),
         (KeyCode::Enter, _) => {
             let Some(next) = state.viewpoint.after(&typed) else {
                 state.say(format!("type {USAGE}"));

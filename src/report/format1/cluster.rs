@@ -21,6 +21,9 @@ pub struct Cluster {
     /// The flags that point kubectl at the same cluster.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     kubectl_flags: Vec<String>,
+    /// The one namespace whose workloads are in view.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    namespace: Option<String>,
     /// A recording, not a cluster.
     #[serde(skip_serializing_if = "is_default")]
     demo: bool,
@@ -34,6 +37,7 @@ impl Cluster {
             chosen_because: cluster.chosen_because.clone(),
             also_found: cluster.also_found.clone(),
             kubectl_flags: cluster.kubectl_flags.clone(),
+            namespace: cluster.namespace.clone(),
             demo: cluster.demo,
         }
     }
@@ -45,6 +49,7 @@ impl Cluster {
             chosen_because: self.chosen_because,
             also_found: self.also_found,
             kubectl_flags: self.kubectl_flags,
+            namespace: self.namespace,
             demo: self.demo,
         }
     }

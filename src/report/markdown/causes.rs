@@ -2,7 +2,7 @@
 
 use super::words::{Extent, in_cell};
 use crate::model::text::{count, printable};
-use crate::model::{Cause, Finding, Group, Owner, Report};
+use crate::model::{Cause, Finding, Group, Report};
 use crate::report::escape::{code, fence};
 use crate::report::phrases;
 
@@ -45,11 +45,8 @@ pub fn cause(report: &Report, number: usize, cause: &Cause, extent: Extent) -> S
     } else if phrases::is_drained(report, cause) {
         list.item("It is out of service already.");
     }
-    if cause.owner == Owner::Node && !cause.jobs.is_empty() {
-        list.item(&format!(
-            "Jobs hit: {}",
-            extent.sentence(&phrases::jobs_hit(report, cause))
-        ));
+    if let Some(jobs) = phrases::jobs_hit(report, cause) {
+        list.item(&format!("Jobs hit: {}", extent.sentence(&jobs)));
     }
     if extent == Extent::Ticket || is_headline {
         list.why(findings.iter().find_map(|it| it.why.as_deref()), extent);

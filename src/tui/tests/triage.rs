@@ -2,6 +2,7 @@
 
 use super::{Screen, assert_shows, lab};
 use crate::fleet::Baseline;
+use crate::model::Orchestrator;
 use crate::testing::{criteria, fleet, load};
 use crate::tui::Viewpoint;
 
@@ -77,4 +78,44 @@ fn a_job_is_listed_with_its_user() {
     let mut cluster = fleet(2);
     cluster.jobs[0].user = Some("ada".into());
     assert_shows(&Screen::of(cluster).words_after("3"), &["USER", " ada "]);
+}
+
+#[test]
+fn what_is_out_of_view_has_not_ended_and_a_drain_line_says_that_it_may_hit_it() {
+    let mut in_serving = lab();
+    in_serving.cluster.namespace = Some("serving".into());
+    for node in &mut in_serving.nodes {
+        node.workloads
+            .retain(|it| it.namespace.as_deref() == Some("serving"));
+    }
+    let mut earlier = lab();
+    let mut of_slurm = earlier.nodes[0].clone();
+    (of_slurm.name, of_slurm.orchestrator) = ("hpc-0".into(), Orchestrator::Slurm);
+    earlier.nodes.push(of_slurm);
+    let changes = Baseline::new(earlier).changes_in(&in_serving.clone().judged());
+    assert!(changes.is_empty(), "{changes:?}");
+    let shown = Screen::of(in_serving).words_after("2");
+    assert_shows(&shown, &["serving/notebook, and any outside serving"]);
+}
+
+#[test]
+fn a_job_s_ranks_are_not_marked_for_what_they_all_share() {
+    let report = fleet(3).rank(1, &[("env.NCCL_ALGO", "Ring")]);
+    let mut screen = Screen::new(100, 40);
+    screen.show_report(report.judged_with("env.NCCL_IB_TC = 52"));
+    let shown = screen.words_after("3");
+    assert_shows(&shown, &["✗ 1 n1 ✗Ring", "= 0,2 n[0,2]"]);
+    let drawn = screen.press("");
+    let header = drawn.lines().find(|line| line.contains("RANKS NODES"));
+    assert!(!header.unwrap().contains("IB_TC"), "{drawn}");
+}
+
+#[test]
+fn a_slurm_job_s_waiver_goes_by_its_name() {
+    let mut screen = Screen::of(super::job(2, 3, Some(4)));
+    screen.press("2 i");
+    assert_shows(
+        &screen.copied.unwrap(),
+        &["fact = \"nccl.version\"\njob = \"train\""],
+    );
 }

@@ -263,7 +263,7 @@ pub fn advice(sheet: &mut Sheet, report: &Report, cause: &Cause) {
         }
         None => {}
     }
-    if cause.owner == Owner::Node && !cause.jobs.is_empty() {
-        sheet.field("hits", &printable(&phrases::jobs_hit(report, cause)), WARY);
+    if let Some(jobs) = phrases::jobs_hit(report, cause) {
+        sheet.field("hits", &printable(&jobs), WARY);
     }
 }

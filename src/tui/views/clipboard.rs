@@ -34,8 +34,8 @@ pub fn draw(offers: &Offers, screen: Rect, buffer: &mut Buffer) {
         .into()
     };
     let mut lines: Vec<Line> = offers.items.iter().enumerate().map(item).collect();
-    if !offers.jobs.is_empty() {
-        let warning = format!("   Draining these nodes hits {}", offers.jobs.join(", "));
+    if let Some(jobs) = &offers.jobs {
+        let warning = format!("   Draining these nodes hits {jobs}");
         lines.push(text::cell(&warning, room, WARY).into());
     }
 
