@@ -4,8 +4,8 @@ use jiff::Timestamp;
 
 use super::answer::{Answer, InContainer};
 use super::found::Found;
-use super::machine_type;
-use crate::model::catalog::{env, workload};
+use super::{machine_type, paths};
+use crate::model::catalog::{self, env, workload};
 use crate::model::{Fact, Facts, JobId, Node, ReadPlan, Scope, SharedFacts, Target, Workload};
 
 pub const NOT_YET: &str = "not read yet";
@@ -47,6 +47,7 @@ impl Composer<'_> {
             }
         }
         node.workloads.extend(answer.on_host.iter().map(on_host));
+        paths::describe(&mut node);
         if let Some(read_at) = before.read_at {
             self.keep_what_was_lost(&mut node, before, read_at);
             self.shared.share(&mut node.facts);
@@ -167,7 +168,9 @@ fn remember(facts: &mut Facts, earlier: &Facts, read_at: Timestamp) {
             before,
             Fact::Unknown { last: None, .. } | Fact::Absent { .. }
         );
-        if had_value && !facts.get(key).is_known() {
+        // Some facts are read only while they matter, and one that is no longer listed was not lost.
+        let has_lapsed = || !facts.lists(key) && catalog::is_evidence(key);
+        if had_value && !facts.get(key).is_known() && !has_lapsed() {
             let mut fact = facts.get(key).clone();
             fact.remember(before, read_at);
             facts.set(key, fact);

@@ -14,6 +14,7 @@ mod found;
 mod jobs;
 mod machine_type;
 mod numbering;
+mod paths;
 mod pod_jobs;
 #[cfg(test)]
 mod pod_jobs_tests;

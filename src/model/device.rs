@@ -34,6 +34,11 @@ impl Device {
         }
     }
 
+    /// The NIC of an RDMA port: `mlx5_0` of `mlx5_0/1`.
+    pub fn adapter(&self) -> &str {
+        self.id.split('/').next().unwrap_or_default()
+    }
+
     pub fn is_active_port(&self) -> bool {
         self.facts
             .value(RDMA_STATE)

@@ -161,13 +161,18 @@ pub fn selects(list: &str, port: &str) -> bool {
     let list = list.strip_prefix('^').unwrap_or(list);
     let is_exact = list.starts_with('=');
     let list = list.strip_prefix('=').unwrap_or(list);
-    let names_the_port = |entry: &str| {
-        let mut parts = entry.split(':');
-        let name = parts.next().unwrap_or_default();
+    let mut entries = list
+        .split(',')
+        .map(|entry| entry.split(':'))
+        .filter_map(|mut parts| Some((parts.next()?, parts.next().unwrap_or_default())))
+        .filter(|(name, _)| !name.is_empty())
+        .peekable();
+    let names_the_port = |(name, wanted): (&str, &str)| {
         let names_the_device = device == name || (!is_exact && device.starts_with(name));
-        names_the_device && parts.next().is_none_or(|wanted| wanted == number)
+        names_the_device && (wanted.is_empty() || number.is_empty() || wanted == number)
     };
-    list.is_empty() || list.split(',').any(names_the_port) != excludes
+    // A list without entries names everything.
+    (entries.peek().is_none() || entries.any(names_the_port)) != excludes
 }
 
 #[cfg(test)]

@@ -20,6 +20,7 @@ mod job_id;
 pub mod job_lookup;
 mod key;
 pub mod machine_type;
+pub mod network;
 mod node;
 pub mod nodeset;
 mod orchestrator;

@@ -15,6 +15,10 @@ pub enum Topic {
     Workloads,
     /// The GPU driver's own files, and `nvidia-smi`.
     Driver,
+    /// What decides a rank's way to other nodes: its addresses, its verbs devices, GIDs and ACS.
+    Network,
+    /// The state of each GPU and of their fabric, who holds them, and kills for lack of memory.
+    Health,
 }
 
 /// The topics that were asked for. The facts of any other are not checked, and are not unknown.
@@ -22,13 +26,15 @@ pub enum Topic {
 pub struct Topics(BTreeSet<Topic>);
 
 impl Topic {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 8] = [
         Self::Os,
         Self::Devices,
         Self::Rdma,
         Self::Installed,
         Self::Workloads,
         Self::Driver,
+        Self::Network,
+        Self::Health,
     ];
 
     pub fn name(self) -> &'static str {
@@ -39,6 +45,8 @@ impl Topic {
             Self::Installed => "installed",
             Self::Workloads => "workloads",
             Self::Driver => "driver",
+            Self::Network => "network",
+            Self::Health => "health",
         }
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use super::paths;
 use super::ranks::RankTable;
 use crate::model::{
     Cause, Finding, JobId, JobState, JudgedJob, JudgedWorkload, Report, Severity, Status, nodeset,
@@ -36,6 +37,8 @@ pub struct Board {
     pub ranks: HashMap<JobId, RankTable>,
     /// The numbers of each job's ranks, folded.
     pub rank_sets: HashMap<JobId, String>,
+    /// The ways to other nodes that each job's ranks would take, the rarest first.
+    pub paths: HashMap<JobId, Vec<String>>,
 }
 
 /// Where a cause or a finding lies, in words.
@@ -94,6 +97,7 @@ impl Board {
             obstacles: obstacles(&report),
             jobs: jobs_by_urgency(&report),
             ranks: rank_tables(&report),
+            paths: paths::by_job(&report),
             rank_sets: report
                 .jobs
                 .iter()

@@ -14,6 +14,7 @@ pub mod keys;
 mod lists;
 mod offers;
 mod paint;
+mod paths;
 mod place;
 mod ranks;
 mod state;

@@ -41,7 +41,11 @@ fn assert_gives(stored: &str, arguments: &str) {
         .as_object_mut()
         .unwrap()
         .retain(|field, _| field != "command" && field != "goldens");
-    assert_kept(&stored, &audit(arguments).0, "");
+    let mut now = audit(arguments).0;
+    // The topics that came later are listed as not checked.
+    let unchecked = now["unchecked"].as_array_mut().unwrap();
+    unchecked.retain(|entry| !entry["reason"].to_string().contains("were not asked for"));
+    assert_kept(&stored, &now, "");
 }
 
 #[test]

@@ -3,13 +3,14 @@
 use std::cell::{Cell, RefCell};
 use std::sync::LazyLock;
 
-use super::fault::Stop;
+use super::fault::{Stop, applies_if};
 use crate::judge::case::Case;
 use crate::judge::subject::Subject;
 use crate::judge::{value, verify};
 use crate::model::catalog::workload::JOB_NODES;
+use crate::model::network::Rank;
 use crate::model::spelling::nccl_number;
-use crate::model::{Bootstrap, Fact, Facts, Family, Job, Key, Node, Version, job_lookup};
+use crate::model::{Bootstrap, Fact, Facts, Family, Job, Key, Node, Version, catalog, job_lookup};
 
 static UNUSABLE: LazyLock<Fact> = LazyLock::new(|| Fact::unknown("a rule could not use it"));
 
@@ -144,6 +145,22 @@ impl<'e> Exam<'e> {
         self.optional(JOB_NODES).fact.number() > Some(1) && !self.case.runs_alone(self.subject)
     }
 
+    /// A fact that some routes cannot see. Without it the rule is listed as not checked, and the node
+    /// stays complete.
+    pub fn evidence(&self, key: &'e Key) -> Result<Consulted<'e>, Stop> {
+        let topic = catalog::row(self.subject.scope(), key).topic;
+        applies_if(topic.is_none_or(|topic| self.case.topics.contains(topic)))?;
+        let fact = self.glance(key);
+        if fact.is_known() {
+            return self.need(key);
+        }
+        let why = match fact.origin() {
+            Facts::NOT_COLLECTED => "the node or the route did not show it",
+            reason => reason,
+        };
+        Err(Stop::NotCovered(format!("{key}: {why}")))
+    }
+
     /// Whether a switch such as `NCCL_IB_DISABLE` is on, as it is for any number but zero.
     pub fn has_set(&self, switch: &'e Key) -> bool {
         let value = self.optional(switch).fact.value();
@@ -155,6 +172,12 @@ impl<'e> Exam<'e> {
     /// A command that runs `script` beside the subject.
     pub fn command(&self, script: &str) -> String {
         verify::run(self.case, self.subject, script)
+    }
+}
+
+impl<'e> Rank<'e> for &Exam<'e> {
+    fn fact(self, key: &Key) -> &'e Fact {
+        self.glance(key)
     }
 }
 

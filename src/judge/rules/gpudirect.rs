@@ -1,4 +1,4 @@
-//! GPUDirect RDMA, which NCCL's own RDMA transport gets from a peer-memory client or from DMA-BUF.
+//! What keeps NCCL's own RDMA transport from GPUDirect, or makes GPUDirect fail.
 
 use super::exam::Exam;
 use super::fault::{Fault, HEALTHY, Outcome, Stop, applies_if};
@@ -6,14 +6,14 @@ use super::rdma::{has_rdma_network, wants_rdma};
 use super::rule::{Check, Rule};
 use crate::judge::blame::Blame;
 use crate::model::Severity::Warning;
-use crate::model::Version;
-use crate::model::catalog::env::{NCCL_DMABUF_ENABLE, NCCL_NET_GDR_LEVEL};
 use crate::model::catalog::host::{
-    DRIVER_FLAVOR, EFA_DEVICES, GPU_MODEL, KERNEL_RELEASE, RDMA_NV_MEM, RDMA_PEER_MEMORY,
+    CPU_VENDOR, DRIVER_FLAVOR, DRIVER_VERSION, EFA_DEVICES, GPU_MODEL, PCIE_ACS, RDMA_NV_MEM,
     RDMA_PORTS_ACTIVE,
 };
 use crate::model::catalog::kernel::NVIDIA_PEERMEM;
 use crate::model::catalog::workload::NCCL_VERSION;
+use crate::model::network::gpudirect;
+use crate::model::{Version, Workload, text};
 
 pub const RULES: &[Rule] = &[
     Rule {
@@ -30,43 +30,35 @@ pub const RULES: &[Rule] = &[
         blame: Blame::BROKEN_NODE.after_host(&[NVIDIA_PEERMEM, DRIVER_FLAVOR]),
         check: Check::Rank(unavailable),
     },
+    Rule {
+        id: "pcie-acs",
+        fires: "On bare metal, ACS redirects traffic on a PCIe switch port between a GPU and its NIC",
+        why: "GPUDirect RDMA then takes a detour through the CPU, and NCCL slows down, hangs or fails with a network error.",
+        blame: Blame::BROKEN_NODE,
+        check: Check::Host(acs),
+    },
 ];
 
 /// Stops unless this rank would use GPUDirect through NCCL's own RDMA transport. EFA has another.
 fn wants_gpudirect(exam: &Exam) -> Result<(), Stop> {
-    let level = exam.glance(NCCL_NET_GDR_LEVEL).value();
-    applies_if(wants_rdma(exam) && !matches!(level, Some("0" | "LOC")))?;
+    applies_if(wants_rdma(exam) && !gpudirect::is_switched_off(exam))?;
     let host = exam.host();
     applies_if(host.glance(EFA_DEVICES).value().is_none())?;
     applies_if(host.need(RDMA_PORTS_ACTIVE)?.number()? > 0)
 }
 
-/// DMA-BUF takes the open driver, Linux 5.12 and NCCL 2.13, which has it on by default.
-fn has_dma_buf(exam: &Exam, nccl: &Version) -> bool {
-    let host = exam.host();
-    host.glance(DRIVER_FLAVOR).value() == Some("open")
-        && host.glance(KERNEL_RELEASE).version() >= Some(Version::of(&[5, 12]))
-        && *nccl >= Version::of(&[2, 13])
-        && exam.glance(NCCL_DMABUF_ENABLE).value() != Some("0")
-}
-
 fn peermem_unseen(exam: &Exam) -> Outcome {
     let nccl = exam.optional(NCCL_VERSION);
     let version = nccl.version()?;
-    applies_if(version <= Version::of(&[2, 22, 3]) && !has_dma_buf(exam, &version))?;
     let host = exam.host();
+    let has_dma_buf = gpudirect::has_dma_buf(exam, &exam.node().facts);
+    applies_if(version <= Version::of(&[2, 22, 3]) && !has_dma_buf)?;
     applies_if(host.need(NVIDIA_PEERMEM)?.is_present())?;
     wants_gpudirect(exam)?;
-    // Each of these releases looks for `nv_mem`, and for one other name.
-    let other_name = if version < Version::of(&[2, 22]) {
-        "nvidia-peermem"
-    } else {
-        "nv_mem_nc"
-    };
-    let mut clients = host.glance(RDMA_PEER_MEMORY).items();
-    if clients.any(|client| client == other_name) || host.need(RDMA_NV_MEM)?.is_present() {
+    if gpudirect::sees_peer_memory(exam, &exam.node().facts) {
         return HEALTHY;
     }
+    host.need(RDMA_NV_MEM)?;
     let message = format!(
         "NCCL {} cannot detect nvidia_peermem here, and may run without GPUDirect RDMA",
         nccl.text()?
@@ -97,4 +89,34 @@ fn unavailable(exam: &Exam) -> Outcome {
     let script = "cat /proc/driver/nvidia/version; ls /sys/module/nvidia_peermem";
     let fault = Fault::new(Warning, message, fix).verify(host.command(script));
     Ok(vec![fault])
+}
+
+fn acs(host: &Exam) -> Outcome {
+    applies_if(host.glance(DRIVER_VERSION).value().is_some())?;
+    applies_if(host.glance(RDMA_PORTS_ACTIVE).number() > Some(0))?;
+    // Turning GPUDirect off is the documented way around it.
+    let workloads = &host.node().workloads;
+    let needs_it = |it: &Workload| !gpudirect::is_switched_off(&it.facts);
+    applies_if(workloads.is_empty() || workloads.iter().any(needs_it))?;
+    let ports = host.evidence(PCIE_ACS)?.fact;
+    applies_if(ports.value().is_some())?;
+    // On Arm the CPU does not say whether it is a virtual machine's.
+    if host
+        .glance(CPU_VENDOR)
+        .value()
+        .is_some_and(|it| it.starts_with("0x"))
+    {
+        let reason = "ACS is on, and an Arm node does not show whether it is a virtual machine, which needs it";
+        return Err(Stop::NotCovered(reason.into()));
+    }
+    let message = format!(
+        "ACS redirects traffic on {} between its GPUs and their NICs",
+        text::count(ports.items().count(), "PCIe switch port")
+    );
+    let fix = "Turn ACS off in the BIOS, or at each boot with setpci -s PORT ECAP_ACS+0x6.w=0000 for each port that pcie.acs lists. Until then, NCCL_NET_GDR_LEVEL=0 avoids it.";
+    Ok(vec![
+        Fault::new(Warning, message, fix)
+            .on(PCIE_ACS)
+            .expected("absent"),
+    ])
 }

@@ -5,26 +5,32 @@ mod driver;
 mod exam;
 mod fabric;
 mod fault;
+mod gids;
 mod gpudirect;
+mod groups;
 mod jax;
 mod jobs;
 mod libtpu;
 mod limits;
+mod loopback;
 mod nccl;
 mod network;
 mod plugin;
 mod ports;
 mod ranks;
 mod rdma;
+mod reach;
 mod rule;
 mod settings;
 mod sidecar;
 mod sitting;
 mod slices;
+mod sockets;
 mod spares;
 mod spelling;
 mod tpu;
 mod transport;
+mod verbs;
 
 pub use rule::Rule;
 use sitting::Sitting;
@@ -40,7 +46,11 @@ pub fn all() -> impl Iterator<Item = &'static Rule> {
         driver::RULES,
         fabric::RULES,
         ports::RULES,
+        sockets::RULES,
+        loopback::RULES,
+        verbs::RULES,
         rdma::RULES,
+        gids::RULES,
         gpudirect::RULES,
         cuda::RULES,
         plugin::RULES,

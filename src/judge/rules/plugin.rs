@@ -1,22 +1,20 @@
 //! Whether each rank has the net plugin that its network needs, and has loaded it.
 
-use std::collections::BTreeMap;
-
 use super::exam::Exam;
 use super::fault::{Fault, HEALTHY, Outcome, Stop, applies_if};
+use super::groups::communicators;
 use super::network::{self, PluginNetwork};
 use super::rule::{Check, Rule};
 use super::transport::refuses_plugins;
 use crate::judge::blame::Blame;
-use crate::judge::case::Case;
-use crate::judge::subject::Subject;
 use crate::model::Severity::{Error, Info, Warning};
-use crate::model::catalog::env::{JOB_WIDE_RANKS, LD_LIBRARY_PATH};
+use crate::model::catalog::env::{JOB_WIDE_RANKS, LD_LIBRARY_PATH, NCCL_NET};
 use crate::model::catalog::host;
 use crate::model::catalog::workload::{
     LIBFABRIC_VERSION, NCCL_ACCEPTED_ABIS, NCCL_PLUGIN_ABI, NCCL_PLUGIN_ABIS, NCCL_PLUGIN_VERSION,
     NCCL_VERSION,
 };
+use crate::model::network::Rank;
 use crate::model::text::shell_word;
 use crate::model::{Fact, Key, Plugin, Scope, nodeset};
 
@@ -30,7 +28,7 @@ pub const RULES: &[Rule] = &[
     },
     Rule {
         id: "nccl-plugin-missing",
-        fires: "A job on several nodes has no net plugin, or only one for another network, on a node with EFA or on A3 High or Mega",
+        fires: "A job on several nodes has no net plugin, or only one for another network, on a node with EFA or on A3 High or Mega; or none, where `NCCL_NET` names one",
         why: "The job runs over plain TCP sockets, at a fraction of the network's speed.",
         blame: Blame::BROKEN_JOB.after_host(&[host::NCCL_PLUGIN_ABI]),
         check: Check::Rank(missing),
@@ -87,7 +85,10 @@ fn wrong_abi(exam: &Exam) -> Outcome {
 fn missing(exam: &Exam) -> Outcome {
     applies_if(exam.spans_nodes() && exam.need(NCCL_VERSION)?.is_present())?;
     let plugin = exam.need(NCCL_PLUGIN_ABI)?;
-    let network = network::needing_a_plugin(exam)?.ok_or(Stop::DoesNotApply)?;
+    let Some(network) = network::needing_a_plugin(exam)? else {
+        applies_if(!plugin.is_present())?;
+        return named_by_a_setting(exam);
+    };
     if plugin.is_present() {
         return for_another_network(exam, network, plugin.fact.origin());
     }
@@ -101,6 +102,22 @@ fn missing(exam: &Exam) -> Outcome {
         .on(NCCL_PLUGIN_ABI)
         .expected("present");
     Ok(vec![fault])
+}
+
+/// NCCL itself has only the networks `IB` and `Socket`.
+fn named_by_a_setting(exam: &Exam) -> Outcome {
+    let name = exam.setting(NCCL_NET).ok_or(Stop::DoesNotApply)?;
+    let is_built_in = exam.is_set_to(NCCL_NET, "IB") || exam.is_set_to(NCCL_NET, "Socket");
+    applies_if(!is_built_in && exam.subject.is_process())?;
+    let message = format!(
+        "NCCL_NET={name} needs a net plugin and none is within reach, so NCCL cannot start"
+    );
+    let fix = "Put the plugin's folder on LD_LIBRARY_PATH, or unset NCCL_NET.";
+    Ok(vec![
+        Fault::new(Error, message, fix)
+            .on(NCCL_PLUGIN_ABI)
+            .expected("present"),
+    ])
 }
 
 fn for_another_network(exam: &Exam, network: PluginNetwork, path: &str) -> Outcome {
@@ -146,19 +163,6 @@ fn for_another_network(exam: &Exam, network: PluginNetwork, path: &str) -> Outco
         .found(found.name())
         .expected(needed);
     Ok(vec![fault])
-}
-
-/// The ranks that meet over the network. A workload of no known job is alone.
-fn communicators(case: &Case) -> Vec<Vec<Subject>> {
-    let mut groups: BTreeMap<_, Vec<Subject>> = BTreeMap::new();
-    for set in case.rank_sets() {
-        let workload = set.workload;
-        let part = workload.communicator.as_ref().or(workload.role.as_ref());
-        let alone = workload.job.is_none().then(|| set.first());
-        let group = (&workload.job, &workload.attempt, part, alone);
-        groups.entry(group).or_default().extend(&set.ranks);
-    }
-    groups.into_values().collect()
 }
 
 #[expect(clippy::unnecessary_wraps, reason = "the signature of every rule")]

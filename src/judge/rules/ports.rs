@@ -4,17 +4,20 @@ use std::collections::HashSet;
 
 use super::exam::Exam;
 use super::fault::{Fault, HEALTHY, Outcome, Stop, applies_if};
+use super::groups::peers_and_lone_hosts;
 use super::rdma::{has_collectives, ports, wants_rdma};
 use super::rule::{Check, Rule};
 use super::spares::{Census, fit_evenly};
 use crate::judge::blame::Blame;
 use crate::judge::case::Case;
 use crate::judge::subject::Subject;
-use crate::model::Severity::{Info, Warning};
+use crate::model::Severity::{Error, Info, Warning};
 use crate::model::catalog::device;
-use crate::model::catalog::env::NCCL_IB_HCA;
+use crate::model::catalog::env::{NCCL_IB_HCA, NCCL_NET};
 use crate::model::catalog::host::{GPU_ON_BUS, RDMA_PORTS_ACTIVE, RDMA_PORTS_DOWN, RDMA_PORTS_UP};
+use crate::model::catalog::workload::RDMA_ADAPTERS;
 use crate::model::environment::selects;
+use crate::model::network::Rank;
 use crate::model::{Device, DeviceKind, Node, Scope};
 
 pub const RULES: &[Rule] = &[
@@ -31,7 +34,7 @@ pub const RULES: &[Rule] = &[
     },
     Rule {
         id: "rdma-unavailable",
-        fires: "A job on several nodes has NCCL or RCCL, and none of the RDMA ports for the GPUs is active, on the node or on its peers",
+        fires: "A job on several nodes has NCCL or RCCL, and none of the RDMA ports for the GPUs is active, on the node or on its peers; or `NCCL_NET=IB` asks for RDMA on a node that has none",
         why: "The job runs over plain TCP sockets, at a fraction of the network's speed.",
         blame: Blame::BROKEN_NODE,
         check: Check::Group {
@@ -41,16 +44,6 @@ pub const RULES: &[Rule] = &[
         },
     },
 ];
-
-/// A host of unknown type has no peers, but its ports still have siblings.
-fn peers_and_lone_hosts(case: &Case) -> Vec<Vec<Subject>> {
-    let untyped = case
-        .hosts()
-        .filter(|host| case.node(*host).machine_type.is_none());
-    let mut groups = case.host_groups();
-    groups.extend(untyped.map(|host| vec![host]));
-    groups
-}
 
 #[expect(clippy::unnecessary_wraps, reason = "the signature of every rule")]
 fn ports_down(hosts: &[Exam]) -> Outcome {
@@ -155,7 +148,7 @@ fn dead_fabric(node: &Node) -> Option<Vec<&Device>> {
     (is_dead && size > active && fit_evenly(size, gpus)).then_some(largest)
 }
 
-/// The ranks of each such host. Where a peer has an active port, `rdma-port-down` names the fault.
+/// The ranks of each such host, and of each without ports. Where a peer has an active port, `rdma-port-down` names the fault.
 fn ranks_beside_a_dead_fabric(case: &Case) -> Vec<Vec<Subject>> {
     let is_dead = |host: &Subject| dead_fabric(case.node(*host)).is_some();
     let has_ports = |host: &Subject| case.facts(*host).get(RDMA_PORTS_ACTIVE).number().is_some();
@@ -165,13 +158,18 @@ fn ranks_beside_a_dead_fabric(case: &Case) -> Vec<Vec<Subject>> {
     };
     let mut groups = peers_and_lone_hosts(case);
     groups.retain(|hosts| hosts.iter().all(|host| !has_ports(host) || is_dead(host)));
-    let hosts = groups.into_iter().flatten();
-    hosts.filter(is_dead).map(ranks_on).collect()
+    let dead = groups.into_iter().flatten().filter(is_dead);
+    let without_ports = case
+        .hosts()
+        .filter(|host| case.facts(*host).get(RDMA_PORTS_ACTIVE).is_absent());
+    dead.chain(without_ports).map(ranks_on).collect()
 }
 
 fn unavailable(ranks: &[Exam]) -> Outcome {
     let node = ranks.first().ok_or(Stop::DoesNotApply)?.node();
-    let dead = dead_fabric(node).ok_or(Stop::DoesNotApply)?;
+    let Some(dead) = dead_fabric(node) else {
+        return demanded_without_ports(ranks);
+    };
     let has_other_ports = ports(node).any(Device::is_active_port);
     let needs_them = |rank: &&Exam| {
         let selection = rank.glance(NCCL_IB_HCA).value().unwrap_or_default();
@@ -196,4 +194,24 @@ fn unavailable(ranks: &[Exam]) -> Outcome {
         fault = fault.expected(">=1");
     }
     Ok(vec![fault.absorbing_golden()])
+}
+
+fn demanded_without_ports(ranks: &[Exam]) -> Outcome {
+    let demands_rdma = |rank: &&Exam| {
+        rank.is_set_to(NCCL_NET, "IB")
+            && has_collectives(rank.case.facts(rank.subject))
+            && rank.spans_nodes()
+            && rank.glance(RDMA_ADAPTERS).is_absent()
+    };
+    let rank = ranks.iter().find(demands_rdma).ok_or(Stop::DoesNotApply)?;
+    let message = "it has no RDMA port, and a job on several nodes has NCCL_NET=IB, which cannot start without one";
+    let fix =
+        "Load the NICs' RDMA driver, such as mlx5_ib. If the node has no such NIC, unset NCCL_NET.";
+    let fault = Fault::new(Error, message, fix).at(rank.subject.host());
+    Ok(vec![
+        fault
+            .on(RDMA_PORTS_ACTIVE)
+            .expected(">=1")
+            .absorbing_golden(),
+    ])
 }

@@ -6,15 +6,16 @@
 use super::exam::Exam;
 use super::fault::{Fault, HEALTHY, Outcome, Stop, applies_if};
 use super::network::{self, PluginNetwork};
-use super::rdma::{has_rdma_network, ports};
+use super::rdma::has_rdma_network;
 use super::rule::{Check, Rule};
 use crate::judge::blame::Blame;
 use crate::model::Severity::Warning;
 use crate::model::catalog::env::{
     FI_PROVIDER, NCCL_IB_DISABLE, NCCL_IB_HCA, NCCL_IBEXT_DISABLE, NCCL_NET, NCCL_NET_PLUGIN,
 };
-use crate::model::catalog::workload::{NCCL_PLUGIN_ABI, NCCL_VERSION, RCCL_VERSION};
+use crate::model::catalog::workload::{NCCL_PLUGIN_ABI, NCCL_VERSION, RCCL_VERSION, RDMA_ADAPTERS};
 use crate::model::environment::selects;
+use crate::model::network::data::{self, leaves_out_efa};
 use crate::model::{Key, Plugin, Scope, Unit, catalog};
 
 pub const RULES: &[Rule] = &[Rule {
@@ -81,22 +82,17 @@ fn against_plugin(exam: &Exam, network: PluginNetwork) -> Vec<&'static Key> {
     culprits
 }
 
-/// `FI_PROVIDER` lists the providers that libfabric may use, or after `^` those that it may not.
-fn leaves_out_efa(filter: &str) -> bool {
-    let excludes = filter.starts_with('^');
-    let mut providers = filter.trim_start_matches('^').split([',', ';']);
-    providers.any(|name| name.eq_ignore_ascii_case("efa")) == excludes
-}
-
 fn against_every_port(exam: &Exam) -> Result<Vec<&'static Key>, Stop> {
     let list = setting(exam, NCCL_IB_HCA).unwrap_or_default();
-    let active = ports(exam.node()).filter(|port| port.is_active_port());
-    let names: Vec<&str> = active.map(|port| port.id.as_str()).collect();
-    if names.is_empty() || names.iter().any(|name| selects(list, name)) {
+    let active = data::visible_ports(exam, exam.node());
+    let has_own_ports = data::has_ports_of_its_own(exam, exam.node());
+    let selects_none = !active.is_empty() && !active.iter().any(|port| selects(list, &port.id));
+    if list.is_empty() || !(selects_none || has_own_ports) {
         return Ok(Vec::new());
     }
     let workload = exam.case.workload(exam.subject);
-    if workload.is_some_and(|workload| workload.container.is_some()) {
+    let is_contained = workload.is_some_and(|workload| workload.container.is_some());
+    if has_own_ports || (is_contained && !exam.glance(RDMA_ADAPTERS).is_known()) {
         return Err(Stop::NotCovered(
             "NCCL_IB_HCA selects no active port of the host, but a container may have ports of its own"
                 .into(),

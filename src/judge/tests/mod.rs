@@ -6,6 +6,7 @@ mod jobs;
 mod kubernetes_jobs;
 mod meanings;
 mod merged;
+mod paths;
 mod plugins;
 mod processes;
 mod properties;

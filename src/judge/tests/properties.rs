@@ -233,7 +233,9 @@ proptest! {
     fn a_node_at_fault_stays_off_green_whichever_fact_it_loses(fault in change(), (is_inside, key, _) in change(), same: bool, size in 1..4u32) {
         let faulty = changed(fleet(size), 0, fault);
         let lost = if same { (fault.0, fault.1, UNKNOWN) } else { (is_inside, key, UNKNOWN) };
-        if faulty.clone().judged().nodes[0].status != Status::Ok {
+        // Without a fact that only some routes read, its check does not run.
+        let scope = if lost.0 { Scope::Workload } else { Scope::Host };
+        if !catalog::row(scope, lost.1).is_optional && faulty.clone().judged().nodes[0].status != Status::Ok {
             prop_assert_ne!(changed(faulty, 0, lost).judged().nodes[0].status, Status::Ok);
         }
     }

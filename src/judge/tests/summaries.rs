@@ -138,7 +138,9 @@ fn the_masked_part_of_a_value_is_listed_as_not_checked() {
         ["the masked part of env.NCCL_NET_URL was not tested"]
     );
     let whole = with("https://store/a").judged_with("env.NCCL_NET_URL = 'https://store/a'");
-    assert_eq!(whole.unchecked, []);
+    for check in ["peers", "golden"] {
+        assert!(whole.not_checked_by(check).is_empty());
+    }
 
     let other_path = with(masked).worker(1, &[("env.NCCL_NET_URL", "https://***@store/b")]);
     assert_eq!(other_path.judged().about("env.NCCL_NET_URL").ranks, [1]);

@@ -5,7 +5,7 @@ use super::row::InCloud::{FollowsPodsOnAws, SetByProvider};
 use super::row::Kind::{Abi, Flag, List, Number, Numbers, Text, TextInAnyCase, Time, Version};
 use super::row::{ByHand, Row, SPARE, Shown, rows};
 use crate::model::Scope;
-use crate::model::Topic::{Devices, Driver, Installed, Os, Rdma};
+use crate::model::Topic::{Devices, Driver, Installed, Network, Os, Rdma};
 use crate::model::Unit::{Accelerators, HostNccl, NodeImage};
 
 const FIND_NCCL: &str = "PATH=$PATH:/sbin; ldconfig -p | grep nccl";
@@ -135,6 +135,15 @@ rows! {
         Row::read(Rdma, Text, Never, "The legacy `nv_mem` peer-memory client");
     RDMA_PEER_MEMORY "rdma.peer_memory" =>
         Row::read(Rdma, List, Never, "The names of all peer-memory clients");
+    RDMA_VERBS_DEVICES "rdma.verbs_devices" => Row::evidence(Network, List,
+        "The host's verbs devices, each with its NIC where the kernel says, as `uverbs0=mlx5_0`")
+        .by_hand(ByHand::Script("ls /dev/infiniband /sys/class/infiniband_verbs"));
+    RDMA_VERBS_LIBRARY "rdma.verbs_library" =>
+        Row::evidence(Network, Text, "The `libibverbs` that is installed on the host");
+    PCIE_ACS "pcie.acs" => Row::evidence(Network, List,
+        "On bare metal, the switch ports between a GPU and its NIC on which ACS redirects traffic")
+        .by_hand(ByHand::Script("sudo lspci -vvv | grep ACSCtl"))
+        .news();
     OFED_VERSION "ofed.version" =>
         Row::read(Installed, Text, Peers, "The OFED or DOCA driver's `mlx5_core`")
         .within(NodeImage);

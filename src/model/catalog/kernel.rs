@@ -34,4 +34,5 @@ pub(super) const SYSCTL: Row = Row::read(
 
 rows! {
     NVIDIA_PEERMEM "module.nvidia_peermem" => MODULE.implied_by(&[DRIVER_VERSION]);
+    MLX5_IB "module.mlx5_ib" => MODULE;
 }

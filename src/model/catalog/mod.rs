@@ -84,6 +84,14 @@ pub fn families(scope: Scope) -> &'static [Family] {
     }
 }
 
+/// Whether only rules and views read the fact of this key.
+pub fn is_evidence(key: &str) -> bool {
+    let rows = [Scope::Host, Scope::Workload].map(|scope| fixed_row(scope, key));
+    rows.iter()
+        .flatten()
+        .any(|row| row.is_optional && row.is_unused)
+}
+
 pub fn compare(scope: Scope, key: &str) -> Compare {
     row(scope, key).compare
 }

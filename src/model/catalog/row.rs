@@ -206,6 +206,13 @@ impl Row {
         }
     }
 
+    /// A fact that only rules and views read. Where a route cannot see it, they do not run.
+    pub(super) const fn evidence(topic: Topic, kind: Kind, about: &'static str) -> Self {
+        Self::read(topic, kind, Compare::Never, about)
+            .optional()
+            .unused()
+    }
+
     pub(super) const fn follows(self, follows: &'static [&'static Key]) -> Self {
         Self { follows, ..self }
     }

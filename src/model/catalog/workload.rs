@@ -5,7 +5,7 @@ use super::host;
 use super::row::Compare::{MustMatch, Never, Peers, Roughly};
 use super::row::Kind::{Abi, Bytes, Flag, List, Number, Numbers, Text, Version};
 use super::row::{ByHand, RollUp, Row, SPARE, Shown, rows};
-use crate::model::Topic::Workloads;
+use crate::model::Topic::{Network, Workloads};
 use crate::model::Unit::Software;
 use crate::model::{Family, Key};
 
@@ -14,6 +14,7 @@ pub const PYTHON_TORCH: &Key = &Key::fixed("python.torch");
 
 const SEARCH_PATHS: &[&Key] = &[LD_PRELOAD, LD_LIBRARY_PATH];
 const PLUGIN_S_NAMES: ByHand = ByHand::OnSource("strings SOURCE | grep \"ncclNetPlugin_v\"", None);
+const NCCL_S_SETTINGS: ByHand = ByHand::Script("grep -z ^NCCL_ /proc/PID/environ | xargs -0 -n1");
 
 rows! {
     IMAGE "image" => Row::declared(Text, Peers, "The container's image")
@@ -129,6 +130,48 @@ rows! {
         .by_hand(ByHand::Script("cat /proc/PID/net/dev"))
         .unused()
         .optional();
+    NET_ADDRESSES "net.addresses" => Row::evidence(Network, List,
+        "Its addresses, as `eth0=10.0.0.5/24`, in the order that libraries try them; `?` is an interface that cannot be told")
+        .by_hand(ByHand::Script("cat /proc/PID/net/route /proc/PID/net/if_inet6"));
+    NET_GATEWAYS "net.gateways" =>
+        Row::evidence(Network, List, "Its interfaces that have a route through a gateway")
+        .by_hand(ByHand::Script("cat /proc/PID/net/route"));
+    NET_LINKS_DOWN "net.links_down" =>
+        Row::evidence(Network, List, "Its interfaces that are down, or have no link")
+        .by_hand(ByHand::Script("grep -H . /proc/PID/root/sys/class/net/*/operstate"));
+    NET_HOSTNAME_ADDRESSES "net.hostname_addresses" =>
+        Row::evidence(Network, List, "The addresses of its host name in its `/etc/hosts`")
+        .by_hand(ByHand::Script("cat /proc/PID/root/etc/hosts"));
+    NET_LISTENERS "net.listeners" => Row::evidence(Network, List,
+        "The single addresses on which it listens, where Gloo runs or its host name is loopback")
+        .by_hand(ByHand::Script("ss -ltnp"));
+    GLOO_RUNNING "gloo.running" => Row::evidence(Network, Flag, "`true` if it has Gloo's threads")
+        .by_hand(ByHand::Script("grep gloo /proc/PID/task/*/comm"));
+    RDMA_ADAPTERS "rdma.adapters" => Row::evidence(Network, List, "The RDMA NICs in its `/sys`")
+        .by_hand(ByHand::Script("ls /proc/PID/root/sys/class/infiniband"));
+    RDMA_VERBS_DEVICES "rdma.verbs_devices" =>
+        Row::evidence(Network, List, "The verbs devices in its `/dev/infiniband`")
+        .label("its verbs devices")
+        .by_hand(ByHand::Script("ls /proc/PID/root/dev/infiniband"));
+    RDMA_VERBS_LIBRARY "rdma.verbs_library" =>
+        Row::evidence(Network, Text, "The `libibverbs` that it has loaded, or could")
+        .label("its libibverbs")
+        .by_hand(ByHand::Script("grep libibverbs /proc/PID/maps"));
+    RDMA_GID_TABLES "rdma.gid_tables" => Row::evidence(Network, List,
+        "The filled GID entries of each active RoCE port, with their versions, where the probe shares its network")
+        .by_hand(ByHand::Script("grep . /sys/class/infiniband/*/ports/*/gid_attrs/types/*"));
+    PATH_DATA "path.data" => Row::evidence(Network, Text,
+        "What would carry its NCCL's data to other nodes: ports, GID, plugin and GPUDirect, or TCP")
+        .by_hand(NCCL_S_SETTINGS)
+        .news();
+    PATH_BOOTSTRAP "path.bootstrap" =>
+        Row::evidence(Network, Text, "The interface on which its NCCL would meet the other ranks")
+        .by_hand(NCCL_S_SETTINGS)
+        .news();
+    PATH_GLOO "path.gloo" => Row::evidence(Network, Text,
+        "The interfaces that its Gloo would bind, where Gloo runs or a variable is set for it")
+        .by_hand(ByHand::Script("ss -ltnp"))
+        .news();
     NVIDIA_SMI_STATUS "nvidia_smi.status" => Row::read(Workloads, Text, Never,
         "`ok`, or how `nvidia-smi` failed inside the container (pod exec only)")
         .label("the container's nvidia-smi")

@@ -7,6 +7,7 @@
 newline='
 '
 gke=/home/kubernetes/bin/nvidia
+system_libraries=/usr/lib/x86_64-linux-gnu$newline/usr/lib/aarch64-linux-gnu$newline/usr/lib64
 efa_lines='^# EFA installer version|^libfabric1?(-aws)?[-_][0-9]'
 
 require_settings() {
@@ -16,6 +17,11 @@ require_settings() {
 
 section() {
   printf '\n%s %s %s\n' "$nonce" "$1" "${2-}"
+}
+
+# TOPIC: whether it was asked for.
+asks() {
+  case $steps in *" $1"*) ;; *) return 1 ;; esac
 }
 
 # PREFIX PATTERN -> $matches. Globbing is otherwise off, since tenants choose the text that we split.

@@ -262,7 +262,7 @@ fn a_fork_has_its_parent_s_facts_with_its_own_limit_and_only_its_own_sockets() {
         format!("0: 0100007F:{port} 0200007F:0050 01 0:0 0:0 0 0 0 {inode} 1\n")
     };
     let sockets = format!(
-        "@ descriptors \n/proc/1/fd/\nsocket:[7\n/proc/2/fd/\nsocket:[7\nsocket:[8\n@ connections \n{}{}",
+        "@ descriptors roles\n/proc/1/fd/\nsocket:[7\n/proc/2/fd/\nsocket:[7\nsocket:[8\n@ connections roles\n{}{}",
         tcp("0001", 7),
         tcp("0002", 8)
     );

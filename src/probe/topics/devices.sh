@@ -1,6 +1,7 @@
 # What is on the PCI bus, and the network interfaces that have a device.
 
 read_devices() {
+  gpus_on_bus=
   section pci
   [ -d /sys/bus/pci/devices ] && echo /sys/bus/pci/devices
   expand /sys/bus/pci/devices/ '*'
@@ -9,6 +10,7 @@ read_devices() {
     case $vendor:$class in 0x10de:* | 0x1ae0:* | 0x1002:* | 0x1d0f:* | *:0x02*) ;; *) continue ;; esac
     read -r model <"$device/device" || model=unknown
     printf '%s %s %s %s\n' "${device##*/}" "$vendor" "$model" "$class"
+    case $vendor:$class in 0x10de:0x03* | 0x1002:0x03* | 0x1002:0x12*) gpus_on_bus=$gpus_on_bus$newline$device ;; esac
     [ "$vendor" != 0x1002 ] || want_files "$device/product_name" "$device/vbios_version"
   done
 

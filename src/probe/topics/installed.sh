@@ -1,7 +1,6 @@
 # Libraries and programs that are installed on the host.
 
 driver_container=/run/nvidia/driver
-driver_container_libraries=/usr/lib/x86_64-linux-gnu$newline/usr/lib/aarch64-linux-gnu$newline/usr/lib64
 
 # ROOT NAME DIR... -> $dir and $file
 find_library() {
@@ -19,7 +18,7 @@ read_installed() {
   dirs=$dirs$newline${matches#"$host_root"}
   section nvml
   if find_library "$host_root" libnvidia-ml.so.1 $dirs ||
-    find_library "$host_root$driver_container" libnvidia-ml.so.1 $driver_container_libraries; then
+    find_library "$host_root$driver_container" libnvidia-ml.so.1 $system_libraries; then
     # Debian's link leads through /etc/alternatives to another folder. Inside any other root, links have been followed.
     versioned "$file" || [ -n "$within" ] || file=$(readlink -f "$file")
     printf '%s\n' "$file"

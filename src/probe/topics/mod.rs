@@ -3,6 +3,7 @@
 pub mod devices;
 pub mod driver;
 mod installed;
+mod network;
 pub mod os;
 mod rdma;
 pub mod workloads;
@@ -56,6 +57,14 @@ pub const TABLE: &[TopicRow] = &[
         needs: &[Topic::Os],
         scripts: workloads::SCRIPTS,
         parse: workloads::parse,
+    },
+    // Its parser adds to the workloads, and `read_workloads` calls its part for each of them.
+    TopicRow {
+        topic: Topic::Network,
+        step: Step::Kernel,
+        needs: &[Topic::Devices, Topic::Rdma],
+        scripts: network::SCRIPTS,
+        parse: network::parse,
     },
     TopicRow {
         topic: Topic::Driver,

@@ -19,6 +19,7 @@ use crate::tui::state::State;
 use crate::tui::text::{self, Spans, span};
 
 const MOST_WAITING: usize = 20;
+const MOST_PATHS: usize = 8;
 const STATE_WIDTH: usize = 10;
 const RANKS_WIDTH: usize = 6;
 
@@ -160,6 +161,15 @@ pub fn detail(sheet: &mut Sheet, state: &State, board: &Board, job: &JudgedJob) 
     }
     if let Some(bootstrap) = job.bootstrap.as_ref().filter(|it| it.jax) {
         sheet.field("JAX", &start_up(bootstrap), PLAIN);
+    }
+    for path in board
+        .paths
+        .get(&job.id)
+        .into_iter()
+        .flatten()
+        .take(MOST_PATHS)
+    {
+        sheet.field("path", &printable(path), PLAIN);
     }
     if let Some(table) = board.ranks.get(&job.id) {
         grid::write(

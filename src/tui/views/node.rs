@@ -2,6 +2,7 @@
 //! ─ mega-3  a3-megagpu-8g, drift ──────────────────────────────────────────────
 //!    runs     research/llama-1-wc5mv/trainer, research/llama, ranks 8-15, pid 16
 //!    NCCL     2.21.5 (host: none) from /usr/local/lib/…/libnccl.so.2
+//!    path     data: 8 RoCE ports, GID 3 (RoCE v2, IPv4), GPUDirect; bootstrap: eth0
 //!    proof    kubectl exec …
 //! ─ Findings ──────────────────────────────────────────────────────────────────
 //! ─ Processes ─────────────────────────────────────────────────────────────────
@@ -15,6 +16,7 @@ use super::causes;
 use super::sheet::Sheet;
 use super::{findings, grid, node_facts};
 use crate::model::catalog;
+use crate::model::network::path;
 use crate::model::text::printable;
 use crate::model::{DeviceKind, Finding, JudgedNode, JudgedWorkload, Scope, Severity};
 use crate::report::cell::display;
@@ -162,6 +164,9 @@ fn libraries(sheet: &mut Sheet, node: &JudgedNode, workload: &JudgedWorkload) {
                 DIM,
             );
         }
+    }
+    if let Some(path) = path::summary(&workload.facts) {
+        sheet.field("path", &printable(&path), PLAIN);
     }
     if let Some(command) = &workload.verify {
         sheet.field("proof", command, ACCENT);

@@ -84,7 +84,7 @@ choose_way() {
     way=entered
   else
     way=borrowed nvml=
-    ! find_library "$smi_root" libnvidia-ml.so.1 $driver_container_libraries || nvml=$file
+    ! find_library "$smi_root" libnvidia-ml.so.1 $system_libraries || nvml=$file
   fi
 }
 

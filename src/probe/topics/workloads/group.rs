@@ -39,7 +39,7 @@ pub fn read(gathered: &Gathered, group: Evidence, table: &ProcessTable) -> Vec<S
             })
         })
         .collect();
-    let sockets = Sockets::parse(group);
+    let sockets = Sockets::parse(group, "roles");
     let mut seen = Vec::new();
     for process in &examined {
         let original = what_it_runs(gathered, group, table, process, &examined);

@@ -53,6 +53,8 @@ read_workload() {
   if [ -n "$value" ]; then printf '%s' "$value"; else grep -E '^[^ ]+ /dev/shm ' "/proc/$leader/mounts"; fi
   if regular "$root" /opt/amazon/efa_installed_packages; then grep -E "$efa_lines" "$file"; fi
   case $environments$nccl_names in *_IFNAME* | *_IFACE=* | *_CTRL_DEV*) read_interfaces "$leader" ;; esac
+  sought=network
+  ! asks network || read_namespace "$@"
   report_silences workloads
   # Once the leader has ended, every file under its root looks absent. Without its end marker this part is dropped.
   if [ -d "/proc/$leader/root/." ]; then

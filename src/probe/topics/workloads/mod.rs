@@ -9,7 +9,7 @@ mod mappings;
 mod processes;
 mod python;
 mod silent_mounts;
-mod sockets;
+pub mod sockets;
 
 use crate::model::Reading;
 use crate::probe::evidence::Evidence;
@@ -28,24 +28,23 @@ pub const SCRIPTS: &[&str] = &[
     include_str!("processes.sh"),
 ];
 
+/// The sections of each group, in the order of a reading's groups. One without its end marker was
+/// cut short, or its first process ended while it was read.
+pub fn groups(evidence: Evidence<'_>) -> impl Iterator<Item = Evidence<'_>> {
+    let parts = evidence.0.split(|section| section.part == Part::Workload);
+    parts.skip(1).filter_map(|sections| {
+        let end = sections
+            .iter()
+            .position(|it| it.part == Part::WorkloadEnd)?;
+        Some(Evidence(&sections[..end]))
+    })
+}
+
 pub fn parse(gathered: &Gathered, reading: &mut Reading) {
     let evidence = gathered.evidence;
     let table = ProcessTable::parse(evidence);
-    for sections in evidence
-        .0
-        .split(|section| section.part == Part::Workload)
-        .skip(1)
-    {
-        // A group without its end marker was cut short, or its first process ended while it was read.
-        if let Some(end) = sections
-            .iter()
-            .position(|section| section.part == Part::WorkloadEnd)
-        {
-            reading
-                .groups
-                .push(group::read(gathered, Evidence(&sections[..end]), &table));
-        }
-    }
+    let read = |group| group::read(gathered, group, &table);
+    reading.groups = groups(evidence).map(read).collect();
     let gpus_are_idle = gathered.files.get("/sys/module/nvidia_uvm/refcnt") == Some("0");
     reading.hidden_processes = table.any_denied() && !gpus_are_idle;
     reading.denied_containers = table.denied_containers(gathered.view);

@@ -14,14 +14,16 @@ const LISTENING: &str = "0A";
 pub struct Sockets<'a> {
     inodes: HashMap<u32, BTreeSet<&'a str>>,
     connections: HashMap<&'a str, Connection>,
-    listeners: HashMap<&'a str, u16>,
+    listeners: HashMap<&'a str, SocketAddr>,
 }
 
 impl<'a> Sockets<'a> {
-    pub fn parse(group: Evidence<'a>) -> Self {
+    /// `purpose` is the script's word for why it read them.
+    pub fn parse(group: Evidence<'a>, purpose: &str) -> Self {
+        let lines = |part| group.about(part, purpose).map_or(&[][..], |it| &it.lines);
         let mut sockets = Self::default();
         let mut holder = None;
-        for line in group.lines(Part::Descriptors) {
+        for line in lines(Part::Descriptors) {
             let Some(inode) = line.strip_prefix("socket:[") else {
                 holder = line.split('/').nth(2).and_then(|pid| pid.parse().ok());
                 continue;
@@ -30,7 +32,7 @@ impl<'a> Sockets<'a> {
                 sockets.inodes.entry(pid).or_default().insert(inode);
             }
         }
-        for line in group.lines(Part::Connections) {
+        for line in lines(Part::Connections) {
             let fields: Vec<&str> = line.split_whitespace().collect();
             let [_, local, remote, state, _, _, _, _, _, inode, ..] = fields[..] else {
                 continue;
@@ -43,7 +45,7 @@ impl<'a> Sockets<'a> {
                     .connections
                     .insert(inode, Connection { local, remote });
             } else if state == LISTENING {
-                sockets.listeners.insert(inode, local.port());
+                sockets.listeners.insert(inode, local);
             }
         }
         sockets
@@ -74,9 +76,14 @@ impl<'a> Sockets<'a> {
 
     pub fn ports(&self, pid: u32, ancestors: &[u32]) -> Vec<u16> {
         self.own(pid, ancestors)
-            .filter_map(|inode| self.listeners.get(inode))
-            .copied()
+            .filter_map(|inode| Some(self.listeners.get(inode)?.port()))
             .collect()
+    }
+
+    /// Where it listens, on sockets of its own or inherited ones.
+    pub fn listeners(&self, pid: u32) -> impl Iterator<Item = SocketAddr> {
+        let inodes = self.own(pid, &[]);
+        inodes.filter_map(|inode| self.listeners.get(inode).copied())
     }
 }
 

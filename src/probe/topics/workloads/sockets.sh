@@ -1,19 +1,20 @@
 # The TCP connections of ranks that no variable numbers. They show which processes work, and which belong together.
 
-# PID...
+# PURPOSE PID...
 read_sockets() {
-  folders='' inodes=''
+  purpose=$1 folders='' inodes=''
+  shift
   for pid; do folders=$folders$newline/proc/$pid/fd/; done
   # With a second folder, ls heads each list with the folder's name.
   # shellcheck disable=SC2010
   found=$(ls -l $folders /proc/self/fdinfo/ | grep -oE '^/proc/[0-9]+/fd/|socket:\[[0-9]+')
-  section descriptors
+  section descriptors "$purpose"
   printf '%s\n' "$found"
   for line in $found; do
     case $line in socket:*) inodes=${inodes:+$inodes$newline}" ${line#*[} " ;; esac
   done
   [ -n "$inodes" ] || return 0
-  section connections
+  section connections "$purpose"
   grep -hF -m 4096 "$inodes" "/proc/$1/net/tcp" "/proc/$1/net/tcp6"
 }
 
@@ -30,5 +31,5 @@ read_sockets_if_needed() {
     recall name "$pid"
     [ "$value" = pt_elastic ] || is_needed=yes
   done
-  [ -z "$is_needed" ] || [ -z "$holders" ] || read_sockets $holders
+  [ -z "$is_needed" ] || [ -z "$holders" ] || read_sockets roles $holders
 }
