@@ -5,8 +5,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::answer::{Answer, InContainer};
-use super::container;
 use super::found::{self, Found};
+use super::{container, intruders};
 use crate::model::{
     Attempt, Container, Device, Failure, FailureKind, ReadPlan, Reading, Scope, Target,
     WorkloadSource, nodeset,
@@ -77,6 +77,9 @@ impl Attempts {
             }
             (WorkloadSource::Processes, _) => answer.workloads_unknown = Some(why_unread),
         }
+        if let Some(Ok(reading)) = &self.host {
+            intruders::note(target, reading, &mut answer);
+        }
         answer
     }
 
@@ -101,14 +104,24 @@ impl Attempts {
         if let Some(Ok(host)) = &self.host
             && host.problem.is_none()
         {
-            devices.truncate(host.devices.len());
+            let is_on_host = |device: &Device| {
+                let mut own = host.devices.iter();
+                own.any(|it| it.kind == device.kind && it.id == device.id)
+            };
+            devices.retain(is_on_host);
         }
         devices.sort_by(|a, b| {
             a.kind
                 .cmp(&b.kind)
                 .then_with(|| nodeset::natural_order(&a.id, &b.id))
         });
-        devices.dedup_by(|later, first| later.kind == first.kind && later.id == first.id);
+        devices.dedup_by(|later, first| {
+            let is_same = later.kind == first.kind && later.id == first.id;
+            if is_same {
+                first.facts.fill_from(&later.facts);
+            }
+            is_same
+        });
         devices.into()
     }
 

@@ -6,7 +6,7 @@ use super::rendezvous::Rendezvous;
 use super::roles::{self, Rank, Tree};
 use super::{numbering, witness};
 use crate::model::catalog::env;
-use crate::model::{Facts, Process, Role, SeenProcess, Start, Usage, roll_up};
+use crate::model::{Fact, Facts, Key, Process, Role, SeenProcess, Start, Usage, roll_up};
 
 /// Processes that work together, or a container in which none uses an accelerator yet.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -24,6 +24,14 @@ impl Found {
         self.processes
             .first()
             .filter(|process| process.role == Role::Rank)
+    }
+
+    /// Sets a fact that holds for it and for each of its ranks.
+    pub fn declare(&mut self, key: &Key, fact: &Fact) {
+        let ranks = self.processes.iter_mut().filter(|it| it.role == Role::Rank);
+        for facts in ranks.map(|rank| &mut rank.facts).chain([&mut self.facts]) {
+            facts.set(key, fact.clone());
+        }
     }
 
     pub fn roll_up(&mut self) {

@@ -11,6 +11,10 @@ mod changes;
 mod compose;
 mod container;
 mod found;
+mod given;
+mod intruders;
+#[cfg(test)]
+mod intruders_tests;
 mod jobs;
 mod machine_type;
 mod numbering;

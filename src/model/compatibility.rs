@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
-use super::Version;
+use super::{Key, Version};
 
 type Tsv = LazyLock<Vec<Vec<&'static str>>>;
 
@@ -27,9 +27,42 @@ static LIBTPU_PINS: Tsv = table!("libtpu-pins.tsv");
 static SIDECAR_PAIRS: Tsv = table!("sidecar-pairs.tsv");
 static ENFORCED_SETTINGS: Tsv = table!("enforced-settings.tsv");
 static NCCL_VARIABLES: Tsv = table!("nccl-variables.tsv");
+static KNOWN_BAD_RELEASES: Tsv = table!("known-bad-releases.tsv");
 
 /// The name of the rows in `nccl-variables.tsv` that say up to which release it lists NCCL's variables.
 const COVERS: &str = "covers";
+
+/// A fault that the maker of some releases has published.
+pub struct BadRelease {
+    pub fact: Key,
+    pub name: &'static str,
+    pub first: Version,
+    pub fixed_in: &'static str,
+    /// The maker names the bad releases, and not only the one with the fix.
+    pub is_named: bool,
+    pub condition: &'static str,
+    pub fault: &'static str,
+    pub source: &'static str,
+}
+
+pub fn bad_releases() -> &'static [BadRelease] {
+    static ALL: LazyLock<Vec<BadRelease>> = LazyLock::new(|| {
+        let release = |row: &Vec<&'static str>| {
+            Some(BadRelease {
+                fact: Key::fixed(row[0]),
+                name: row[1],
+                first: Version::parse(row[2])?,
+                fixed_in: row[3],
+                is_named: row[4] == "named",
+                condition: row[5],
+                fault: row[6],
+                source: row[7],
+            })
+        };
+        KNOWN_BAD_RELEASES.iter().filter_map(release).collect()
+    });
+    &ALL
+}
 
 pub fn driver_branches() -> impl Iterator<Item = &'static str> {
     DRIVER_CUDA.iter().map(|row| row[0])

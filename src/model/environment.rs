@@ -17,7 +17,7 @@ pub const LAUNCH: &[&str] = &[
     "RANK", "LOCAL_RANK", "NODE_RANK", "GROUP_RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT", "JOB_COMPLETION_INDEX",
     "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_MCA_orte_hnp_uri", "PMI_RANK", "CLOUD_TPU_TASK_ID",
     "SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_PROCID", "SLURM_NTASKS", "SLURM_LOCALID", "SLURM_STEP_NODELIST",
-    "NVIDIA_VISIBLE_DEVICES",
+    "SLURM_STEP_GPUS", "SLURM_JOB_GPUS", "NVIDIA_VISIBLE_DEVICES",
 ];
 
 pub fn is_read_by_default(name: &str) -> bool {
@@ -124,6 +124,8 @@ pub enum Selector {
     InterfaceNames,
     /// RDMA ports, as [`selects`] reads the value.
     Ports,
+    /// An entry of each RoCE port's GID table.
+    Gid,
     /// In a way that goldiff does not work out.
     Other,
 }
@@ -139,6 +141,7 @@ pub fn selector(name: &str) -> Option<Selector> {
         | "FI_TCP_IFACE"
         | "FI_SOCKETS_IFACE" => Some(Selector::InterfaceNames),
         "NCCL_IB_HCA" => Some(Selector::Ports),
+        "NCCL_IB_GID_INDEX" => Some(Selector::Gid),
         "UCX_NET_DEVICES"
         | "NVSHMEM_HCA_LIST"
         | "NVSHMEM_HCA_PE_MAPPING"

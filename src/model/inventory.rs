@@ -72,6 +72,8 @@ pub struct Container {
     pub name: String,
     /// The runtime's id. It changes when the container restarts.
     pub id: String,
+    /// The ids of all running containers of its pod.
+    pub pod_s_containers: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -10,6 +10,7 @@ pub mod compatibility;
 mod device;
 pub mod drain;
 pub mod environment;
+pub mod fabric;
 mod fact;
 mod facts;
 mod failure;
@@ -64,7 +65,9 @@ pub use orchestrator::Orchestrator;
 pub use plan::ReadPlan;
 pub use plugin::Plugin;
 pub use process::{Process, Role};
-pub use reading::{Attempt, Connection, LaunchOptions, Reading, SeenProcess, Start, Usage};
+pub use reading::{
+    Attempt, Connection, DeviceUser, LaunchOptions, Reading, SeenProcess, Start, Usage,
+};
 pub use report::{Cluster, GoldenUse, Report, SCHEMA, Snapshot, Unchecked};
 pub use scope::Scope;
 pub use selection::{Focus, Selection};

@@ -13,6 +13,10 @@ pub struct Reading {
     pub devices: Vec<Device>,
     /// The processes of each group share a cgroup, a user and a root file system.
     pub groups: Vec<Vec<SeenProcess>>,
+    /// The processes that hold a GPU or a TPU chip. None where they were not looked for, or are hidden.
+    pub device_users: Option<Vec<DeviceUser>>,
+    /// Each GPU's UUID, with its bus address. As facts they would keep equal hosts from sharing a list.
+    pub gpu_uuids: Vec<(String, String)>,
     /// How `nvidia-smi` did where the probe ran.
     pub nvidia_smi: Option<Fact>,
     /// Containers with a process that may not be read. The probe's own has an empty id.
@@ -58,6 +62,25 @@ pub struct SeenProcess {
     pub connections: Vec<Connection>,
     /// They are a prediction unless it uses an accelerator.
     pub facts: Facts,
+}
+
+/// A process that holds accelerators.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct DeviceUser {
+    /// As the host numbers it.
+    pub pid: u32,
+    pub parent: u32,
+    pub name: String,
+    /// A login name, or else a number.
+    pub user: String,
+    /// In ticks since the boot.
+    pub started: u64,
+    pub container_id: Option<String>,
+    pub slurm_job: Option<String>,
+    /// By their ids.
+    pub devices: Vec<String>,
+    /// CUDA opens every GPU that it may use, so one that has them all open may hold only some.
+    pub may_hold_fewer: bool,
 }
 
 /// What a process has loaded, the most telling last.

@@ -59,7 +59,16 @@ parts! {
     SmiOutOfPlace "smi-out-of-place"
     OwnCgroup "own-cgroup"
     Smi "smi"
+    SmiFields "smi-fields"
     SmiBanner "smi-banner"
+    ImexChannels "imex-channels"
+    FabricLog "fabric-log"
+    Memory "memory"
+    AskingUsers "asking-users"
+    ComputeApps "compute-apps"
+    OpenDevices "open-devices"
+    DeviceUsers "device-users"
+    UserNames "user-names"
     Denied "denied"
     Processes "processes"
     Fork "fork"
@@ -116,6 +125,7 @@ impl Part {
                 | WorkloadEnd
                 | AskingDriver
                 | AskingSmi
+                | Self::AskingUsers
                 | Self::DriverAnswered
                 | Stuck
         )

@@ -75,12 +75,13 @@ pub fn call(
         )
     }));
     let mount_seconds = Step::seconds_for_a_mount(deadline);
+    let gpu_fields = topics::health::GPU_FIELDS.join(",");
     let usual = environment::READ.iter().chain(environment::LAUNCH).copied();
     let is_wanted = name_test("is_wanted", usual.chain(plan.names(Family::Variable)));
     format!(
         "nonce={nonce} place={place} scope={scope} has_devices={has_devices} start_of_heading='\x01'\n\
          steps='{steps}' containers='{containers}' modules='{modules}' sysctls='{sysctls}'\n\
-         known_branches='{branches}' newest_nccl={newest_nccl} mount_seconds={mount_seconds}\n\
+         known_branches='{branches}' newest_nccl={newest_nccl} mount_seconds={mount_seconds} gpu_fields={gpu_fields}\n\
          {is_wanted}\n\
          main </dev/null 2>/dev/null"
     )

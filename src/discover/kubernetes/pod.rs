@@ -26,6 +26,8 @@ pub struct PodInfo {
     pub controller: Option<Reference>,
     /// Containers that hold a device, or may through a claim.
     pub candidates: Vec<Candidate>,
+    /// The ids of all its running containers, if it has a candidate.
+    pub running_ids: Vec<String>,
     pub state: JobState,
     pub reason: Option<String>,
     pub is_restarting: bool,
@@ -59,6 +61,8 @@ pub struct Candidate {
     pub is_named: bool,
     /// Its id, while it runs.
     pub running: Option<String>,
+    /// When the kernel killed it before its last restart.
+    pub ran_out_of_memory: Option<jiff::Timestamp>,
     pub names_jax: bool,
     pub images: Facts,
     /// The spec's literal variables, as predictions.
@@ -194,6 +198,7 @@ impl PodInfo {
             self.is_terminating,
             always_restarts,
         );
+        self.running_ids = all.iter().copied().filter_map(running_id).collect();
         self.state = state;
         self.reason = reason.or(self.unschedulable.clone());
         self.is_restarting = holders.iter().any(|status| is_crashing(status));
@@ -364,6 +369,7 @@ impl Candidate {
             } else {
                 None
             },
+            ran_out_of_memory: status.and_then(pod_state::ran_out_of_memory),
             names_jax,
             images,
             variables,

@@ -64,6 +64,11 @@ fn last_exit(status: &core::ContainerStatus) -> Option<&core::ContainerStateTerm
         .find_map(|state| state.terminated.as_ref())
 }
 
+pub fn ran_out_of_memory(status: &core::ContainerStatus) -> Option<jiff::Timestamp> {
+    let exit = last_exit(status).filter(|exit| exit.reason.as_deref() == Some("OOMKilled"))?;
+    Some(exit.finished_at.as_ref()?.0)
+}
+
 /// Whether a container has failed, and is down or only just up again. A restart long ago is no trouble.
 pub fn is_crashing(status: &core::ContainerStatus) -> bool {
     let just_restarted = status

@@ -192,7 +192,7 @@ fn lookouts(pods: &[(&ObjectName, &PodInfo)]) -> Vec<Container> {
             namespace: namespace.clone(),
             pod: pod.clone(),
             name: lookout.container.clone(),
-            id: String::new(),
+            ..Container::default()
         });
     containers.collect()
 }
@@ -220,6 +220,10 @@ fn workloads_of(
             workload::JOB_NODES,
             Fact::present(job_size.to_string(), "the job's spec and pods"),
         );
+        if let Some(at) = holder.ran_out_of_memory {
+            let fact = Fact::present(at.to_string(), "the pod's status");
+            facts.set(workload::MEMORY_OOM_RESTART, fact);
+        }
         let devices = store.devices(namespace, holder);
         facts.set(
             workload::DEVICES_HELD,
@@ -265,6 +269,7 @@ fn workloads_of(
             pod: pod_name.clone(),
             name: holder.name.clone(),
             id: id.clone(),
+            pod_s_containers: pod.running_ids.clone(),
         };
         running.push((workload, container));
     }

@@ -32,7 +32,7 @@ pub fn of<'c, 'a>(bundle: &Bundle<'c, 'a>) -> Story<'c, 'a> {
     let effect = most_telling_effect(bundle, &voices);
     let summary = match (&voices[..], effect) {
         (_, Some((effect, source))) => chain(source, effect),
-        ([only], None) => only.finding.message.clone(),
+        ([only], None) => lacking_library(only).unwrap_or_else(|| only.finding.message.clone()),
         ([_, _, _, _, ..], None) if lead.unit() == Some(Unit::Settings) && lead.blame.is_none() => {
             format!(
                 "it departs from {} in {}",
@@ -97,6 +97,19 @@ fn most_telling_effect<'c, 'a>(
 
 fn library(clue: &Clue) -> Option<&'static str> {
     clue.row()?.library
+}
+
+/// `no plugin is loaded; the other ranks have net plugin ABI 8`
+fn lacking_library(clue: &Clue) -> Option<String> {
+    let (None, expected) = clue.values().filter(|_| clue.witness == Witness::Peers)? else {
+        return None;
+    };
+    let (name, model) = (library(clue)?, model_has(clue));
+    Some(format!(
+        "no {name} is loaded; {model} {} {}",
+        label(clue),
+        quoted(expected)
+    ))
 }
 
 fn label<'a>(clue: &Clue<'a>) -> Cow<'a, str> {

@@ -6,6 +6,8 @@ use crate::judge::subject::Subject;
 use crate::model::catalog::host::RDMA_PORTS_UP;
 use crate::model::catalog::workload::NET_INTERFACES;
 use crate::model::environment::{self, Selector};
+use crate::model::network::data;
+use crate::model::network::gids::{self, Gid};
 use crate::model::{DeviceKind, Family, Key};
 
 /// How the names start of the bridges and links that container and virtual machine tools make.
@@ -38,13 +40,14 @@ pub fn valid_on_their_nodes(
                 value.split(',').all(|name| interfaces.contains(&name))
             }
             Selector::Ports => has_renamed_ports(case, *rank, &sides, key),
+            Selector::Gid => has_shifted_gids(case, *rank, &sides),
             Selector::Other => false,
         }
     };
     let valid: Vec<Subject> = outliers.iter().copied().filter(is_valid).collect();
     // Where it is the majority whose name fits nothing, the outliers are all that shows it.
-    let is_port_list = selector == Selector::Ports;
-    if valid.len() == outliers.len() && !is_port_list && !ranks.iter().all(is_valid) {
+    let is_about_ports = matches!(selector, Selector::Ports | Selector::Gid);
+    if valid.len() == outliers.len() && !is_about_ports && !ranks.iter().all(is_valid) {
         return Vec::new();
     }
     valid
@@ -75,4 +78,28 @@ fn has_renamed_ports(case: &Case, rank: Subject, sides: &Sides, key: &Key) -> bo
     let firsts = sides.iter().map(|(_, side)| side);
     let mut others = firsts.filter(|side| side.binary_search(&rank).is_err());
     own > 0 && others.all(|side| selected(side[0], side[0]) == own && selected(side[0], rank) < own)
+}
+
+/// Whether the rank's index leads to GIDs of the kinds that the other sides use.
+/// `rdma-gid-unroutable` judges the subnets.
+fn has_shifted_gids(case: &Case, rank: Subject, sides: &Sides) -> bool {
+    let in_effect = |rank: Subject| -> Vec<Option<Gid>> {
+        let ports = data::usable_ports(case.facts(rank), case.node(rank));
+        let tables = ports
+            .iter()
+            .filter_map(|port| gids::table(case.facts(rank), &port.id));
+        tables
+            .map(|table| gids::in_effect(case.facts(rank), &table))
+            .collect()
+    };
+    let kinds = |rank| -> Option<Vec<String>> {
+        in_effect(rank)
+            .into_iter()
+            .map(|gid| Some(gid?.kind()))
+            .collect()
+    };
+    let own = kinds(rank).filter(|kinds| !kinds.is_empty());
+    let firsts = sides.iter().map(|(_, side)| side);
+    let mut others = firsts.filter(|side| side.binary_search(&rank).is_err());
+    own.is_some() && others.all(|side| kinds(side[0]) == own)
 }

@@ -2,8 +2,9 @@
 
 use super::exam::Exam;
 use super::fault::{Fault, HEALTHY, Outcome, Stop, applies_if};
+use super::gpu_count;
+use super::groups::peers_and_lone_hosts;
 use super::rule::{Check, Rule};
-use crate::golden::{self, Golden};
 use crate::judge::blame::Blame;
 use crate::judge::nvidia_smi::Smi;
 use crate::judge::value::NO_VERSION;
@@ -39,10 +40,14 @@ pub const RULES: &[Rule] = &[
     },
     Rule {
         id: "gpu-count",
-        fires: "The node has fewer GPUs than its type, its bus or its scheduler says",
+        fires: "The node has fewer GPUs than its type, its bus or its scheduler says, or lacks one that at least half of its peers have",
         why: "A job that counts on every GPU fails at start-up, or waits for a rank that never comes.",
         blame: Blame::SICK_NODE.within(Unit::Accelerators),
-        check: Check::Host(gpu_count),
+        check: Check::Group {
+            scope: Scope::Host,
+            groups: peers_and_lone_hosts,
+            check: gpu_count::too_few,
+        },
     },
     Rule {
         id: "gpu-unallocatable",
@@ -157,57 +162,6 @@ fn smi_fault(smi: Smi, place: &str, fix: &str) -> Option<Fault> {
         Smi::Fails(how) => format!("nvidia-smi fails{place}: {how}"),
     };
     Some(Fault::new(Error, message, fix).on(NVIDIA_SMI_STATUS))
-}
-
-/// The number of GPUs that a golden asks of every node.
-fn gpus_in(golden: &Golden) -> Option<u64> {
-    let unconditional = golden.blocks().filter(|block| block.conditions.is_empty());
-    let expectations = unconditional.flat_map(|block| &block.expectations);
-    let last = expectations
-        .filter(|expectation| expectation.key == *GPU_COUNT)
-        .last()?;
-    last.test.only_value()?.parse().ok()
-}
-
-fn gpu_count(host: &Exam) -> Outcome {
-    let in_own_golden = host.case.golden(host.subject).and_then(gpus_in);
-    let in_shipped = || gpus_in(golden::shipped_for(host.node().machine_type.as_deref()?)?);
-    let of_type = in_own_golden.or_else(in_shipped);
-    let on_bus = host.optional(GPU_ON_BUS).fact.number();
-    // Time-slicing and MIG advertise each GPU several times, not always with a label that says so.
-    let is_shared = |told: u64| {
-        let whole = of_type.or(on_bus).unwrap_or(0);
-        whole > 0 && told > whole && told.is_multiple_of(whole)
-    };
-    let advertised = host.optional(GPU_ADVERTISED).fact.number();
-    // Among equal counts, the last witness is the one that is named.
-    let witnesses = [
-        (on_bus, "the bus has"),
-        (
-            advertised.filter(|told| !is_shared(*told)),
-            "the scheduler is told",
-        ),
-        (of_type, "its type has"),
-    ];
-    let counts = witnesses
-        .into_iter()
-        .filter_map(|(count, witness)| Some((count?, witness)));
-    let (wanted, witness) = counts
-        .max_by_key(|(count, _)| *count)
-        .ok_or(Stop::DoesNotApply)?;
-
-    let count = host.need(GPU_COUNT)?.fact.number().unwrap_or(0);
-    if count >= wanted {
-        return HEALTHY;
-    }
-    let message = format!("it has {count} GPUs, and {witness} {wanted}");
-    let fix = "Drain the node, look for Xid 79 in dmesg, and power-cycle or replace it.";
-    let fault = Fault::new(Error, message, fix)
-        .on(GPU_COUNT)
-        .expected(wanted.to_string())
-        .explains(&[GPU_COUNT])
-        .absorbing_golden();
-    Ok(vec![fault])
 }
 
 fn gpu_unallocatable(host: &Exam) -> Outcome {

@@ -1,21 +1,28 @@
-//! The fabric manager, without which CUDA does not start on a board with NVSwitches.
+//! The NVLink fabric and its manager, without which CUDA does not start on a board with NVSwitches.
 
 use super::driver::module_version;
-use super::exam::Exam;
+use super::exam::{Exam, Notes};
 use super::fault::{Fault, HEALTHY, Outcome, Stop, applies_if};
+use super::gpus::gpus_with;
+use super::groups::peers_and_lone_hosts;
+use super::imex;
 use super::rule::{Check, Rule};
 use crate::judge::blame::Blame;
-use crate::model::Severity::Error;
+use crate::model::Severity::{Error, Info, Warning};
+use crate::model::catalog::device;
 use crate::model::catalog::host::{
-    DRIVER_VERSION, FABRIC_MANAGER_RUNNING, FABRIC_MANAGER_VERSION, GPU_MODEL, GPU_ON_BUS,
-    NVSWITCH_BRIDGES, NVSWITCH_COUNT,
+    DRIVER_VERSION, FABRIC_MANAGER_ERROR, FABRIC_MANAGER_RUNNING, FABRIC_MANAGER_VERSION,
+    GPU_FABRIC, GPU_MODEL, GPU_ON_BUS, GPU_PERSISTENCE, NVSWITCH_BRIDGES, NVSWITCH_COUNT,
 };
-use crate::model::{Fact, Facts};
+use crate::model::fabric::{JOINED, is_non_fatal};
+use crate::model::{Fact, Facts, Scope, Unit};
 
 /// Words in the names of the GPUs whose NVSwitches are not on the PCI bus.
 const BEHIND_BRIDGES: &[&str] = &["B100", "B200", "B300"];
 /// The same for earlier boards with NVSwitches. H100 SXM calls itself `H100 80GB HBM3`.
 const BEFORE_BRIDGES: &[&str] = &["SXM3", "SXM4", "SXM5", "HBM3", "H800", "H20", "H200"];
+/// Those among them that tell `nvidia-smi` whether they have joined the fabric.
+const STATE_THEIR_FABRIC: &[&str] = &["H100", "H800", "H20", "H200"];
 /// The same chips on plug-in cards.
 const CARDS: &[&str] = &["NVL", "PCIe"];
 /// A board with this many GPUs links them directly.
@@ -33,10 +40,21 @@ pub const RULES: &[Rule] = &[
     },
     Rule {
         id: "fabric-manager-down",
-        fires: "The node is shown its NVSwitches, and no fabric manager runs",
-        why: "CUDA fails to start, with error 802, while nvidia-smi works.",
-        blame: Blame::BROKEN_NODE,
-        check: Check::Host(down),
+        fires: "The node is shown its NVSwitches, and no fabric manager runs; or NVLink spans nodes, and a job on several lacks IMEX",
+        why: "CUDA fails to start with error 802, or NCCL cannot share memory between nodes, while nvidia-smi works.",
+        blame: Blame::BROKEN_NODE.within(Unit::Accelerators),
+        check: Check::Group {
+            scope: Scope::Host,
+            groups: peers_and_lone_hosts,
+            check: daemons_down,
+        },
+    },
+    Rule {
+        id: "fabric-unhealthy",
+        fires: "A GPU has not joined the NVLink fabric, or the running fabric manager has logged an error since its last start (info, if that was not fatal)",
+        why: "CUDA fails to start with error 802, or NVLink fails under the job.",
+        blame: Blame::SICK_NODE.within(Unit::Accelerators),
+        check: Check::Host(unhealthy),
     },
 ];
 
@@ -104,7 +122,19 @@ fn mismatch(host: &Exam) -> Outcome {
     Ok(vec![fault])
 }
 
-fn down(host: &Exam) -> Outcome {
+#[expect(clippy::unnecessary_wraps, reason = "the signature of every rule")]
+fn daemons_down(hosts: &[Exam]) -> Outcome {
+    let idle_hosts_run_imex = imex::runs_on_most_idle(hosts);
+    let mut faults = Vec::new();
+    for host in hosts {
+        let checks = [manager_down(host), imex::missing(host, idle_hosts_run_imex)];
+        let own = checks.into_iter().filter_map(|it| host.go_on(it)).flatten();
+        faults.extend(own.map(|fault| fault.at(host.subject)));
+    }
+    Ok(faults)
+}
+
+fn manager_down(host: &Exam) -> Outcome {
     let (module, driver) = module_version(host)?;
     if is_running(host) {
         return HEALTHY;
@@ -127,6 +157,13 @@ fn down(host: &Exam) -> Outcome {
         let reason = format!("{FABRIC_MANAGER_RUNNING}: {}", running.origin());
         return Err(Stop::NotCovered(reason));
     }
+    if host.glance(GPU_FABRIC).value() == Some(JOINED) {
+        let message = "no fabric manager runs, though every GPU has joined the fabric";
+        let fix = "Unless a hypervisor runs it, start nvidia-fabricmanager: a GPU that is reset cannot join again without it.";
+        return Ok(vec![
+            Fault::new(Info, message, fix).on(FABRIC_MANAGER_RUNNING),
+        ]);
+    }
     let fault = if installed.is_absent() {
         let message = "it has NVSwitches, and no fabric manager is installed";
         let fix = format!("Install fabric manager {driver}, and enable nvidia-fabricmanager.");
@@ -139,4 +176,66 @@ fn down(host: &Exam) -> Outcome {
     let command = host.command("pgrep -a nv-fabricmanage; systemctl status nvidia-fabricmanager");
     let fault = fault.on(FABRIC_MANAGER_RUNNING).expected("true");
     Ok(vec![fault.verify(command).absorbing_golden()])
+}
+
+fn unhealthy(host: &Exam) -> Outcome {
+    module_version(host)?;
+    // Without its manager no GPU joins, and the rules on the manager say so.
+    let has_fault =
+        |outcome: Outcome| outcome.is_ok_and(|it| it.iter().any(|it| it.severity > Info));
+    let quiet_notes = Notes::default();
+    let aside = Exam::new(host.case, host.subject, &host.node().facts, &quiet_notes);
+    applies_if(
+        is_running(host) || !(has_fault(manager_down(&aside)) || has_fault(mismatch(&aside))),
+    )?;
+    let checks = [not_joined(host), logged_error(host)];
+    Ok(checks
+        .into_iter()
+        .filter_map(|it| host.go_on(it))
+        .flatten()
+        .collect())
+}
+
+fn not_joined(host: &Exam) -> Outcome {
+    let Some(gpus) = gpus_with(host, device::GPU_FABRIC, |state| state != JOINED) else {
+        // Before H100, GPUs do not state it.
+        applies_if(is_shown_switches(host)? && model_has_word(host, STATE_THEIR_FABRIC))?;
+        host.evidence(GPU_FABRIC)?;
+        return HEALTHY;
+    };
+    let state = gpus
+        .first()
+        .facts
+        .value(device::GPU_FABRIC)
+        .unwrap_or_default();
+    let was_asleep = host.glance(GPU_PERSISTENCE).value() == Some("Disabled")
+        && host.node().workloads.is_empty();
+    if was_asleep && state == "In Progress" {
+        let reason =
+            "idle GPUs without persistence mode join the fabric anew each time that they are asked";
+        return Err(Stop::NotCovered(reason.into()));
+    }
+    let message = format!("{} not joined the NVLink fabric ({state})", gpus.have());
+    let fix = "Drain the node, and read /var/log/fabricmanager.log. Stop the fabric manager, reset the GPUs and start it again, or reboot.";
+    let fault = Fault::new(Error, message, fix)
+        .on(GPU_FABRIC)
+        .expected(JOINED);
+    Ok(vec![fault.on_devices(gpus.indexes(), device::GPU_FABRIC)])
+}
+
+fn logged_error(host: &Exam) -> Outcome {
+    applies_if(is_running(host))?;
+    let error = host.evidence(FABRIC_MANAGER_ERROR)?.text()?;
+    let message = format!("the fabric manager has logged an error since its last start: {error}");
+    let fault = if is_non_fatal(error) {
+        Fault::new(
+            Info,
+            message,
+            "If it repeats, have the switch and its links checked.",
+        )
+    } else {
+        let fix = "Drain the node, reset the GPUs and restart the fabric manager, or reboot. If the error returns, have the board checked.";
+        Fault::new(Warning, message, fix)
+    };
+    Ok(vec![fault.on(FABRIC_MANAGER_ERROR)])
 }

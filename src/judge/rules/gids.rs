@@ -61,18 +61,20 @@ struct Rail {
     in_effect: BTreeSet<IpNet>,
 }
 
-#[expect(clippy::unnecessary_wraps, reason = "the signature of every rule")]
-fn unroutable(ranks: &[Exam]) -> Outcome {
-    let by_rank: Vec<Vec<Used>> = ranks
-        .iter()
-        .filter_map(|rank| rank.go_on(used_by(rank)))
-        .collect();
-    let mut rails: BTreeMap<&str, Rail> = BTreeMap::new();
-    let mut members: BTreeMap<IpNet, BTreeSet<usize>> = BTreeMap::new();
-    let mut addressed_nodes = BTreeSet::new();
-    for used in by_rank.iter().flatten() {
+/// What the whole job has.
+#[derive(Default)]
+struct Fabric<'e> {
+    rails: BTreeMap<&'e str, Rail>,
+    /// The nodes with an address in each subnet.
+    members: BTreeMap<IpNet, BTreeSet<usize>>,
+    /// The nodes with any address.
+    addressed: BTreeSet<usize>,
+}
+
+impl<'e> Fabric<'e> {
+    fn add(&mut self, used: &Used<'e, '_>) {
         let node = used.rank.subject.node;
-        let rail = rails.entry(used.port).or_default();
+        let rail = self.rails.entry(used.port).or_default();
         rail.nodes.insert(node);
         rail.kinds.entry(used.gid.kind()).or_default().insert(node);
         if used.gid.stays_on_its_link() {
@@ -80,21 +82,30 @@ fn unroutable(ranks: &[Exam]) -> Outcome {
         }
         rail.in_effect.extend(used.subnet);
         for (_, subnet) in &used.addressed {
-            members.entry(*subnet).or_default().insert(node);
-            addressed_nodes.insert(node);
+            self.members.entry(*subnet).or_default().insert(node);
+            self.addressed.insert(node);
         }
     }
 
+    fn has_every_node(&self, subnet: IpNet) -> bool {
+        self.members[&subnet].len() == self.addressed.len()
+    }
+}
+
+#[expect(clippy::unnecessary_wraps, reason = "the signature of every rule")]
+fn unroutable(ranks: &[Exam]) -> Outcome {
+    let by_rank: Vec<Vec<Used>> = ranks
+        .iter()
+        .filter_map(|rank| rank.go_on(used_by(rank)))
+        .collect();
+    let mut fabric = Fabric::default();
+    by_rank.iter().flatten().for_each(|used| fabric.add(used));
+
     let mut faults = Vec::new();
     for ports in &by_rank {
-        let troubles = ports.iter().filter_map(|used| {
-            let rail = &rails[used.port];
-            let is_shared =
-                |(_, subnet): &(Gid, IpNet)| members[subnet].len() == addressed_nodes.len();
-            let needs_a_router =
-                !used.addressed.is_empty() && !used.addressed.iter().any(is_shared);
-            Some((used, trouble(used, rail, needs_a_router, &members)?))
-        });
+        let trouble =
+            |used| of_its_kind(used, &fabric).or_else(|| of_its_subnet(used, ports, &fabric));
+        let troubles = ports.iter().filter_map(|used| Some((used, trouble(used)?)));
         let troubles: Vec<(&Used, Trouble)> = troubles.collect();
         if let Some((first, trouble)) = troubles.first() {
             let alike = troubles
@@ -175,52 +186,56 @@ struct Trouble {
     better: Option<i64>,
 }
 
-fn trouble(
-    used: &Used,
-    rail: &Rail,
-    needs_a_router: bool,
-    members: &BTreeMap<IpNet, BTreeSet<usize>>,
-) -> Option<Trouble> {
+impl Used<'_, '_> {
+    fn entry(&self, fits: impl Fn(Gid, IpNet) -> bool) -> Option<i64> {
+        let found = self
+            .addressed
+            .iter()
+            .find(|(gid, subnet)| fits(*gid, *subnet));
+        found.map(|(gid, _)| gid.index)
+    }
+}
+
+fn of_its_kind(used: &Used, fabric: &Fabric) -> Option<Trouble> {
+    let rail = &fabric.rails[used.port];
     if rail.nodes.len() < 2 {
         return None;
     }
     let kind = used.gid.kind();
-    let entry = |fits: &dyn Fn(Gid, IpNet) -> bool| {
-        let mut entries = used.addressed.iter();
-        entries
-            .find(|(gid, subnet)| fits(*gid, *subnet))
-            .map(|(gid, _)| gid.index)
-    };
-    let routable = entry(&|gid, _| !gid.stays_on_its_link());
+    let mut subnets = used.addressed.iter().map(|(_, subnet)| *subnet);
+    let needs_a_router = !used.addressed.is_empty() && !subnets.any(|it| fabric.has_every_node(it));
     if used.gid.stays_on_its_link() && needs_a_router {
-        let words =
-            format!("({kind}) cannot pass a router, and the ranks are in different subnets");
         return Some(Trouble {
-            words,
-            better: routable,
+            words: format!("({kind}) cannot pass a router, and the ranks are in different subnets"),
+            better: used.entry(|gid, _| !gid.stays_on_its_link()),
         });
     }
-
     // In a tie, the kind that NCCL prefers is taken to be the right one.
     let standing =
         |(kind, nodes): &(&String, &BTreeSet<usize>)| (nodes.len(), *kind == "RoCE v2, IPv4");
     let (usual, _) = rail.kinds.iter().max_by_key(standing)?;
     // Where the others cannot pass the router, the few that can are not at fault.
     let others_are_at_fault = needs_a_router && rail.stay_on_their_link.contains(usual);
-    if *usual != kind && !others_are_at_fault {
-        let words = format!("is {kind}, and the other nodes use {usual}");
-        let better = entry(&|gid, _| gid.kind() == *usual);
-        return Some(Trouble { words, better });
-    }
+    (*usual != kind && !others_are_at_fault).then(|| Trouble {
+        words: format!("is {kind}, and the other nodes use {usual}"),
+        better: used.entry(|gid, _| gid.kind() == *usual),
+    })
+}
 
-    let own = used
-        .subnet
-        .filter(|own| members[own].len() == 1 && !used.is_routed)?;
-    let is_used_by_others = |subnet: IpNet| subnet != own && rail.in_effect.contains(&subnet);
-    let better = entry(&|gid, subnet| gid.kind() == kind && is_used_by_others(subnet))?;
-    Some(Trouble {
+/// A subnet of its own is usual where the fabric is routed. It is a fault beside one that all nodes share.
+fn of_its_subnet(used: &Used, all_of_rank: &[Used], fabric: &Fabric) -> Option<Trouble> {
+    let own = used.subnet?;
+    if used.is_routed || fabric.addressed.len() < 2 || fabric.members[&own].len() > 1 {
+        return None;
+    }
+    let in_use = &fabric.rails[used.port].in_effect;
+    let is_used_by_others = |subnet| subnet != own && in_use.contains(&subnet);
+    let better =
+        used.entry(|gid, subnet| gid.kind() == used.gid.kind() && is_used_by_others(subnet));
+    let mut subnets = all_of_rank.iter().filter_map(|other| other.subnet);
+    (better.is_some() || subnets.any(|it| fabric.has_every_node(it))).then(|| Trouble {
         words: format!("is in {own}, which no other node is in"),
-        better: Some(better),
+        better,
     })
 }
 

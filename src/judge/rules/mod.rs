@@ -6,13 +6,18 @@ mod exam;
 mod fabric;
 mod fault;
 mod gids;
+mod gpu_count;
 mod gpudirect;
+mod gpus;
 mod groups;
+mod holders;
+mod imex;
 mod jax;
 mod jobs;
 mod libtpu;
 mod limits;
 mod loopback;
+mod memory;
 mod nccl;
 mod network;
 mod plugin;
@@ -20,6 +25,7 @@ mod ports;
 mod ranks;
 mod rdma;
 mod reach;
+mod releases;
 mod rule;
 mod settings;
 mod sidecar;
@@ -45,6 +51,8 @@ pub fn all() -> impl Iterator<Item = &'static Rule> {
     let families = [
         driver::RULES,
         fabric::RULES,
+        memory::RULES,
+        holders::RULES,
         ports::RULES,
         sockets::RULES,
         loopback::RULES,
@@ -60,6 +68,7 @@ pub fn all() -> impl Iterator<Item = &'static Rule> {
         settings::RULES,
         limits::RULES,
         libtpu::RULES,
+        releases::RULES,
         ranks::RULES,
         jax::RULES,
         jobs::RULES,

@@ -211,7 +211,9 @@ impl<'e, 'x> Pick<'e, 'x> {
         let family = self.rank.setting(NCCL_SOCKET_FAMILY);
         let why = match named {
             _ if self.by.is_none() => "leaves no interface".into(),
-            Some(name) if self.interfaces.is_down(name) => format!("names {name}, which is down"),
+            Some(name) if !self.interfaces.is_running(name) => {
+                format!("names {name}, which is down")
+            }
             Some(name) if self.library == Library::Nccl && family.is_some() => {
                 format!(
                     "names {name}, which has no address for {}",

@@ -5,26 +5,43 @@
 
 use super::exam::Exam;
 use super::fault::{Fault, HEALTHY, Outcome, Stop, applies_if};
+use super::groups::communicators;
 use super::network::{self, PluginNetwork};
-use super::rdma::has_rdma_network;
+use super::rdma::{has_collectives, has_rdma_network};
 use super::rule::{Check, Rule};
 use crate::judge::blame::Blame;
-use crate::model::Severity::Warning;
+use crate::model::Severity::{Error, Warning};
 use crate::model::catalog::env::{
     FI_PROVIDER, NCCL_IB_DISABLE, NCCL_IB_HCA, NCCL_IBEXT_DISABLE, NCCL_NET, NCCL_NET_PLUGIN,
 };
-use crate::model::catalog::workload::{NCCL_PLUGIN_ABI, NCCL_VERSION, RCCL_VERSION, RDMA_ADAPTERS};
+use crate::model::catalog::host::RDMA_PORTS_ACTIVE;
+use crate::model::catalog::workload::{
+    NCCL_PLUGIN_ABI, NCCL_VERSION, PATH_DATA, RCCL_VERSION, RDMA_ADAPTERS,
+};
 use crate::model::environment::selects;
-use crate::model::network::data::{self, leaves_out_efa};
+use crate::model::network::data::{self, Transport, leaves_out_efa};
 use crate::model::{Key, Plugin, Scope, Unit, catalog};
 
-pub const RULES: &[Rule] = &[Rule {
-    id: "nccl-slow-transport",
-    fires: "A setting puts a job on several nodes on TCP, beside a working fast network: `NCCL_NET=Socket`, `NCCL_IB_DISABLE`, `NCCL_NET_PLUGIN=none`, an `NCCL_IB_HCA` that selects no active port, or an `FI_PROVIDER` without `efa`",
-    why: "The job runs without an error, at a fraction of the network's speed.",
-    blame: Blame::BROKEN_JOB.within(Unit::Settings),
-    check: Check::Rank(slow_transport),
-}];
+pub const RULES: &[Rule] = &[
+    Rule {
+        id: "nccl-slow-transport",
+        fires: "A setting puts a job on several nodes on TCP, beside a working fast network: `NCCL_NET=Socket`, `NCCL_IB_DISABLE`, `NCCL_NET_PLUGIN=none`, an `NCCL_IB_HCA` that selects no active port, or an `FI_PROVIDER` without `efa`",
+        why: "The job runs without an error, at a fraction of the network's speed.",
+        blame: Blame::BROKEN_JOB.within(Unit::Settings),
+        check: Check::Rank(slow_transport),
+    },
+    Rule {
+        id: "nccl-transport-mismatch",
+        fires: "Some ranks of a job would use RDMA, and others TCP because their nodes have no RDMA port",
+        why: "Each rank chooses for itself, and NCCL cannot connect ranks on different transports.",
+        blame: Blame::BROKEN_JOB.after_host(&[RDMA_PORTS_ACTIVE]),
+        check: Check::Group {
+            scope: Scope::Workload,
+            groups: communicators,
+            check: mismatch,
+        },
+    },
+];
 
 fn slow_transport(exam: &Exam) -> Outcome {
     applies_if(exam.spans_nodes())?;
@@ -122,4 +139,54 @@ fn against_rdma(exam: &Exam) -> Result<Vec<&'static Key>, Stop> {
         ))),
         _ => Ok(vec![NCCL_IB_DISABLE]),
     }
+}
+
+/// The smaller side is at fault, and in a tie the one without ports.
+fn mismatch(ranks: &[Exam]) -> Outcome {
+    let has_no_ports = |rank: &Exam| rank.node().facts.get(RDMA_PORTS_ACTIVE).is_absent();
+    applies_if(ranks.iter().any(has_no_ports))?;
+    let (mut on_rdma, mut on_tcp) = (Vec::new(), Vec::new());
+    let runs_nccl =
+        |rank: &&Exam| rank.subject.is_process() && has_collectives(rank.case.facts(rank.subject));
+    for rank in ranks
+        .iter()
+        .filter(runs_nccl)
+        .filter(|rank| rank.spans_nodes())
+    {
+        match data::transport(rank, rank.node()) {
+            Transport::Rdma { plugin, .. } => on_rdma.push((rank, plugin)),
+            Transport::Sockets
+                if has_no_ports(rank) && !data::has_ports_of_its_own(rank, rank.node()) =>
+            {
+                on_tcp.push(rank);
+            }
+            _ => {}
+        }
+    }
+    applies_if(!on_rdma.is_empty() && !on_tcp.is_empty())?;
+    let fix = "Run the job on nodes that all have RDMA, or set NCCL_NET=Socket on every rank.";
+    let fault = |rank: &Exam, message: &str| {
+        Fault::new(Error, message, fix)
+            .at(rank.subject)
+            .on(PATH_DATA)
+    };
+    if on_tcp.len() <= on_rdma.len() {
+        let message = "its node has no RDMA port, so it would use TCP while other ranks use RDMA";
+        return Ok(on_tcp
+            .into_iter()
+            .map(|rank| fault(rank, message))
+            .collect());
+    }
+    let of_rank = |(rank, plugin): (&Exam, Option<Plugin>)| {
+        let despite = if plugin.is_some() && rank.has_set(NCCL_IB_DISABLE) {
+            ", since its net plugin ignores NCCL_IB_DISABLE"
+        } else {
+            ""
+        };
+        fault(
+            rank,
+            &format!("it would use RDMA while the other ranks use TCP{despite}"),
+        )
+    };
+    Ok(on_rdma.into_iter().map(of_rank).collect())
 }

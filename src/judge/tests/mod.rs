@@ -2,6 +2,7 @@ mod causes;
 mod devices;
 mod field_cases;
 mod gates;
+mod health;
 mod jobs;
 mod kubernetes_jobs;
 mod meanings;

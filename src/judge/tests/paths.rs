@@ -459,3 +459,65 @@ fn acs_is_a_fault_unless_gpudirect_is_off_or_there_is_no_rdma() {
     let unread = with_ports(plain()).judged();
     assert_eq!(unread.not_checked_by("pcie-acs").len(), 1);
 }
+
+#[test]
+fn an_index_that_differs_is_no_fault_where_it_leads_to_the_same_kind_of_gid() {
+    let with = |index| {
+        let fleet = with_roce("10.1P.0.1N", 24).ranks(&[
+            ("env.NCCL_IB_HCA", "mlx5_0"),
+            ("env.NCCL_IB_GID_INDEX", "3"),
+        ]);
+        let tables = "mlx5_0/1=4 v1 10.10.0.11+5 v2 10.10.0.11";
+        fleet
+            .rank(
+                1,
+                &[
+                    ("rdma.gid_tables", tables),
+                    ("env.NCCL_IB_GID_INDEX", index),
+                ],
+            )
+            .port(1, 0, &[("rdma.gid_indexes", "4,5")])
+            .judged()
+    };
+    with("5").assert_silent();
+    assert_eq!(with("4").causes.len(), 1);
+}
+
+#[test]
+fn a_port_in_a_subnet_of_its_own_beside_a_flat_fabric_is_named() {
+    let odd = |gateways| {
+        let tables = "mlx5_0/1=3 v2 10.10.0.11,mlx5_1/1=3 v2 10.7.0.1";
+        with_roce("10.1P.0.1N", 24).rank(
+            1,
+            &[
+                ("rdma.gid_tables", tables),
+                (
+                    "net.addresses",
+                    "eth0=10.0.0.11/24,rdma0=10.10.0.11/24,rdma1=10.7.0.1/24",
+                ),
+                ("net.gateways", gateways),
+            ],
+        )
+    };
+    assert_only(
+        &odd("eth0").judged(),
+        "error rdma-gid-unroutable n1",
+        "mlx5_1/1 is in 10.7.0.0/24",
+    );
+    odd("eth0,rdma1").judged().assert_silent();
+}
+
+#[test]
+fn ranks_on_nodes_with_and_without_rdma_must_all_be_put_on_tcp() {
+    let mut mixed = plain().ports(2, &[("mlx5_0", "A", "400")]);
+    mixed.nodes[2].machine_type = Some("other-8g".into());
+    assert_only(
+        &mixed.clone().judged(),
+        "error nccl-transport-mismatch n2",
+        "would use RDMA",
+    );
+    mixed
+        .ranks(&[("env.NCCL_IB_DISABLE", "1")])
+        .judged()
+        .assert_silent();
+}

@@ -3,12 +3,25 @@
 use super::row::Compare::{Never, Peers};
 use super::row::Kind::{Number, Numbers, Text, TextInAnyCase};
 use super::row::{Row, rows};
-use crate::model::Topic::{Devices, Driver, Rdma};
+use crate::model::Key;
+use crate::model::Topic::{Devices, Driver, Health, Rdma};
 
 rows! {
     GPU_MODEL "gpu.model" => Row::read(Driver, Text, Peers, "The GPU's name");
     GPU_VBIOS "gpu.vbios" => Row::read(Driver, TextInAnyCase, Peers, "Its video BIOS");
     GPU_FIRMWARE "gpu.firmware" => Row::read(Driver, Text, Peers, "Its GSP firmware");
+    GPU_PERSISTENCE "gpu.persistence" => Row::evidence(Health, Text, "Its persistence mode");
+    GPU_FABRIC "gpu.fabric" => Row::evidence(Health, Text,
+        "`Completed` once it has joined the NVLink fabric; otherwise its state, or why it failed")
+        .news();
+    GPU_NVLINK_DOMAIN "gpu.nvlink_domain" =>
+        Row::evidence(Health, Text, "The UUID of its NVLink domain, where that spans nodes");
+    GPU_ECC_ERRORS "gpu.ecc_errors" =>
+        Row::evidence(Health, Number, "Its uncorrected memory errors since its last reset")
+        .news();
+    GPU_REMAPPING "gpu.remapping" => Row::evidence(Health, Text,
+        "`pending` while a faulty row of its memory waits for a reset, `failed`, or `ok`")
+        .news();
     TPU_MODEL "tpu.model" => Row::read(Devices, Text, Peers, "The TPU chip's generation");
     NIC_MTU "nic.mtu" => Row::read(Devices, Number, Peers, "The network interface's MTU");
     RDMA_STATE "rdma.state" => Row::read(Rdma, Text, Never, "The port's state, such as `ACTIVE`")
@@ -21,3 +34,12 @@ rows! {
     RDMA_GID_INDEXES "rdma.gid_indexes" => Row::read(Rdma, Numbers, Never,
         "The filled entries among the first 16 of its GID table, while it is an active RoCE port");
 }
+
+/// The facts of a GPU that `nvidia-smi` states. Its host lists their distinct values under the same keys.
+pub const OF_NVIDIA_SMI: &[&Key] = &[
+    GPU_PERSISTENCE,
+    GPU_FABRIC,
+    GPU_NVLINK_DOMAIN,
+    GPU_ECC_ERRORS,
+    GPU_REMAPPING,
+];

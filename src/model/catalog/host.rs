@@ -5,7 +5,7 @@ use super::row::InCloud::{FollowsPodsOnAws, SetByProvider};
 use super::row::Kind::{Abi, Flag, List, Number, Numbers, Text, TextInAnyCase, Time, Version};
 use super::row::{ByHand, Row, SPARE, Shown, rows};
 use crate::model::Scope;
-use crate::model::Topic::{Devices, Driver, Installed, Network, Os, Rdma};
+use crate::model::Topic::{Devices, Driver, Health, Installed, Network, Os, Rdma};
 use crate::model::Unit::{Accelerators, HostNccl, NodeImage};
 
 const FIND_NCCL: &str = "PATH=$PATH:/sbin; ldconfig -p | grep nccl";
@@ -69,6 +69,21 @@ rows! {
         .in_cloud(SetByProvider);
     GPU_FIRMWARE "gpu.firmware" => Row::read(Driver, List, Peers, "The GPUs' GSP firmware")
         .implied_by(&[DRIVER_VERSION]);
+    GPU_NOT_IN_DRIVER "gpu.not_in_driver" =>
+        Row::evidence(Driver, List, "The addresses of GPUs that are on the bus, and that the driver lacks");
+    GPU_PERSISTENCE "gpu.persistence" => Row::evidence(Health, List, "The GPUs' persistence modes")
+        .by_hand(ByHand::Script("nvidia-smi --query-gpu=index,persistence_mode --format=csv"));
+    GPU_FABRIC "gpu.fabric" => Row::evidence(Health, List, "The GPUs' states in the NVLink fabric")
+        .by_hand(ByHand::Script("nvidia-smi --query-gpu=index,fabric.state,fabric.status --format=csv"));
+    GPU_NVLINK_DOMAIN "gpu.nvlink_domain" =>
+        Row::evidence(Health, List, "Their NVLink domain, where that spans nodes")
+        .by_hand(ByHand::Script("nvidia-smi --query-gpu=index,fabric.clusterUuid --format=csv"));
+    GPU_ECC_ERRORS "gpu.ecc_errors" =>
+        Row::evidence(Health, Numbers, "The GPUs' counts of uncorrected memory errors")
+        .by_hand(ByHand::Script("nvidia-smi -q -d ECC"));
+    GPU_REMAPPING "gpu.remapping" =>
+        Row::evidence(Health, List, "How the remapping of faulty rows stands on the GPUs")
+        .by_hand(ByHand::Script("nvidia-smi -q -d ROW_REMAPPER"));
     NVIDIA_SMI_STATUS "nvidia_smi.status" =>
         Row::read(Driver, Text, Never, "`ok`, or how `nvidia-smi` failed on the host")
         .column("SMI", 120, SPARE, Shown::OnlyWhenOdd)
@@ -83,6 +98,14 @@ rows! {
         Row::read(Driver, Flag, Never, "`true` if a fabric manager runs, on the host or in a container")
         .by_hand(ByHand::Script("pgrep -a nv-fabricmanage"))
         .news();
+    FABRIC_MANAGER_ERROR "fabric_manager.error" => Row::evidence(Health, Text,
+        "The gravest error in the running fabric manager's log since its last start")
+        .by_hand(ByHand::OnSource("grep ERROR SOURCE | tail", None))
+        .news();
+    IMEX_RUNNING "imex.running" =>
+        Row::evidence(Health, Flag, "`true` if the IMEX daemon runs, which lets NVLink span nodes")
+        .by_hand(ByHand::Script("pgrep -a nvidia-imex"));
+    IMEX_CHANNELS "imex.channels" => Row::evidence(Health, List, "The host's IMEX channels");
     FABRIC_MANAGER_VERSION "fabric_manager.version" =>
         Row::read(Installed, Version, Peers, "The installed fabric manager")
         .implied_by(&[DRIVER_VERSION])

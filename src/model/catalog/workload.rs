@@ -3,9 +3,9 @@
 use super::env::{LD_LIBRARY_PATH, LD_PRELOAD, NCCL_NET_PLUGIN};
 use super::host;
 use super::row::Compare::{MustMatch, Never, Peers, Roughly};
-use super::row::Kind::{Abi, Bytes, Flag, List, Number, Numbers, Text, Version};
+use super::row::Kind::{Abi, Bytes, Flag, List, Number, Numbers, Text, Time, Version};
 use super::row::{ByHand, RollUp, Row, SPARE, Shown, rows};
-use crate::model::Topic::{Network, Workloads};
+use crate::model::Topic::{Health, Network, Workloads};
 use crate::model::Unit::Software;
 use crate::model::{Family, Key};
 
@@ -29,6 +29,10 @@ rows! {
         Row::declared(Number, Never, "How many nodes the job asks for or runs on");
     DEVICES_HELD "devices.held" => Row::declared(Number, Never,
         "Accelerators given to the container; on a plain host, its worker processes");
+    DEVICES_TAKEN "devices.taken" => Row::evidence(Health, Text,
+        "Those of its GPUs or TPU chips that a process outside it holds, with each pid and owner")
+        .by_hand(ByHand::Script("nvidia-smi"))
+        .news();
     NCCL_VERSION "nccl.version" => Row::read(Workloads, Version, MustMatch,
         "The NCCL that the process mapped, from its bytes")
         .column("NCCL", 50, 15, Shown::FromTheStart)
@@ -119,6 +123,21 @@ rows! {
         "The process's soft limit on locked memory, in bytes, or `unlimited`")
         .column("MEMLOCK", 105, SPARE, Shown::OnlyWhenOdd)
         .by_hand(ByHand::Script("grep locked /proc/PID/limits"));
+    LIMIT_STACK "limit.stack" => Row::evidence(Workloads, Bytes, "Its soft limit on the size of a stack")
+        .by_hand(ByHand::Script("grep stack /proc/PID/limits"));
+    MEMORY_LIMIT "memory.limit" =>
+        Row::evidence(Health, Bytes, "The limit on the memory of its container or Slurm job")
+        .by_hand(ByHand::Script("cat /proc/PID/cgroup"));
+    MEMORY_OOM_KILLS "memory.oom_kills" => Row::evidence(Health, Number,
+        "How many processes of its container or Slurm step the kernel has killed for lack of memory")
+        .by_hand(ByHand::OnSource("grep -H oom_kill SOURCE", None))
+        .news();
+    MEMORY_OOM_RESTART "memory.oom_restart" =>
+        Row::declared(Time, Never, "When its container was last killed for lack of memory, if that is why it restarted")
+        .optional();
+    IMEX_CHANNELS "imex.channels" => Row::evidence(Health, List, "The IMEX channels in its `/dev`")
+        .label("its IMEX channels")
+        .by_hand(ByHand::Script("ls /proc/PID/root/dev/nvidia-caps-imex-channels"));
     CAP_IPC_LOCK "cap.ipc_lock" => Row::read(Workloads, Flag, Never,
         "`true` if the process holds `CAP_IPC_LOCK`, which lifts that limit");
     SHM_SIZE "shm.size" =>
@@ -139,6 +158,9 @@ rows! {
     NET_LINKS_DOWN "net.links_down" =>
         Row::evidence(Network, List, "Its interfaces that are down, or have no link")
         .by_hand(ByHand::Script("grep -H . /proc/PID/root/sys/class/net/*/operstate"));
+    NET_IDLE_BRIDGES "net.idle_bridges" =>
+        Row::evidence(Network, List, "Its bridges that are set up, and have no active port yet")
+        .by_hand(ByHand::Script("ip link show type bridge"));
     NET_HOSTNAME_ADDRESSES "net.hostname_addresses" =>
         Row::evidence(Network, List, "The addresses of its host name in its `/etc/hosts`")
         .by_hand(ByHand::Script("cat /proc/PID/root/etc/hosts"));

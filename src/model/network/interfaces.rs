@@ -8,7 +8,7 @@ use ipnet::IpNet;
 use super::Rank;
 use crate::model::Fact;
 use crate::model::catalog::workload::{
-    NET_ADDRESSES, NET_GATEWAYS, NET_INTERFACES, NET_LINKS_DOWN,
+    NET_ADDRESSES, NET_GATEWAYS, NET_IDLE_BRIDGES, NET_INTERFACES, NET_LINKS_DOWN,
 };
 
 /// Stands for the interface of an address that the kernel's tables tie to none.
@@ -96,6 +96,7 @@ pub struct Interfaces<'a> {
     pub unplaced: Vec<IpAddr>,
     names: &'a Fact,
     down: &'a Fact,
+    idle_bridges: &'a Fact,
     gateways: &'a Fact,
 }
 
@@ -112,6 +113,7 @@ impl<'a> Interfaces<'a> {
             unplaced: unplaced.iter().map(|it| it.net.addr()).collect(),
             names: rank.fact(NET_INTERFACES),
             down: rank.fact(NET_LINKS_DOWN),
+            idle_bridges: rank.fact(NET_IDLE_BRIDGES),
             gateways: rank.fact(NET_GATEWAYS),
         })
     }
@@ -123,6 +125,11 @@ impl<'a> Interfaces<'a> {
 
     pub fn is_down(&self, interface: &str) -> bool {
         self.down.items().any(|name| name == interface)
+    }
+
+    /// As the kernel's flag `IFF_RUNNING`, which a bridge gets with its first active port.
+    pub fn is_running(&self, interface: &str) -> bool {
+        !self.is_down(interface) && !self.idle_bridges.items().any(|name| name == interface)
     }
 
     pub fn has_gateway(&self, interface: &str) -> bool {

@@ -88,7 +88,7 @@ fn matching<'a>(
         };
         let is_left_out = family == Some(other_family)
             || (address.is_loopback() && !address.is_ipv4())
-            || (minds_links && interfaces.is_down(address.interface))
+            || (minds_links && !interfaces.is_running(address.interface))
             || found.iter().any(|it| it.interface == address.interface);
         if !is_left_out && selects(filter, address.interface) {
             found.push(*address);

@@ -1,6 +1,7 @@
 # Runs a step under its deadline, and leaves none of its processes behind.
 
-too_slow_to_share=75
+# The exit codes by which a step tells the next ones something.
+too_slow_to_share=75 found_workloads=76
 
 # PID -> $children
 find_children() {
@@ -63,11 +64,14 @@ bounded() {
     read_clock
     began=$now
     run_step "$1"
-    [ $# -gt 1 ] || exit $outcome
-    read_clock
-    [ $((now - began)) -lt 2 ] || exit $too_slow_to_share
-    exec 9</dev/null
-    run_step "$2"
+    if [ $# -gt 1 ]; then
+      read_clock
+      [ $((now - began)) -lt 2 ] || exit $too_slow_to_share
+      exec 9</dev/null
+      run_step "$2"
+    fi
+    [ -z "${leaders-}" ] || exit $found_workloads
+    exit $outcome
   ) 9<&- &
   job=$!
   if wait $timer; then
@@ -76,8 +80,13 @@ bounded() {
     step=${1#* }
     section late "${step%% *}"
   else
-    wait $job && return
-    [ $? = $too_slow_to_share ] || return 1
+    wait $job
+    case $? in
+      0) return 0 ;;
+      "$found_workloads") has_workloads=yes && return ;;
+      "$too_slow_to_share") ;;
+      *) return 1 ;;
+    esac
   fi
   [ $# -gt 1 ] && bounded "$2"
 }

@@ -12,6 +12,7 @@ main() {
     [ "$place" = host ] && [ -d "$host_root/etc" ] && break
   done
 
+  has_workloads=
   section start
   for tool in grep head tr sleep readlink; do
     command -v $tool >/dev/null || { section missing $tool && section end && return; }

@@ -1,6 +1,7 @@
 //! The parsers on written evidence. The script itself runs against real processes in `tests/`.
 
 mod driver;
+mod health;
 mod network;
 mod samples;
 mod secrets;

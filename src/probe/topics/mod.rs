@@ -2,6 +2,7 @@
 
 pub mod devices;
 pub mod driver;
+pub mod health;
 mod installed;
 mod network;
 pub mod os;
@@ -72,6 +73,13 @@ pub const TABLE: &[TopicRow] = &[
         needs: &[Topic::Os, Topic::Devices],
         scripts: &[include_str!("driver/driver.sh")],
         parse: driver::parse,
+    },
+    TopicRow {
+        topic: Topic::Health,
+        step: Step::Driver,
+        needs: &[Topic::Os, Topic::Devices, Topic::Driver],
+        scripts: health::SCRIPTS,
+        parse: health::parse,
     },
 ];
 

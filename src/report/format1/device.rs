@@ -1,5 +1,7 @@
 //! A host's devices, and what a report without them still tells of its RDMA ports.
 
+use std::sync::LazyLock;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -38,8 +40,12 @@ pub struct Device<'a> {
 
 /// The facts of such a device that its host states too.
 fn rolled_up_keys(kind: model::DeviceKind) -> &'static [&'static Key] {
+    static OF_A_GPU: LazyLock<Vec<&Key>> = LazyLock::new(|| {
+        let of_driver = [device::GPU_MODEL, device::GPU_VBIOS, device::GPU_FIRMWARE];
+        [&of_driver, device::OF_NVIDIA_SMI].concat()
+    });
     match kind {
-        model::DeviceKind::Gpu => &[device::GPU_MODEL, device::GPU_VBIOS, device::GPU_FIRMWARE],
+        model::DeviceKind::Gpu => &OF_A_GPU,
         model::DeviceKind::Tpu => &[device::TPU_MODEL],
         model::DeviceKind::Nic => &[device::NIC_MTU],
         model::DeviceKind::RdmaPort => &[device::RDMA_RATE, device::RDMA_FIRMWARE],

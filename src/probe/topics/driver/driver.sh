@@ -1,19 +1,19 @@
 # The GPU driver's own files, its daemons, and nvidia-smi. The files and nvidia-smi can hang in the kernel.
 
-driver_fields='^(NVRM version|Model|Video BIOS|GPU Firmware|GPU Excluded):'
+driver_fields='^(NVRM version|Model|Video BIOS|GPU Firmware|GPU Excluded|GPU UUID|Device Minor):'
 
 # -> $daemons, the names of NVIDIA's that run, and $readers, the status files of programs that may be reading the driver.
 find_driver_processes() {
   expand /proc/ '[0-9]*/comm'
   set -- $matches
   # The shell reads a byte at a time, so among many processes it is quicker to start grep. The kernel cuts names at 15 bytes.
-  [ $# -le 100 ] || matches=$(grep -lxE 'nvidia-smi|grep|nv-fabricmanage|nvidia-persiste' "$@")
+  [ $# -le 100 ] || matches=$(grep -lxE 'nvidia-smi|grep|nv-fabricmanage|nvidia-persiste|nvidia-imex' "$@")
   daemons='' readers=''
   for comm in $matches; do
     read -r name <"$comm" || continue
     case $name in
       nvidia-smi | grep) readers=$readers$newline${comm%comm}status ;;
-      nv-fabricmanage | nvidia-persiste)
+      nv-fabricmanage | nvidia-persiste | nvidia-imex)
         IFS=' ' read -r _ _ state _ <"${comm%comm}stat" || continue
         # Ubuntu starts the persistence daemon with a flag under which it keeps no GPU initialised.
         read -r arguments <"${comm%comm}cmdline"
@@ -48,7 +48,7 @@ sees_host_processes() {
 
 read_daemons() {
   seen=some
-  has "$daemons" nv-fabricmanage || ! sees_host_processes || seen=all
+  ! sees_host_processes || seen=all
   section daemons $seen
   printf '%s\n' "$daemons"
 }
@@ -104,18 +104,37 @@ was_given_a_gpu() {
   return 1
 }
 
+# -> $found and $status, for the $fields that this driver knows. One that it does not know fails the whole query.
+query_gpus() {
+  basic_fields=name,driver_version,vbios_version
+  fields=$basic_fields
+  ! asks health || fields=$fields,$gpu_fields
+  while :; do
+    found=$(run_smi --query-gpu=$fields --format=csv,noheader 2>&1)
+    status=$?
+    [ $status = 2 ] && [ $fields != $basic_fields ] || return 0
+    unknown=${found#*Field \"}
+    unknown=${unknown%%\"*} fields=$fields,
+    case ${fields#"$basic_fields"} in
+      *",$unknown,"*) fields=${fields%%",$unknown,"*},${fields#*",$unknown,"} && fields=${fields%,} ;;
+      *) fields=$basic_fields ;;
+    esac
+  done
+}
+
 read_smi() {
   find_smi || return 0
   choose_way
   section asking-smi "$program"
-  found=$(run_smi --query-gpu=name,driver_version,vbios_version --format=csv,noheader 2>&1)
-  status=$?
+  query_gpus
   # These say that it lacks rights, device files, its library or its loader, which outside its own root is no fault.
   case $way:$status in borrowed:4 | borrowed:9 | borrowed:12 | borrowed:12[67]) section smi-out-of-place && return ;; esac
   if { [ $status != 0 ] || [ -z "${found##No devices*}" ]; } && ! was_given_a_gpu; then
     section own-cgroup
     while read -r line; do printf '%s\n' "$line"; done </proc/$$/cgroup
   fi
+  [ $status != 0 ] || smi_works=yes
+  section smi-fields $fields
   section smi $status
   printf '%s\n' "$found"
 
@@ -132,6 +151,7 @@ read_smi() {
 # Output is captured, so that a process that cannot be killed does not hold the connection's pipes.
 # It fails if the driver is stuck. A shell that is kept for another read remembers that the last read succeeded.
 read_driver() {
+  daemons='' smi_works=''
   [ -d /proc/driver/nvidia ] || [ -d /sys/module/nvidia ] || [ -e /dev/nvidiactl ] || return 0
   find_driver_processes
   read_daemons
@@ -147,7 +167,7 @@ read_driver() {
   section nvidia
   printf '%s\n' "$found"
   section driver-answered
-  case $seen:$found in all:*' B'[123]00*) read_switch_bridges ;; esac
+  case $seen:$found in all:*' B'[123]00*) has "$daemons" nv-fabricmanage || read_switch_bridges ;; esac
 
   if [ "$has_devices" = true ]; then read_smi; else section smi-withheld; fi
 }

@@ -81,6 +81,14 @@ pub fn read_nvidia(gathered: &Gathered, listed: &[smi::Gpu], reading: &mut Readi
     }
     if !is_masked {
         number(&mut gpus);
+        let bus = Bus::of(gathered.evidence).map(|bus| bus.nvidia_gpus());
+        let lost = bus
+            .into_iter()
+            .flatten()
+            .filter(|it| has_files && !by_address.contains_key(it));
+        if let Some(lost) = roll_up::distinct(lost) {
+            facts.set(host::GPU_NOT_IN_DRIVER, Fact::present(lost, BUS));
+        }
     }
     reading.devices.extend(gpus);
 }

@@ -8,7 +8,9 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 
 use ipnet::{IpNet, Ipv4Net};
 
-use crate::model::catalog::workload::{NET_ADDRESSES, NET_GATEWAYS, NET_LINKS_DOWN};
+use crate::model::catalog::workload::{
+    NET_ADDRESSES, NET_GATEWAYS, NET_IDLE_BRIDGES, NET_LINKS_DOWN,
+};
 use crate::model::network::gids::LINK_LOCAL;
 use crate::model::network::interfaces::{Address, UNPLACED};
 use crate::model::{Fact, Facts, roll_up};
@@ -179,9 +181,14 @@ pub fn read(group: Evidence, facts: &mut Facts) {
         .filter(|it| it.has_gateway || it.to.prefix_len() == 0);
     let gateways = roll_up::distinct(routed.map(|it| it.interface));
     facts.set(NET_GATEWAYS, Fact::found(gateways, SOURCE));
-    let down = roll_up::distinct(group.lines(Part::LinksDown));
-    facts.set(
-        NET_LINKS_DOWN,
-        Fact::found(down, "/sys/class/net/*/operstate"),
-    );
+    for (key, kind) in [(NET_LINKS_DOWN, "link "), (NET_IDLE_BRIDGES, "bridge ")] {
+        let names = group
+            .lines(Part::LinksDown)
+            .iter()
+            .filter_map(|it| it.strip_prefix(kind));
+        facts.set(
+            key,
+            Fact::found(roll_up::distinct(names), "/sys/class/net/*/operstate"),
+        );
+    }
 }

@@ -15,7 +15,11 @@ read_addresses() {
   for state in $matches; do
     [ -f "$state" ] && read -r line <"$state" || continue
     state=${state%/*}
-    case $line in down | lowerlayerdown) printf '%s\n' "${state##*/}" ;; esac
+    case $line in down | lowerlayerdown) ;; *) continue ;; esac
+    flags=0
+    [ ! -d "$state/bridge" ] || [ ! -f "$state/flags" ] || read -r flags <"$state/flags"
+    # The lowest flag says that it was set up.
+    case $flags in *[13579bdf]) printf 'bridge %s\n' "${state##*/}" ;; *) printf 'link %s\n' "${state##*/}" ;; esac
   done
 }
 
@@ -70,9 +74,6 @@ read_verbs() {
 
 # PID...
 read_namespace() {
-  # A process can have mounts of its own under the host's root.
-  own_root=$root
-  [ "/proc/$leader/ns/mnt" -ef /proc/self/ns/mnt ] || own_root=/proc/$leader/root
   for pid; do
     [ "/proc/$pid/ns/net" -ef "/proc/$leader/ns/net" ] || section other-network "$pid"
   done

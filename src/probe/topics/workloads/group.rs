@@ -214,6 +214,10 @@ fn with_own_status(
 }
 
 fn read_limits(status: &ProcessStatus, is_prediction: bool, facts: &mut Facts) {
+    if let Some(limit) = status.stack {
+        let fact = Fact::present(limit, "/proc/PID/limits");
+        facts.set(workload::LIMIT_STACK, fact.predicted_if(is_prediction));
+    }
     let memlock = status
         .memlock
         .map(|limit| Fact::present(limit, "/proc/PID/limits"));

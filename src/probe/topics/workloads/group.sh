@@ -53,6 +53,10 @@ read_workload() {
   if [ -n "$value" ]; then printf '%s' "$value"; else grep -E '^[^ ]+ /dev/shm ' "/proc/$leader/mounts"; fi
   if regular "$root" /opt/amazon/efa_installed_packages; then grep -E "$efa_lines" "$file"; fi
   case $environments$nccl_names in *_IFNAME* | *_IFACE=* | *_CTRL_DEV*) read_interfaces "$leader" ;; esac
+  # A process can have mounts of its own under the host's root.
+  own_root=$root
+  [ "/proc/$leader/ns/mnt" -ef /proc/self/ns/mnt ] || own_root=/proc/$leader/root
+  ! asks health || read_group_s_health
   sought=network
   ! asks network || read_namespace "$@"
   report_silences workloads

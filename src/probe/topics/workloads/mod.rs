@@ -6,7 +6,7 @@ mod group;
 mod launch;
 mod loaded;
 mod mappings;
-mod processes;
+pub mod processes;
 mod python;
 mod silent_mounts;
 pub mod sockets;

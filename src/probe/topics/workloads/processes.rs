@@ -15,6 +15,7 @@ pub struct ProcessStatus<'a> {
     pub inner_pid: Option<u32>,
     pub capabilities: Option<u64>,
     pub memlock: Option<&'a str>,
+    pub stack: Option<&'a str>,
     pub cgroups: Vec<&'a str>,
 }
 
@@ -107,7 +108,7 @@ impl<'a> ProcessTable<'a> {
 }
 
 /// Splits `/proc/PID/FILE:CONTENT`.
-fn split_line(line: &str) -> Option<(u32, &str, &str)> {
+pub fn split_line(line: &str) -> Option<(u32, &str, &str)> {
     let (path, content) = line.strip_prefix("/proc/")?.split_once(':')?;
     let (pid, file) = path.split_once('/')?;
     Some((pid.parse().ok()?, file, content))
@@ -118,6 +119,9 @@ impl<'a> ProcessStatus<'a> {
         let (field, value) = line.split_once(":\t").unwrap_or_default();
         match (file, field) {
             ("cgroup", _) => self.cgroups.push(line),
+            ("limits", _) if line.starts_with("Max stack") => {
+                self.stack = line.split_whitespace().nth(3);
+            }
             ("limits", _) => self.memlock = line.split_whitespace().nth(3),
             (_, "Name") => self.name = value,
             (_, "PPid") => self.parent = value.parse().unwrap_or(0),

@@ -2,7 +2,7 @@
 
 libraries='nccl|rccl|tpu\.so|cuda\.so|cudart|cudnn\.so|torch_cuda\.so|torch_cpu\.so|amdhip64|jax_common'
 mappings=" 00000000 .*/(lib($libraries)|jaxlib/(_jax|xla_extension)\\.|torch/_C\\.|xla_cuda_plugin)|/dev/(nvidia-uvm|accel|vfio/|kfd)"
-details='^(Name|State|PPid|Uid|NSpid|CapEff):|^Max locked|^0::|^[0-9]+:(pids|freezer|devices|memory|name=systemd):'
+details='^(Name|State|PPid|Uid|NSpid|CapEff):|^Max (locked|stack)|^0::|^[0-9]+:(pids|freezer|devices|memory|name=systemd):'
 details="$details|^[^ ]+ /dev/shm "
 
 # NAME: whether a process of this name may be a Python, or a program that starts ranks.

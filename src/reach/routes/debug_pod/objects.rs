@@ -146,7 +146,7 @@ impl DebugObjects {
             namespace: self.namespace.clone(),
             pod: pod.metadata.name?,
             name: CONTAINER.into(),
-            id: String::new(),
+            ..Container::default()
         };
         let statuses = pod.status.and_then(|status| status.container_statuses);
         let state = statuses.and_then(|statuses| statuses.into_iter().next()?.state);
