@@ -20,6 +20,7 @@ macro_rules! in_lab {
 mod audit;
 mod causes;
 mod faults;
+mod field;
 mod field_cases;
 mod google;
 mod hung_mounts;
