@@ -32,18 +32,37 @@ impl<'a> Accelerators<'a> {
         self.all.iter().any(|it| it.kind == DeviceKind::Tpu)
     }
 
-    /// The devices that this variable names in any rank, by their numbers or their UUIDs.
-    fn named_by(&self, found: &Found, key: &Key) -> Devices<'a> {
+    /// The devices that this variable names in any rank, by their UUIDs or their numbers in `numbered`.
+    fn named_among(&self, numbered: &[&'a Device], found: &Found, key: &Key) -> Devices<'a> {
         let ranks = found.processes.iter().filter(|it| it.role == Role::Rank);
         let facts = ranks.map(|it| &it.facts).chain([&found.facts]);
         let device = |name: &str| match name.parse::<usize>() {
-            Ok(number) => Some(self.all.get(number)?.id.as_str()),
+            Ok(number) => Some(numbered.get(number)?.id.as_str()),
             Err(_) => Some(self.uuids.iter().find(|(uuid, _)| uuid == name)?.1.as_str()),
         };
         facts
             .flat_map(|it| it.get(key).items())
             .filter_map(device)
             .collect()
+    }
+
+    fn named_by(&self, found: &Found, key: &Key) -> Devices<'a> {
+        self.named_among(&self.all, found, key)
+    }
+
+    /// A container numbers the GPUs that it was given from 0. Under CDI, the variable does not say which.
+    fn shown_to(&self, found: &Found) -> Vec<&'a Device> {
+        let mut shown = self.all.clone();
+        if found
+            .facts
+            .value(env::NVIDIA_VISIBLE_DEVICES)
+            .is_some_and(|it| it != "all")
+            && !self.are_tpus()
+        {
+            let listed = self.named_by(found, env::NVIDIA_VISIBLE_DEVICES);
+            shown.retain(|it| listed.contains(it.id.as_str()));
+        }
+        shown
     }
 
     /// Images set `NVIDIA_VISIBLE_DEVICES=all`, which names nothing. The device plugin lists them.
@@ -74,11 +93,11 @@ impl<'a> Accelerators<'a> {
             env::CUDA_VISIBLE_DEVICES
         };
         if found.facts.value(key).is_some() || holds_any {
-            self.named_by(found, key)
+            self.named_among(&self.shown_to(found), found, key)
         } else if self.are_tpus() {
             self.every()
         } else {
-            self.named_by(found, env::LOCAL_RANK)
+            self.named_among(&self.shown_to(found), found, env::LOCAL_RANK)
         }
     }
 }

@@ -178,3 +178,22 @@ fn a_pod_has_all_gpus_or_those_that_it_is_told_of_and_shares_them_only_with_its_
     assert_eq!(of("4", "4", Some("sidecar"), 0), "");
     assert_eq!(of("16", "4", Some("other"), 2), "");
 }
+
+#[test]
+fn two_containers_that_each_count_their_gpus_from_zero_do_not_intrude() {
+    let job = |pids: &[u32], shown| {
+        let variables = [
+            ("env.NVIDIA_VISIBLE_DEVICES", shown),
+            ("env.CUDA_VISIBLE_DEVICES", "0,1"),
+        ];
+        found(pids, None, &variables)
+    };
+    for (first, second) in [("0,1", "2,3"), ("void", "void")] {
+        let jobs = vec![job(&[10, 11], first), job(&[20, 21], second)];
+        let users = vec![user(10, 0), user(11, 1), user(20, 2), user(21, 3)];
+        assert_eq!(on_host(&Target::default(), jobs, users), ["", ""]);
+    }
+    let jobs = vec![job(&[20, 21], "2,3")];
+    let taken = on_host(&Target::default(), jobs, vec![user(9, 3)]);
+    assert!(taken[0].starts_with("GPU 3 is held by pid 9"));
+}
