@@ -29,10 +29,11 @@ read_host_name() {
   if [ "/proc/$leader/ns/uts" -ef /proc/self/ns/uts ]; then
     name=$(head -n 1 /proc/sys/kernel/hostname)
   elif regular "$own_root" /etc/hostname; then
-    read -r name <"$file"
+    name=$(head -c 256 "$file")
+    name=${name%%"$newline"*}
   fi
   [ -n "$name" ] && regular "$own_root" /etc/hosts || return 0
-  found=$(grep -iwF -m 16 -e "$name" "$file")
+  found=$(grep -iwF -m 256 -e "$name" "$file")
   section host-name "$name"
   printf '%s\n' "$found"
 }
