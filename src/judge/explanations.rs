@@ -9,6 +9,7 @@ use crate::model::Key;
 #[derive(Default)]
 pub struct Explanations {
     symptoms: HashMap<Subject, Vec<Key>>,
+    rejected: HashMap<Subject, Vec<Key>>,
     absorbing: HashMap<Subject, Vec<(Key, HitId)>>,
 }
 
@@ -21,6 +22,16 @@ impl Explanations {
     pub fn is_symptom(&self, subject: Subject, key: &Key) -> bool {
         let symptoms = self.symptoms.get(&subject);
         symptoms.is_some_and(|symptoms| symptoms.contains(key))
+    }
+
+    /// A rule finds fault with this setting's value, so it must not become the value for others.
+    pub fn reject(&mut self, subject: Subject, key: &Key) {
+        self.rejected.entry(subject).or_default().push(key.clone());
+    }
+
+    pub fn is_rejected(&self, subject: Subject, key: &Key) -> bool {
+        let rejected = self.rejected.get(&subject);
+        rejected.is_some_and(|rejected| rejected.contains(key))
     }
 
     /// This hit says all that a golden which fails on the fact would.

@@ -119,10 +119,12 @@ impl<'a> Panel<'_, 'a> {
         }
     }
 
-    /// Members that fail their golden have no vote. Nor have canaries, on which the fact is ignored,
-    /// unless they are all that is left.
+    /// Members that fail their golden or a rule have no vote. Nor have canaries, on which the fact is
+    /// ignored, unless they are all that is left.
     pub fn voters(&self, members: &[Subject], key: &Key) -> Vec<Subject> {
-        let passing = members.iter().filter(|it| !self.standing.fails(**it, key));
+        let fails =
+            |member| self.standing.fails(member, key) || self.explanations.is_rejected(member, key);
+        let passing = members.iter().filter(|it| !fails(**it));
         let (canaries, others): (Vec<Subject>, Vec<Subject>) =
             passing.partition(|member| self.case.ignores(PEERS, **member, key));
         if others.is_empty() { canaries } else { others }

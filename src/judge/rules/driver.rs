@@ -40,7 +40,7 @@ pub const RULES: &[Rule] = &[
     },
     Rule {
         id: "gpu-count",
-        fires: "The node has fewer GPUs than its type, its bus or its scheduler says, or lacks one that at least half of its peers have",
+        fires: "The node has fewer GPUs than its type, its bus or its scheduler says, or lacks one that its peers have",
         why: "A job that counts on every GPU fails at start-up, or waits for a rank that never comes.",
         blame: Blame::SICK_NODE.within(Unit::Accelerators),
         check: Check::Group {

@@ -225,7 +225,15 @@ fn not_joined(host: &Exam) -> Outcome {
 
 fn logged_error(host: &Exam) -> Outcome {
     applies_if(is_running(host))?;
-    let error = host.evidence(FABRIC_MANAGER_ERROR)?.text()?;
+    let error = host
+        .evidence(FABRIC_MANAGER_ERROR)
+        .map_err(|stop| match stop {
+            Stop::NotCovered(_) if !host.node().facts.lists(FABRIC_MANAGER_ERROR) => {
+                Stop::NotCovered("/var/log/fabricmanager.log was not found".into())
+            }
+            other => other,
+        });
+    let error = error?.text()?;
     let message = format!("the fabric manager has logged an error since its last start: {error}");
     let fault = if is_non_fatal(error) {
         Fault::new(

@@ -12,7 +12,7 @@ use super::groups::communicators;
 use super::rdma::has_collectives;
 use super::rule::{Check, Rule};
 use crate::judge::blame::Blame;
-use crate::model::Severity::Error;
+use crate::model::Severity::{Error, Warning};
 use crate::model::catalog::device::RDMA_GID_INDEXES;
 use crate::model::catalog::env::NCCL_IB_GID_INDEX;
 use crate::model::catalog::workload::{PATH_DATA, RDMA_GID_TABLES};
@@ -37,6 +37,8 @@ pub const RULES: &[Rule] = &[Rule {
 /// The prefixes that are assumed for a GID whose address no interface of the rank shows.
 const USUAL_IPV4_PREFIX: u8 = 24;
 const USUAL_IPV6_PREFIX: u8 = 64;
+/// A /30 or a /31 has room for one node and its switch.
+const HOST_BITS_OF_A_LINK: u8 = 2;
 
 /// One RoCE port as one rank would use it.
 struct Used<'e, 'x> {
@@ -49,6 +51,8 @@ struct Used<'e, 'x> {
     addressed: Vec<(Gid, IpNet)>,
     /// Whether the interface with that GID's address has a route through a gateway.
     is_routed: bool,
+    /// No interface shows that GID's address, so the size of its subnet is assumed.
+    is_assumed: bool,
 }
 
 /// What the ports of one name have in effect, across the job.
@@ -174,6 +178,7 @@ fn used_by<'e, 'x>(rank: &'x Exam<'e>) -> Result<Vec<Used<'e, 'x>>, Stop> {
                 .filter_map(|it| Some((*it, subnet(*it)?)))
                 .collect(),
             is_routed: routes.is_some_and(|(all, own)| all.has_gateway(own.interface)),
+            is_assumed: routes.is_none() && !gid.is_link_local(),
         })
     };
     Ok(ports.into_iter().filter_map(used).collect())
@@ -184,6 +189,7 @@ struct Trouble {
     words: String,
     /// The entry of the same port that would work.
     better: Option<i64>,
+    rests_on_subnets: bool,
 }
 
 impl Used<'_, '_> {
@@ -208,6 +214,7 @@ fn of_its_kind(used: &Used, fabric: &Fabric) -> Option<Trouble> {
         return Some(Trouble {
             words: format!("({kind}) cannot pass a router, and the ranks are in different subnets"),
             better: used.entry(|gid, _| !gid.stays_on_its_link()),
+            rests_on_subnets: true,
         });
     }
     // In a tie, the kind that NCCL prefers is taken to be the right one.
@@ -219,6 +226,7 @@ fn of_its_kind(used: &Used, fabric: &Fabric) -> Option<Trouble> {
     (*usual != kind && !others_are_at_fault).then(|| Trouble {
         words: format!("is {kind}, and the other nodes use {usual}"),
         better: used.entry(|gid, _| gid.kind() == *usual),
+        rests_on_subnets: false,
     })
 }
 
@@ -228,14 +236,21 @@ fn of_its_subnet(used: &Used, all_of_rank: &[Used], fabric: &Fabric) -> Option<T
     if used.is_routed || fabric.addressed.len() < 2 || fabric.members[&own].len() > 1 {
         return None;
     }
-    let in_use = &fabric.rails[used.port].in_effect;
+    let rail = &fabric.rails[used.port];
+    let in_use = &rail.in_effect;
     let is_used_by_others = |subnet| subnet != own && in_use.contains(&subnet);
     let better =
         used.entry(|gid, subnet| gid.kind() == used.gid.kind() && is_used_by_others(subnet));
     let mut subnets = all_of_rank.iter().filter_map(|other| other.subnet);
-    (better.is_some() || subnets.any(|it| fabric.has_every_node(it))).then(|| Trouble {
+    // A routed rail gives each node a link of its own, with a gateway in a table that is not read.
+    let is_on_a_routed_rail = in_use.len() == rail.nodes.len()
+        && rail.nodes.len() > 1
+        && own.max_prefix_len() - own.prefix_len() <= HOST_BITS_OF_A_LINK;
+    let is_beside_a_flat_one = !is_on_a_routed_rail && subnets.any(|it| fabric.has_every_node(it));
+    (better.is_some() || is_beside_a_flat_one).then(|| Trouble {
         words: format!("is in {own}, which no other node is in"),
         better,
+        rests_on_subnets: true,
     })
 }
 
@@ -248,7 +263,14 @@ fn fault(used: &Used, trouble: &Trouble, ports: &str) -> Fault {
     } else {
         format!("GID {index}")
     };
-    let message = format!("{which} on {ports} {}", trouble.words);
+    let (severity, doubt) = match used.subnet {
+        Some(subnet) if used.is_assumed && trouble.rests_on_subnets => (
+            Warning,
+            format!(", if its subnet is a /{}", subnet.prefix_len()),
+        ),
+        _ => (Error, String::new()),
+    };
+    let message = format!("{which} on {ports} {}{doubt}", trouble.words);
     let fix = match trouble.better {
         Some(better) if is_fixed && rank.has_nccl_from(gids::SEARCHES_FROM) => format!(
             "Set NCCL_IB_GID_INDEX={better} on this node, or unset it and let NCCL choose within NCCL_IB_ADDR_RANGE. Then restart the job."
@@ -257,7 +279,7 @@ fn fault(used: &Used, trouble: &Trouble, ports: &str) -> Fault {
         None => "Give the port's interface an address like the other nodes', or leave the port out of NCCL_IB_HCA.".into(),
     };
     let script = "cd /sys/class/infiniband; grep -s . */ports/*/gid_attrs/types/* */ports/*/gids/?";
-    Fault::new(Error, message, fix)
+    Fault::new(severity, message, fix)
         .at(rank.subject)
         .on(if is_fixed {
             NCCL_IB_GID_INDEX

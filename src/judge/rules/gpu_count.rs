@@ -12,9 +12,11 @@ use crate::model::catalog::host::{GPU_ADVERTISED, GPU_COUNT, GPU_NOT_IN_DRIVER, 
 #[expect(clippy::unnecessary_wraps, reason = "the signature of every rule")]
 pub fn too_few(hosts: &[Exam]) -> Outcome {
     let usual = usual_addresses(hosts);
+    let fullest = hosts.iter().filter_map(addresses).max_by_key(Vec::len);
+    let fullest = fullest.unwrap_or_default();
     let of_each = hosts
         .iter()
-        .filter_map(|host| host.go_on(gpu_count(host, &usual)));
+        .filter_map(|host| host.go_on(gpu_count(host, &usual, &fullest)));
     Ok(of_each.flatten().collect())
 }
 
@@ -61,7 +63,7 @@ fn gpus_in(golden: &Golden) -> Option<u64> {
     last.test.only_value()?.parse().ok()
 }
 
-fn gpu_count<'e>(host: &Exam<'e>, usual: &[&'e str]) -> Outcome {
+fn gpu_count<'e>(host: &Exam<'e>, usual: &[&'e str], fullest: &[&'e str]) -> Outcome {
     let in_own_golden = host.case.golden(host.subject).and_then(gpus_in);
     let in_shipped = || gpus_in(golden::shipped_for(host.node().machine_type.as_deref()?)?);
     let of_type = in_own_golden.or_else(in_shipped);
@@ -75,8 +77,19 @@ fn gpu_count<'e>(host: &Exam<'e>, usual: &[&'e str]) -> Outcome {
     let mut lost = lacking(host, usual);
     // A golden of the user's that counts the GPUs has the last word on what the peers have.
     let of_peers = (!lost.is_empty() && in_own_golden.is_none()).then_some(usual.len() as u64);
+    // Nodes lose GPUs and never gain them. But one model of server is sold with 2, 4 or 8.
+    let is_as_sold = host
+        .glance(GPU_COUNT)
+        .number()
+        .is_some_and(u64::is_power_of_two);
+    let mut of_one_peer = None;
+    if lost.is_empty() && in_own_golden.is_none() && !is_as_sold {
+        lost = lacking(host, fullest);
+        of_one_peer = (!lost.is_empty()).then_some(fullest.len() as u64);
+    }
     // Among equal counts, the last witness is the one that is named.
     let witnesses = [
+        (of_one_peer, "a peer has"),
         (of_peers, "its peers have"),
         (on_bus, "the bus has"),
         (

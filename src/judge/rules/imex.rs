@@ -40,7 +40,8 @@ pub fn missing(host: &Exam, idle_hosts_run_it: bool) -> Outcome {
         } else {
             (Error, "under a job on several nodes")
         };
-        let message = format!("its NVLink spans nodes, and nvidia-imex is not running, {why}");
+        let message =
+            format!("its GPUs use NVLink between nodes, and nvidia-imex is not running, {why}");
         let fix = "Start nvidia-imex with the domain's nodes in its nodes_config.cfg; on Kubernetes, give the job a ComputeDomain. NCCL_MNNVL_ENABLE=0 does without it.";
         let fault = Fault::new(severity, message, fix)
             .on(IMEX_RUNNING)
@@ -51,15 +52,23 @@ pub fn missing(host: &Exam, idle_hosts_run_it: bool) -> Outcome {
     }
     let lacks_a_channel =
         |set: &&&RankSet| case.fact(set.first(), workload::IMEX_CHANNELS).is_absent();
-    match in_need.iter().find(lacks_a_channel) {
-        Some(set) if host.glance(IMEX_CHANNELS).value().is_some() => {
-            let message = format!(
-                "{} has none of the host's IMEX channels, so its NCCL cannot use NVLink between nodes",
-                set.workload.id()
-            );
-            let fix = "Give the container a channel from /dev/nvidia-caps-imex-channels, as a ComputeDomain's claim or NVIDIA_IMEX_CHANNELS=0 does.";
-            Ok(vec![Fault::new(Error, message, fix).on(IMEX_CHANNELS)])
-        }
-        _ => HEALTHY,
-    }
+    let Some(set) = in_need.iter().find(lacks_a_channel) else {
+        return HEALTHY;
+    };
+    let (lack, fix) = if host.glance(IMEX_CHANNELS).value().is_some() {
+        (
+            "none of the host's IMEX channels",
+            "Give the container a channel from /dev/nvidia-caps-imex-channels, as a ComputeDomain's claim or NVIDIA_IMEX_CHANNELS=0 does.",
+        )
+    } else {
+        (
+            "no IMEX channel",
+            "Make /dev/nvidia-caps-imex-channels/channel0, as the driver does with NVreg_CreateImexChannel0=1; on Kubernetes, give the job a ComputeDomain.",
+        )
+    };
+    let message = format!(
+        "{} has {lack}, so its NCCL cannot use NVLink between nodes",
+        set.workload.id()
+    );
+    Ok(vec![Fault::new(Error, message, fix).on(IMEX_CHANNELS)])
 }

@@ -14,6 +14,8 @@ use crate::model::catalog::env::{
 };
 use crate::model::catalog::workload::{GLOO_RUNNING, NET_HOSTNAME_ADDRESSES, NET_LISTENERS};
 use crate::model::network::Rank;
+use crate::model::network::gloo::{self, Gloo};
+use crate::model::network::interfaces::Interfaces;
 use crate::model::{Key, Scope};
 
 pub const RULES: &[Rule] = &[Rule {
@@ -97,7 +99,10 @@ fn host_name(rank: &Exam) -> Outcome {
     let bound = named
         .iter()
         .find(|ip| listeners.contains(ip) && !is_by_chance(ip));
-    let has_fallen_back = runs_gloo && !listeners.is_empty() && !listens_outward;
+    let may_have_fallen_back = runs_gloo && listeners.iter().any(IpAddr::is_loopback);
+    let choice = Interfaces::of(rank).and_then(|interfaces| gloo::choice(rank, &interfaces));
+    let names_a_stranger = matches!(choice, Some(Gloo::OfHostName(ip)) if ip.is_loopback());
+    let has_fallen_back = may_have_fallen_back && (!listens_outward || names_a_stranger);
     let fault = match (bound, named.first()) {
         (Some(ip), _) => {
             let message = format!(
@@ -107,8 +112,12 @@ fn host_name(rank: &Exam) -> Outcome {
         }
         (None, None) if has_fallen_back => {
             let message =
-                "its host name leads to no address of its own, so Gloo listens only on loopback";
+                "its host name leads to no address of its own, so Gloo listens on loopback";
             Fault::new(Warning, message, NAME_AN_INTERFACE)
+        }
+        (None, None) if may_have_fallen_back && choice.is_none() => {
+            let message = "it runs Gloo and listens on loopback too, as Gloo does when no name server knows the host name";
+            Fault::new(Info, message, NAME_AN_INTERFACE)
         }
         (None, Some(ip)) => {
             let message = format!(

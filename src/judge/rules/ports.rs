@@ -15,7 +15,7 @@ use crate::model::Severity::{Error, Info, Warning};
 use crate::model::catalog::device;
 use crate::model::catalog::env::{NCCL_IB_HCA, NCCL_NET};
 use crate::model::catalog::host::{GPU_ON_BUS, RDMA_PORTS_ACTIVE, RDMA_PORTS_DOWN, RDMA_PORTS_UP};
-use crate::model::catalog::workload::RDMA_ADAPTERS;
+use crate::model::catalog::workload::{NCCL_PLUGIN_ABI, RDMA_ADAPTERS};
 use crate::model::environment::selects;
 use crate::model::network::Rank;
 use crate::model::{Device, DeviceKind, Node, Scope};
@@ -34,7 +34,7 @@ pub const RULES: &[Rule] = &[
     },
     Rule {
         id: "rdma-unavailable",
-        fires: "A job on several nodes has NCCL or RCCL, and none of the RDMA ports for the GPUs is active, on the node or on its peers; or `NCCL_NET=IB` asks for RDMA on a node that has none",
+        fires: "A job on several nodes has NCCL or RCCL, and none of the RDMA ports for the GPUs is active, on the node or on its peers; or `NCCL_NET` asks for RDMA on a node that has none",
         why: "The job runs over plain TCP sockets, at a fraction of the network's speed.",
         blame: Blame::BROKEN_NODE,
         check: Check::Group {
@@ -112,8 +112,15 @@ fn ports_down_on(host: &Exam, census: &Census) -> Outcome {
         let fix = "If it is no spare, have its switch checked.";
         Fault::new(Info, format!("{message}, as on every peer"), fix)
     } else {
-        let fix =
-            "Drain the node, and have the cable, the transceiver and the switch port checked.";
+        let has_link = |index: &usize| {
+            let state = node.devices[*index].facts.value(device::RDMA_STATE);
+            matches!(state, Some("INIT" | "ARMED"))
+        };
+        let fix = if indexes.iter().all(has_link) {
+            "Drain the node, and have the subnet manager checked: the link is up, and waits for it."
+        } else {
+            "Drain the node, and have the cable, the transceiver and the switch port checked."
+        };
         Fault::new(worst, message, fix)
             .explains(&[RDMA_PORTS_ACTIVE])
             .absorbing_golden()
@@ -198,13 +205,17 @@ fn unavailable(ranks: &[Exam]) -> Outcome {
 
 fn demanded_without_ports(ranks: &[Exam]) -> Outcome {
     let demands_rdma = |rank: &&Exam| {
-        rank.is_set_to(NCCL_NET, "IB")
+        let has_gib = rank.is_set_to(NCCL_NET, "gIB") && rank.setting(NCCL_PLUGIN_ABI).is_some();
+        (rank.is_set_to(NCCL_NET, "IB") || has_gib)
             && has_collectives(rank.case.facts(rank.subject))
             && rank.spans_nodes()
             && rank.glance(RDMA_ADAPTERS).is_absent()
     };
     let rank = ranks.iter().find(demands_rdma).ok_or(Stop::DoesNotApply)?;
-    let message = "it has no RDMA port, and a job on several nodes has NCCL_NET=IB, which cannot start without one";
+    let network = rank.setting(NCCL_NET).unwrap_or_default();
+    let message = format!(
+        "it has no RDMA port, and a job on several nodes has NCCL_NET={network}, which cannot start without one"
+    );
     let fix =
         "Load the NICs' RDMA driver, such as mlx5_ib. If the node has no such NIC, unset NCCL_NET.";
     let fault = Fault::new(Error, message, fix).at(rank.subject.host());

@@ -25,7 +25,8 @@ pub enum Obstacle {
     OnOtherNodesToo,
     WithinTheNode,
     LinkLocal,
-    /// Only this node is in its subnet, and the same setting leads the others to this interface's.
+    OnlyIpv6,
+    /// The same setting leads nodes that are outside its subnet to another that this node is in.
     Island {
         usual: IpNet,
     },
@@ -40,9 +41,10 @@ impl Obstacle {
             Self::OnOtherNodesToo => "an address that other nodes of the job have too".into(),
             Self::WithinTheNode => "which leads only to this node's containers or guests".into(),
             Self::LinkLocal => "which has only a link-local address".into(),
+            Self::OnlyIpv6 => "an IPv6 address, and other nodes of the job have none".into(),
             Self::Island { usual } => {
                 format!(
-                    "in a subnet without a gateway or another node; the other nodes use {usual}"
+                    "in a subnet that has no gateway and not all of the nodes; the other nodes use {usual}"
                 )
             }
         }
@@ -51,7 +53,9 @@ impl Obstacle {
     /// A site can route a bridge, and link-local addresses work between equal interfaces on one link.
     pub fn severity(self) -> Severity {
         match self {
-            Self::Loopback | Self::NoLink | Self::OnOtherNodesToo => Severity::Error,
+            Self::Loopback | Self::NoLink | Self::OnOtherNodesToo | Self::OnlyIpv6 => {
+                Severity::Error
+            }
             Self::WithinTheNode | Self::LinkLocal | Self::Island { .. } => Severity::Warning,
         }
     }
@@ -63,6 +67,7 @@ pub struct Neighbours<'a> {
     owners: BTreeMap<IpAddr, BTreeSet<usize>>,
     choosers: HashMap<(IpNet, Option<&'a str>), BTreeSet<usize>>,
     some_are_routable: bool,
+    some_lack_ipv6: bool,
 }
 
 impl<'a> Neighbours<'a> {
@@ -75,6 +80,9 @@ impl<'a> Neighbours<'a> {
             let choosers = self.choosers.entry((subnet, bound.setting)).or_default();
             choosers.insert(bound.node);
         }
+        let is_routable_ipv6 =
+            |it: &Address| !(it.is_ipv4() || it.is_loopback() || it.is_link_local());
+        self.some_lack_ipv6 |= !bound.interfaces.addresses.iter().any(is_routable_ipv6);
         self.some_are_routable |= !bound.address.is_link_local();
     }
 
@@ -93,27 +101,33 @@ impl<'a> Neighbours<'a> {
         } else if address.is_link_local() {
             // Clusters whose IPoIB has no addresses do start this way, when NCCL picks it on every node.
             (bound.setting.is_some() || self.some_are_routable).then_some(Obstacle::LinkLocal)
+        } else if !address.is_ipv4() && self.some_lack_ipv6 {
+            Some(Obstacle::OnlyIpv6)
         } else {
-            let subnet = address.subnet()?;
-            let mut within = self.owners.range(subnet.network()..=subnet.broadcast());
-            if bound.interfaces.has_gateway(address.interface)
-                || within.any(|(_, it)| has_others(it))
-            {
-                return None;
-            }
-            let is_usual = |own: &IpNet| {
-                self.choosers
-                    .get(&(*own, bound.setting))
-                    .is_some_and(has_others)
-            };
-            let mut own_subnets = bound
-                .interfaces
-                .addresses
-                .iter()
-                .filter_map(|it| it.subnet());
-            own_subnets
-                .find(is_usual)
-                .map(|usual| Obstacle::Island { usual })
+            self.island(bound)
         }
+    }
+
+    fn island(&self, bound: &Bound<'a, '_>) -> Option<Obstacle> {
+        let subnet = bound.address.subnet()?;
+        if bound.interfaces.has_gateway(bound.address.interface) {
+            return None;
+        }
+        let is_usual = |own: &IpNet| {
+            let choosers = self.choosers.get(&(*own, bound.setting));
+            choosers.is_some_and(|nodes| !nodes.is_subset(&self.nodes_in(subnet)))
+        };
+        let own_subnets = bound
+            .interfaces
+            .addresses
+            .iter()
+            .filter_map(|it| it.subnet());
+        let usual = own_subnets.filter(|own| *own != subnet).find(is_usual)?;
+        Some(Obstacle::Island { usual })
+    }
+
+    fn nodes_in(&self, subnet: IpNet) -> BTreeSet<usize> {
+        let within = self.owners.range(subnet.network()..=subnet.broadcast());
+        within.flat_map(|(_, nodes)| nodes).copied().collect()
     }
 }

@@ -8,7 +8,7 @@ use crate::judge::case::{Case, RankSet};
 use crate::judge::explanations::Explanations;
 use crate::judge::ledger::{Charge, Gap, Hit, Ledger, Testimony};
 use crate::judge::subject::{Part, Subject};
-use crate::model::{Fact, Facts, JobId, Severity, roll_up};
+use crate::model::{Fact, Facts, Family, JobId, Severity, roll_up};
 
 pub struct Sitting<'s, 'a> {
     case: &'a Case<'a>,
@@ -189,6 +189,12 @@ impl<'s, 'a> Sitting<'s, 'a> {
         let own_value = || case.facts(fault.subject?).value(fault.fact.as_ref()?);
         let in_ranks = fault.symptoms_in_ranks.iter().copied();
         let symptoms = fault.symptoms.iter().chain(in_ranks).cloned().collect();
+        let setting = fault.subject.zip(fault.fact.as_ref());
+        let setting = setting.filter(|(_, key)| key.name_in(Family::Variable).is_some());
+        let fix = match setting.and_then(|(rank, key)| file_that_sets(case.fact(rank, key))) {
+            Some(file) => format!("{} The setting is in {file}.", fault.fix),
+            None => fault.fix,
+        };
         let counting = self.ledger.hit(Hit {
             subject: fault.subject,
             job: job.or_else(|| case.job_of(fault.subject?)),
@@ -203,7 +209,7 @@ impl<'s, 'a> Sitting<'s, 'a> {
                 symptoms,
                 message: fault.message,
                 expected: fault.expected,
-                fix: fault.fix,
+                fix,
                 verify: fault.verify,
                 with_golden: false,
             })),
@@ -212,6 +218,11 @@ impl<'s, 'a> Sitting<'s, 'a> {
         let Some(subject) = fault.subject else { return };
 
         let severity = counting.map_or(Severity::Info, |_| fault.severity);
+        if let Some((rank, key)) = setting
+            && severity > Severity::Info
+        {
+            self.explanations.reject(rank, key);
+        }
         for (index, key) in fault.devices {
             self.ledger
                 .mark_device(subject.with(Part::Device(index)), key, severity);
@@ -230,6 +241,12 @@ impl<'s, 'a> Sitting<'s, 'a> {
             }
         }
     }
+}
+
+/// Unsetting a variable does not undo a line of `nccl.conf`.
+fn file_that_sets(variable: &Fact) -> Option<&str> {
+    variable.value()?;
+    Some(variable.origin()).filter(|origin| origin.ends_with("nccl.conf"))
 }
 
 /// One set of facts for each value that an old report joined, or none where it joined nothing. The

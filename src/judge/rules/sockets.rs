@@ -73,7 +73,7 @@ fn interfaces(ranks: &[Exam]) -> Outcome {
         .filter_map(|rank| Some((rank, rank.go_on(interfaces_of(rank))?)))
         .collect();
     let mut faults = Vec::new();
-    for pick in [by_nccl, by_gloo] {
+    for pick in [by_nccl, by_nccl_s_root, by_gloo] {
         let picks: Vec<Pick> = seen
             .iter()
             .filter_map(|(rank, interfaces)| rank.go_on(pick(rank, interfaces)))
@@ -132,6 +132,22 @@ fn by_nccl<'e, 'x>(
         library,
         addresses,
         by,
+    })
+}
+
+/// `NCCL_COMM_ID` can make the ranks meet on another interface than the one for their data.
+fn by_nccl_s_root<'e, 'x>(
+    rank: &'x Exam<'e>,
+    interfaces: &'x Interfaces<'e>,
+) -> Result<Pick<'e, 'x>, Stop> {
+    applies_if(rank.setting(NCCL_COMM_ID).is_some())?;
+    let for_data = by_nccl(rank, interfaces)?;
+    let root = sockets::bootstrap(rank, interfaces).ok_or(Stop::DoesNotApply)?;
+    applies_if(root.addresses.first() != for_data.addresses.first())?;
+    Ok(Pick {
+        addresses: root.addresses,
+        by: root.by,
+        ..for_data
     })
 }
 
@@ -197,9 +213,7 @@ impl<'e, 'x> Pick<'e, 'x> {
         let setting = self.setting(by);
         if by == NCCL_COMM_ID {
             let message = format!("no interface is in the subnet of {setting}");
-            let fix =
-                "Give NCCL_COMM_ID an address in a subnet that all nodes are in, or unset it.";
-            return Fault::new(Error, message, fix).on(by);
+            return Fault::new(Error, message, self.remedy(None)).on(by);
         }
         let value = self.rank.setting(by).unwrap_or_default();
         let named = match gloo::choice(self.rank, self.interfaces) {
@@ -221,6 +235,7 @@ impl<'e, 'x> Pick<'e, 'x> {
                 )
             }
             Some(name) => format!("names {name}, which has no address"),
+            None if value.contains(['"', '\'']) => "has its quotes as part of the name".into(),
             None if self.library == Library::Gloo => "names an interface that is not there".into(),
             None => "matches no interface".into(),
         };
@@ -233,10 +248,7 @@ impl<'e, 'x> Pick<'e, 'x> {
             let obstacle = neighbours.obstacle(&self.bound(*address))?;
             let is_further = position > 0 && self.library == Library::Nccl;
             // NCCL need not use each further interface, and jobs do run beside idle links and guests.
-            let is_a_bridge = matches!(
-                obstacle,
-                Obstacle::OnOtherNodesToo | Obstacle::WithinTheNode
-            );
+            let is_a_bridge = address.is_behind_nat() && obstacle != Obstacle::NoLink;
             let counts = !is_further || (is_a_bridge && address.is_ipv4());
             counts.then_some((*address, obstacle, is_further))
         };
@@ -244,13 +256,18 @@ impl<'e, 'x> Pick<'e, 'x> {
         let (address, obstacle, is_further) = addresses.find_map(with_obstacle)?;
 
         let library = self.library.name();
+        let root = sockets::bootstrap(self.rank, self.interfaces);
+        let meets_elsewhere = root.is_some_and(|it| it.addresses.first() != Some(&address));
         let (verb, shown_on) = match self.library {
             Library::Nccl if is_further => ("send data over", PATH_DATA),
+            Library::Nccl if meets_elsewhere => ("connect over", PATH_DATA),
             Library::Nccl => ("meet on", PATH_BOOTSTRAP),
             Library::Gloo => ("meet on", PATH_GLOO),
         };
         let interface = match obstacle {
-            Obstacle::OnOtherNodesToo | Obstacle::Island { .. } => address.to_string(),
+            Obstacle::OnOtherNodesToo | Obstacle::OnlyIpv6 | Obstacle::Island { .. } => {
+                address.to_string()
+            }
             _ => address.interface.into(),
         };
         let choice = match self.by {
@@ -270,6 +287,16 @@ impl<'e, 'x> Pick<'e, 'x> {
     }
 
     fn remedy(&self, unfit: Option<&str>) -> String {
+        if self.by == Some(NCCL_COMM_ID) {
+            return "Give NCCL_COMM_ID an address in a subnet that all nodes are in, or unset it."
+                .into();
+        }
+        if self.by.is_none()
+            && self.library == Library::Nccl
+            && self.rank.setting(NCCL_SOCKET_FAMILY).is_some()
+        {
+            return "Unset NCCL_SOCKET_FAMILY, or give the nodes addresses of that family. Then restart the job.".into();
+        }
         let variable = catalog::label(Scope::Workload, self.library.variable());
         let outward = self.interfaces.outward().into_iter().map(|it| it.interface);
         let others: Vec<&str> = outward.filter(|name| Some(*name) != unfit).collect();

@@ -10,7 +10,7 @@ use super::network::{self, PluginNetwork};
 use super::rdma::{has_collectives, has_rdma_network};
 use super::rule::{Check, Rule};
 use crate::judge::blame::Blame;
-use crate::model::Severity::{Error, Warning};
+use crate::model::Severity::{Error, Info, Warning};
 use crate::model::catalog::env::{
     FI_PROVIDER, NCCL_IB_DISABLE, NCCL_IB_HCA, NCCL_IBEXT_DISABLE, NCCL_NET, NCCL_NET_PLUGIN,
 };
@@ -25,7 +25,7 @@ use crate::model::{Key, Plugin, Scope, Unit, catalog};
 pub const RULES: &[Rule] = &[
     Rule {
         id: "nccl-slow-transport",
-        fires: "A setting puts a job on several nodes on TCP, beside a working fast network: `NCCL_NET=Socket`, `NCCL_IB_DISABLE`, `NCCL_NET_PLUGIN=none`, an `NCCL_IB_HCA` that selects no active port, or an `FI_PROVIDER` without `efa`",
+        fires: "A setting puts a job on several nodes on TCP, beside a working fast network: `NCCL_NET=Socket`, `NCCL_IB_DISABLE`, `NCCL_NET_PLUGIN=none`, an `NCCL_IB_HCA` that selects no active port, or an `FI_PROVIDER` without `efa` (info, beside a single RoCE port; an error, if `NCCL_NET` demands that network)",
         why: "The job runs without an error, at a fraction of the network's speed.",
         blame: Blame::BROKEN_JOB.within(Unit::Settings),
         check: Check::Rank(slow_transport),
@@ -56,18 +56,28 @@ fn slow_transport(exam: &Exam) -> Outcome {
     if suspects.iter().all(|key| setting(exam, key).is_none()) {
         return HEALTHY;
     }
-    let (network, culprits) = if let Some(network) = network::needing_a_plugin(exam)? {
-        (network.name, against_plugin(exam, network))
+    let transport = data::transport(exam, exam.node());
+    let (severity, network, culprits) = if let Some(network) = network::needing_a_plugin(exam)? {
+        (Warning, network.name, against_plugin(exam, network))
+    } else if exam.host().need(RDMA_PORTS_ACTIVE)?.number()? == 0 {
+        return HEALTHY;
+    } else if has_rdma_network(&exam.host()).is_ok() {
+        (Warning, "RDMA", against_rdma(exam)?)
     } else {
-        has_rdma_network(&exam.host())?;
-        ("RDMA", against_rdma(exam)?)
+        (Info, "its node's one RoCE port", against_rdma(exam)?)
     };
     let fault = |key: &'static Key| {
         let name = catalog::label(Scope::Workload, key);
         let value = setting(exam, key).unwrap_or_default();
-        let message = format!("{name}={value} makes NCCL use TCP instead of {network}");
+        let (severity, effect) = match transport {
+            Transport::Missing(demanded) => {
+                (Error, format!("keeps NCCL_NET={demanded} from starting"))
+            }
+            _ => (severity, format!("makes NCCL use TCP instead of {network}")),
+        };
         let fix = format!("Unset {name}, and restart the job.");
-        Fault::new(Warning, message, fix).on(key).expected("absent")
+        let fault = Fault::new(severity, format!("{name}={value} {effect}"), fix);
+        fault.on(key).expected("absent")
     };
     Ok(culprits.into_iter().map(fault).collect())
 }

@@ -1,31 +1,80 @@
 //! Ranks that cannot open the RDMA ports or the EFA devices of their node.
 
+use std::collections::HashMap;
+
 use super::exam::Exam;
 use super::fault::{Fault, HEALTHY, Outcome, applies_if};
+use super::groups::communicators;
 use super::network;
 use super::rdma::{has_collectives, has_rdma_network, wants_rdma};
 use super::rule::{Check, Rule};
 use crate::judge::blame::Blame;
-use crate::model::Plugin;
 use crate::model::Severity::{Error, Info, Warning};
 use crate::model::catalog::env::{NCCL_IB_HCA, NCCL_NET};
 use crate::model::catalog::host::RDMA_PORTS_ACTIVE;
-use crate::model::catalog::workload::{NCCL_PLUGIN_ABI, RDMA_VERBS_DEVICES, RDMA_VERBS_LIBRARY};
+use crate::model::catalog::workload::{
+    DEVICES_HELD, NCCL_PLUGIN_ABI, RDMA_VERBS_DEVICES, RDMA_VERBS_LIBRARY,
+};
 use crate::model::environment::selects;
 use crate::model::network::Rank;
-use crate::model::network::data::{self, Lack};
+use crate::model::network::data::{self, Lack, Transport};
+use crate::model::{Plugin, Scope};
 
 pub const RULES: &[Rule] = &[Rule {
     id: "rdma-devices-missing",
-    fires: "A rank of a job on several nodes lacks the verbs devices of its node's RDMA ports or EFA, or the `libibverbs` that opens them",
+    fires: "A rank of a job on several nodes lacks the verbs devices of its node's RDMA ports or EFA, or the `libibverbs` that opens them; or lacks some of those that most ranks have",
     why: "NCCL finds no RDMA device, and runs over plain TCP sockets at a fraction of the network's speed.",
     blame: Blame::BROKEN_JOB,
-    check: Check::Rank(missing),
+    check: Check::Group {
+        scope: Scope::Workload,
+        groups: communicators,
+        check: in_a_job,
+    },
 }];
 
 const PASS_DEVICES: &str = "Give the container /dev/infiniband: on Kubernetes, ask for the RDMA device plugin's resource; under Docker, add --device /dev/infiniband.";
 const PASS_EFA: &str = "Give the container its EFA devices: on Kubernetes, ask for vpc.amazonaws.com/efa; under Docker, add --device /dev/infiniband.";
 const ADD_LIBRARY: &str = "Install rdma-core in the image (on Ubuntu, libibverbs1 and ibverbs-providers), and restart the job.";
+
+const MAKE_DEVICES: &str = "If the job runs in a container, give that /dev/infiniband. If the node itself lacks the folder, reload ib_uverbs.";
+
+#[expect(clippy::unnecessary_wraps, reason = "the signature of every rule")]
+fn in_a_job(ranks: &[Exam]) -> Outcome {
+    let mut faults = with_fewer_than_most(ranks);
+    for rank in ranks {
+        let own = rank.go_on(missing(rank)).unwrap_or_default();
+        faults.extend(own.into_iter().map(|fault| fault.at(rank.subject)));
+    }
+    Ok(faults)
+}
+
+/// A pod with some of a node's GPUs may be given some of its ports, so only equal shares are compared.
+fn with_fewer_than_most(ranks: &[Exam]) -> Vec<Fault> {
+    let mut by_share: HashMap<_, Vec<(&Exam, usize)>> = HashMap::new();
+    for rank in ranks.iter().filter(|rank| rank.spans_nodes()) {
+        if let Transport::Rdma { ports, .. } = data::transport(rank, rank.node()) {
+            let share = (selected_ports(rank), rank.glance(DEVICES_HELD).number());
+            by_share.entry(share).or_default().push((rank, ports.len()));
+        }
+    }
+    let mut faults = Vec::new();
+    for ((selected, _), alike) in by_share {
+        let (whole, short): (Vec<_>, Vec<_>) =
+            alike.iter().partition(|(_, open)| *open == selected);
+        if whole.len() < short.len() {
+            continue;
+        }
+        faults.extend(short.into_iter().map(|&(rank, open): &(&Exam, usize)| {
+            let message = format!(
+                "it has the verbs devices of {open} of its {selected} RDMA ports, and the other ranks have all"
+            );
+            let fault = Fault::new(Warning, message, PASS_DEVICES);
+            fault.at(rank.subject).on(RDMA_VERBS_DEVICES)
+        }));
+    }
+    faults.sort_by_key(|fault| fault.subject);
+    faults
+}
 
 fn missing(rank: &Exam) -> Outcome {
     applies_if(has_collectives(rank.case.facts(rank.subject)) && rank.spans_nodes())?;
@@ -37,16 +86,25 @@ fn missing(rank: &Exam) -> Outcome {
         true
     } else {
         applies_if(wants_rdma(rank) && rank.host().glance(RDMA_PORTS_ACTIVE).is_known())?;
-        has_rdma_network(&rank.host())?;
+        if rank.setting(NCCL_NET).is_none() {
+            has_rdma_network(&rank.host())?;
+        }
+        applies_if(rank.host().glance(RDMA_PORTS_ACTIVE).number() > Some(0))?;
         false
     };
     rank.evidence(RDMA_VERBS_DEVICES)?;
     let node = rank.node();
+    let workload = rank.case.workload(rank.subject);
+    let is_in_a_pod = workload.is_some_and(|it| it.container.is_some());
     let (lacking, key, fix) = match data::lack(rank, node) {
         Some(Lack::Devices) => (
             "it has none of the host's verbs devices in /dev/infiniband",
             RDMA_VERBS_DEVICES,
-            if is_on_efa { PASS_EFA } else { PASS_DEVICES },
+            match (is_on_efa, is_in_a_pod) {
+                (true, _) => PASS_EFA,
+                (false, true) => PASS_DEVICES,
+                (false, false) => MAKE_DEVICES,
+            },
         ),
         _ if is_on_efa => return HEALTHY,
         Some(Lack::Module) => (
@@ -85,9 +143,12 @@ fn missing(rank: &Exam) -> Outcome {
     Ok(vec![fault.on(key).expected("present")])
 }
 
-fn lacks_the_selected_devices(rank: &Exam) -> bool {
+fn selected_ports(rank: &Exam) -> usize {
     let selection = rank.setting(NCCL_IB_HCA).unwrap_or_default();
-    let visible = data::visible_ports(rank, rank.node());
-    visible.iter().any(|port| selects(selection, &port.id))
-        && data::usable_ports(rank, rank.node()).is_empty()
+    let visible = data::visible_ports(rank, rank.node()).into_iter();
+    visible.filter(|port| selects(selection, &port.id)).count()
+}
+
+fn lacks_the_selected_devices(rank: &Exam) -> bool {
+    selected_ports(rank) > 0 && data::usable_ports(rank, rank.node()).is_empty()
 }

@@ -78,6 +78,9 @@ fn imex_is_needed_by_a_job_across_one_nvlink_domain() {
             .alarms(),
         ["error fabric-manager-down n2"]
     );
+    let no_channel = [("imex.channels", ABSENT)];
+    let nowhere = rack(3).hosts(&no_channel).ranks(&no_channel).judged();
+    assert!(nowhere.causes[0].action.contains("channel0"));
     stopped()
         .ranks(&[("env.NCCL_MNNVL_ENABLE", "0")])
         .judged()
@@ -277,4 +280,28 @@ fn the_documented_workaround_silences_the_shipped_golden_s_test_of_the_efa_insta
             .any(|alarm| alarm.contains("efa.version"))
     };
     assert_eq!([with(ABSENT), with("1"), with("0")], [true, true, false]);
+}
+
+#[test]
+fn where_most_nodes_have_lost_a_gpu_the_whole_one_is_not_to_blame() {
+    let with = |counts: [usize; 3]| {
+        let mut fleet = fleet(3);
+        for (node, count) in counts.into_iter().enumerate() {
+            let number = count.to_string();
+            let facts = [
+                ("gpu.count", &*number),
+                ("gpu.on_bus", &number),
+                ("gpu.advertised", ABSENT),
+            ];
+            fleet = gpus(
+                fleet.host(node, &facts),
+                node,
+                "gpu.model",
+                &vec!["H100"; count],
+            );
+        }
+        fleet.judged().alarms()
+    };
+    assert_eq!(with([3, 3, 4]), ["error gpu-count n0,n1"]);
+    assert_eq!(with([2, 2, 4]), ["warning gpu.count n2"]);
 }

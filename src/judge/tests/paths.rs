@@ -170,7 +170,12 @@ fn a_further_bridge_matters_only_where_the_data_goes_over_tcp() {
         "warning socket-interface n0,n1,n2",
         "send data over br-",
     );
-    with_ports(fleet).judged().assert_silent();
+    with_ports(fleet.clone()).judged().assert_silent();
+    for node in 0..3 {
+        let addresses = format!("eth0=10.0.0.1{node}/24,nodelocaldns=169.254.20.10/32");
+        fleet = fleet.rank(node, &[("net.addresses", &addresses)]);
+    }
+    fleet.judged().assert_silent();
 }
 
 #[test]
@@ -520,4 +525,138 @@ fn ranks_on_nodes_with_and_without_rdma_must_all_be_put_on_tcp() {
         .ranks(&[("env.NCCL_IB_DISABLE", "1")])
         .judged()
         .assert_silent();
+}
+
+#[test]
+fn a_value_that_a_rule_rejects_does_not_win_the_vote() {
+    for (key, bad, good) in [
+        ("env.NCCL_IB_DISABLE", "1", ABSENT),
+        ("env.NCCL_SOCKET_IFNAME", "lo", "eth0"),
+    ] {
+        let report = with_ports(plain())
+            .ranks(&[(key, bad)])
+            .rank(2, &[(key, good)])
+            .judged();
+        let alarms = report.alarms();
+        assert!(alarms.iter().all(|it| it.ends_with(" n0,n1")), "{alarms:?}");
+        assert_eq!(report.causes.len(), 1);
+    }
+}
+
+#[test]
+fn a_single_roce_port_counts_once_nccl_net_demands_it() {
+    let with = |changes: Changes| {
+        let port = [("mlx5_0", "A", "400")];
+        let fleet = (0..3).fold(with_ports(plain()), |fleet, node| fleet.ports(node, &port));
+        fleet.ranks(changes).judged()
+    };
+    let demand = ("env.NCCL_NET", "IB");
+    for (change, rule) in [
+        (("env.NCCL_IB_DISABLE", "1"), "nccl-slow-transport"),
+        (("env.NCCL_IB_HCA", "mlx5_9"), "nccl-slow-transport"),
+        (("rdma.verbs_devices", ABSENT), "rdma-devices-missing"),
+    ] {
+        with(&[change]).assert_silent();
+        assert_only(
+            &with(&[change, demand]),
+            &format!("error {rule} n0,n1,n2"),
+            "NCCL_NET=IB",
+        );
+    }
+    with(&[demand]).assert_silent();
+    let on_tcp = with(&[("env.NCCL_IB_DISABLE", "1")]);
+    assert!(
+        on_tcp
+            .about("nccl-slow-transport")
+            .message
+            .contains("one RoCE port")
+    );
+}
+
+#[test]
+fn a_rank_with_fewer_verbs_devices_than_the_others_is_named() {
+    let short = || with_ports(plain()).rank(2, &[("rdma.verbs_devices", "uverbs0")]);
+    assert_only(
+        &short().judged(),
+        "warning rdma-devices-missing n2",
+        "1 of its 2",
+    );
+    short()
+        .ranks(&[("env.NCCL_IB_HCA", "mlx5_0")])
+        .judged()
+        .assert_silent();
+}
+
+#[test]
+fn gloo_s_fall_to_loopback_is_seen_beside_nccl_s_own_listener() {
+    let with = |host_name| {
+        let rank = [
+            ("net.hostname_addresses", host_name),
+            ("net.listeners", "10.0.0.11,127.0.0.1"),
+            ("gloo.running", "true"),
+        ];
+        plain().rank(1, &rank).judged()
+    };
+    assert_only(
+        &with("10.9.9.9"),
+        "warning hostname-loopback n1",
+        "no address of its own",
+    );
+    with("10.0.0.11").assert_silent();
+    let by_a_name_server = with(ABSENT);
+    by_a_name_server.assert_silent();
+    assert_eq!(by_a_name_server.about("hostname-loopback").nodes, ["n1"]);
+}
+
+#[test]
+fn the_interface_of_nccl_comm_id_is_judged_too() {
+    let with = |root| {
+        let settings = [
+            ("env.NCCL_COMM_ID", root),
+            ("env.NCCL_SOCKET_IFNAME", "eth0"),
+        ];
+        plain().ranks(&settings).judged()
+    };
+    assert_only(
+        &with("127.0.0.1:1234"),
+        "error socket-interface n0,n1,n2",
+        "meet on lo",
+    );
+    with("10.0.0.10:1234").assert_silent();
+}
+
+#[test]
+fn nodes_that_meet_where_the_others_cannot_are_named_however_many_they_are() {
+    let with_ib = |fleet: Snapshot, node: usize, address: &str| {
+        let addresses = format!("eth0=10.0.0.1{node}/24,ib0={address}");
+        fleet.rank(node, &[("net.addresses", &addresses)])
+    };
+    let two = with_ib(with_ib(plain(), 0, "10.1.0.10/24"), 1, "10.1.0.11/24");
+    assert_only(
+        &two.clone().judged(),
+        "warning socket-interface n0,n1",
+        "not all of the nodes",
+    );
+    let on_ipv6 = with_ib(two.clone(), 2, "fd00::3/64");
+    assert_only(
+        &on_ipv6.judged(),
+        "error socket-interface n2",
+        "an IPv6 address",
+    );
+    with_ib(two, 2, "10.1.0.12/24").judged().assert_silent();
+}
+
+#[test]
+fn a_rail_with_a_link_for_each_node_is_silent_beside_a_flat_one() {
+    let mut fleet = with_ports(plain());
+    for node in 0..3 {
+        let tables = format!("mlx5_0/1=3 v2 10.1.{node}.1,mlx5_1/1=3 v2 10.2.0.1{node}");
+        let addresses =
+            format!("eth0=10.0.0.1{node}/24,rdma0=10.1.{node}.1/31,rdma1=10.2.0.1{node}/24");
+        fleet = fleet.rank(
+            node,
+            &[("rdma.gid_tables", &tables), ("net.addresses", &addresses)],
+        );
+    }
+    fleet.judged().assert_silent();
 }

@@ -81,10 +81,11 @@ fn loadable_plugin<'a>(rank: impl Rank<'a>) -> Option<Plugin> {
 }
 
 /// AWS's builds of the plugin come in many images, and start only on EFA unless a provider is named.
+/// Sites with another fabric, such as Slingshot, build their own and name it in `NCCL_NET`.
 fn can_use_libfabric<'a>(rank: impl Rank<'a>, node: &Node) -> bool {
     let provider = rank.setting(FI_PROVIDER);
     if node.facts.value(host::EFA_DEVICES).is_none() {
-        return provider.is_some_and(leaves_out_efa);
+        return provider.map_or(rank.setting(NCCL_NET).is_some(), leaves_out_efa);
     }
     !provider.is_some_and(leaves_out_efa) && lack(rank, node) != Some(Lack::Devices)
 }
