@@ -9,9 +9,10 @@ in_lab! {
         let _job = job("", [usual, usual, "NCCL_SOCKET_IFNAME=own0"]);
         assert_eq!(audit(BOXES).statuses(), "box-0:ok box-1:ok box-2:drift");
 
-        let _interface = fault("box-2", "ip link add own0 type bridge", "ip link del own0");
+        let add = "ip link add own0 type bridge; ip addr add 10.77.0.122/24 dev own0 metric 500; ip link set own0 up";
+        let _interface = fault("box-2", add, "ip link del own0");
         let report = audit(BOXES);
-        assert_eq!(report.statuses(), "box-0:ok box-1:ok box-2:ok");
+        assert_eq!(report.statuses(), "box-0:ok box-1:ok box-2:ok", "{:#}", report.0["causes"]);
         let finding = report.findings("env.NCCL_SOCKET_IFNAME").next().unwrap();
         assert_eq!(finding["severity"], "info");
     }
