@@ -55,6 +55,19 @@ smi() {
   for gpu in ${3:-0 1 2 3 4 5 6 7}; do put "/run/smi/$1.$gpu" "$2"; done
 }
 
+# TEXT [PRIORITY]: a line in the node's own kernel log.
+logged() {
+  read -r now _ </proc/uptime
+  echo "<${2:-4}>[$now] $1" >>/proc/driver/kernel-log
+}
+
+# FILE STEP: a counter that rises ten times a second.
+rising() {
+  put "$1" 0
+  # shellcheck disable=SC2016
+  spawn sh -c 'n=0; while sleep 0.1; do echo $((n += $2)) >$1.new; mv $1.new $1; done' sh "$1" "$2"
+}
+
 no_rdma() { rm -r $ib /sys/module/nvidia_peermem; }
 
 # NAME...: a /dev of the node's own, with these stand-ins in it.

@@ -77,7 +77,8 @@ def rdma(down: int | None = None) -> Files:
         state, link = ("1: DOWN", "3: Disabled") if i == down else ("4: ACTIVE", "5: LinkUp")
         files |= {f"/sys/class/infiniband/mlx5_{i}/{k}": f"{v}\n" for k, v in {
             "fw_ver": "28.39.2048", "ports/1/state": state, "ports/1/phys_state": link,
-            "ports/1/rate": "400 Gb/sec (4X NDR)"}.items()}
+            "ports/1/rate": "400 Gb/sec (4X NDR)", "ports/1/counters/link_downed": "2",
+            "ports/1/counters/symbol_error": "500", "ports/1/counters/port_rcv_errors": "14"}.items()}
     return files
 
 
@@ -139,6 +140,19 @@ def virtualenv() -> Files:
         f"{VENV_SITE}/nvidia/nccl/lib/libnccl.so.2": f"= {real_nccl(NCCL_OLD)}"}
 
 
+def dmesg() -> str:
+    return (Path(__file__).parent / "dmesg").read_text()
+
+
+def kernel_log() -> Files:
+    """A log of the node's own, with lines that healthy machines have."""
+    return {"/usr/bin/dmesg": dmesg(), "/proc/driver/kernel-log":
+            "<6>[    0.000000] Command line: console=ttyS0\n"
+            "<4>[    2.000000] pcieport 0000:00:01.0: PCIe Bus Error: severity=Corrected, type=Physical Layer, (Receiver ID)\n"
+            "<4>[    3.000000] mlx5_core 0000:40:00.0: mlx5_pcie_event:301:(pid 9): "
+            "Detected insufficient power on the PCIe slot (27W).\n"}
+
+
 def real_jobs() -> Files:
     """What every node needs for real training jobs."""
     programs = [path for path in (Path(__file__).parent / "jobs").iterdir() if path.is_file()]
@@ -169,7 +183,8 @@ def nodes() -> list[Node]:
 
 def images() -> dict[str, tuple[Files, list[str]]]:
     applets = subprocess.check_output(["busybox", "--list"], text=True).split()
-    shell: Files = {f"/bin/{name}": "-> busybox" for name in applets} | {"/bin/busybox": Path("/bin/busybox").read_bytes()}
+    shell: Files = {f"/bin/{name}": "-> busybox" for name in applets} | {
+        "/bin/busybox": Path("/bin/busybox").read_bytes(), "/bin/dmesg": dmesg()}
     needed = re.findall(r"/\S+", subprocess.check_output(["ldd", real_nccl(NCCL_NEW)], text=True))
     bare: Files = {path: Path(path).read_bytes() for path in needed} | {"/usr/local/bin/train": trainer()}
     return {"lab.test/pause:1": (shell, ["sleep", "inf"]),
