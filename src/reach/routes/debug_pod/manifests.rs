@@ -93,7 +93,7 @@ impl Manifests {
                 "seLinuxOptions": {"type": "spc_t"},
                 "capabilities": {
                     "drop": ["ALL"],
-                    "add": ["SYS_PTRACE", "DAC_READ_SEARCH", "SYS_CHROOT"],
+                    "add": ["SYS_PTRACE", "DAC_READ_SEARCH", "SYS_CHROOT", "SYSLOG"],
                 },
             },
         });
