@@ -11,12 +11,7 @@ type Tsv = LazyLock<Vec<Vec<&'static str>>>;
 
 macro_rules! table {
     ($file:literal) => {
-        LazyLock::new(|| {
-            let rows = include_str!(concat!("data/", $file))
-                .lines()
-                .filter(|line| !line.starts_with('#'));
-            rows.map(|line| line.split('\t').collect()).collect()
-        })
+        LazyLock::new(|| super::table::rows(include_str!(concat!("data/", $file))).collect())
     };
 }
 

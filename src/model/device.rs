@@ -1,7 +1,9 @@
 //! One GPU, TPU chip, network interface or RDMA port of a host.
 
 use super::Facts;
-use super::catalog::device::{RDMA_BOARD, RDMA_FIRMWARE, RDMA_LINK_LAYER, RDMA_STATE};
+use super::catalog::device::{
+    RDMA_BOARD, RDMA_BUS_ADDRESS, RDMA_FIRMWARE, RDMA_LINK_LAYER, RDMA_STATE,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum DeviceKind {
@@ -32,6 +34,20 @@ impl Device {
             index: None,
             facts,
         }
+    }
+
+    /// `GPU 3 (0000:07:00.0)`, or `mlx5_0/1`.
+    pub fn name(&self) -> String {
+        match (self.kind, self.index) {
+            (DeviceKind::Gpu, Some(number)) => format!("GPU {number} ({})", self.id),
+            (DeviceKind::Gpu, None) => format!("GPU {}", self.id),
+            (DeviceKind::Tpu, _) => format!("TPU chip {}", self.id),
+            (DeviceKind::Nic | DeviceKind::RdmaPort, _) => self.id.clone(),
+        }
+    }
+
+    pub fn is_at(&self, bus_address: &str) -> bool {
+        self.id == bus_address || self.facts.value(RDMA_BUS_ADDRESS) == Some(bus_address)
     }
 
     /// The NIC of an RDMA port: `mlx5_0` of `mlx5_0/1`.

@@ -7,6 +7,7 @@ mod change;
 mod cloud;
 mod cohesion;
 pub mod compatibility;
+pub mod counter_limits;
 mod device;
 pub mod drain;
 pub mod environment;
@@ -19,6 +20,7 @@ mod inventory;
 mod job;
 mod job_id;
 pub mod job_lookup;
+pub mod kernel_log;
 mod key;
 pub mod machine_type;
 pub mod network;
@@ -36,11 +38,13 @@ pub mod secrets;
 mod selection;
 mod shared;
 pub mod spelling;
+mod table;
 pub mod text;
 mod topic;
 pub mod tpu;
 mod verdict;
 mod version;
+pub mod vitals;
 
 pub use cause::{Cause, CauseKind, Owner, Unit};
 pub use change::{Change, Changed, FactChange, Holder};
@@ -74,7 +78,8 @@ pub use selection::{Focus, Selection};
 pub use shared::SharedFacts;
 pub use topic::{Topic, Topics};
 pub use verdict::{
-    Expected, JudgedJob, JudgedNode, JudgedWorkload, PeerGroup, Status, Tally, Usual, Verdict,
-    Verdicts,
+    Expected, Health, JudgedJob, JudgedNode, JudgedWorkload, PeerGroup, Status, Tally, Usual,
+    Verdict, Verdicts,
 };
 pub use version::Version;
+pub use vitals::{Counters, Event, Vitals};

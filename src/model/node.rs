@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::catalog::host;
-use super::{Device, DeviceKind, Fact, Facts, JobId, Key, Orchestrator, Process, Role};
+use super::{Device, DeviceKind, Fact, Facts, JobId, Key, Orchestrator, Process, Role, Vitals};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
@@ -25,6 +25,7 @@ pub struct Node {
     pub facts: Facts,
     /// In order of kind and id. Hosts that agree share one list.
     pub devices: Arc<[Device]>,
+    pub vitals: Arc<Vitals>,
     pub workloads: Vec<Workload>,
     /// Why it may run workloads that are not listed.
     pub workloads_unknown: Option<String>,

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use super::{Device, Fact, Facts, Failure};
+use super::{Counters, Device, Fact, Facts, Failure, Vitals};
 
 /// One try at reading a host or a container.
 pub type Attempt = Result<Reading, Failure>;
@@ -11,6 +11,7 @@ pub type Attempt = Result<Reading, Failure>;
 pub struct Reading {
     pub host: Facts,
     pub devices: Vec<Device>,
+    pub vitals: Vitals,
     /// The processes of each group share a cgroup, a user and a root file system.
     pub groups: Vec<Vec<SeenProcess>>,
     /// The processes that hold a GPU or a TPU chip. None where they were not looked for, or are hidden.
@@ -60,6 +61,8 @@ pub struct SeenProcess {
     pub listens_on: Vec<u16>,
     /// Its TCP connections, without those that it inherited.
     pub connections: Vec<Connection>,
+    /// Those of its cgroup.
+    pub counters: Counters,
     /// They are a prediction unless it uses an accelerator.
     pub facts: Facts,
 }

@@ -19,6 +19,12 @@ pub enum Topic {
     Network,
     /// The state of each GPU and of their fabric, who holds them, and kills for lack of memory.
     Health,
+    /// The lines of the kernel's log that are known to matter.
+    Log,
+    /// Mounts that do not answer, and full disks where a job writes.
+    Storage,
+    /// The error counters of links. One reading says nothing, so they are read only if another follows.
+    Counters,
 }
 
 /// The topics that were asked for. The facts of any other are not checked, and are not unknown.
@@ -26,7 +32,7 @@ pub enum Topic {
 pub struct Topics(BTreeSet<Topic>);
 
 impl Topic {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 11] = [
         Self::Os,
         Self::Devices,
         Self::Rdma,
@@ -35,6 +41,9 @@ impl Topic {
         Self::Driver,
         Self::Network,
         Self::Health,
+        Self::Log,
+        Self::Storage,
+        Self::Counters,
     ];
 
     pub fn name(self) -> &'static str {
@@ -47,6 +56,9 @@ impl Topic {
             Self::Driver => "driver",
             Self::Network => "network",
             Self::Health => "health",
+            Self::Log => "log",
+            Self::Storage => "storage",
+            Self::Counters => "counters",
         }
     }
 }
@@ -62,6 +74,11 @@ impl Topics {
             Topic::Workloads,
             Topic::Driver,
         ])
+    }
+
+    pub fn without(mut self, topic: Topic) -> Self {
+        self.0.remove(&topic);
+        self
     }
 
     pub fn contains(&self, topic: Topic) -> bool {

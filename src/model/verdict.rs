@@ -109,6 +109,15 @@ pub struct JudgedNode {
     pub expected: Expected,
     pub peers: Vec<Arc<PeerGroup>>,
     pub workloads: Vec<JudgedWorkload>,
+    /// None where its health was not asked for, or the node did not answer.
+    pub health: Option<Health>,
+}
+
+/// The gravest sign that a node is sick, in a word or two, or `ok`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Health {
+    pub words: String,
+    pub verdict: Option<Verdict>,
 }
 
 #[derive(Clone, Debug)]
@@ -162,6 +171,7 @@ impl JudgedNode {
             verdicts: Verdicts::new(),
             background: BTreeSet::new(),
             device_verdicts: Vec::new(),
+            health: None,
             expected: Expected::default(),
             peers: Vec::new(),
         }

@@ -20,7 +20,15 @@ rows! {
         Row::evidence(Health, Number, "Its uncorrected memory errors since its last reset")
         .news();
     GPU_REMAPPING "gpu.remapping" => Row::evidence(Health, Text,
-        "`pending` while a faulty row of its memory waits for a reset, `failed`, or `ok`")
+        "`pending` while a faulty row of its memory waits for a reset, `failed`, `threshold` if its SRAM has had too many errors, or `ok`")
+        .news();
+    GPU_RECOVERY "gpu.recovery" =>
+        Row::evidence(Health, Text, "The recovery that its driver asks for, such as `Reset`, or `None`")
+        .news();
+    GPU_MIG "gpu.mig_mode" => Row::evidence(Health, Text, "Its MIG mode");
+    GPU_NVLINKS "gpu.nvlinks" => Row::evidence(Health, Text, "Its active NVLinks, of all, as `18/18`")
+        .news();
+    PCIE_WIDTH "pcie.width" => Row::evidence(Health, Number, "The lanes of its PCIe link")
         .news();
     TPU_MODEL "tpu.model" => Row::read(Devices, Text, Peers, "The TPU chip's generation");
     NIC_MTU "nic.mtu" => Row::read(Devices, Number, Peers, "The network interface's MTU");
@@ -29,6 +37,7 @@ rows! {
     RDMA_RATE "rdma.rate" => Row::read(Rdma, Text, Peers, "Its rate in Gb/s, while it is active")
         .speed();
     RDMA_FIRMWARE "rdma.firmware" => Row::read(Rdma, Text, Peers, "Its NIC's firmware");
+    RDMA_BUS_ADDRESS "rdma.bus_address" => Row::evidence(Health, Text, "Its NIC's bus address");
     RDMA_BOARD "rdma.board" => Row::read(Rdma, Text, Never, "Its NIC's board id");
     RDMA_LINK_LAYER "rdma.link_layer" => Row::read(Rdma, Text, Never, "`InfiniBand` or `Ethernet`");
     RDMA_GID_INDEXES "rdma.gid_indexes" => Row::read(Rdma, Numbers, Never,
@@ -42,4 +51,7 @@ pub const OF_NVIDIA_SMI: &[&Key] = &[
     GPU_NVLINK_DOMAIN,
     GPU_ECC_ERRORS,
     GPU_REMAPPING,
+    GPU_RECOVERY,
+    GPU_MIG,
+    GPU_NVLINKS,
 ];

@@ -5,7 +5,7 @@ use super::row::InCloud::{FollowsPodsOnAws, SetByProvider};
 use super::row::Kind::{Abi, Flag, List, Number, Numbers, Text, TextInAnyCase, Time, Version};
 use super::row::{ByHand, Row, SPARE, Shown, rows};
 use crate::model::Scope;
-use crate::model::Topic::{Devices, Driver, Health, Installed, Network, Os, Rdma};
+use crate::model::Topic::{Devices, Driver, Health, Installed, Log, Network, Os, Rdma, Storage};
 use crate::model::Unit::{Accelerators, HostNccl, NodeImage};
 
 const FIND_NCCL: &str = "PATH=$PATH:/sbin; ldconfig -p | grep nccl";
@@ -84,6 +84,20 @@ rows! {
     GPU_REMAPPING "gpu.remapping" =>
         Row::evidence(Health, List, "How the remapping of faulty rows stands on the GPUs")
         .by_hand(ByHand::Script("nvidia-smi -q -d ROW_REMAPPER"));
+    GPU_RECOVERY "gpu.recovery" => Row::evidence(Health, List, "The recoveries that the driver asks for")
+        .by_hand(ByHand::Script("nvidia-smi --query-gpu=index,gpu_recovery_action --format=csv"));
+    GPU_MIG "gpu.mig_mode" => Row::evidence(Health, List, "The GPUs' MIG modes")
+        .by_hand(ByHand::Script("nvidia-smi --query-gpu=index,mig.mode.current --format=csv"));
+    GPU_NVLINKS "gpu.nvlinks" => Row::evidence(Health, List, "The GPUs' active NVLinks")
+        .by_hand(ByHand::Script("nvidia-smi nvlink -s"));
+    KERNEL_LOG_READ "kernel.log_read" => Row::evidence(Log, Flag, "`true` if the kernel's log was read")
+        .column("HEALTH", 1, 2, Shown::AsHealth)
+        .by_hand(ByHand::Script("sudo dmesg | tail"));
+    MOUNTS_SILENT "mounts.silent" => Row::evidence(Storage, List, "The network and FUSE mounts that do not answer")
+        .by_hand(ByHand::Script("findmnt -t nfs,nfs4,lustre,fuse"))
+        .news();
+    MOUNTS_NFS_SERVERS "mounts.nfs_servers" => Row::evidence(Storage, List, "The servers of the NFS mounts that answer")
+        .by_hand(ByHand::Script("findmnt -t nfs,nfs4"));
     NVIDIA_SMI_STATUS "nvidia_smi.status" =>
         Row::read(Driver, Text, Never, "`ok`, or how `nvidia-smi` failed on the host")
         .column("SMI", 120, SPARE, Shown::OnlyWhenOdd)
@@ -198,7 +212,7 @@ rows! {
     TPU_STATE "tpu.state" => Row::declared(Text, Never, "The state in the Cloud TPU API")
         .news();
     TPU_HEALTH "tpu.health" => Row::declared(Text, Never, "The health in the Cloud TPU API")
-        .column("HEALTH", 40, SPARE, Shown::WithValue)
+        .column("TPU HEALTH", 40, SPARE, Shown::WithValue)
         .news();
     TPU_MAINTENANCE "tpu.maintenance" =>
         Row::declared(Text, Never, "Maintenance that the Cloud TPU API announces");

@@ -131,6 +131,8 @@ pub enum Shown {
     InPlaceOf(Scope, &'static Key),
     /// Never, since it only repeats a neighbour.
     OnlyWhenOdd,
+    /// Its cells hold the node's health, and not the fact's own value.
+    AsHealth,
 }
 
 /// The command that shows a fact by hand. `/proc/PID/` in a script stands for the process.

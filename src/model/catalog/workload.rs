@@ -5,7 +5,7 @@ use super::host;
 use super::row::Compare::{MustMatch, Never, Peers, Roughly};
 use super::row::Kind::{Abi, Bytes, Flag, List, Number, Numbers, Text, Time, Version};
 use super::row::{ByHand, RollUp, Row, SPARE, Shown, rows};
-use crate::model::Topic::{Health, Network, Workloads};
+use crate::model::Topic::{Health, Network, Storage, Workloads};
 use crate::model::Unit::Software;
 use crate::model::{Family, Key};
 
@@ -33,6 +33,8 @@ rows! {
         "Those of its GPUs or TPU chips that a process outside it holds, with each pid and owner")
         .by_hand(ByHand::Script("nvidia-smi"))
         .news();
+    DEVICES_USED "devices.used" => Row::evidence(Health, List, "The GPUs or TPU chips that the process holds")
+        .by_hand(ByHand::Script("nvidia-smi"));
     NCCL_VERSION "nccl.version" => Row::read(Workloads, Version, MustMatch,
         "The NCCL that the process mapped, from its bytes")
         .column("NCCL", 50, 15, Shown::FromTheStart)
@@ -135,6 +137,17 @@ rows! {
     MEMORY_OOM_RESTART "memory.oom_restart" =>
         Row::declared(Time, Never, "When its container was last killed for lack of memory, if that is why it restarted")
         .optional();
+    CGROUP_ID "cgroup.id" => Row::evidence(Health, Text,
+        "Its container's id or its Slurm job, by which the kernel's log names it")
+        .by_hand(ByHand::Script("cat /proc/PID/cgroup"));
+    DISKS_FULL "disks.full" => Row::evidence(Storage, List,
+        "The folders where it writes that have no room or no inodes left")
+        .by_hand(ByHand::Script("ls -l /proc/PID/cwd /proc/PID/fd"))
+        .news();
+    MOUNTS_SILENT "mounts.silent" => Row::evidence(Storage, List, "Those of its own mounts that do not answer")
+        .label("its silent mounts")
+        .by_hand(ByHand::Script("cat /proc/PID/mounts"))
+        .news();
     IMEX_CHANNELS "imex.channels" => Row::evidence(Health, List, "The IMEX channels in its `/dev`")
         .label("its IMEX channels")
         .by_hand(ByHand::Script("ls /proc/PID/root/dev/nvidia-caps-imex-channels"));
