@@ -61,6 +61,17 @@ parts! {
     Smi "smi"
     SmiFields "smi-fields"
     SmiBanner "smi-banner"
+    KernelLog "kernel-log"
+    Counters "counters"
+    NicAddresses "nic-addresses"
+    WrittenFolders "written-folders"
+    FreeRoom "free-room"
+    OwnSilentMounts "own-silent-mounts"
+    HostSilentMounts "host-silent-mounts"
+    AnsweringServers "answering-servers"
+    AskingLinks "asking-links"
+    RemappedRows "remapped-rows"
+    Nvlinks "nvlinks"
     ImexChannels "imex-channels"
     FabricLog "fabric-log"
     Memory "memory"
@@ -126,6 +137,7 @@ impl Part {
                 | AskingDriver
                 | AskingSmi
                 | Self::AskingUsers
+                | Self::AskingLinks
                 | Self::DriverAnswered
                 | Stuck
         )

@@ -7,7 +7,9 @@ use super::step::Step;
 use super::topics;
 use super::view::View;
 use crate::model::catalog::env;
-use crate::model::{Family, ReadPlan, Topic, compatibility, environment, secrets};
+use crate::model::{
+    Family, ReadPlan, Topic, compatibility, counter_limits, environment, kernel_log, secrets,
+};
 
 /// Every file of the script, in order.
 pub fn files() -> impl Iterator<Item = &'static str> {
@@ -40,7 +42,19 @@ pub static FUNCTIONS: LazyLock<String> = LazyLock::new(|| {
             .iter()
             .filter_map(|key| key.name_in(Family::Variable)),
     );
-    format!("{}\n{is_rank}\n{}\n", secret_functions(), code.join("\n"))
+    let mut counters: Vec<&str> = counter_limits::all().iter().map(|it| it.file).collect();
+    counters.dedup();
+    let tables = format!(
+        "log_fragments='{}' port_counters='{}' gpu_fields={}",
+        kernel_log::fragments(),
+        counters.join("\n"),
+        topics::health::GPU_FIELDS.join(","),
+    );
+    format!(
+        "{}\n{is_rank}\n{tables}\n{}\n",
+        secret_functions(),
+        code.join("\n")
+    )
 });
 
 /// One run's settings, and the call of `main`. No child may read what follows on stdin.
@@ -75,13 +89,12 @@ pub fn call(
         )
     }));
     let mount_seconds = Step::seconds_for_a_mount(deadline);
-    let gpu_fields = topics::health::GPU_FIELDS.join(",");
     let usual = environment::READ.iter().chain(environment::LAUNCH).copied();
     let is_wanted = name_test("is_wanted", usual.chain(plan.names(Family::Variable)));
     format!(
         "nonce={nonce} place={place} scope={scope} has_devices={has_devices} start_of_heading='\x01'\n\
          steps='{steps}' containers='{containers}' modules='{modules}' sysctls='{sysctls}'\n\
-         known_branches='{branches}' newest_nccl={newest_nccl} mount_seconds={mount_seconds} gpu_fields={gpu_fields}\n\
+         known_branches='{branches}' newest_nccl={newest_nccl} mount_seconds={mount_seconds}\n\
          {is_wanted}\n\
          main </dev/null 2>/dev/null"
     )

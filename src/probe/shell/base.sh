@@ -13,6 +13,7 @@ efa_lines='^# EFA installer version|^libfabric1?(-aws)?[-_][0-9]'
 require_settings() {
   : "${nonce?}" "${place?}" "${scope?}" "${containers?}" "${modules?}" "${sysctls?}" "${known_branches?}" "${steps?}"
   : "${start_of_heading?}" "${has_devices?}" "${masks?}" "${newest_nccl?}" "${mount_seconds?}" "${gpu_fields?}"
+  : "${log_fragments?}" "${port_counters?}"
 }
 
 section() {

@@ -62,6 +62,7 @@ bounded() {
     trap 'kill $timer' EXIT
     trap exit PIPE TERM
     read_clock
+    # shellcheck disable=SC2030
     began=$now
     run_step "$1"
     if [ $# -gt 1 ]; then

@@ -4,9 +4,12 @@ pub mod devices;
 pub mod driver;
 pub mod health;
 mod installed;
+mod links;
+pub mod log;
 mod network;
 pub mod os;
 mod rdma;
+mod storage;
 pub mod workloads;
 
 use super::gathered::Gathered;
@@ -24,6 +27,13 @@ pub struct TopicRow {
 }
 
 pub const TABLE: &[TopicRow] = &[
+    TopicRow {
+        topic: Topic::Log,
+        step: Step::Kernel,
+        needs: &[],
+        scripts: &[include_str!("log.sh")],
+        parse: log::parse,
+    },
     TopicRow {
         topic: Topic::Os,
         step: Step::Kernel,
@@ -66,6 +76,20 @@ pub const TABLE: &[TopicRow] = &[
         needs: &[Topic::Devices, Topic::Rdma],
         scripts: network::SCRIPTS,
         parse: network::parse,
+    },
+    TopicRow {
+        topic: Topic::Counters,
+        step: Step::Kernel,
+        needs: &[Topic::Log, Topic::Devices],
+        scripts: &[include_str!("links.sh")],
+        parse: links::parse,
+    },
+    TopicRow {
+        topic: Topic::Storage,
+        step: Step::Software,
+        needs: &[],
+        scripts: &[include_str!("storage.sh")],
+        parse: storage::parse,
     },
     TopicRow {
         topic: Topic::Driver,

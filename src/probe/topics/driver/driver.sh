@@ -104,10 +104,23 @@ was_given_a_gpu() {
   return 1
 }
 
+# A refused query can take as long as one that is answered, so one look at the help spares several of them.
+keep_fields_in_help() {
+  help=$(run_smi --help-query-gpu)
+  case $help in *'"driver_version"'*) ;; *) return ;; esac
+  IFS=,
+  set -- $fields
+  IFS=$newline fields=$basic_fields
+  shift 3
+  for field; do
+    case $help in *"\"$field\""*) fields=$fields,$field ;; esac
+  done
+}
+
 # -> $found and $status, for the $fields that this driver knows. One that it does not know fails the whole query.
 query_gpus() {
   basic_fields=name,driver_version,vbios_version
-  fields=$basic_fields
+  fields=$basic_fields has_seen_help=''
   ! asks health || fields=$fields,$gpu_fields
   while :; do
     found=$(run_smi --query-gpu=$fields --format=csv,noheader 2>&1)
@@ -117,8 +130,10 @@ query_gpus() {
     unknown=${unknown%%\"*} fields=$fields,
     case ${fields#"$basic_fields"} in
       *",$unknown,"*) fields=${fields%%",$unknown,"*},${fields#*",$unknown,"} && fields=${fields%,} ;;
-      *) fields=$basic_fields ;;
+      *) fields=$basic_fields && continue ;;
     esac
+    [ -n "$has_seen_help" ] || keep_fields_in_help
+    has_seen_help=yes
   done
 }
 
@@ -133,7 +148,7 @@ read_smi() {
     section own-cgroup
     while read -r line; do printf '%s\n' "$line"; done </proc/$$/cgroup
   fi
-  [ $status != 0 ] || smi_works=yes
+  [ $status != 0 ] || answered_fields=$fields
   section smi-fields $fields
   section smi $status
   printf '%s\n' "$found"
@@ -151,7 +166,7 @@ read_smi() {
 # Output is captured, so that a process that cannot be killed does not hold the connection's pipes.
 # It fails if the driver is stuck. A shell that is kept for another read remembers that the last read succeeded.
 read_driver() {
-  daemons='' smi_works=''
+  daemons='' answered_fields=''
   [ -d /proc/driver/nvidia ] || [ -d /sys/module/nvidia ] || [ -e /dev/nvidiactl ] || return 0
   find_driver_processes
   read_daemons

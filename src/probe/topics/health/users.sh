@@ -2,7 +2,7 @@
 
 # -> $users. It fails unless nvidia-smi answers in the form that was asked for.
 ask_for_compute_apps() {
-  [ -n "$smi_works" ] || return
+  [ -n "$answered_fields" ] || return
   section asking-users
   found=$(run_smi --query-compute-apps=pid,gpu_bus_id --format=csv,noheader) || return
   for line in $found; do

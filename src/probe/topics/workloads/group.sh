@@ -56,9 +56,12 @@ read_workload() {
   # A process can have mounts of its own under the host's root.
   own_root=$root
   [ "/proc/$leader/ns/mnt" -ef /proc/self/ns/mnt ] || own_root=/proc/$leader/root
+  [ -z "$own_root" ] || list_remote_mounts "$leader" "$own_root"
   ! asks health || read_group_s_health
   sought=network
   ! asks network || read_namespace "$@"
+  sought=storage
+  ! asks storage || read_group_s_storage
   report_silences workloads
   # Once the leader has ended, every file under its root looks absent. Without its end marker this part is dropped.
   if [ -d "/proc/$leader/root/." ]; then
