@@ -20,7 +20,7 @@ use super::settings::{AuditSettings, Cadence};
 use super::spread::spread;
 use super::wanted::Wanted;
 use crate::fleet::Fleet;
-use crate::model::{Inventory, Listing, Snapshot, Target, nodeset};
+use crate::model::{Inventory, Listing, Snapshot, Target, Topic, nodeset};
 
 const GOLDEN_POLL: Duration = Duration::from_millis(500);
 
@@ -34,6 +34,8 @@ struct Engine<R> {
     publisher: Publisher,
     stage: Stage,
     is_paused: bool,
+    /// How long to wait after the first sweep, while that has not ended.
+    sample: Option<Duration>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,7 +55,11 @@ pub fn start(
 ) -> Handle {
     let goldens = &judge.criteria.goldens;
     let mut fleet = Fleet::default();
-    fleet.plan = Arc::new(goldens.plan());
+    let mut plan = goldens.plan();
+    if settings.cadence == Cadence::Once && settings.sample.is_none() {
+        plan.topics = plan.topics.without(Topic::Counters);
+    }
+    fleet.plan = Arc::new(plan);
     let named_type = settings.selection.machine_type.clone();
     fleet.assumed_type = named_type.filter(|name| goldens.names_type(name));
     fleet.given_type.clone_from(&settings.selection.given_type);
@@ -70,6 +76,7 @@ pub fn start(
         publisher,
         stage: Stage::Listing,
         is_paused: false,
+        sample: settings.sample,
     };
     Handle {
         updates,
@@ -274,6 +281,9 @@ impl<R: NodeReader> Engine<R> {
             .filter(|target| !self.reads.reader.is_resting(target))
             .all(|target| self.fleet.did_not_answer(&target.node.name));
         self.schedule.end_sweep(is_idle);
+        if let Some(sample) = self.sample.take().filter(|_| !is_idle) {
+            return self.schedule.sweep_again_in(sample);
+        }
         self.fleet.shared.tidy();
         self.publish();
         if self.reports_once() {

@@ -112,6 +112,11 @@ impl Schedule {
         self.next_sweep = Some(self.sweep.started + interval);
     }
 
+    /// So that at least this long lies between two reads of any node.
+    pub fn sweep_again_in(&mut self, pause: Duration) {
+        self.next_sweep = Some(Instant::now() + pause);
+    }
+
     pub fn next_sweep(&self) -> Option<Instant> {
         self.next_sweep
     }

@@ -22,5 +22,7 @@ pub struct AuditSettings {
     pub selection: Selection,
     /// The time between two sweeps of a small fleet.
     pub refresh: Duration,
+    /// The time between a first sweep, which is not reported, and the next.
+    pub sample: Option<Duration>,
     pub jax_jobs: JaxJobs,
 }

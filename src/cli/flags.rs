@@ -201,6 +201,9 @@ pub struct ReachFlags {
         env = "GOLDIFF_REFRESH"
     )]
     pub refresh: Duration,
+    /// Read twice, this far apart, and judge error counters by their rise
+    #[arg(long, value_name = "SECONDS", value_parser = deadline)]
+    pub sample: Option<Duration>,
 }
 
 #[derive(Debug, Args)]

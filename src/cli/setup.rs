@@ -127,6 +127,7 @@ impl Setup<'_> {
             cadence: self.cadence,
             selection,
             refresh: self.reach.refresh,
+            sample: self.reach.sample,
             jax_jobs: options.jax_jobs,
         };
         Ok(audit::start(settings, judge, inventories, reader))
@@ -183,7 +184,7 @@ impl Setup<'_> {
             debug_namespace: reach.debug_namespace.clone().or(fleet.namespace.clone()),
             timeout: reach.timeout,
             concurrency: reach.concurrency.into(),
-            refresh: self.refresh(),
+            refresh: self.refresh().or(reach.sample),
             has_screen: self.cadence == Cadence::Live,
         }
     }

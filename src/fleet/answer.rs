@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::found::Found;
-use crate::model::{Device, Fact, Facts, ReadPlan, Scope, SharedFacts};
+use crate::model::{Device, Fact, Facts, ReadPlan, Scope, SharedFacts, Vitals};
 
 #[derive(Clone, Debug, Default)]
 pub struct Answer {
@@ -14,6 +14,7 @@ pub struct Answer {
     pub read_at: Option<Timestamp>,
     pub host: Facts,
     pub devices: Arc<[Device]>,
+    pub vitals: Arc<Vitals>,
     pub errors: Vec<String>,
     /// By the container's id, so that an answer from one that has since been replaced is never used.
     pub(super) containers: HashMap<String, InContainer>,
@@ -44,6 +45,7 @@ impl Answer {
         let is_alike = |(a, b): (&Found, &Found)| a.facts == b.facts && a.processes == b.processes;
         self.host == other.host
             && self.devices == other.devices
+            && self.vitals.events == other.vitals.events
             && self.containers == other.containers
             && self.on_host.len() == other.on_host.len()
             && self.on_host.iter().zip(&other.on_host).all(is_alike)

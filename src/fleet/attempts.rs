@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::answer::{Answer, InContainer};
 use super::found::{self, Found};
-use super::{container, intruders};
+use super::{container, intruders, vitals};
 use crate::model::{
     Attempt, Container, Device, Failure, FailureKind, ReadPlan, Reading, Scope, Target,
     WorkloadSource, nodeset,
@@ -24,7 +24,7 @@ pub struct Attempts {
 }
 
 impl Attempts {
-    fn all(&self) -> impl Iterator<Item = &Attempt> {
+    pub(super) fn all(&self) -> impl Iterator<Item = &Attempt> {
         self.host
             .iter()
             .chain(&self.containers)
@@ -80,6 +80,7 @@ impl Attempts {
         if let Some(Ok(reading)) = &self.host {
             intruders::note(target, reading, &mut answer);
         }
+        answer.vitals = Arc::new(vitals::gather(self, target, &answer.on_host));
         answer
     }
 

@@ -25,6 +25,7 @@ impl Composer<'_> {
             errors: answer.errors.clone(),
             facts: self.shared.filled(&answer.host, &target.node.facts),
             devices: answer.devices.clone(),
+            vitals: answer.vitals.clone(),
             ..target.node.clone()
         };
         if answer.workloads_unknown.is_some() {
@@ -135,15 +136,8 @@ fn take_processes(workload: &mut Workload, found: &Found) {
 
 /// Unless Slurm names its job, `jobs` works that out among all nodes.
 fn on_host(found: &Found) -> Workload {
-    let name = found.processes.first().map(|process| {
-        format!(
-            "{}[{}]",
-            process.name,
-            process.host_pid.unwrap_or(process.pid)
-        )
-    });
     let mut workload = Workload {
-        name: name.unwrap_or_default(),
+        name: found.name(),
         job: found.slurm_job.as_deref().map(JobId::slurm),
         // Each step of a Slurm job is a program of its own.
         attempt: found

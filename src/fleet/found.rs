@@ -26,6 +26,12 @@ impl Found {
             .filter(|process| process.role == Role::Rank)
     }
 
+    /// On a plain host, a workload goes by its first process.
+    pub fn name(&self) -> String {
+        let named = |it: &Process| format!("{}[{}]", it.name, it.host_pid.unwrap_or(it.pid));
+        self.processes.first().map(named).unwrap_or_default()
+    }
+
     /// Sets a fact that holds for it and for each of its ranks.
     pub fn declare(&mut self, key: &Key, fact: &Fact) {
         let ranks = self.processes.iter_mut().filter(|it| it.role == Role::Rank);

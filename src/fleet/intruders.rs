@@ -4,7 +4,7 @@ use super::answer::Answer;
 use super::found::Found;
 use super::given::{Accelerators, Devices};
 use crate::model::catalog::{env, host, workload};
-use crate::model::{Container, DeviceUser, Fact, Reading, Role, Target, nodeset};
+use crate::model::{Container, DeviceUser, Fact, Reading, Role, Target, nodeset, roll_up};
 
 /// These hold GPUs to serve jobs or to watch them: MPS, DCGM, the driver's daemons, and the
 /// receive-datapath daemons of TCPX and TCPXO. The kernel cuts a name at 15 bytes.
@@ -13,6 +13,7 @@ const SERVE_JOBS: &[&str] = &[
     "nvidia-cuda-mps", "nv-hostengine", "dcgm-exporter", "nvidia-persiste", "nv-fabricmanage", "nvidia-imex",
     "nvidia-smi", "tcpgpudmarxd", "fastrak_gpumem_",
 ];
+const SOURCE: &str = "the processes that hold a device";
 const MOST_NAMED: usize = 8;
 
 struct Holders<'a> {
@@ -45,6 +46,7 @@ pub fn note(target: &Target, reading: &Reading, answer: &mut Answer) {
             let asked_for = declared.facts.get(workload::DEVICES_HELD).number();
             let fact = holders.in_container(container, &inside.found, asked_for);
             inside.found.declare(workload::DEVICES_TAKEN, &fact);
+            note_what_ranks_hold(&mut inside.found, users);
         }
     }
     let on_host = answer
@@ -54,6 +56,21 @@ pub fn note(target: &Target, reading: &Reading, answer: &mut Answer) {
     let facts: Vec<Fact> = on_host.collect();
     for (found, fact) in answer.on_host.iter_mut().zip(facts) {
         found.declare(workload::DEVICES_TAKEN, &fact);
+        note_what_ranks_hold(found, users);
+    }
+}
+
+fn note_what_ranks_hold(found: &mut Found, users: &[DeviceUser]) {
+    for rank in found
+        .processes
+        .iter_mut()
+        .filter(|it| it.role == Role::Rank)
+    {
+        let is_it = |user: &&DeviceUser| Some(user.pid) == rank.host_pid && !user.may_hold_fewer;
+        if let Some(user) = users.iter().find(is_it) {
+            let fact = Fact::found(roll_up::distinct(&user.devices), SOURCE);
+            rank.facts.set(workload::DEVICES_USED, fact);
+        }
     }
 }
 
@@ -201,7 +218,7 @@ impl Holders<'_> {
             .take(MOST_NAMED)
             .collect();
         let taken = (!sentences.is_empty()).then(|| sentences.join("; "));
-        Fact::found(taken, "the processes that hold a device")
+        Fact::found(taken, SOURCE)
     }
 
     fn owner(&self, user: &DeviceUser) -> String {

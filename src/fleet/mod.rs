@@ -28,6 +28,7 @@ mod roles;
 mod slots;
 #[cfg(test)]
 mod tests;
+mod vitals;
 mod witness;
 
 pub use answer::Answer;

@@ -92,6 +92,9 @@ impl Fleet {
         };
         let mut has_changed = false;
         if !is_early || slot.node.reading {
+            if let Some(before) = &slot.answer {
+                Arc::make_mut(&mut answer.vitals).follow(&before.vitals);
+            }
             // Shared facts compare by their addresses.
             answer.share_facts(&mut self.shared);
             has_changed = !is_early

@@ -42,6 +42,7 @@ impl RigSettings {
 
     pub fn start(self) -> Rig {
         let settings = AuditSettings {
+            sample: None,
             jax_jobs: crate::discover::JaxJobs::default(),
             cadence: self.cadence,
             selection: self.selection,

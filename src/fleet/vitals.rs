@@ -1,0 +1,54 @@
+//! A node's counters and events, from whichever routes read them. The host's reading comes first.
+
+use super::attempts::Attempts;
+use super::found::Found;
+use crate::model::catalog::host::KERNEL_LOG_READ;
+use crate::model::{Attempt, Counters, SeenProcess, Target, Vitals};
+
+pub fn gather(attempts: &Attempts, target: &Target, on_host: &[Found]) -> Vitals {
+    let mut vitals = Vitals::default();
+    for reading in attempts.all().flatten() {
+        if vitals.boot_id.is_none() {
+            vitals.boot_id.clone_from(&reading.vitals.boot_id);
+            vitals.uptime = reading.vitals.uptime;
+        }
+        for (device, counters) in &reading.vitals.latest {
+            let own = vitals.latest.entry(device.clone()).or_default();
+            for (name, value) in counters.iter() {
+                own.set(name, own.get(name).unwrap_or(value));
+            }
+        }
+    }
+    let mut readings = attempts.all().flatten();
+    if let Some(reading) = readings.find(|it| it.host.value(KERNEL_LOG_READ).is_some()) {
+        vitals.events.clone_from(&reading.vitals.events);
+    }
+
+    let host = attempts.host.as_ref();
+    for (index, (container, workload)) in target
+        .access
+        .containers()
+        .iter()
+        .zip(&target.node.workloads)
+        .enumerate()
+    {
+        let from_host = counters_of(host, |it| it.container_id.as_ref() == Some(&container.id));
+        let counters = from_host.or_else(|| counters_of(attempts.containers.get(index), |_| true));
+        vitals.latest.extend(counters.map(|it| (workload.id(), it)));
+    }
+    for found in on_host {
+        let first = found.processes.first().and_then(|it| it.host_pid);
+        let counters = counters_of(host, |it| Some(it.pid) == first);
+        vitals.latest.extend(counters.map(|it| (found.name(), it)));
+    }
+    vitals
+}
+
+fn counters_of(
+    attempt: Option<&Attempt>,
+    is_its: impl Fn(&SeenProcess) -> bool,
+) -> Option<Counters> {
+    let mut processes = attempt?.as_ref().ok()?.groups.iter().flatten();
+    let process = processes.find(|it| !it.counters.is_empty() && is_its(it))?;
+    Some(process.counters.clone())
+}
