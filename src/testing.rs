@@ -1,16 +1,17 @@
 //! What the unit tests build their fleets from: a healthy node of a stored report, changed fact by
 //! fact, rank by rank and device by device.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
+use jiff::SignedDuration;
 use proptest::test_runner::{Config, RngSeed};
 
 use crate::golden::{Goldens, Loader};
 use crate::judge::{Criteria, check_ids, judge};
 use crate::model::catalog::{device, host, workload};
 use crate::model::{
-    Device, DeviceKind, Fact, Facts, Family, Finding, Job, JobId, JobState, Node, Process, Report,
-    Role, Severity, Snapshot, Workload, roll_up,
+    Device, DeviceKind, Event, Fact, Facts, Family, Finding, Job, JobId, JobState, Node, Process,
+    Report, Role, Severity, Snapshot, Workload, kernel_log, roll_up,
 };
 use crate::report::json;
 
@@ -172,6 +173,20 @@ fn replace_devices(node: &mut Node, kind: DeviceKind, new: Vec<Device>) {
 impl Snapshot {
     pub fn host(mut self, node: usize, changes: &[(&str, &str)]) -> Self {
         set(&mut self.nodes[node].facts, changes);
+        self
+    }
+
+    pub fn logged(mut self, node: usize, hours_ago: i64, text: &str) -> Self {
+        let meaning = kernel_log::meaning(text).unwrap();
+        Arc::make_mut(&mut self.nodes[node].vitals)
+            .events
+            .push(Event {
+                at: self.taken_at - SignedDuration::from_hours(hours_ago),
+                kind: meaning.kind.into(),
+                device: meaning.device,
+                text: text.into(),
+                lines: 1,
+            });
         self
     }
 

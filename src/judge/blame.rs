@@ -11,10 +11,17 @@ pub struct Blame {
     pub host_facts: &'static [&'static Key],
     /// The same for facts of the rank.
     pub rank_facts: &'static [&'static Key],
+    /// Hardware fails on each node for itself, so each node has a finding of its own.
+    pub is_per_node: bool,
 }
 
 impl Blame {
     pub const SICK_NODE: Self = Self::new(CauseKind::Sick, Owner::Node);
+    pub const SICK_HARDWARE: Self = Self {
+        is_per_node: true,
+        ..Self::SICK_NODE
+    };
+    pub const SICK_GPU: Self = Self::SICK_HARDWARE.within(Unit::Accelerators);
     pub const BROKEN_NODE: Self = Self::new(CauseKind::Broken, Owner::Node);
     pub const STUCK_JOB: Self = Self::new(CauseKind::Stuck, Owner::Job);
     pub const BROKEN_JOB: Self = Self::new(CauseKind::Broken, Owner::Job);
@@ -28,6 +35,7 @@ impl Blame {
             unit: None,
             host_facts: &[],
             rank_facts: &[],
+            is_per_node: false,
         }
     }
 

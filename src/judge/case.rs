@@ -282,7 +282,10 @@ impl<'a> Case<'a> {
                 .map(Subject::scope)
                 .into_iter()
                 .chain(job.map(|_| Scope::Job));
-            scopes.any(|scope| wanted.matches(&ids::of_finding(scope, job, node, about)))
+            scopes.any(|scope| {
+                let id = ids::of_finding(scope, job, node, about);
+                wanted.matches(&id) || node.is_some_and(|it| wanted.matches(&ids::on_node(&id, it)))
+            })
         };
         let applies = |ignore: &&Ignore| {
             let covers_check = match &ignore.check {

@@ -12,9 +12,10 @@ use crate::model::{Topic, Workload};
 const LAUNCHER_S_VARIABLES: &str = "a process title hides its ranks' environment, so their variables are taken to be their launcher's";
 
 pub fn require_the_basics(case: &Case, ledger: &mut Ledger) {
+    // Counters matter only beside an active port, and their rule says so there.
     let unasked: Vec<Topic> = Topic::ALL
         .into_iter()
-        .filter(|topic| !case.topics.contains(*topic))
+        .filter(|topic| *topic != Topic::Counters && !case.topics.contains(*topic))
         .collect();
     for host in case.hosts() {
         for topic in &unasked {

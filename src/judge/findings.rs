@@ -77,7 +77,14 @@ fn by_id<'h, 'a>(case: &Case, hits: &'h [Hit<'a>]) -> BTreeMap<String, Vec<&'h H
             None => hit.fact.as_deref().unwrap_or_default(),
         };
         let node = hit.subject.map(|subject| case.node(subject));
-        let id = ids::of_finding(scope(hit), hit.job, node, about);
+        let mut id = ids::of_finding(scope(hit), hit.job, node, about);
+        let is_per_node = hit
+            .testimony
+            .charge()
+            .is_some_and(|it| it.blame.is_per_node);
+        if let Some(node) = node.filter(|_| is_per_node && hit.severity > Severity::Info) {
+            id = ids::on_node(&id, node);
+        }
         by_id.entry(id).or_default().push(hit);
     }
     by_id
@@ -119,8 +126,10 @@ fn finding(case: &Case, ledger: &Ledger, id: String, hits: &[&Hit]) -> Finding {
         let sides = claim.sides.iter();
         groups.extend(sides.map(|side| group(case, &claim.wishes, side)));
     }
+    let charges = hits.iter().filter_map(|hit| hit.testimony.charge());
     let ranks: BTreeSet<u32> = subjects
         .iter()
+        .chain(charges.flat_map(|charge| &charge.ranks_on_its_devices))
         .filter_map(|subject| case.rank_number(*subject))
         .collect();
     Finding {

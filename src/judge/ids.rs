@@ -14,3 +14,8 @@ pub fn of_finding(scope: Scope, job: Option<&JobId>, node: Option<&Node>, about:
 pub fn of_type(machine_type: &str) -> String {
     machine_type.to_lowercase().replace(' ', "-")
 }
+
+/// The id of one node's own finding.
+pub fn on_node(id: &str, node: &Node) -> String {
+    format!("{id}/{}", node.name)
+}

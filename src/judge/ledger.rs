@@ -9,6 +9,7 @@ use super::subject::Subject;
 use super::{check, value};
 use crate::golden::Expectation;
 use crate::model::catalog::Compare;
+use crate::model::kernel_log::Remedy;
 use crate::model::{Facts, Family, JobId, Key, Scope, Severity, Unchecked, catalog};
 
 /// One witness's objection to one subject, or to a whole job.
@@ -62,6 +63,9 @@ pub struct Charge {
     pub expected: Option<String>,
     pub fix: String,
     pub verify: Option<String>,
+    pub sign: Option<String>,
+    pub remedy: Remedy,
+    pub ranks_on_its_devices: Vec<Subject>,
     /// The golden fails on the same fact, and has nothing to add.
     pub with_golden: bool,
 }

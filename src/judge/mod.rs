@@ -17,6 +17,7 @@ mod doubts;
 mod explanations;
 mod findings;
 mod golden;
+mod health;
 mod ids;
 mod installer;
 mod ledger;
@@ -73,6 +74,7 @@ pub fn judge(mut snapshot: Snapshot, criteria: &Criteria, now: Timestamp) -> Rep
         }
         verdicts::attach_expectations(&case, &standing, &mut nodes);
         verdicts::attach_peers(groups, &mut nodes);
+        health::attach(&case, &ledger, &mut nodes);
     }
     let (findings, hits) = findings::collect(&case, &ledger);
     let causes = causes::collect(&case, &findings, &hits);

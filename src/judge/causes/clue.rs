@@ -10,6 +10,7 @@ use crate::judge::claims::in_order;
 use crate::judge::ledger::{Hit, Testimony};
 use crate::judge::subject::Subject;
 use crate::model::catalog::{self, Compare, Row};
+use crate::model::kernel_log::Remedy;
 use crate::model::{CauseKind, Fact, Family, Finding, Group, JobId, Key, Node, Owner, Scope, Unit};
 
 pub struct Clue<'a> {
@@ -20,6 +21,7 @@ pub struct Clue<'a> {
     pub key: Option<&'a Key>,
     /// None unless a rule found it.
     pub blame: Option<Blame>,
+    pub remedy: Option<Remedy>,
     /// The facts whose odd values the rule explains.
     pub symptoms: BTreeSet<&'a Key>,
     /// The hosts or ranks at fault, in order.
@@ -71,6 +73,7 @@ impl<'a> Clue<'a> {
             job: hits[0].job,
             key: hits[0].fact.as_ref(),
             blame: charges().next().map(|charge| charge.blame),
+            remedy: charges().map(|charge| charge.remedy).max(),
             symptoms: charges().flat_map(|charge| &charge.symptoms).collect(),
             subjects,
             nodes,

@@ -78,6 +78,8 @@ struct Index<'c, 'a> {
     explaining: HashMap<(Option<&'a JobId>, &'a str), Vec<usize>>,
     /// The golden's findings on the image of some nodes.
     faulted_images: Vec<usize>,
+    /// The gravest finding on each node that has a sick accelerator.
+    sick_accelerators: HashMap<usize, usize>,
 }
 
 impl<'c, 'a> Index<'c, 'a> {
@@ -87,9 +89,13 @@ impl<'c, 'a> Index<'c, 'a> {
             on_fact: HashMap::new(),
             explaining: HashMap::new(),
             faulted_images: Vec::new(),
+            sick_accelerators: HashMap::new(),
         };
         for (at, clue) in clues.iter().enumerate() {
-            if clue.blame.is_some() {
+            if let Some(blame) = clue.blame {
+                if blame.is_per_node && blame.unit == Some(Unit::Accelerators) {
+                    index.sick_accelerators.entry(clue.nodes[0]).or_insert(at);
+                }
                 for key in clue.symptoms.iter().copied().chain(clue.key) {
                     let place = (clue.job, key.as_str());
                     index.explaining.entry(place).or_default().push(at);
@@ -115,6 +121,7 @@ impl<'c, 'a> Index<'c, 'a> {
             sources.extend(self.on_facts(clue, clue.scope(), clue.key.as_slice()));
             sources.extend(self.on_facts(clue, Scope::Workload, blame.rank_facts));
             sources.extend(self.on_facts(clue, Scope::Host, blame.host_facts));
+            sources.extend(self.sick_accelerator_of_each_node(clue));
             return sources;
         }
         let Some(row) = clue.row() else {
@@ -131,6 +138,13 @@ impl<'c, 'a> Index<'c, 'a> {
         sources.extend(self.rules_that_explain(clue));
         sources.extend(self.wrong_images_of_its_peers(clue));
         sources
+    }
+
+    /// A finding on several nodes needs no cause of its own where each of them has one.
+    fn sick_accelerator_of_each_node(&self, clue: &Clue) -> Option<usize> {
+        let of_each = clue.nodes.iter().map(|at| self.sick_accelerators.get(at));
+        let of_each: Vec<&usize> = of_each.collect::<Option<_>>()?;
+        (of_each.len() > 1 && clue.unit() == Some(Unit::Accelerators)).then(|| *of_each[0])
     }
 
     /// The findings on these facts that name all that `clue` does.

@@ -19,7 +19,9 @@ use super::case::Case;
 use super::ledger::Hit;
 use super::subject::Subject;
 use super::{check, ids};
-use crate::model::{Cause, CauseKind, Finding, JobId, JobState, Key, Node, Owner, Severity, drain};
+use crate::model::{
+    Cause, CauseKind, Finding, JobId, JobState, Key, Node, Owner, Scope, Severity, drain,
+};
 
 pub struct Causes {
     /// The most urgent first.
@@ -83,7 +85,9 @@ fn cause<'a>(
 
     let named = bundle.members().flat_map(|it| &it.subjects);
     let of_blamed = named.filter(|rank| blamed.contains(&rank.node));
-    let ranks: BTreeSet<u32> = of_blamed.filter_map(|it| case.rank_number(*it)).collect();
+    let mut ranks: BTreeSet<u32> = of_blamed.filter_map(|it| case.rank_number(*it)).collect();
+    let on_hosts = voices().filter(|it| it.scope() == Scope::Host);
+    ranks.extend(on_hosts.flat_map(|it| &it.finding.ranks));
     let mut jobs: BTreeSet<&JobId> = bundle.members().filter_map(|it| it.job).collect();
     if voices().any(|it| it.owner == Owner::Node) {
         jobs.extend(nodes.iter().flat_map(|node| node.jobs()));

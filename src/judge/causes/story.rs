@@ -1,6 +1,7 @@
 //! A cause's summary, which tells the chain from its root to its effect, and its one next step.
 
 use std::borrow::Cow;
+use std::cmp::Reverse;
 
 use super::clue::{Clue, Witness};
 use super::links::Bundle;
@@ -243,7 +244,11 @@ fn for_the_whole(unit: Unit, voices: &[&Clue]) -> String {
     let (model, _) = model(lead);
     match unit {
         Unit::Startup => "Mend each of these, as its finding says, and create the job anew.".into(),
-        _ if lead.blame.is_some() || lead.witness == Witness::Tie => lead.finding.fix.clone(),
+        _ if lead.blame.is_some() => {
+            let furthest = voices.iter().min_by_key(|it| Reverse(it.remedy));
+            furthest.unwrap_or(&lead).finding.fix.clone()
+        }
+        _ if lead.witness == Witness::Tie => lead.finding.fix.clone(),
         Unit::NodeImage | Unit::Accelerators => {
             format!("Drain the node and reimage it to match {model}{OR_RECORD_IT}")
         }

@@ -78,6 +78,7 @@ fn driver_missing(host: &Exam) -> Outcome {
     let message = format!("{on_bus} GPUs are on the bus, and no driver is loaded");
     let fix = "Look at the driver installer's log and at dmesg, then load or reinstall the driver.";
     let fault = Fault::new(Error, message, fix)
+        .sign("no driver")
         .on(DRIVER_VERSION)
         .verify(host.command("lspci | grep -E \"NVIDIA|AMD\"; lsmod | grep -E \"nvidia|amdgpu\""))
         .explains(&[DRIVER_VERSION, GPU_MODEL, GPU_VBIOS])
@@ -161,7 +162,11 @@ fn smi_fault(smi: Smi, place: &str, fix: &str) -> Option<Fault> {
         Smi::Hangs(how) => format!("nvidia-smi hangs{place}{how}"),
         Smi::Fails(how) => format!("nvidia-smi fails{place}: {how}"),
     };
-    Some(Fault::new(Error, message, fix).on(NVIDIA_SMI_STATUS))
+    Some(
+        Fault::new(Error, message, fix)
+            .sign("nvidia-smi fails")
+            .on(NVIDIA_SMI_STATUS),
+    )
 }
 
 fn gpu_unallocatable(host: &Exam) -> Outcome {

@@ -1,7 +1,8 @@
 //! What a rule returns: its faults, or why it stopped.
 
 use crate::judge::subject::Subject;
-use crate::model::{Key, Severity, Version};
+use crate::model::kernel_log::Remedy;
+use crate::model::{Key, Severity, Unit, Version};
 
 /// A healthy subject has no faults.
 pub type Outcome = Result<Vec<Fault>, Stop>;
@@ -55,6 +56,9 @@ pub struct Fault {
     pub symptoms: Vec<Key>,
     pub symptoms_in_ranks: Vec<&'static Key>,
     pub absorbs_golden: bool,
+    pub sign: Option<String>,
+    pub remedy: Remedy,
+    pub unit: Option<Unit>,
 }
 
 impl Fault {
@@ -72,6 +76,9 @@ impl Fault {
             symptoms: Vec::new(),
             symptoms_in_ranks: Vec::new(),
             absorbs_golden: false,
+            sign: None,
+            remedy: Remedy::None,
+            unit: None,
         }
     }
 
@@ -90,6 +97,24 @@ impl Fault {
     /// The host's devices that show it, by index, and their fact that does.
     pub fn on_devices(mut self, indexes: impl Iterator<Item = usize>, fact: &'static Key) -> Self {
         self.devices.extend(indexes.map(|index| (index, fact)));
+        self
+    }
+
+    /// A word or two for the node's health in a table.
+    pub fn sign(mut self, words: impl Into<String>) -> Self {
+        self.sign = Some(words.into());
+        self
+    }
+
+    /// How far its fix goes. A cause takes the fix that goes furthest.
+    pub fn remedy(mut self, remedy: Remedy) -> Self {
+        self.remedy = remedy;
+        self
+    }
+
+    /// For a rule about devices of all kinds: the fault is one cause with the node's other sick accelerators.
+    pub fn of_an_accelerator_if(mut self, is_so: bool) -> Self {
+        self.unit = is_so.then_some(Unit::Accelerators);
         self
     }
 

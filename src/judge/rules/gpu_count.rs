@@ -121,6 +121,7 @@ fn gpu_count<'e>(host: &Exam<'e>, usual: &[&'e str], fullest: &[&'e str]) -> Out
     let fix = "Drain the node, look for Xid 79 in dmesg, and power-cycle or replace it.";
     let fault = Fault::new(Error, message, fix)
         .at(host.subject)
+        .sign(format!("{count}/{wanted} GPUs"))
         .on(GPU_COUNT)
         .expected(wanted.to_string())
         .explains(&[GPU_COUNT])

@@ -11,10 +11,12 @@ pub struct Gpus<'e> {
 
 /// Those whose fact has such a value.
 pub fn gpus_with<'e>(host: &Exam<'e>, key: &Key, is_so: impl Fn(&str) -> bool) -> Option<Gpus<'e>> {
+    gpus_where(host, |gpu| gpu.facts.value(key).is_some_and(&is_so))
+}
+
+pub fn gpus_where<'e>(host: &Exam<'e>, is_so: impl Fn(&Device) -> bool) -> Option<Gpus<'e>> {
     let node = host.node();
-    let has_it = |(_, it): &(usize, &Device)| {
-        it.kind == DeviceKind::Gpu && it.facts.value(key).is_some_and(&is_so)
-    };
+    let has_it = |(_, it): &(usize, &Device)| it.kind == DeviceKind::Gpu && is_so(it);
     let picked: Vec<_> = node.devices.iter().enumerate().filter(has_it).collect();
     let are_all = picked.len() == node.devices_of(DeviceKind::Gpu).count();
     (!picked.is_empty()).then_some(Gpus { picked, are_all })

@@ -1,7 +1,10 @@
 //! The rules witness: can these parts work together? One small file a family.
 
+mod counters;
+mod cpu;
 mod cuda;
 mod driver;
+mod events;
 mod exam;
 mod fabric;
 mod fault;
@@ -10,12 +13,14 @@ mod gpu_count;
 mod gpudirect;
 mod gpus;
 mod groups;
+mod hardware;
 mod holders;
 mod imex;
 mod jax;
 mod jobs;
 mod libtpu;
 mod limits;
+mod links;
 mod loopback;
 mod memory;
 mod nccl;
@@ -34,6 +39,7 @@ mod slices;
 mod sockets;
 mod spares;
 mod spelling;
+mod storage;
 mod tpu;
 mod transport;
 mod verbs;
@@ -49,9 +55,14 @@ use super::ledger::Ledger;
 
 pub fn all() -> impl Iterator<Item = &'static Rule> {
     let families = [
+        hardware::RULES,
         driver::RULES,
         fabric::RULES,
         memory::RULES,
+        links::RULES,
+        counters::RULES,
+        storage::RULES,
+        cpu::RULES,
         holders::RULES,
         ports::RULES,
         sockets::RULES,

@@ -122,6 +122,7 @@ fn ports_down_on(host: &Exam, census: &Census) -> Outcome {
             "Drain the node, and have the cable, the transceiver and the switch port checked."
         };
         Fault::new(worst, message, fix)
+            .sign("port down")
             .explains(&[RDMA_PORTS_ACTIVE])
             .absorbing_golden()
     };

@@ -8,7 +8,8 @@ use crate::judge::case::{Case, RankSet};
 use crate::judge::explanations::Explanations;
 use crate::judge::ledger::{Charge, Gap, Hit, Ledger, Testimony};
 use crate::judge::subject::{Part, Subject};
-use crate::model::{Fact, Facts, Family, JobId, Severity, roll_up};
+use crate::model::catalog::workload::DEVICES_USED;
+use crate::model::{Fact, Facts, Family, JobId, Key, Severity, roll_up};
 
 pub struct Sitting<'s, 'a> {
     case: &'a Case<'a>,
@@ -195,6 +196,7 @@ impl<'s, 'a> Sitting<'s, 'a> {
             Some(file) => format!("{} The setting is in {file}.", fault.fix),
             None => fault.fix,
         };
+        let ranks_on_its_devices = ranks_on(case, fault.subject, &fault.devices);
         let counting = self.ledger.hit(Hit {
             subject: fault.subject,
             job: job.or_else(|| case.job_of(fault.subject?)),
@@ -205,12 +207,17 @@ impl<'s, 'a> Sitting<'s, 'a> {
                 rule: rule.id,
                 scope: rule.scope(),
                 why: rule.why,
-                blame: rule.blame,
+                blame: fault
+                    .unit
+                    .map_or(rule.blame, |unit| rule.blame.within(unit)),
                 symptoms,
                 message: fault.message,
                 expected: fault.expected,
                 fix,
                 verify: fault.verify,
+                sign: fault.sign,
+                remedy: fault.remedy,
+                ranks_on_its_devices,
                 with_golden: false,
             })),
             ignored: None,
@@ -241,6 +248,21 @@ impl<'s, 'a> Sitting<'s, 'a> {
             }
         }
     }
+}
+
+/// The ranks that hold any of these devices of a host.
+fn ranks_on(case: &Case, host: Option<Subject>, devices: &[(usize, &Key)]) -> Vec<Subject> {
+    let Some(host) = host.filter(|_| !devices.is_empty()) else {
+        return Vec::new();
+    };
+    let is_named = |id| {
+        devices
+            .iter()
+            .any(|(index, _)| case.node(host).devices[*index].id == id)
+    };
+    let ranks = case.rank_sets_on(host).iter().flat_map(|set| &set.ranks);
+    let holds_one = |rank: &Subject| case.fact(*rank, DEVICES_USED).items().any(is_named);
+    ranks.copied().filter(holds_one).collect()
 }
 
 /// Unsetting a variable does not undo a line of `nccl.conf`.

@@ -15,6 +15,7 @@ mod readiness;
 mod recipes;
 mod rules;
 mod shipped;
+mod sickness;
 mod summaries;
 mod vendor_goldens;
 mod waivers;
