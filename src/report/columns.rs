@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::cell::Cell;
+use super::cell::{Cell, CellState};
 use super::side::{Side, sides};
 use crate::model::catalog::{self, Compare, Row, SPARE, Shown};
 use crate::model::{Fact, Family, JudgedNode, Key, Scope, Verdict};
@@ -50,6 +50,13 @@ pub fn choose(nodes: &[&JudgedNode]) -> Vec<FactColumn> {
             let has_value = || any_has_value(nodes, scope, key);
             let is_shown = match row.column.map(|column| column.shown) {
                 None | Some(Shown::OnlyWhenOdd) => false,
+                Some(Shown::AsHealth) => {
+                    let of_nodes = nodes.iter().filter_map(|node| node.health.as_ref());
+                    if let Some(worst) = of_nodes.map(|health| health.verdict).max() {
+                        chosen.insert((scope, key), worst);
+                    }
+                    continue;
+                }
                 Some(Shown::WithValue) => has_value(),
                 Some(Shown::FromTheStart) => is_unread || has_value(),
                 Some(Shown::InPlaceOf(scope, better)) => {
@@ -78,6 +85,16 @@ pub fn choose(nodes: &[&JudgedNode]) -> Vec<FactColumn> {
         .collect();
     columns.sort_by_key(|column| column.row.column.map_or(u8::MAX, |column| column.order));
     columns
+}
+
+fn health_cell(node: &JudgedNode) -> Cell {
+    match &node.health {
+        Some(health) => {
+            let state = health.verdict.map_or(CellState::Known, CellState::of);
+            Cell::new(health.words.clone(), state)
+        }
+        None => Cell::unknown(node.reading),
+    }
 }
 
 /// A value from an earlier read counts, so that a column stays while its nodes do not answer.
@@ -132,6 +149,9 @@ impl FactColumn {
 
     /// With several workloads, the cell shows those that are worst off.
     pub fn cell(&self, node: &JudgedNode) -> Cell {
+        if matches!(self.row.column.map(|it| it.shown), Some(Shown::AsHealth)) {
+            return health_cell(node);
+        }
         let mut cells: Vec<Cell> = sides(node, self.scope)
             .map(|side| side.cell_by_row(&self.key, &self.row))
             .collect();

@@ -113,6 +113,7 @@ fn look(node: &JudgedNode, columns: &[FactColumn], job_names: &HashMap<&str, &st
         status: node.status,
         worst: verdicts
             .map(|(_, verdict)| *verdict)
+            .chain(node.health.as_ref().and_then(|health| health.verdict))
             .max()
             .filter(|_| drifts),
         is_cordoned: node.is_cordoned(),

@@ -6,6 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::facts::{Facts, Verdicts, verdicts};
+use super::optional::added_later;
+use super::vitals::{self, Counters};
 use crate::model::catalog::{device, host};
 use crate::model::{self, Fact, Key, roll_up};
 
@@ -34,6 +36,13 @@ pub struct Device<'a> {
     /// Only those that its host does not state with the same value.
     #[serde(default)]
     facts: Facts,
+    /// Its gauges and its error counters.
+    #[serde(default)]
+    #[schemars(skip_serializing_if = "added_later")]
+    counters: Counters,
+    /// The same at the read before.
+    #[serde(default, skip_serializing_if = "Counters::is_empty")]
+    earlier_counters: Counters,
     #[serde(skip_deserializing, skip_serializing_if = "Verdicts::is_empty")]
     verdicts: Verdicts<'a>,
 }
@@ -56,8 +65,10 @@ impl<'a> Device<'a> {
     pub fn of(
         device: &model::Device,
         judged: Option<&'a model::Verdicts>,
-        host: &model::Facts,
+        node: &model::Node,
     ) -> Self {
+        let host = &node.facts;
+        let (counters, earlier_counters) = vitals::counters(&node.vitals, &device.id);
         let mut own = device.facts.clone();
         own.retain(|key, fact| {
             let stated = host.get(key);
@@ -80,8 +91,14 @@ impl<'a> Device<'a> {
             id: device.id.clone(),
             index: device.index,
             facts: Facts(own),
+            counters,
+            earlier_counters,
             verdicts: judged.map(verdicts).unwrap_or_default(),
         }
+    }
+
+    pub fn read_counters(&self, into: &mut model::Vitals) {
+        vitals::read_counters(into, &self.id, (&self.counters, &self.earlier_counters));
     }
 
     fn read(self, host: &model::Facts) -> Option<model::Device> {

@@ -14,6 +14,7 @@ mod optional;
 mod report;
 #[cfg(test)]
 mod tests;
+mod vitals;
 mod words;
 mod workload;
 

@@ -1,6 +1,7 @@
 //! A node, and the list of them.
 
 use std::borrow::Cow;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -10,6 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::device::{self, Device};
 use super::facts::{Facts, Verdicts, verdicts};
 use super::optional::{added_later, is_default};
+use super::vitals::Event;
 use super::words::Status;
 use super::workload::Workload;
 use crate::model::{self, Orchestrator, SharedFacts};
@@ -50,6 +52,13 @@ pub struct Node<'a> {
     #[serde(default)]
     #[schemars(skip_serializing_if = "added_later")]
     devices: Vec<Device<'a>>,
+    /// From the kernel's log, the oldest first.
+    #[serde(default)]
+    #[schemars(skip_serializing_if = "added_later")]
+    events: Vec<Event>,
+    /// The seconds between the earlier counters and the latest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    sampled_over: Option<f64>,
     #[serde(default)]
     workloads: Vec<Workload<'a>>,
     /// Why it may run workloads that are not listed.
@@ -84,8 +93,7 @@ impl OtherJob {
 
 impl<'a> Node<'a> {
     fn of(node: &'a model::JudgedNode) -> Self {
-        let device =
-            |(index, device)| Device::of(device, node.device_verdicts.get(index), &node.facts);
+        let device = |(index, device)| Device::of(device, node.device_verdicts.get(index), node);
         Self {
             name: node.name.clone(),
             machine_type: node.machine_type.clone(),
@@ -101,13 +109,35 @@ impl<'a> Node<'a> {
             facts: Facts(node.facts.clone()),
             verdicts: verdicts(&node.verdicts),
             devices: node.devices.iter().enumerate().map(device).collect(),
-            workloads: node.workloads.iter().map(Workload::of).collect(),
+            events: node.vitals.events.iter().map(Event::of).collect(),
+            sampled_over: node.vitals.interval().map(|it| it.as_secs_f64()),
+            workloads: node
+                .workloads
+                .iter()
+                .map(|it| Workload::of(it, &node.vitals))
+                .collect(),
             workloads_unknown: node.workloads_unknown.clone(),
             other_jobs: node.bystanders.iter().map(OtherJob::of).collect(),
         }
     }
 
     fn read(self) -> model::Node {
+        let interval = self
+            .sampled_over
+            .and_then(|it| Duration::try_from_secs_f64(it).ok());
+        let mut vitals = model::Vitals {
+            events: self.events.into_iter().map(Event::read).collect(),
+            earlier: interval.map(|it| (model::vitals::Sample::new(), it)),
+            ..model::Vitals::default()
+        };
+        for device in &self.devices {
+            device.read_counters(&mut vitals);
+        }
+        let workloads = self
+            .workloads
+            .into_iter()
+            .map(|it| it.read(&mut vitals))
+            .collect();
         model::Node {
             name: self.name,
             machine_type: self.machine_type,
@@ -119,7 +149,8 @@ impl<'a> Node<'a> {
             errors: self.errors,
             devices: device::read_all(self.devices, &self.facts.0).into(),
             facts: self.facts.0,
-            workloads: self.workloads.into_iter().map(Workload::read).collect(),
+            vitals: vitals.into(),
+            workloads,
             workloads_unknown: self.workloads_unknown,
             bystanders: self.other_jobs.into_iter().map(OtherJob::read).collect(),
         }

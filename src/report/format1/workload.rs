@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::facts::{Facts, Verdicts, verdicts};
 use super::optional::{added_later, is_default};
+use super::vitals::{self, Counters};
 use crate::model::catalog::workload::{COLLECTED_ENV, COLLECTED_PYTHON};
 use crate::model::{self, JobId};
 
@@ -48,6 +49,12 @@ pub struct Workload<'a> {
     facts: Facts,
     #[serde(skip_deserializing, skip_serializing_if = "Verdicts::is_empty")]
     verdicts: Verdicts<'a>,
+    /// Those of its cgroup, if that has a quota of CPU.
+    #[serde(default, skip_serializing_if = "Counters::is_empty")]
+    counters: Counters,
+    /// The same at the read before.
+    #[serde(default, skip_serializing_if = "Counters::is_empty")]
+    earlier_counters: Counters,
     /// Its ranks in order, then its launchers.
     #[serde(default)]
     #[schemars(skip_serializing_if = "added_later")]
@@ -88,7 +95,8 @@ struct Process<'a> {
 }
 
 impl<'a> Workload<'a> {
-    pub fn of(workload: &'a model::JudgedWorkload) -> Self {
+    pub fn of(workload: &'a model::JudgedWorkload, of_node: &model::Vitals) -> Self {
+        let (counters, earlier_counters) = vitals::counters(of_node, &workload.id());
         let processes = workload
             .processes
             .iter()
@@ -115,13 +123,15 @@ impl<'a> Workload<'a> {
             verify: workload.verify.as_deref(),
             facts: Facts(workload.facts.clone()),
             verdicts: verdicts(&workload.verdicts),
+            counters,
+            earlier_counters,
             processes: processes.collect(),
         }
     }
 
-    pub fn read(self) -> model::Workload {
+    pub fn read(self, of_node: &mut model::Vitals) -> model::Workload {
         let facts = self.facts.0;
-        model::Workload {
+        let workload = model::Workload {
             namespace: self.namespace,
             name: self.name,
             container: self.container,
@@ -139,7 +149,13 @@ impl<'a> Workload<'a> {
                 .filter_map(|process| process.read(&facts))
                 .collect(),
             facts,
-        }
+        };
+        vitals::read_counters(
+            of_node,
+            &workload.id(),
+            (&self.counters, &self.earlier_counters),
+        );
+        workload
     }
 }
 
