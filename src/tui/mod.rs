@@ -9,6 +9,7 @@ mod devices;
 mod drawn;
 mod effect;
 mod filter;
+mod gauges;
 mod grid;
 pub mod keys;
 mod lists;

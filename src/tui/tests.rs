@@ -1,5 +1,6 @@
 //! The screen, driven by its keys and read as text. `tests/offline/terminal.rs` drives the real binary.
 
+mod health;
 mod triage;
 
 use std::sync::Arc;

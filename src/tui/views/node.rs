@@ -7,10 +7,13 @@
 //! ─ Findings ──────────────────────────────────────────────────────────────────
 //! ─ Processes ─────────────────────────────────────────────────────────────────
 //! ─ RDMA ports (8) ────────────────────────────────────────────────────────────
+//! ─ Events (2) ────────────────────────────────────────────────────────────────
 //! ─ Facts ─────────────────────────────────────────────────────────────────────
 //! ```
 
 use std::collections::BTreeMap;
+
+use jiff::Timestamp;
 
 use super::causes;
 use super::sheet::Sheet;
@@ -48,6 +51,11 @@ pub fn write(sheet: &mut Sheet, state: &State, board: &Board, name: &str) {
         let table = ranks::processes(node, workload);
         filtered_section(sheet, ["Processes", &workload.id()], table, &filter);
     }
+    let now = if state.options.is_replay {
+        board.report.generated_at
+    } else {
+        state.now
+    };
     let mut counts: BTreeMap<DeviceKind, usize> = BTreeMap::new();
     for device in node.devices.iter() {
         *counts.entry(device.kind).or_default() += 1;
@@ -58,10 +66,12 @@ pub fn write(sheet: &mut Sheet, state: &State, board: &Board, name: &str) {
             node,
             kind,
             state.narrowing.is_unfolded || !filter.is_empty(),
+            now,
         );
         let title = format!("{} ({count})", devices::title(kind));
         filtered_section(sheet, [&title, ""], table, &filter);
     }
+    events(sheet, node, &filter, now);
     node_facts::write(
         sheet,
         state,
@@ -197,6 +207,27 @@ fn own_findings(sheet: &mut Sheet, board: &Board, node: &str) {
     }
     for finding in own.into_iter().filter(|it| it.severity == Severity::Info) {
         findings::advice(sheet, finding, node);
+    }
+}
+
+fn events(sheet: &mut Sheet, node: &JudgedNode, filter: &Filter, now: Timestamp) {
+    let newest_first = node.vitals.events.iter().rev();
+    let events: Vec<_> = newest_first
+        .filter(|it| filter.admits([it.text.as_str()]))
+        .collect();
+    if !events.is_empty() {
+        sheet.section(
+            &format!("Events ({})", events.len()),
+            "from the kernel's log",
+        );
+    }
+    for event in events {
+        let age = text::age(now.duration_since(event.at).as_secs());
+        let line = match event.lines {
+            1 => printable(&event.text).into_owned(),
+            lines => format!("{} ({lines} lines)", printable(&event.text)),
+        };
+        sheet.field(&format!("{age} ago"), &line, PLAIN);
     }
 }
 
