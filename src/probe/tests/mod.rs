@@ -2,7 +2,9 @@
 
 mod driver;
 mod health;
+mod log;
 mod network;
+mod recordings;
 mod samples;
 mod secrets;
 mod workloads;
