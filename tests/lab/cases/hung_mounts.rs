@@ -29,17 +29,28 @@ in_lab! {
         for _ in 0..3 {
             let report = audit(BOXES);
             assert_eq!(report.statuses(), "box-0:ok box-1:drift box-2:ok");
-            assert_eq!(report.blames("box-1"), "env.NCCL_PROTO");
+            assert_eq!(report.blames("box-1"), "env.NCCL_PROTO mount-stuck");
             assert_eq!(fact(report.workload("box-1"), "nccl.version"), "2.26.2");
             assert_has(&report.trouble("box-1"), &["the mount /mnt/home does not answer"]);
         }
         assert_eq!(on("box-1", "cat /proc/[0-9]*/stat | grep -cE '^[0-9]+ .(goldiff.*|sh). D'"), "1");
     }
 
-    fn a_hung_mount_that_a_workload_does_not_use_costs_it_nothing() {
+    fn a_hung_mount_that_a_workload_does_not_use_is_named_and_costs_it_no_fact() {
         let _train = train("box-1", "", "HOME=/root");
         let _mount = hung_mount("box-1", "/mnt/other", "killable");
-        assert_eq!(audit("--orchestrator hosts -w box-1").statuses(), "box-1:ok");
+        let report = audit("--orchestrator hosts -w box-1");
+        assert_eq!(report.blames("box-1"), "mount-stuck");
+        assert!(report.node("box-1")["incomplete"].is_null());
+        assert_has(&report.0["causes"][0]["summary"].to_string(), &["/mnt/other does not answer"]);
+    }
+
+    fn a_mount_whose_daemon_has_died_is_named() {
+        let _mount = hung_mount("box-1", "/mnt/bucket", "killable");
+        let _dead = fault("box-1", "kill -KILL $(cat /run/hung_mount.pid); sleep 60 >/dev/null 2>&1 & echo $! >/run/hung_mount.pid", "umount -l /mnt/bucket");
+        let report = audit("--orchestrator hosts -w box-1");
+        assert_eq!(report.blames("box-1"), "mount-stuck");
+        assert_has(&report.0["causes"][0]["summary"].to_string(), &["/mnt/bucket"]);
     }
 
     fn a_link_into_a_hung_mount_leaves_only_the_search_path_unknown() {

@@ -2,6 +2,7 @@
 
 mod readiness;
 mod selection;
+mod sickness;
 mod start_up;
 
 use crate::stage::{BOXES, Mend, fault, on};
