@@ -52,7 +52,8 @@ in_lab! {
     fn tcsh_fish_login_noise_and_a_minimal_path_change_nothing() {
         let _noise = edit("box-0", "/root/.bashrc", "printf 'printf \"welcome\\\\ngoldiff0 end \\\\nID=evil\"; echo warning >&2; mkdir -p /tmp/few; ln -sf /bin/dash /tmp/few/sh; PATH=/tmp/few\\n' >$f");
         assert_eq!(audit(BOXES).statuses(), "box-0:ok box-1:ok box-2:ok");
-        let expected = audit(BOXES).node("box-1")["facts"].clone();
+        // Root may also read the kernel's log, so the model is another ordinary login.
+        let expected = audit(&format!("{BOXES} --ssh-user guest")).node("box-1")["facts"].clone();
         for user in ["tcsher", "fisher"] {
             assert_eq!(audit(&format!("{BOXES} --ssh-user {user}")).node("box-1")["facts"], expected, "{user}");
         }
