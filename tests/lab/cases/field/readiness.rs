@@ -44,8 +44,8 @@ in_lab! {
 
     fn a_job_across_one_nvlink_domain_needs_imex() {
         let rack = "smi fabric.clusterUuid 8a1f0c52-0000-4000-8000-000000000001";
-        let channel = "keep /dev/nvidia-caps-imex-channels; put /dev/nvidia-caps-imex-channels/channel0";
-        assert_blames(&format!("{rack}; daemon nvidia-imex; [ $node = 2 ] || {{ {channel}; }}; job"), "box-2", "fabric-manager-down", "no IMEX channel");
+        let channel = "devices nvidia-caps-imex-channels/channel0";
+        assert_blames(&format!("{rack}; daemon nvidia-imex; if [ $node = 2 ]; then devices; else {channel}; fi; job"), "box-2", "fabric-manager-down", "no IMEX channel");
         assert_blames(&format!("{rack}; {channel}; [ $node = 1 ] || daemon nvidia-imex; job"), "box-1", "fabric-manager-down", "nvidia-imex");
         assert_silent(&format!("{rack}; job NCCL_MNNVL_ENABLE=0"));
     }
