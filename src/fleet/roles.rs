@@ -54,6 +54,8 @@ pub fn trees(group: &[SeenProcess]) -> Vec<Tree<'_>> {
     for top in members
         .iter()
         .filter(|member| !members.iter().any(|other| member.is_below(other)))
+        // A loader outlives a rank that was killed by some seconds, with all of its variables.
+        .filter(|top| top.name != TORCH_LOADER)
     {
         let lineage: Vec<&SeenProcess> = members
             .iter()
