@@ -136,6 +136,7 @@ pub fn job(nodes: u32, per_node: u32) -> Snapshot {
                 name: "python3".into(),
                 role: Role::Rank,
                 rank: Some(rank),
+                started: None,
                 loaders: 0,
                 facts,
             }

@@ -46,11 +46,11 @@ impl Script for ProbeScript<'_> {
     }
 
     fn has_started(&self, nonce: &str, output: &[u8]) -> bool {
-        self.probe(nonce).started(output)
+        probe::has_started(nonce, output)
     }
 
     fn end_marker(&self, nonce: &str) -> String {
-        self.probe(nonce).end_marker()
+        probe::end_marker(nonce)
     }
 
     fn max_bytes(&self) -> usize {

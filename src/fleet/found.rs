@@ -226,6 +226,7 @@ fn launcher(seen: &SeenProcess) -> Process {
         host_pid: seen.host_pid,
         name: seen.name.clone(),
         role: Role::Launcher,
+        started: seen.started,
         ..Process::default()
     }
 }

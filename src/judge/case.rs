@@ -14,7 +14,7 @@ use crate::golden::{Golden, Ignore};
 use crate::model::catalog::workload::{COLLECTED_ENV, COLLECTED_PYTHON};
 use crate::model::{
     Cluster, Device, Fact, Facts, Job, JobId, Key, Node, Process, Role, Scope, Snapshot, Topics,
-    Workload, job_lookup,
+    Workload, job_lookup, nodeset,
 };
 
 pub type GoldensByType = BTreeMap<Option<String>, Option<Golden>>;
@@ -31,6 +31,8 @@ pub struct Case<'a> {
     golden_by_node: Vec<Option<&'a Golden>>,
     job_by_id: HashMap<&'a JobId, &'a Job>,
     rank_sets_by_node: Vec<Vec<RankSet<'a>>>,
+    /// The positions of each job's workloads: of the node, and on it.
+    workloads_by_job: HashMap<&'a JobId, Vec<(usize, usize)>>,
     lone_runs: LoneRuns,
     /// The jobs in which a process uses an accelerator.
     started_jobs: HashSet<&'a JobId>,
@@ -110,6 +112,17 @@ impl<'a> Case<'a> {
                 .collect()
         };
         let job_by_id = snapshot.jobs.iter().map(|job| (&job.id, job)).collect();
+        let mut workloads_by_job: HashMap<_, Vec<_>> = HashMap::new();
+        for (position, node) in nodes.iter().enumerate() {
+            for (index, workload) in node.workloads.iter().enumerate() {
+                if let Some(job) = &workload.job {
+                    workloads_by_job
+                        .entry(job)
+                        .or_default()
+                        .push((position, index));
+                }
+            }
+        }
         let workloads = nodes.iter().flat_map(|node| &node.workloads);
         let started = workloads.filter(|workload| workload.pid.is_some());
         Self {
@@ -124,6 +137,7 @@ impl<'a> Case<'a> {
             goldens,
             golden_by_node: nodes.iter().map(golden_of).collect(),
             job_by_id,
+            workloads_by_job,
             rank_sets_by_node: nodes.iter().enumerate().map(rank_sets_of).collect(),
             today: now.to_zoned(jiff::tz::TimeZone::UTC).date(),
         }
@@ -159,6 +173,23 @@ impl<'a> Case<'a> {
 
     pub fn rank_sets_on(&self, host: Subject) -> &[RankSet<'a>] {
         &self.rank_sets_by_node[host.node]
+    }
+
+    pub fn rank_sets_of_job(&self, id: &JobId) -> impl Iterator<Item = &RankSet<'a>> {
+        let places = self.workloads_by_job.get(id).into_iter().flatten();
+        places.filter_map(|(node, index)| self.rank_sets_by_node[*node].get(*index))
+    }
+
+    pub fn host_named(&self, name: &str) -> Option<Subject> {
+        let found = (self.nodes).binary_search_by(|node| nodeset::natural_order(&node.name, name));
+        Some(Subject {
+            node: found.ok()?,
+            part: Part::Host,
+        })
+    }
+
+    pub fn node_named(&self, name: &str) -> Option<&'a Node> {
+        Some(self.node(self.host_named(name)?))
     }
 
     pub fn rank_set_of(&self, subject: Subject) -> Option<&RankSet<'a>> {

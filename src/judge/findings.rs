@@ -127,10 +127,12 @@ fn finding(case: &Case, ledger: &Ledger, id: String, hits: &[&Hit]) -> Finding {
         groups.extend(sides.map(|side| group(case, &claim.wishes, side)));
     }
     let charges = hits.iter().filter_map(|hit| hit.testimony.charge());
+    let unit = lead.testimony.charge().and_then(|it| it.blame.unit);
     let ranks: BTreeSet<u32> = subjects
         .iter()
-        .chain(charges.flat_map(|charge| &charge.ranks_on_its_devices))
+        .chain(charges.clone().flat_map(|it| &it.ranks_on_its_devices))
         .filter_map(|subject| case.rank_number(*subject))
+        .chain(charges.flat_map(|charge| charge.ranks.iter().copied()))
         .collect();
     Finding {
         id,
@@ -157,10 +159,8 @@ fn finding(case: &Case, ledger: &Ledger, id: String, hits: &[&Hit]) -> Finding {
         verify_by_node: by_hand_on_each_node(case, hits),
         ignored: lead.ignored.map(Into::into),
         facts_at_fault: facts_at_fault(hits),
-        is_about_startup: lead
-            .testimony
-            .charge()
-            .is_some_and(|it| it.blame.unit == Some(Unit::Startup)),
+        is_about_startup: unit == Some(Unit::Startup),
+        is_about_progress: unit == Some(Unit::Progress),
     }
 }
 
@@ -229,7 +229,9 @@ fn group(case: &Case, wishes: &Wishes, side: &Side) -> Group {
 /// The finding's own job, and every job on a host that is at fault.
 fn jobs(case: &Case, lead: &Hit, subjects: &[Subject]) -> Vec<String> {
     let mut jobs: BTreeSet<&str> = lead.job.into_iter().map(JobId::as_str).collect();
-    for host in subjects.iter().filter(|it| it.scope() == Scope::Host) {
+    // A node on which a job has lost a rank is no trouble for its other jobs.
+    let is_at_fault = |it: &&Subject| it.scope() == Scope::Host && scope(lead) != Scope::Job;
+    for host in subjects.iter().filter(is_at_fault) {
         let workloads = case.node(*host).workloads.iter();
         jobs.extend(workloads.filter_map(|workload| workload.job.as_deref()));
     }

@@ -66,6 +66,8 @@ pub struct Charge {
     pub sign: Option<String>,
     pub remedy: Remedy,
     pub ranks_on_its_devices: Vec<Subject>,
+    /// The numbers of ranks at fault that need not be subjects.
+    pub ranks: Vec<u32>,
     /// The golden fails on the same fact, and has nothing to add.
     pub with_golden: bool,
 }

@@ -25,6 +25,7 @@ mod lone_runs;
 mod nvidia_smi;
 mod peers;
 mod places;
+pub mod progress;
 pub mod rules;
 mod sentences;
 mod status;
@@ -36,7 +37,7 @@ mod value;
 mod verdicts;
 mod verify;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use case::{Case, GoldensByType};
@@ -45,8 +46,9 @@ pub use findings::check_ids;
 use jiff::Timestamp;
 use ledger::Ledger;
 
+use crate::model::inquiry::Look;
 use crate::model::{
-    GoldenUse, Job, JobState, JudgedNode, Node, Report, Snapshot, Unchecked, nodeset,
+    GoldenUse, Job, JobId, JobState, JudgedNode, Node, Report, Snapshot, Unchecked, nodeset,
 };
 
 pub fn judge(mut snapshot: Snapshot, criteria: &Criteria, now: Timestamp) -> Report {
@@ -61,11 +63,12 @@ pub fn judge(mut snapshot: Snapshot, criteria: &Criteria, now: Timestamp) -> Rep
     let goldens = goldens_in_use(&read, criteria);
     let case = Case::new(&snapshot, &read, &goldens, now);
     let bootstraps = bootstrap::work_out(&case);
+    let diagnoses = progress::diagnose(&case);
     let mut ledger = Ledger::new(&case);
     coverage::require_the_basics(&case, &mut ledger);
     if !criteria.skip_diff {
         // Rules come first, because they explain facts that the others would report again.
-        let explanations = rules::apply(&case, &bootstraps, &mut ledger);
+        let explanations = rules::apply(&case, &bootstraps, &diagnoses, &mut ledger);
         let standing = golden::apply(&case, &explanations, criteria.require_golden, &mut ledger);
         doubts::note(&case, &criteria.goldens, &goldens, &mut ledger);
         let groups = peers::apply(&case, &explanations, &standing, &mut ledger);
@@ -87,6 +90,13 @@ pub fn judge(mut snapshot: Snapshot, criteria: &Criteria, now: Timestamp) -> Rep
     unchecked.extend(snapshot.unchecked.iter().filter(of_discovery).cloned());
     unchecked.extend(ledger.unchecked());
 
+    let inquiries = snapshot.jobs.iter().filter_map(|job| job.inquiry.as_ref());
+    unchecked.extend(inquiries.flat_map(|it| status::omissions(it)));
+    let mut looks: HashMap<JobId, Look> = diagnoses
+        .into_iter()
+        .filter_map(|(id, diagnosis)| Some((id.clone(), diagnosis.look?)))
+        .collect();
+
     let mut report = Report {
         generated_at: snapshot.taken_at,
         goldens: golden_uses(&goldens),
@@ -103,6 +113,10 @@ pub fn judge(mut snapshot: Snapshot, criteria: &Criteria, now: Timestamp) -> Rep
         causes: causes.listed,
         ..Report::default()
     };
+    for job in &mut report.jobs {
+        job.look = looks.remove(&job.id);
+    }
+    status::doubt_unanswered_inquiries(&mut report);
     unfit_goldens::leave_incomplete(&mut report, criteria);
     status::settle_run(&mut report, criteria);
     report

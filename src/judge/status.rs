@@ -7,8 +7,8 @@ use super::check::FACTS;
 use super::criteria::Criteria;
 use super::ledger::Ledger;
 use crate::model::{
-    Finding, Job, JobId, JobState, JudgedJob, JudgedNode, Member, Report, Severity, Status,
-    Unchecked,
+    Finding, Inquiry, Job, JobId, JobState, JudgedJob, JudgedNode, Member, Progress, Report,
+    Severity, Status, Unchecked,
 };
 
 fn status(criteria: &Criteria, is_at_fault: bool, is_complete: bool) -> Status {
@@ -51,6 +51,44 @@ pub fn unread(nodes: &[JudgedNode]) -> Vec<Unchecked> {
         nodes,
     });
     entries.collect()
+}
+
+pub fn omissions(inquiry: &Inquiry) -> impl Iterator<Item = Unchecked> {
+    inquiry.omissions.iter().map(|reason| Unchecked {
+        check: "why".into(),
+        reason: reason.clone(),
+        nodes: Vec::new(),
+    })
+}
+
+/// `why` passes only a job that it has seen move or that has finished, and dumps in which no rank waits.
+pub fn doubt_unanswered_inquiries(report: &mut Report) {
+    for job in &mut report.jobs {
+        let (Some(inquiry), Some(look)) = (&job.read.inquiry, &job.look) else {
+            continue;
+        };
+        let is_unsampled = inquiry.ranks.iter().any(|it| it.samples().is_none());
+        let is_answered = match look.progress {
+            Progress::Moving => !is_unsampled,
+            Progress::Stalled => true,
+            Progress::Unknown => {
+                job.read.state == JobState::Finished || !inquiry.dumps.by_rank.is_empty()
+            }
+        };
+        if is_answered || job.status != Status::Ok {
+            continue;
+        }
+        job.status = Status::Unknown;
+        let reason = match look.progress {
+            Progress::Moving => "not every rank could be sampled".into(),
+            _ => format!("{}, and no log names a cause", look.summary),
+        };
+        let gap = format!("{}: {reason}", job.read.id);
+        // A saved report holds this gap already.
+        if !report.gaps.contains(&gap) {
+            report.gaps.push(gap);
+        }
+    }
 }
 
 /// What the nodes show of one job.
@@ -98,6 +136,7 @@ pub fn settle_jobs(
             worst_finding,
             ranks: sighting.ranks.into_iter().collect(),
             bootstrap: bootstraps.remove(&job.id),
+            look: None,
             read: job,
         }
     };

@@ -62,6 +62,8 @@ pub enum Unit {
     Settings,
     /// What a job needs before it can start.
     Startup,
+    /// The ranks of a job that hangs or has died.
+    Progress,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -63,6 +63,8 @@ pub struct Finding {
     pub facts_at_fault: BTreeSet<(Scope, Key)>,
     /// It may keep its job from starting, even where it is only info.
     pub is_about_startup: bool,
+    /// It says that its job hangs or has died.
+    pub is_about_progress: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,8 +1,9 @@
 //! A training job: its state, its members, and how its ranks find each other.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use super::{Cohesion, Facts, JobId};
+use super::{Cohesion, Facts, Inquiry, JobId};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum JobState {
@@ -56,6 +57,8 @@ pub struct Job {
     pub unschedulable: Option<Unschedulable>,
     /// What its Kubernetes objects give JAX to work with.
     pub launch: Option<Launch>,
+    /// None unless `why` was asked about it.
+    pub inquiry: Option<Arc<Inquiry>>,
 }
 
 impl Job {

@@ -10,15 +10,18 @@ pub mod compatibility;
 pub mod counter_limits;
 mod device;
 pub mod drain;
+pub mod dumps;
 pub mod environment;
 pub mod fabric;
 mod fact;
 mod facts;
 mod failure;
 mod finding;
+pub mod inquiry;
 mod inventory;
 mod job;
 mod job_id;
+pub mod job_log;
 pub mod job_lookup;
 pub mod kernel_log;
 mod key;
@@ -54,6 +57,7 @@ pub use fact::{Fact, LastSeen};
 pub use facts::Facts;
 pub use failure::{Failure, FailureKind};
 pub use finding::{Finding, Group, Severity};
+pub use inquiry::{Inquiry, Progress};
 pub use inventory::{
     Access, CloudInstance, Container, Inventory, Listing, SlurmAccess, SlurmHolder, Target,
     TpuWorker, WorkloadSource,

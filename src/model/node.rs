@@ -1,6 +1,7 @@
 //! A node and its workloads, as they were read. What the judge says of them is in `verdict`.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
@@ -89,6 +90,11 @@ impl Node {
     pub fn has_answered(&self) -> bool {
         self.facts.get(host::DRIVER_VERSION).is_known()
             || self.facts.get(host::TPU_CHIPS).is_known()
+    }
+
+    /// How long one of its processes had run when it was read.
+    pub fn age_of(&self, process: &Process) -> Option<Duration> {
+        self.vitals.uptime.checked_sub(process.started?)
     }
 
     pub fn is_waiting(&self) -> bool {

@@ -1,5 +1,7 @@
 //! One process of a workload.
 
+use std::time::Duration;
+
 use super::Facts;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -19,6 +21,8 @@ pub struct Process {
     pub host_pid: Option<u32>,
     pub name: String,
     pub role: Role,
+    /// How long after its node's boot it started.
+    pub started: Option<Duration>,
     /// The job's own number for it.
     pub rank: Option<u32>,
     /// How many data loaders and other children it has started. Their facts are never judged.

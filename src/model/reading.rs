@@ -1,6 +1,7 @@
 //! What one run of the probe found, before anyone has decided which process is a rank.
 
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use super::{Counters, Device, Fact, Facts, Failure, Vitals};
 
@@ -53,6 +54,8 @@ pub struct SeenProcess {
     /// It has a GPU or a TPU open.
     pub holds_device: bool,
     pub start: Start,
+    /// How long after the node's boot it started.
+    pub started: Option<Duration>,
     /// It has overwritten its environment with its title.
     pub is_retitled: bool,
     /// The options of a program that is known to launch ranks.

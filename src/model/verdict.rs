@@ -5,7 +5,8 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use super::catalog::Compare;
-use super::{Bootstrap, Job, Key, Node, Severity, Workload};
+use super::inquiry::Look;
+use super::{Bootstrap, Job, Key, Node, Progress, Severity, Workload};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Status {
@@ -147,6 +148,8 @@ pub struct JudgedJob {
     pub ranks: Vec<u32>,
     /// What `jax.distributed.initialize()` would work out. None for a job on one node.
     pub bootstrap: Option<Bootstrap>,
+    /// None unless `why` was asked about it.
+    pub look: Option<Look>,
 }
 
 impl JudgedNode {
@@ -198,7 +201,12 @@ impl JudgedJob {
             worst_finding: None,
             ranks: Vec::new(),
             bootstrap: None,
+            look: None,
         }
+    }
+
+    pub fn progress(&self) -> Progress {
+        self.look.as_ref().map(|it| it.progress).unwrap_or_default()
     }
 }
 

@@ -15,6 +15,19 @@ pub struct Section<'a> {
     pub lines: Vec<&'a str>,
 }
 
+/// The bytes that close a whole output.
+pub fn end_marker(nonce: &str) -> String {
+    format!("\n{nonce} end \n")
+}
+
+/// Whether the script got as far as its first line.
+pub fn has_started(nonce: &str, output: &[u8]) -> bool {
+    let marker = format!("{nonce} start");
+    output
+        .windows(marker.len())
+        .any(|window| window == marker.as_bytes())
+}
+
 /// The sections that arrived whole.
 pub fn parse<'a>(text: &'a str, nonce: &str) -> Vec<Section<'a>> {
     let mut sections: Vec<Section> = Vec::new();

@@ -5,11 +5,13 @@
 
 mod evidence;
 mod gathered;
+pub mod inquiry;
 mod libraries;
 mod part;
 mod request;
 mod script;
 mod silences;
+mod stat;
 mod step;
 #[cfg(test)]
 mod tests;
@@ -17,7 +19,7 @@ mod topics;
 mod values;
 mod view;
 
-pub use evidence::MAX_BYTES;
+pub use evidence::{MAX_BYTES, end_marker, has_started};
 pub use request::Probe;
 pub use script::FUNCTIONS;
 pub use view::View;

@@ -119,6 +119,14 @@ parts! {
     VerbsLibrary "verbs-library"
     WorkloadEnd "workload-end"
     Workloads "workloads"
+    Activity "activity"
+    WaitedFor "waited-for"
+    LogOf "log-of"
+    JobLog "job-log"
+    Dump "dump"
+    NoPySpy "no-py-spy"
+    NotSent "not-sent"
+    Stack "stack"
 }
 
 impl Part {

@@ -47,19 +47,6 @@ impl<'a> Probe<'a> {
         )
     }
 
-    /// The bytes that close a whole output.
-    pub fn end_marker(&self) -> String {
-        format!("\n{} end \n", self.nonce)
-    }
-
-    /// Whether the script got as far as its first line.
-    pub fn started(&self, output: &[u8]) -> bool {
-        let marker = format!("{} start", self.nonce);
-        output
-            .windows(marker.len())
-            .any(|window| window == marker.as_bytes())
-    }
-
     /// Reads whatever arrived. `failure` is the route's reason for an output that was cut short.
     pub fn interpret(&self, output: &[u8], failure: Option<&str>) -> Reading {
         let text = String::from_utf8_lossy(output);

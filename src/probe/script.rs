@@ -29,13 +29,14 @@ pub fn files() -> impl Iterator<Item = &'static str> {
         .chain([include_str!("shell/main.sh")])
 }
 
-/// The same for every run. It has no comments or indentation, since bash reads a piped script one
-/// byte at a time.
+/// These files without comments or indentation, since bash reads a piped script one byte at a time.
+pub fn bare_code(files: impl Iterator<Item = &'static str>) -> String {
+    let code = files.flat_map(str::lines).map(str::trim_start);
+    lines(code.filter(|line| !line.is_empty() && !line.starts_with('#')))
+}
+
+/// The same for every run.
 pub static FUNCTIONS: LazyLock<String> = LazyLock::new(|| {
-    let lines = files().flat_map(str::lines).map(str::trim_start);
-    let code: Vec<&str> = lines
-        .filter(|line| !line.is_empty() && !line.starts_with('#'))
-        .collect();
     let is_rank = name_test(
         "is_rank",
         env::RANKS
@@ -53,7 +54,7 @@ pub static FUNCTIONS: LazyLock<String> = LazyLock::new(|| {
     format!(
         "{}\n{is_rank}\n{tables}\n{}\n",
         secret_functions(),
-        code.join("\n")
+        bare_code(files())
     )
 });
 
@@ -109,7 +110,7 @@ fn name_test<'a>(function: &str, patterns: impl Iterator<Item = &'a str>) -> Str
     )
 }
 
-fn lines<S: AsRef<str>>(items: impl Iterator<Item = S>) -> String {
+pub fn lines<S: AsRef<str>>(items: impl Iterator<Item = S>) -> String {
     items
         .map(|item| item.as_ref().to_owned())
         .collect::<Vec<_>>()

@@ -198,6 +198,7 @@ impl JobObjects<'_> {
         Job {
             id: JobId::kubernetes(self.namespace, &self.top.name),
             alias: None,
+            inquiry: None,
             name: self.top.name.clone(),
             namespace: Some(self.namespace.into()),
             user: self.user(),

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::clue::{Clue, Witness};
 use crate::judge::check::{GOLDEN, PEERS};
+use crate::judge::rules;
 use crate::judge::subject::Subject;
 use crate::model::catalog;
-use crate::model::{CauseKind, JobId, Key, Scope, Unit};
+use crate::model::{CauseKind, JobId, Key, Scope, Severity, Unit};
 
 /// The findings of one cause.
 #[derive(Default)]
@@ -80,6 +81,9 @@ struct Index<'c, 'a> {
     faulted_images: Vec<usize>,
     /// The gravest finding on each node that has a sick accelerator.
     sick_accelerators: HashMap<usize, usize>,
+    sick: Vec<usize>,
+    /// The most telling finding on the progress of each job.
+    stuck_jobs: HashMap<Option<&'a JobId>, usize>,
 }
 
 impl<'c, 'a> Index<'c, 'a> {
@@ -90,8 +94,19 @@ impl<'c, 'a> Index<'c, 'a> {
             explaining: HashMap::new(),
             faulted_images: Vec::new(),
             sick_accelerators: HashMap::new(),
+            sick: Vec::new(),
+            stuck_jobs: HashMap::new(),
         };
         for (at, clue) in clues.iter().enumerate() {
+            if clue.kind == CauseKind::Sick {
+                index.sick.push(at);
+            }
+            if clue.unit() == Some(Unit::Progress) {
+                let lead = index.stuck_jobs.entry(clue.job).or_insert(at);
+                if place_of_rule(clue) < place_of_rule(&clues[*lead]) {
+                    *lead = at;
+                }
+            }
             if let Some(blame) = clue.blame {
                 if blame.is_per_node && blame.unit == Some(Unit::Accelerators) {
                     index.sick_accelerators.entry(clue.nodes[0]).or_insert(at);
@@ -116,6 +131,9 @@ impl<'c, 'a> Index<'c, 'a> {
 
     /// The findings that this one may go back to, the likeliest first.
     fn sources_of(&self, clue: &Clue<'a>) -> Vec<usize> {
+        if clue.unit() == Some(Unit::Progress) {
+            return self.sources_of_a_stuck_job(clue);
+        }
         let mut sources = Vec::new();
         if let Some(blame) = clue.blame {
             sources.extend(self.on_facts(clue, clue.scope(), clue.key.as_slice()));
@@ -138,6 +156,17 @@ impl<'c, 'a> Index<'c, 'a> {
         sources.extend(self.rules_that_explain(clue));
         sources.extend(self.wrong_images_of_its_peers(clue));
         sources
+    }
+
+    /// All that is found of one job's progress goes back to the most telling of it, and that to
+    /// whatever is sick under the ranks that it blames.
+    fn sources_of_a_stuck_job(&self, clue: &Clue<'a>) -> Vec<usize> {
+        let lead = self.stuck_jobs[&clue.job];
+        if self.clues[lead].index != clue.index {
+            return vec![lead];
+        }
+        let sick = self.sick.iter().copied();
+        sick.filter(|at| holds_up(&self.clues[*at], clue)).collect()
     }
 
     /// A finding on several nodes needs no cause of its own where each of them has one.
@@ -193,6 +222,28 @@ impl<'c, 'a> Index<'c, 'a> {
             (is_symptom || rule.scope() == clue.scope()) && clue.lies_within(rule)
         })
     }
+}
+
+fn place_of_rule(clue: &Clue) -> Option<usize> {
+    rules::all().position(|rule| clue.finding.checks.contains(&rule.id))
+}
+
+/// Whether a sick device or node lies under the ranks that a job waits for.
+fn holds_up(sick: &Clue, stuck: &Clue) -> bool {
+    let (held_by, blamed) = (&sick.finding.ranks, &stuck.finding.ranks);
+    if stuck.nodes.is_empty() {
+        // The rank on a frozen GPU waits just as all others do.
+        let is_a_failed_gpu =
+            sick.unit() == Some(Unit::Accelerators) && sick.finding.severity == Severity::Error;
+        let hits_the_job = stuck
+            .finding
+            .jobs
+            .iter()
+            .all(|it| sick.finding.jobs.contains(it));
+        return blamed.is_empty() && is_a_failed_gpu && hits_the_job;
+    }
+    let is_on_its_nodes = stuck.nodes.iter().all(|it| sick.nodes.contains(it));
+    is_on_its_nodes && (held_by.is_empty() || held_by.iter().any(|it| blamed.contains(it)))
 }
 
 fn is_about_an_image(clue: &Clue) -> bool {

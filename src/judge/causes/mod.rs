@@ -20,7 +20,7 @@ use super::ledger::Hit;
 use super::subject::Subject;
 use super::{check, ids};
 use crate::model::{
-    Cause, CauseKind, Finding, JobId, JobState, Key, Node, Owner, Scope, Severity, drain,
+    Cause, CauseKind, Finding, JobId, JobState, Key, Node, Owner, Scope, Severity, Unit, drain,
 };
 
 pub struct Causes {
@@ -88,6 +88,10 @@ fn cause<'a>(
     let mut ranks: BTreeSet<u32> = of_blamed.filter_map(|it| case.rank_number(*it)).collect();
     let on_hosts = voices().filter(|it| it.scope() == Scope::Host);
     ranks.extend(on_hosts.flat_map(|it| &it.finding.ranks));
+    let stuck = bundle
+        .members()
+        .filter(|it| it.unit() == Some(Unit::Progress));
+    ranks.extend(stuck.flat_map(|it| &it.finding.ranks));
     let mut jobs: BTreeSet<&JobId> = bundle.members().filter_map(|it| it.job).collect();
     if voices().any(|it| it.owner == Owner::Node) {
         jobs.extend(nodes.iter().flat_map(|node| node.jobs()));

@@ -43,6 +43,12 @@ pub fn of<'c, 'a>(bundle: &Bundle<'c, 'a>) -> Story<'c, 'a> {
         }
         (_, None) => side_by_side(&voices),
     };
+    let summary = match stuck_job(bundle) {
+        Some(stuck) if lead.kind == CauseKind::Sick => {
+            format!("{summary}; so {}", stuck.finding.message)
+        }
+        _ => summary,
+    };
     let reaches_a_job = effect.is_some() && lead.unit() == Some(Unit::HostNccl);
     let action = match lead.unit() {
         Some(unit) if voices.len() > 1 || reaches_a_job => for_the_whole(unit, &voices),
@@ -60,12 +66,22 @@ pub fn of<'c, 'a>(bundle: &Bundle<'c, 'a>) -> Story<'c, 'a> {
     }
 }
 
+/// The most telling finding on the progress of a job that this cause holds up.
+fn stuck_job<'c, 'a>(bundle: &Bundle<'c, 'a>) -> Option<&'c Clue<'a>> {
+    let is_stuck = |clue: &Clue| clue.unit() == Some(Unit::Progress);
+    let mut effects = bundle.effects.iter();
+    let (effect, _) = effects.find(|(effect, source)| is_stuck(effect) && !is_stuck(source))?;
+    Some(effect)
+}
+
 /// The roots, or in their place the findings that say it better.
 fn voices<'c, 'a>(bundle: &Bundle<'c, 'a>) -> Vec<&'c Clue<'a>> {
     let says_it_better = |root: &'c Clue<'a>| {
         let mut effects = bundle.effects.iter().map(|(effect, _)| *effect);
         let better = if root.witness == Witness::Tie {
             effects.find(|it| it.witness != Witness::Tie && it.nodes.len() < root.nodes.len())
+        } else if root.unit() == Some(Unit::Progress) {
+            None
         } else {
             effects
                 .find(|it| it.blame.is_some() && it.key == root.key && it.subjects == root.subjects)
@@ -249,6 +265,7 @@ fn for_the_whole(unit: Unit, voices: &[&Clue]) -> String {
             furthest.unwrap_or(&lead).finding.fix.clone()
         }
         _ if lead.witness == Witness::Tie => lead.finding.fix.clone(),
+        Unit::Progress => lead.finding.fix.clone(),
         Unit::NodeImage | Unit::Accelerators => {
             format!("Drain the node and reimage it to match {model}{OR_RECORD_IT}")
         }

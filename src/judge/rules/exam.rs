@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use super::fault::{Stop, applies_if};
 use crate::judge::case::Case;
+use crate::judge::progress::Accusation;
 use crate::judge::subject::Subject;
 use crate::judge::{value, verify};
 use crate::model::catalog::workload::JOB_NODES;
@@ -226,6 +227,7 @@ pub struct JobExam<'e> {
     pub case: &'e Case<'e>,
     pub job: &'e Job,
     pub bootstrap: Option<&'e Bootstrap>,
+    pub accusations: &'e [Accusation],
 }
 
 impl JobExam<'_> {

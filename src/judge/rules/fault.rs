@@ -48,6 +48,8 @@ pub struct Fault {
     pub fix: String,
     /// None is the subject that the rule was applied to.
     pub subject: Option<Subject>,
+    /// The numbers of ranks at fault that need not be subjects, since they may have ended.
+    pub ranks: Vec<u32>,
     pub fact: Option<Key>,
     pub found: Option<String>,
     pub expected: Option<String>,
@@ -68,6 +70,7 @@ impl Fault {
             message: message.into(),
             fix: fix.into(),
             subject: None,
+            ranks: Vec::new(),
             fact: None,
             found: None,
             expected: None,

@@ -27,7 +27,7 @@ pub const RULES: &[Rule] = &[
         id: "job-failed",
         fires: "The job that `--job` names has failed",
         why: "Its ranks have ended, so nodes that look healthy now say nothing of how it ran.",
-        blame: Blame::STUCK_JOB,
+        blame: Blame::STUCK_JOB.within(Unit::Progress),
         check: Check::Job(failed),
     },
 ];
@@ -127,6 +127,13 @@ fn failed(exam: &JobExam) -> Outcome {
         return HEALTHY;
     }
     let reason = exam.job.reason.as_deref().unwrap_or("no reason was given");
-    let fix = "Read the log of the rank that ended first, and start the job again.";
+    let fix = match exam.job.inquiry {
+        Some(_) => {
+            "Its logs name no cause that goldiff knows. Read their ends, and start the job again."
+        }
+        None => {
+            "`goldiff why JOB` reads its logs for the rank that ended first. Then start the job again."
+        }
+    };
     Ok(vec![fault(exam, format!("has failed: {reason}"), fix)])
 }

@@ -13,6 +13,7 @@ mod gpu_count;
 mod gpudirect;
 mod gpus;
 mod groups;
+mod hangs;
 mod hardware;
 mod holders;
 mod imex;
@@ -52,6 +53,7 @@ use super::bootstrap::Bootstraps;
 use super::case::Case;
 use super::explanations::Explanations;
 use super::ledger::Ledger;
+use super::progress::Diagnoses;
 
 pub fn all() -> impl Iterator<Item = &'static Rule> {
     let families = [
@@ -82,6 +84,7 @@ pub fn all() -> impl Iterator<Item = &'static Rule> {
         releases::RULES,
         ranks::RULES,
         jax::RULES,
+        hangs::RULES,
         jobs::RULES,
         tpu::RULES,
     ];
@@ -91,9 +94,10 @@ pub fn all() -> impl Iterator<Item = &'static Rule> {
 pub(super) fn apply<'a>(
     case: &'a Case<'a>,
     bootstraps: &Bootstraps,
+    diagnoses: &Diagnoses<'a>,
     ledger: &mut Ledger<'a>,
 ) -> Explanations {
-    let mut sitting = Sitting::new(case, bootstraps, ledger);
+    let mut sitting = Sitting::new(case, bootstraps, diagnoses, ledger);
     for rule in all() {
         sitting.apply(rule);
     }

@@ -7,6 +7,7 @@ use crate::judge::bootstrap::Bootstraps;
 use crate::judge::case::{Case, RankSet};
 use crate::judge::explanations::Explanations;
 use crate::judge::ledger::{Charge, Gap, Hit, Ledger, Testimony};
+use crate::judge::progress::Diagnoses;
 use crate::judge::subject::{Part, Subject};
 use crate::model::catalog::workload::DEVICES_USED;
 use crate::model::{Fact, Facts, Family, JobId, Key, Severity, roll_up};
@@ -14,6 +15,7 @@ use crate::model::{Fact, Facts, Family, JobId, Key, Severity, roll_up};
 pub struct Sitting<'s, 'a> {
     case: &'a Case<'a>,
     bootstraps: &'s Bootstraps,
+    diagnoses: &'s Diagnoses<'a>,
     ledger: &'s mut Ledger<'a>,
     explanations: Explanations,
     /// Each workload, with the sets of facts that an old report has joined in it, if any.
@@ -44,7 +46,12 @@ impl Answer {
 }
 
 impl<'s, 'a> Sitting<'s, 'a> {
-    pub fn new(case: &'a Case<'a>, bootstraps: &'s Bootstraps, ledger: &'s mut Ledger<'a>) -> Self {
+    pub fn new(
+        case: &'a Case<'a>,
+        bootstraps: &'s Bootstraps,
+        diagnoses: &'s Diagnoses<'a>,
+        ledger: &'s mut Ledger<'a>,
+    ) -> Self {
         let with_parted_facts = |set: &'a RankSet<'a>| {
             if set.first().may_join_ranks() {
                 (set, parted(&set.workload.facts))
@@ -55,6 +62,7 @@ impl<'s, 'a> Sitting<'s, 'a> {
         Self {
             case,
             bootstraps,
+            diagnoses,
             ledger,
             explanations: Explanations::default(),
             workloads: case.rank_sets().map(with_parted_facts).collect(),
@@ -143,6 +151,10 @@ impl<'s, 'a> Sitting<'s, 'a> {
                 case: self.case,
                 job,
                 bootstrap: self.bootstraps.get(&job.id),
+                accusations: self
+                    .diagnoses
+                    .get(&job.id)
+                    .map_or(&[], |it| &it.accusations),
             };
             let mut answer = Answer::default();
             answer.add(None, check(&exam));
@@ -218,6 +230,7 @@ impl<'s, 'a> Sitting<'s, 'a> {
                 sign: fault.sign,
                 remedy: fault.remedy,
                 ranks_on_its_devices,
+                ranks: fault.ranks,
                 with_golden: false,
             })),
             ignored: None,

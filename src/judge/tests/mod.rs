@@ -1,12 +1,15 @@
 mod causes;
+mod deaths;
 mod devices;
 mod field_cases;
 mod gates;
+mod hangs;
 mod health;
 mod jobs;
 mod kubernetes_jobs;
 mod meanings;
 mod merged;
+mod missing_ranks;
 mod paths;
 mod plugins;
 mod processes;

@@ -220,6 +220,7 @@ fn the_scripts_print_exactly_the_sections_that_the_parsers_know() {
     let call = regex::Regex::new(r"(?m)(?:^|[&|{)] |then |else |^ +)(?:section|library) ([a-z-]+)")
         .unwrap();
     let code = script::files()
+        .chain(super::inquiry::SCRIPTS)
         .flat_map(str::lines)
         .filter(|line| !line.trim_start().starts_with('#'));
     let calls = code.flat_map(|line| call.captures_iter(line));

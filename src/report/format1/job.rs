@@ -1,14 +1,16 @@
 //! A job and its members.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::facts::Facts;
+use super::inquiry::Inquiry;
 use super::launch::{Bootstrap, Launch};
 use super::optional::{added_later, is_default};
-use super::words::{JobState, Status};
+use super::words::{JobState, Progress, Status};
 use crate::model::{self, JobId};
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
@@ -31,6 +33,13 @@ pub struct Job {
     #[serde(skip_deserializing)]
     #[schemars(skip_serializing_if = "added_later")]
     status: Status,
+    /// It is `unknown` unless `why` has sampled the job.
+    #[serde(skip_deserializing)]
+    #[schemars(skip_serializing_if = "added_later")]
+    progress: Progress,
+    /// The same in words, with how long the job was watched.
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    progress_summary: Option<String>,
     reason: Option<String>,
     /// Its members, by state.
     counts: BTreeMap<JobState, usize>,
@@ -53,6 +62,9 @@ pub struct Job {
     /// What `jax.distributed.initialize()` would work out. Null for a job on one node.
     #[serde(skip_deserializing)]
     bootstrap: Option<Bootstrap>,
+    /// What `why` has read of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    inquiry: Option<Inquiry>,
 }
 
 /// How many members, or jobs, are in each state.
@@ -74,6 +86,8 @@ impl Job {
             kind: job.kind.clone(),
             state: job.state.into(),
             status: job.status.into(),
+            progress: job.progress().into(),
+            progress_summary: job.look.as_ref().map(|look| look.summary.clone()),
             reason: job.reason.clone(),
             counts: by_state(&job.counts),
             size: job.size,
@@ -83,6 +97,7 @@ impl Job {
             unschedulable: job.unschedulable.as_ref().map(Unschedulable::of),
             launch: job.launch.as_ref().map(Launch::of),
             bootstrap: job.bootstrap.as_ref().map(Bootstrap::of),
+            inquiry: job.inquiry.as_deref().cloned().map(Into::into),
         }
     }
 
@@ -104,6 +119,7 @@ impl Job {
             members: self.members.into_iter().map(Member::read).collect(),
             unschedulable: self.unschedulable.map(Unschedulable::read),
             launch: self.launch.map(Launch::read),
+            inquiry: self.inquiry.map(|it| Arc::new(it.into())),
         }
     }
 }

@@ -7,6 +7,7 @@ mod device;
 mod fact;
 mod facts;
 mod finding;
+mod inquiry;
 mod job;
 mod launch;
 mod node;

@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::device::{self, Device};
 use super::facts::{Facts, Verdicts, verdicts};
 use super::optional::{added_later, is_default};
-use super::vitals::Event;
+use super::vitals::{Event, duration};
 use super::words::Status;
 use super::workload::Workload;
 use crate::model::{self, Orchestrator, SharedFacts};
@@ -56,6 +56,9 @@ pub struct Node<'a> {
     #[serde(default)]
     #[schemars(skip_serializing_if = "added_later")]
     events: Vec<Event>,
+    /// The seconds since its boot, when it was read.
+    #[serde(default, skip_serializing_if = "is_default")]
+    uptime: f64,
     /// The seconds between the earlier counters and the latest.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     sampled_over: Option<f64>,
@@ -110,6 +113,7 @@ impl<'a> Node<'a> {
             verdicts: verdicts(&node.verdicts),
             devices: node.devices.iter().enumerate().map(device).collect(),
             events: node.vitals.events.iter().map(Event::of).collect(),
+            uptime: node.vitals.uptime.as_secs_f64(),
             sampled_over: node.vitals.interval().map(|it| it.as_secs_f64()),
             workloads: node
                 .workloads
@@ -127,6 +131,7 @@ impl<'a> Node<'a> {
             .and_then(|it| Duration::try_from_secs_f64(it).ok());
         let mut vitals = model::Vitals {
             events: self.events.into_iter().map(Event::read).collect(),
+            uptime: duration(self.uptime),
             earlier: interval.map(|it| (model::vitals::Sample::new(), it)),
             ..model::Vitals::default()
         };

@@ -1,6 +1,7 @@
 //! Events, and the counters that devices and workloads carry.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -58,6 +59,11 @@ impl Event {
             lines: lines.max(1),
         }
     }
+}
+
+/// A stored number of seconds. One that no clock could give counts as none.
+pub fn duration(seconds: f64) -> Duration {
+    Duration::try_from_secs_f64(seconds).unwrap_or_default()
 }
 
 pub type Counters = BTreeMap<String, i64>;

@@ -78,5 +78,7 @@ words! {
         Unknown,
     }
 
+    #[derive(Default)]
+    Progress { Moving, Stalled, #[default] Unknown, }
     BootstrapMethod { Explicit, Ompi, Slurm, GkeTpu, GceTpu, K8s, }
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::facts::{Facts, Verdicts, verdicts};
 use super::optional::{added_later, is_default};
-use super::vitals::{self, Counters};
+use super::vitals::{self, Counters, duration};
 use crate::model::catalog::workload::{COLLECTED_ENV, COLLECTED_PYTHON};
 use crate::model::{self, JobId};
 
@@ -84,6 +84,9 @@ struct Process<'a> {
     /// The job's own number for it.
     #[serde(default)]
     rank: Option<u32>,
+    /// The seconds from its node's boot to its start.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    started: Option<f64>,
     /// How many data loaders and other children it has started.
     #[serde(default, skip_serializing_if = "is_default")]
     loaders: usize,
@@ -182,6 +185,7 @@ impl<'a> Process<'a> {
             name: process.name.clone(),
             role,
             rank: process.rank,
+            started: process.started.map(|it| it.as_secs_f64()),
             loaders: process.loaders,
             facts: Facts(facts),
             verdicts: judged.map(verdicts).unwrap_or_default(),
@@ -200,6 +204,7 @@ impl<'a> Process<'a> {
             name: self.name,
             role,
             rank: self.rank,
+            started: self.started.map(duration),
             loaders: self.loaders,
             facts,
         })

@@ -205,6 +205,7 @@ fn with_own_status(
         name: status.name.into(),
         container_id: cgroup::container_id(&status.cgroups).map(Into::into),
         slurm_job: slurm_job.map(Into::into),
+        started: status.started,
         is_visitor: table.is_visitor(pid),
         listens_on: sockets.ports(pid, &ancestors),
         connections: sockets.connections(pid, &ancestors),

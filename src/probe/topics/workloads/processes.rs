@@ -1,10 +1,12 @@
 //! The status of every process that the probe looked at.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use super::cgroup;
 use crate::probe::evidence::Evidence;
 use crate::probe::part::Part;
+use crate::probe::stat::Stat;
 use crate::probe::view::View;
 
 #[derive(Debug, Default)]
@@ -17,6 +19,7 @@ pub struct ProcessStatus<'a> {
     pub memlock: Option<&'a str>,
     pub stack: Option<&'a str>,
     pub cgroups: Vec<&'a str>,
+    pub started: Option<Duration>,
 }
 
 #[derive(Debug, Default)]
@@ -118,6 +121,7 @@ impl<'a> ProcessStatus<'a> {
     fn take(&mut self, file: &str, line: &'a str) {
         let (field, value) = line.split_once(":\t").unwrap_or_default();
         match (file, field) {
+            ("stat", _) => self.started = Stat::parse(line).map(|stat| stat.started),
             ("cgroup", _) => self.cgroups.push(line),
             ("limits", _) if line.starts_with("Max stack") => {
                 self.stack = line.split_whitespace().nth(3);

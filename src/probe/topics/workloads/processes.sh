@@ -3,7 +3,7 @@
 libraries='nccl|rccl|tpu\.so|cuda\.so|cudart|cudnn\.so|torch_cuda\.so|torch_cpu\.so|amdhip64|jax_common'
 mappings=" 00000000 .*/(lib($libraries)|jaxlib/(_jax|xla_extension)\\.|torch/_C\\.|xla_cuda_plugin)|/dev/(nvidia-uvm|accel|vfio/|kfd)"
 details='^(Name|State|PPid|Uid|NSpid|CapEff):|^Max (locked|stack)|^0::|^[0-9]+:(pids|freezer|devices|memory|name=systemd):'
-details="$details|^[^ ]+ /dev/shm "
+details="$details|^[^ ]+ /dev/shm |^[0-9]+ \("
 
 # NAME: whether a process of this name may be a Python, or a program that starts ranks.
 may_launch() {
@@ -113,7 +113,7 @@ is_exact_fork() {
 group_candidates() {
   leaders='' files='' mounter=0
   for pid in $candidates; do
-    files=$files$newline/proc/$pid/status$newline/proc/$pid/cgroup$newline/proc/$pid/limits
+    files=$files$newline/proc/$pid/status$newline/proc/$pid/cgroup$newline/proc/$pid/limits$newline/proc/$pid/stat
     # A table of mounts can be long, so it is read once for a run of processes that share it.
     if [ ! /proc/$pid/ns/mnt -ef /proc/$mounter/ns/mnt ] || [ ! /proc/$pid/root -ef /proc/$mounter/root ]; then
       mounter=$pid files=$files$newline/proc/$pid/mounts

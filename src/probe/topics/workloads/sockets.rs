@@ -89,7 +89,7 @@ impl<'a> Sockets<'a> {
 
 /// The kernel prints an address as 32-bit words in the node's byte order, which is little-endian on
 /// x86 and Arm.
-fn address(text: &str) -> Option<SocketAddr> {
+pub fn address(text: &str) -> Option<SocketAddr> {
     let (host, port) = text.split_once(':')?;
     let host = if host.len() == 8 {
         IpAddr::V4(Ipv4Addr::from(

@@ -1,0 +1,153 @@
+//! Whether a job moves. CPU time and a GPU's use are no progress, since a rank that waits in NCCL
+//! spins on both. Every limit here is goldiff's own, and `docs/why.md` gives the reason for each.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::accusation::named;
+use crate::model::inquiry::{Glance, Watched};
+use crate::model::vitals::POWER;
+use crate::model::{Inquiry, Node, Progress, text};
+
+/// Heartbeats, monitors and a loop that rereads a small file stay far below this.
+const BULK_BYTES_A_SECOND: u128 = 1 << 20;
+/// A step's smallest collective over TCP writes more than this, and an event descriptor less.
+const LEAST_BYTES_OF_A_STEP: u64 = 128;
+/// A GPU that waits draws a steady power.
+const LEAST_WATTS_OF_WORK: u64 = 20;
+
+/// The node of this name, as the audit read it.
+pub type NodeOf<'a> = &'a dyn Fn(&str) -> Option<&'a Node>;
+
+/// A rank with both of its samples.
+#[derive(Clone, Copy)]
+pub struct Sampled<'a> {
+    pub watched: &'a Watched,
+    pub earlier: &'a Glance,
+    pub latest: &'a Glance,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Motion {
+    /// It sleeps or spins.
+    Still,
+    /// It wakes and moves no data. A step may look like this, and so does polling.
+    Waking,
+    Working,
+}
+
+impl<'a> Sampled<'a> {
+    pub fn of(watched: &'a Watched) -> Option<Self> {
+        let (earlier, latest) = watched.samples()?;
+        Some(Self {
+            watched,
+            earlier,
+            latest,
+        })
+    }
+
+    pub fn interval(self) -> Duration {
+        self.latest.at.saturating_sub(self.earlier.at)
+    }
+
+    pub fn rise(self, count: fn(&Glance) -> u64) -> u64 {
+        count(self.latest).saturating_sub(count(self.earlier))
+    }
+
+    pub fn each_second(self, count: fn(&Glance) -> u64) -> u128 {
+        u128::from(self.rise(count)) * 1000 / self.interval().as_millis().max(1)
+    }
+
+    fn moves_bulk(self, count: fn(&Glance) -> u64) -> bool {
+        self.each_second(count) >= BULK_BYTES_A_SECOND
+    }
+
+    fn motion(self, node_of: NodeOf<'a>) -> Motion {
+        let has_woken = self.rise(|it| it.wakes) > 0;
+        let bytes = self.rise(|it| it.io_bytes);
+        // Ranks may share a log, so its growth counts only for one that has written something.
+        let has_logged = bytes > 0 && self.rise(|it| it.log_bytes) > 0;
+        let has_stepped = has_woken && (bytes >= LEAST_BYTES_OF_A_STEP || has_logged);
+        if has_stepped || node_of(&self.watched.node).is_some_and(|it| self.works_on(it)) {
+            Motion::Working
+        } else if has_woken {
+            Motion::Waking
+        } else {
+            Motion::Still
+        }
+    }
+
+    fn works_on(self, node: &Node) -> bool {
+        let draws_unevenly = |gpu: &String| {
+            let (earlier, _) = node.vitals.earlier.as_ref()?;
+            let before = earlier.get(gpu)?.get(POWER)?;
+            Some(node.vitals.now(gpu, POWER)?.abs_diff(before) >= LEAST_WATTS_OF_WORK)
+        };
+        // A node's traffic may be that of another job on it.
+        let mut jobs = node.jobs();
+        let is_alone = jobs.next().is_none_or(|own| jobs.all(|it| it == own));
+        let has_traffic =
+            self.moves_bulk(|it| it.network_bytes) || self.moves_bulk(|it| it.rdma_bytes);
+        (is_alone && has_traffic)
+            || (self.watched.devices.iter()).any(|gpu| draws_unevenly(gpu) == Some(true))
+    }
+}
+
+/// The ranks that have both samples, by role. The largest role comes first.
+pub fn by_role(inquiry: &Inquiry) -> Vec<Vec<Sampled<'_>>> {
+    let mut roles: BTreeMap<&Option<String>, Vec<Sampled>> = BTreeMap::new();
+    for rank in inquiry.ranks.iter().filter_map(Sampled::of) {
+        roles.entry(&rank.watched.role).or_default().push(rank);
+    }
+    let mut roles: Vec<_> = roles.into_values().collect();
+    roles.sort_by_key(|ranks| std::cmp::Reverse(ranks.len()));
+    roles
+}
+
+/// `2 s`, or `0.5 s`.
+pub fn how_long(ranks: &[Sampled]) -> String {
+    let shortest = ranks.iter().map(|it| it.interval()).min();
+    let seconds = shortest.unwrap_or_default().as_secs_f64();
+    let decimals = usize::from(seconds < 0.95);
+    format!("{seconds:.decimals$} s")
+}
+
+/// The job's progress, and the same in words. Its largest role decides, since a server or a
+/// launcher beside it may well be idle.
+pub fn of_job<'a>(inquiry: &'a Inquiry, node_of: NodeOf<'a>) -> (Progress, String) {
+    let roles = by_role(inquiry);
+    let Some(ranks) = roles.first() else {
+        let reason = if inquiry.ranks.iter().all(|it| it.has_ended) {
+            "no rank runs"
+        } else {
+            "no rank could be sampled twice"
+        };
+        return (Progress::Unknown, reason.into());
+    };
+    let time = how_long(ranks);
+    let motions: Vec<Motion> = ranks.iter().map(|it| it.motion(node_of)).collect();
+    let count = |wanted: Motion| motions.iter().filter(|it| **it == wanted).count();
+    let (still, working) = (count(Motion::Still), count(Motion::Working));
+    // One rank may wake in a loop of its own while all others wait for it.
+    if still == 0 || 2 * working > ranks.len() {
+        let all = text::count(ranks.len(), "rank");
+        let summary = format!("moving: {} of {all} moved in {time}", ranks.len() - still);
+        return (Progress::Moving, summary);
+    }
+    let in_bulk = ranks.iter().filter(|it| it.moves_bulk(|it| it.io_bytes));
+    let (watched, bytes): (Vec<&Watched>, Vec<u64>) = in_bulk
+        .map(|it| (it.watched, it.rise(|it| it.io_bytes)))
+        .unzip();
+    if watched.is_empty() {
+        return (
+            Progress::Stalled,
+            format!("stalled: nothing moved in {time}"),
+        );
+    }
+    let bytes = text::bytes(bytes.into_iter().fold(0, u64::saturating_add));
+    let summary = format!(
+        "moving: {} read or wrote {bytes} in {time}, as for a checkpoint",
+        named(&watched)
+    );
+    (Progress::Moving, summary)
+}

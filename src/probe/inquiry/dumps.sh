@@ -1,0 +1,46 @@
+# The Flight Recorder dumps that were written since the job began. None is asked for.
+# shellcheck disable=SC2154
+
+# ROOT PATH
+print_dump() {
+  [ "$dumps_left" -gt 0 ] && regular "$1" "$2" && is_newer_than "$file" "$job_age" || return 0
+  dumps_left=$((dumps_left - 1))
+  section dump "$2"
+  head -c "$dump_bytes" "$file" | base64
+}
+
+# PID -> $prefixes: the names, without the rank, that this process's PyTorch may give a dump.
+find_dump_prefixes() {
+  home='' cache='' chosen=''
+  for entry in $(tr '\n\000' '\001\n' <"/proc/$1/environ" | grep -aE '^(HOME|XDG_CACHE_HOME|TORCH_[A-Z_]*_TEMP_FILE)='); do
+    case $entry in
+      HOME=*) home=${entry#*=} ;;
+      XDG*) cache=${entry#*=} ;;
+      *=/*) chosen=$chosen$newline${entry#*=} ;;
+      *) chosen=$chosen$newline$(readlink "/proc/$1/cwd")/${entry#*=} ;;
+    esac
+  done
+  cache=${cache:-$home/.cache}/torch
+  prefixes=${chosen:-$cache/comm_lib_trace_rank_$newline$cache/nccl_trace_rank_$newline/tmp/nccl_trace_rank_}
+}
+
+# Each line of $numbered is a pid and its rank. A job that has ended has only $dump_prefixes to go by.
+read_dumps() {
+  for process in $numbered; do
+    enter_root_of "${process% *}"
+    find_dump_prefixes "${process% *}"
+    for prefix in $prefixes; do print_dump "$root" "$prefix${process#* }"; done
+  done
+  for prefix in $dump_prefixes; do
+    case $prefix in
+      "~"*)
+        home=${prefix%%/*}
+        home=$(getent passwd "${home#?}" | cut -d: -f6)
+        prefix=$home/${prefix#*/}
+        ;;
+    esac
+    resolve '' "${prefix%/*}" || continue
+    expand "$prefix" '[0-9]*'
+    for dump in $matches; do [ -L "$dump" ] || print_dump '' "$dump"; done
+  done
+}

@@ -1,0 +1,59 @@
+//! The files to which a job prints.
+
+use std::time::Duration;
+
+use super::errand::{Errand, Printed};
+use crate::model::job_log::{self, Extent, LogLine};
+use crate::probe::part::Part;
+
+pub(super) const SCRIPT: &str = include_str!("logs.sh");
+
+pub struct LogFile {
+    pub path: String,
+    /// The processes that print to it.
+    pub writers: Vec<u32>,
+    pub lines: Vec<LogLine>,
+}
+
+/// Reads the files of these processes, and those of `paths` that were written within `job_age`.
+pub fn errand(
+    pids: &[u32],
+    paths: &[String],
+    job_age: Duration,
+    extent: Extent,
+) -> Errand<'static> {
+    let join_tracebacks = format!(r"/{}$/{{N;s/\n/ /;}}", job_log::TRACEBACK);
+    let (joins, patterns, most_lines) = match extent {
+        Extent::Known => (join_tracebacks, job_log::patterns(), job_log::MOST_LINES),
+        Extent::Tail => (String::new(), ".".into(), job_log::TAIL_LINES),
+    };
+    let errand = Errand::default().reading("logs", SCRIPT);
+    errand
+        .list("pids", pids)
+        .list("log_paths", paths)
+        // The node compares whole seconds.
+        .set("job_age", &job_age.as_secs().saturating_add(2))
+        .set("log_joins", &joins)
+        .set("log_patterns", &patterns)
+        .set("log_lines", &most_lines)
+        .set("log_bytes", &job_log::MOST_BYTES)
+}
+
+pub fn parse(printed: &Printed, extent: Extent) -> Vec<LogFile> {
+    printed.read(|evidence| {
+        let writers_of = |path: &str| {
+            let all = evidence.all(Part::LogOf);
+            let all = all.filter_map(|section| section.argument.split_once(' '));
+            let own = all.filter(|(_, file)| *file == path);
+            let mut pids: Vec<u32> = own.filter_map(|(pid, _)| pid.parse().ok()).collect();
+            pids.dedup();
+            pids
+        };
+        let files = evidence.all(Part::JobLog).map(|section| LogFile {
+            path: section.argument.into(),
+            writers: writers_of(section.argument),
+            lines: job_log::excerpt(section.lines.iter().map(|it| (None, *it)), extent),
+        });
+        files.collect()
+    })
+}
