@@ -201,6 +201,13 @@ proptest! {
     }
 
     #[test]
+    fn a_saved_inquiry(report in damaged_json(&serde_json::from_str(include_str!("../assets/demo/hang.json")).unwrap())) {
+        if let Ok(snapshot) = json::read("r.json", &report.to_string()) {
+            assert_printable(snapshot, Goldens::default());
+        }
+    }
+
+    #[test]
     fn the_values_that_rules_parse(snapshot in with_odd_values(first_release())) {
         assert_printable(snapshot, Goldens::default());
     }

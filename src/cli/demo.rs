@@ -1,4 +1,4 @@
-//! The embedded recording. `tests/lab/record-demo` makes it.
+//! The embedded recording. `tests/lab/record-demo` makes it, and `record-hang` its hung job.
 
 use std::time::Duration;
 
@@ -14,6 +14,12 @@ pub const CHANGE_AFTER: Duration = Duration::from_secs(6);
 pub fn snapshots() -> CommandResult<(Snapshot, Snapshot)> {
     let mut first = json::read("the demo", include_str!("../../assets/demo/report.json"))?;
     first.cluster.demo = true;
+    let mut hang = json::read("the demo", include_str!("../../assets/demo/hang.json"))?;
+    for node in &mut hang.nodes {
+        node.read_at = Some(first.taken_at);
+    }
+    first.nodes.extend(hang.nodes);
+    first.jobs.extend(hang.jobs);
     let change = json::read("the demo", include_str!("../../assets/demo/change.json"))?;
     let mut later = first.clone();
     later.taken_at = change.taken_at;

@@ -13,7 +13,7 @@ fn demo(variables: &[(&str, &str)]) -> Terminal {
 #[test]
 fn the_demo_starts_resizes_changes_by_itself_and_quits() {
     let mut terminal = demo(&[]);
-    assert_has(&terminal.screen(), &["DEMO", "2 ok  5 drift  1 unknown"]);
+    assert_has(&terminal.screen(), &["DEMO", "3 ok  6 drift  1 unknown"]);
     terminal
         .resize(5, 2)
         .resize(200, 50)
