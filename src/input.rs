@@ -27,6 +27,10 @@ pub enum Error {
 
 /// The text of a file of at most `limit` bytes.
 pub fn read_text(path: &Path, limit: u64) -> Result<String, Error> {
+    read_bytes(path, limit).map(decode)
+}
+
+pub fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>, Error> {
     let too_large = || Error::TooLarge {
         path: path.into(),
         limit,
@@ -52,7 +56,7 @@ pub fn read_text(path: &Path, limit: u64) -> Result<String, Error> {
     if bytes.len() as u64 > limit {
         Err(too_large())
     } else {
-        Ok(decode(bytes))
+        Ok(bytes)
     }
 }
 

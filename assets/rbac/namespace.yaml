@@ -37,6 +37,13 @@ rules:
 - apiGroups: [resource.k8s.io]
   resources: [resourceclaims]
   verbs: [list, watch]
+# Only `goldiff why` and the screen's L read these. A log can hold secrets, so leave this out where that matters.
+- apiGroups: [""]
+  resources: [pods/log]
+  verbs: [get]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [list]
 # Asks what a JAX job's service account may do. It stores nothing.
 - apiGroups: [authorization.k8s.io]
   resources: [localsubjectaccessreviews]

@@ -11,6 +11,7 @@ use tokio::time::{Instant, MissedTickBehavior, sleep_until};
 
 use super::goldens::Judge;
 use super::handle::{Command, Handle};
+use super::inquiry::{Desk, Question};
 use super::jax_rights::JaxRights;
 use super::publisher::{News, Publisher};
 use super::reader::NodeReader;
@@ -20,7 +21,7 @@ use super::settings::{AuditSettings, Cadence};
 use super::spread::spread;
 use super::wanted::Wanted;
 use crate::fleet::Fleet;
-use crate::model::{Inventory, Listing, Snapshot, Target, Topic, nodeset};
+use crate::model::{Inventory, JobId, Listing, Snapshot, Target, Topic, nodeset};
 
 const GOLDEN_POLL: Duration = Duration::from_millis(500);
 
@@ -30,6 +31,7 @@ struct Engine<R> {
     jax_rights: JaxRights,
     schedule: Schedule,
     reads: Reads<R>,
+    desk: Desk,
     judge: Judge,
     publisher: Publisher,
     stage: Stage,
@@ -56,7 +58,8 @@ pub fn start(
     let goldens = &judge.criteria.goldens;
     let mut fleet = Fleet::default();
     let mut plan = goldens.plan();
-    if settings.cadence == Cadence::Once && settings.sample.is_none() {
+    let reads_twice = settings.sample.is_some() || settings.inquiry.is_wanted;
+    if settings.cadence == Cadence::Once && !reads_twice {
         plan.topics = plan.topics.without(Topic::Counters);
     }
     fleet.plan = Arc::new(plan);
@@ -72,6 +75,7 @@ pub fn start(
         jax_rights: JaxRights(settings.jax_jobs),
         schedule: Schedule::new(settings.refresh),
         reads: Reads::new(reader),
+        desk: Desk::new(settings.inquiry),
         judge,
         publisher,
         stage: Stage::Listing,
@@ -97,13 +101,15 @@ impl<R: NodeReader> Engine<R> {
         golden_poll.set_missed_tick_behavior(MissedTickBehavior::Skip);
         while self.stage != Stage::Ended {
             let is_running = !self.is_paused;
+            let may_sweep = is_running && !self.desk.is_busy();
             let is_steady = is_running && self.stage == Stage::Steady;
             tokio::select! {
                 Some(inventory) = inventories.next(), if is_running => self.on_inventory(inventory),
                 Some(arrival) = self.reads.next_arrival() => self.on_arrival(arrival),
                 command = inbox.recv() => self.on_command(command.unwrap_or(Command::Stop)),
                 () = at(self.publisher.report_due()) => self.publish(),
-                () = at(self.schedule.next_sweep()), if is_running => self.start_routine_sweep(),
+                Some(()) = self.desk.answered() => self.on_inquiry_answered(),
+                () = at(self.schedule.next_sweep()), if may_sweep => self.start_routine_sweep(),
                 () = at(self.schedule.next_due()), if is_steady => self.queue_due_nodes(),
                 _ = golden_poll.tick(), if follows_goldens => self.on_golden_poll(),
             }
@@ -204,6 +210,16 @@ impl<R: NodeReader> Engine<R> {
                     self.reads.find_ssh_words(target.clone(), reply);
                 }
             }
+            Command::Inquire { job, wants_stacks } => {
+                self.desk.jobs = vec![job];
+                self.desk.wants_stacks = wants_stacks;
+                self.start_inquiry();
+            }
+            Command::Tail(job, node, reply) => {
+                if let Some(question) = self.questions(&[job]).pop() {
+                    self.reads.read_tail(question.on(&node), reply);
+                }
+            }
             Command::Stop => {
                 if self.reports_once() {
                     self.publish_unfinished();
@@ -211,6 +227,43 @@ impl<R: NodeReader> Engine<R> {
                 self.stage = Stage::Ended;
             }
         }
+    }
+
+    fn questions(&mut self, jobs: &[JobId]) -> Vec<Question> {
+        let snapshot = self.fleet.snapshot();
+        let target_of = |name: &str| self.fleet.target(name).cloned();
+        let about = |id| Question::about(id, &snapshot, target_of, self.desk.settings.clone());
+        jobs.iter().filter_map(about).collect()
+    }
+
+    fn start_inquiry(&mut self) {
+        let questions = self.questions(&self.desk.jobs.clone());
+        if !questions.is_empty() {
+            let reader = self.reads.reader.clone();
+            self.desk
+                .start(reader, questions, self.publisher.notifier());
+            self.publisher.send(|update| update.is_inquiring = true);
+        }
+    }
+
+    /// Under `why`, a second sweep gives the counters their rise, and finds what has changed meanwhile.
+    fn on_inquiry_answered(&mut self) {
+        if self.stage == Stage::FirstSweep && self.desk.settings.is_wanted {
+            self.start_sweep();
+        }
+        self.publisher.send(|update| update.is_inquiring = false);
+        self.announce(News::Milestone);
+    }
+
+    /// Returns whether the first inquiry of `why` has begun, and the report is to wait for it.
+    fn begin_why(&mut self) -> bool {
+        if !self.desk.settings.is_wanted || !self.desk.jobs.is_empty() {
+            return false;
+        }
+        let jobs = self.selected_snapshot().into_iter().flat_map(|it| it.jobs);
+        self.desk.jobs = jobs.map(|job| job.id).collect();
+        self.start_inquiry();
+        self.desk.is_busy() || self.stage == Stage::Ended
     }
 
     fn on_golden_poll(&mut self) {
@@ -284,6 +337,12 @@ impl<R: NodeReader> Engine<R> {
         if let Some(sample) = self.sample.take().filter(|_| !is_idle) {
             return self.schedule.sweep_again_in(sample);
         }
+        if self.begin_why() {
+            return;
+        }
+        if self.stage == Stage::Steady && !self.desk.jobs.is_empty() && !self.desk.is_busy() {
+            self.start_inquiry();
+        }
         self.fleet.shared.tidy();
         self.publish();
         if self.reports_once() {
@@ -315,6 +374,10 @@ impl<R: NodeReader> Engine<R> {
             let gap = "interrupted before the cluster was listed";
             self.fleet.inventory.gaps.push(gap.into());
         }
+        if self.desk.is_busy() {
+            let gap = "interrupted while the job was watched";
+            self.fleet.inventory.gaps.push(gap.into());
+        }
         self.fleet.abandon("interrupted before it was read");
         self.publish();
     }
@@ -344,6 +407,7 @@ impl<R: NodeReader> Engine<R> {
     fn selected_snapshot(&mut self) -> Option<Snapshot> {
         let mut snapshot = self.fleet.snapshot();
         self.reads.reader.note_limits(&mut snapshot);
+        self.desk.attach(&mut snapshot);
         let Err(no_match) = self.wanted.selection.apply(&mut snapshot) else {
             return Some(snapshot);
         };

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinHandle;
 
-use crate::model::{Failure, Report};
+use super::inquiry::Tail;
+use crate::model::{Failure, JobId, Report};
 
 /// Where the audit stands.
 #[derive(Clone, Debug, Default)]
@@ -18,6 +19,8 @@ pub struct Update {
     /// Nodes read and nodes wanted, in the sweep that is under way.
     pub progress: (usize, usize),
     pub is_paused: bool,
+    /// A job's ranks are being sampled.
+    pub is_inquiring: bool,
     /// Why a saved golden was not taken.
     pub golden_error: Option<String>,
     /// What the user should know before it happens, such as objects being created.
@@ -35,6 +38,13 @@ pub enum Command {
     Prefer(Vec<String>),
     /// Asks how to log in to this node. There is no reply if the node has gone.
     SshWords(String, SshReply),
+    /// Asks why this job hangs or has died, now and after each sweep, in place of any other.
+    Inquire {
+        job: JobId,
+        wants_stacks: bool,
+    },
+    /// Asks for the ends of a job's logs on one node. There is no reply if the job has gone.
+    Tail(JobId, String, oneshot::Sender<Tail>),
     /// Ends the audit. One that was to report once reports what it has.
     Stop,
 }

@@ -3,6 +3,7 @@
 mod engine;
 mod goldens;
 mod handle;
+pub mod inquiry;
 mod jax_rights;
 mod probe_reader;
 mod probe_script;

@@ -6,19 +6,23 @@ use std::time::Duration;
 use futures::future::{Either, join_all, select};
 use tracing::Instrument;
 
+use super::inquiry::{Inquirer, Notify, Question, Tail};
 use super::probe_script::ProbeScript;
 use super::reader::NodeReader;
+use crate::discover;
 use crate::fleet::{Answer, Attempts};
 use crate::model::Attempt;
 use crate::model::catalog::workload::DEVICES_HELD;
 use crate::model::{
-    Container, Failure, FailureKind, ReadPlan, Snapshot, Target, Unchecked, WorkloadSource,
+    Container, Failure, FailureKind, Inquiry, ReadPlan, Snapshot, Target, Unchecked, WorkloadSource,
 };
 use crate::probe::View;
 use crate::reach::{ExecPlaces, Reach};
 
 pub struct ProbeReader {
     pub reach: Reach,
+    /// How to ask the sources for what only an inquiry needs.
+    pub scheduler: discover::Options,
     /// A node's deadline.
     pub timeout: Duration,
     /// Whether a system pod may be entered to see a node that nothing else shows.
@@ -71,6 +75,14 @@ impl NodeReader for ProbeReader {
         attempts.answer(target, plan)
     }
 
+    async fn inquire(&self, question: &Question, notify: Notify<'_>) -> Inquiry {
+        self.inquirer().inquire(question, notify).await
+    }
+
+    async fn tail(&self, question: &Question) -> Tail {
+        self.inquirer().tail(question).await
+    }
+
     fn note_limits(&self, snapshot: &mut Snapshot) {
         let complaints = self.reach.complaints();
         snapshot
@@ -100,6 +112,13 @@ impl NodeReader for ProbeReader {
 }
 
 impl ProbeReader {
+    fn inquirer(&self) -> Inquirer<'_> {
+        Inquirer {
+            reach: &self.reach,
+            scheduler: &self.scheduler,
+        }
+    }
+
     /// None if `--via` has no route to hosts.
     async fn read_host(&self, target: &Target, plan: &ReadPlan) -> Option<Attempt> {
         let view = match &target.access.workloads {

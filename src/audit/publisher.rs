@@ -79,6 +79,12 @@ impl Publisher {
         self.not_before = Instant::now() + pause;
     }
 
+    /// Lets a task give notices of its own.
+    pub fn notifier(&self) -> impl Fn(String) + use<> {
+        let updates = self.updates.clone();
+        move |notice| updates.send_modify(|update| update.notice = Some(notice))
+    }
+
     /// Sends a change that needs no new report.
     pub fn send(&self, change: impl FnOnce(&mut Update)) {
         self.updates.send_modify(change);

@@ -1,7 +1,8 @@
 //! All that the loop asks of the world outside it. Tests give the loop a fake.
 
+use super::inquiry::{Notify, Question, Tail};
 use crate::fleet::Answer;
-use crate::model::{Failure, ReadPlan, Snapshot, Target};
+use crate::model::{Failure, Inquiry, ReadPlan, Snapshot, Target};
 
 pub trait NodeReader: Send + Sync + 'static {
     /// How many nodes may be read at once.
@@ -23,6 +24,11 @@ pub trait NodeReader: Send + Sync + 'static {
         plan: &ReadPlan,
         early: impl FnOnce(Answer) + Send,
     ) -> impl Future<Output = Answer> + Send;
+
+    /// Samples a job's ranks, and reads its logs and whatever else the question asks for.
+    fn inquire(&self, question: &Question, notify: Notify) -> impl Future<Output = Inquiry> + Send;
+
+    fn tail(&self, question: &Question) -> impl Future<Output = Tail> + Send;
 
     /// Adds to the snapshot the routes that fail on every node, and what the route cannot see.
     fn note_limits(&self, snapshot: &mut Snapshot);

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::handle::SshReply;
+use super::inquiry::{Question, Tail};
 use super::reader::NodeReader;
 use crate::fleet::Answer;
 use crate::model::{ReadPlan, Target};
@@ -62,6 +63,13 @@ impl<R: NodeReader> Reads<R> {
         let reader = self.reader.clone();
         self.spawn(async move {
             let _ = reply.send(reader.ssh_words(&target).await);
+        });
+    }
+
+    pub fn read_tail(&mut self, question: Question, reply: oneshot::Sender<Tail>) {
+        let reader = self.reader.clone();
+        self.spawn(async move {
+            let _ = reply.send(reader.tail(&question).await);
         });
     }
 

@@ -60,7 +60,10 @@ async fn follow(
                 let what = "this is a recording: there is no node to log in to";
                 let _ = reply.send(Err(Failure::new(FailureKind::Other, what)));
             }
-            Ok(Some(Command::Reread | Command::Prefer(_))) | Err(_) => {}
+            Ok(Some(
+                Command::Reread | Command::Prefer(_) | Command::Inquire { .. } | Command::Tail(..),
+            ))
+            | Err(_) => {}
         }
         if !is_paused
             && let Some((_, next)) = later.take_if(|(delay, _)| started.elapsed() >= *delay)

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::inquiry::InquirySettings;
 use crate::discover::JaxJobs;
 use crate::model::Selection;
 
@@ -24,5 +25,6 @@ pub struct AuditSettings {
     pub refresh: Duration,
     /// The time between a first sweep, which is not reported, and the next.
     pub sample: Option<Duration>,
+    pub inquiry: InquirySettings,
     pub jax_jobs: JaxJobs,
 }

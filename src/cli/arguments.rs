@@ -7,6 +7,7 @@ use super::flags::AuditFlags;
 use super::golden::GoldenCommand;
 use super::reference::ReferencePage;
 use super::tpu::TpuCommand;
+use super::why::WhyFlags;
 
 const AFTER_HELP: &str = "\
 Exit codes:
@@ -19,6 +20,7 @@ Examples:
   goldiff --demo                          A recorded cluster; needs nothing
   goldiff a3-megagpu-8g --golden goldens/ The live screen for one machine type
   goldiff --job research/llama --once     Markdown about one job, for a ticket
+  goldiff why research/llama              Which rank a hung job waits for
   goldiff --job ml/train -o brief         The same in a few lines, as a tenant may run it
   goldiff --orchestrator slurm --via srun A Slurm cluster, without a login
   goldiff --once --baseline monday.json   Also what has changed since that --json report
@@ -45,6 +47,8 @@ pub struct Arguments {
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Subcommand {
+    /// Name the rank that a hung job waits for, or the first cause of a dead one
+    Why(Box<WhyFlags>),
     /// Cluster Health Scanner's command, with its own flags and tables
     Configcheck(Box<ConfigcheckFlags>),
     /// List, show, check or capture golden configs

@@ -11,9 +11,10 @@ use super::setup::Setup;
 use super::watch::watch;
 use super::{logging, output, viewpoint};
 use crate::audit::Cadence;
+use crate::audit::inquiry::InquirySettings;
 use crate::report::Format;
 use crate::report::file::OutFile;
-use crate::tui;
+use crate::{input, tui};
 
 #[derive(Debug, thiserror::Error)]
 enum FormatError {
@@ -35,13 +36,20 @@ enum Mode {
     Watch,
 }
 
-pub async fn run(machine_type: Option<String>, mut flags: AuditFlags) -> CommandResult {
+pub async fn run(
+    machine_type: Option<String>,
+    mut flags: AuditFlags,
+    mut inquiry: InquirySettings,
+) -> CommandResult {
     if flags.output.all {
         flags.output.out.iter_mut().for_each(OutFile::in_full);
     }
     let mode = mode(&flags.output)?;
+    inquiry.sample = flags.reach.sample;
+    inquiry.py_spy = inquiry.py_spy.or_else(|| input::find_program("py-spy"));
     let setup = Setup {
         machine_type,
+        inquiry: &inquiry,
         fleet: &flags.fleet,
         reach: &flags.reach,
         judging: &flags.judging,
@@ -102,7 +110,9 @@ async fn show_screen(setup: &Setup<'_>, flags: &OutputFlags) -> CommandResult {
     let log = logging::to_file(flags.verbose)?;
     let options = tui::Options {
         has_color: has_color(flags.color),
-        is_replay: setup.fleet.demo || setup.fleet.from.is_some(),
+        is_replay: setup.fleet.demo || setup.fleet.from.is_some() || setup.has_only_files(),
+        opens_on_the_job: setup.inquiry.is_wanted,
+        has_py_spy: setup.inquiry.py_spy.is_some(),
         has_baseline: setup.judging.baseline.is_some(),
     };
     let start = |viewpoint: &tui::Viewpoint| {
@@ -110,6 +120,11 @@ async fn show_screen(setup: &Setup<'_>, flags: &OutputFlags) -> CommandResult {
         let elsewhere = Setup {
             machine_type: None,
             fleet: &fleet,
+            inquiry: &InquirySettings {
+                sample: setup.inquiry.sample,
+                py_spy: setup.inquiry.py_spy.clone(),
+                ..InquirySettings::default()
+            },
             ..*setup
         };
         elsewhere.start().map_err(|error| error.to_string())

@@ -10,6 +10,7 @@ use super::source_choice::SourceChoice;
 use super::values::FailOn;
 use super::{logging, output};
 use crate::audit::Cadence;
+use crate::audit::inquiry::InquirySettings;
 use crate::report::{self, Format};
 
 #[derive(Debug, Args)]
@@ -75,6 +76,7 @@ pub async fn run(flags: ConfigcheckFlags) -> CommandResult {
         _ => flags.workload_container,
     };
     let setup = Setup {
+        inquiry: &InquirySettings::default(),
         machine_type: Some(flags.machine_type),
         fleet: &FleetFlags {
             nodes: flags.nodes,

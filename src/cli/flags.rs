@@ -201,7 +201,8 @@ pub struct ReachFlags {
         env = "GOLDIFF_REFRESH"
     )]
     pub refresh: Duration,
-    /// Read twice, this far apart, and judge error counters by their rise
+    /// Read twice, this far apart, and judge counters and activity by their rise [why: 2, and up to
+    /// 12 while nothing moves]
     #[arg(long, value_name = "SECONDS", value_parser = deadline)]
     pub sample: Option<Duration>,
 }

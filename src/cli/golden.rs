@@ -14,6 +14,7 @@ use super::setup::{Setup, loader};
 use super::source_choice::SourceChoice;
 use super::values::FailOn;
 use crate::audit::Cadence;
+use crate::audit::inquiry::InquirySettings;
 use crate::golden::{self, Golden, Ignore};
 use crate::model::catalog::host::{DRIVER_VERSION, TPU_CHIPS};
 use crate::model::text::{count, printable, shell_word, suggestion};
@@ -174,6 +175,7 @@ async fn capture(
         vec![name.clone()]
     };
     let setup = Setup {
+        inquiry: &InquirySettings::default(),
         machine_type: None,
         fleet: &fleet,
         reach,

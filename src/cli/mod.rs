@@ -22,12 +22,15 @@ mod tpu;
 mod values;
 mod viewpoint;
 mod watch;
+mod why;
 
 use std::process::ExitCode;
 
 use arguments::{Arguments, Subcommand};
 use clap::CommandFactory;
 use exit::{COULD_NOT_RUN, CommandResult, SUCCESS};
+
+use crate::audit::inquiry::InquirySettings;
 
 pub fn main() -> ExitCode {
     match run() {
@@ -47,13 +50,25 @@ fn run() -> CommandResult {
     )]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let arguments = parse::parse(std::env::args_os().collect())?;
-    let has_screen = arguments.subcommand.is_none() && audit::has_screen(&arguments.audit);
+    let has_screen = match &arguments.subcommand {
+        None => audit::has_screen(&arguments.audit),
+        Some(Subcommand::Why(flags)) => audit::has_screen(&flags.audit),
+        Some(_) => false,
+    };
     runtime::block_on(dispatch(arguments), has_screen)?
 }
 
 async fn dispatch(arguments: Arguments) -> CommandResult {
     match arguments.subcommand {
-        None => audit::run(arguments.machine_type, arguments.audit).await,
+        None => {
+            audit::run(
+                arguments.machine_type,
+                arguments.audit,
+                InquirySettings::default(),
+            )
+            .await
+        }
+        Some(Subcommand::Why(flags)) => why::run(*flags).await,
         Some(Subcommand::Configcheck(flags)) => configcheck::run(*flags).await,
         Some(Subcommand::Golden(command)) => golden::run(command).await,
         Some(Subcommand::Tpu(command)) => tpu::run(command).await,

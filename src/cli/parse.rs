@@ -7,7 +7,7 @@ use std::path::Path;
 use clap::parser::ValueSource;
 use clap::{Arg, Command, CommandFactory, FromArgMatches};
 
-use super::arguments::Arguments;
+use super::arguments::{Arguments, Subcommand};
 use super::config_file::{self, FlagDefault};
 use super::exit::CommandResult;
 
@@ -23,7 +23,11 @@ pub fn parse(words: Vec<OsString>) -> CommandResult<Arguments> {
     }
     let matches = command.get_matches_from(words);
     let mut arguments = Arguments::from_arg_matches(&matches)?;
-    arguments.audit.judging.goldens.are_typed_in =
+    let (audit, matches) = match (&mut arguments.subcommand, matches.subcommand()) {
+        (Some(Subcommand::Why(flags)), Some((_, own))) => (&mut flags.audit, own),
+        _ => (&mut arguments.audit, &matches),
+    };
+    audit.judging.goldens.are_typed_in =
         matches.value_source("golden") == Some(ValueSource::CommandLine);
     Ok(arguments)
 }

@@ -27,7 +27,7 @@ pub enum AuditError {
 pub async fn settle(mut audit: Handle, shows_progress: bool) -> CommandResult<Arc<Report>> {
     let mut signals = Signals::listen()?;
     let bar = progress_bar(shows_progress);
-    let mut has_given_notice = false;
+    let mut last_notice = None;
     loop {
         tokio::select! {
             changed = audit.updates.changed() => if changed.is_err() { break },
@@ -35,9 +35,11 @@ pub async fn settle(mut audit: Handle, shows_progress: bool) -> CommandResult<Ar
             () = signals.next() => break,
         }
         let update = audit.updates.borrow_and_update().clone();
-        if !has_given_notice && let Some(notice) = &update.notice {
+        if last_notice != update.notice
+            && let Some(notice) = &update.notice
+        {
             bar.suspend(|| note(notice));
-            has_given_notice = true;
+            last_notice.clone_from(&update.notice);
         }
         show_progress(&bar, &update);
     }
@@ -64,6 +66,8 @@ fn show_progress(bar: &ProgressBar, update: &Update) {
     let (done, wanted) = update.progress;
     bar.set_message(if update.is_listing {
         "listing the cluster"
+    } else if update.is_inquiring {
+        "watching the job"
     } else {
         "reading nodes"
     });

@@ -9,11 +9,12 @@ use std::time::Duration;
 use super::exit::CommandResult;
 use super::flags::{FleetFlags, JudgingFlags, ReachFlags};
 use super::{demo, node_names, saved_report, values};
+use crate::audit::inquiry::{self, InquirySettings};
 use crate::audit::{self, AuditSettings, Cadence, Handle, Judge, ProbeReader};
 use crate::golden::Loader;
 use crate::judge::{self, Criteria};
 use crate::model::text::shell_line;
-use crate::model::{Selection, Snapshot};
+use crate::model::{Inquiry, Selection, Snapshot};
 use crate::reach::{Reach, RouteSettings};
 use crate::{discover, input};
 
@@ -26,6 +27,7 @@ pub struct Setup<'a> {
     pub fleet: &'a FleetFlags,
     pub reach: &'a ReachFlags,
     pub judging: &'a JudgingFlags,
+    pub inquiry: &'a InquirySettings,
     pub cadence: Cadence,
 }
 
@@ -39,6 +41,23 @@ pub fn loader(paths: &[PathBuf], machine_type: Option<&str>) -> Loader {
 }
 
 impl Setup<'_> {
+    /// Whether `why` was given saved dumps or logs, and no job.
+    pub fn has_only_files(&self) -> bool {
+        self.inquiry.is_wanted && self.fleet.job.is_none()
+    }
+
+    /// Under `why`, a saved job that was never sampled must not pass for one that moves.
+    fn ask_about(&self, snapshot: &mut Snapshot) {
+        for job in snapshot.jobs.iter_mut().filter(|_| self.inquiry.is_wanted) {
+            let omission =
+                "this report holds no samples or logs; save one with `goldiff why JOB --json`";
+            job.inquiry.get_or_insert(Arc::new(Inquiry {
+                omissions: vec![omission.into()],
+                ..Inquiry::default()
+            }));
+        }
+    }
+
     pub fn start(&self) -> CommandResult<Handle> {
         let nodes = node_names::read(&self.fleet.nodes)?;
         let selection = Selection {
@@ -55,10 +74,16 @@ impl Setup<'_> {
                 judge.hold_against(baseline);
             }
         }
+        if self.has_only_files() {
+            let snapshot = inquiry::of_files(self.inquiry);
+            return Ok(audit::replay(snapshot, None, judge, self.cadence));
+        }
         if self.fleet.demo {
             let (mut first, mut later) = demo::snapshots()?;
             selection.apply(&mut first)?;
             selection.apply(&mut later)?;
+            self.ask_about(&mut first);
+            self.ask_about(&mut later);
             let later = Some((demo::CHANGE_AFTER, later));
             return Ok(audit::replay(first, later, judge, self.cadence));
         }
@@ -66,6 +91,7 @@ impl Setup<'_> {
             let mut snapshot = saved_report::read(path)?;
             saved_report::note_other_goldens(&mut snapshot, &judge.criteria);
             selection.apply(&mut snapshot)?;
+            self.ask_about(&mut snapshot);
             return Ok(audit::replay(snapshot, None, judge, self.cadence));
         }
         self.start_live(nodes, selection, judge)
@@ -119,7 +145,8 @@ impl Setup<'_> {
         let inventories = discover::open(&options)?;
         let routes = self.route_settings(has_gcloud);
         let reader = ProbeReader {
-            reach: Reach::start(&self.reach.via, routes, options.client)?,
+            reach: Reach::start(&self.reach.via, routes, options.client.clone())?,
+            scheduler: options.clone(),
             timeout: self.reach.timeout,
             enters_system_pods: !self.reach.no_system_pods,
         };
@@ -127,7 +154,9 @@ impl Setup<'_> {
             cadence: self.cadence,
             selection,
             refresh: self.reach.refresh,
-            sample: self.reach.sample,
+            // An inquiry has a wait of its own between two sweeps.
+            sample: self.reach.sample.filter(|_| !self.inquiry.is_wanted),
+            inquiry: self.inquiry.clone(),
             jax_jobs: options.jax_jobs,
         };
         Ok(audit::start(settings, judge, inventories, reader))
@@ -184,7 +213,10 @@ impl Setup<'_> {
             debug_namespace: reach.debug_namespace.clone().or(fleet.namespace.clone()),
             timeout: reach.timeout,
             concurrency: reach.concurrency.into(),
-            refresh: self.refresh().or(reach.sample),
+            refresh: self
+                .refresh()
+                .or(reach.sample)
+                .or(self.inquiry.is_wanted.then_some(inquiry::USUAL_SAMPLE)),
             has_screen: self.cadence == Cadence::Live,
         }
     }

@@ -15,4 +15,6 @@ mod slurm;
 mod source;
 
 pub use detect::open;
+pub use kubernetes::logs::pod_logs;
 pub use options::{JaxJobs, Options, SharedClient};
+pub use slurm::output::{JobOutput, job_output};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::model::{
-    Cause, Group, JobState, JudgedJob, JudgedNode, Owner, Report, Status, nodeset, text,
+    Cause, Group, JobState, JudgedJob, JudgedNode, Owner, Progress, Report, Status, nodeset, text,
 };
 
 /// A longer set of nodes or ranks is counted instead.
@@ -14,6 +14,7 @@ pub fn verdict(report: &Report) -> String {
     let verdict = match (report.causes.first(), report.status) {
         (Some(first), _) => {
             let trouble = match (blamed_nodes(first), first.jobs.first()) {
+                _ if let Some(answer) = answer_to_why(report, first) => answer,
                 (Some(nodes), _) => format!("drift on {nodes}"),
                 (None, Some(job)) => format!("trouble in job {}", job_name(report, job)),
                 (None, None) => "drift".into(),
@@ -32,12 +33,51 @@ pub fn verdict(report: &Report) -> String {
             }
         }
         (None, Status::Unknown) => "unknown (the audit is incomplete)".into(),
-        (None, other) => other.name().into(),
+        (None, other) => match asked_about(report).and_then(|job| job.look.as_ref()) {
+            Some(look) if look.progress == Progress::Moving => {
+                format!("{}, {}", other.name(), look.summary)
+            }
+            _ => other.name().into(),
+        },
     };
     match lack_of_peers(report) {
         Some(caveat) => format!("{verdict}, {caveat}"),
         None => verdict,
     }
+}
+
+/// The job that `why` was asked about.
+fn asked_about(report: &Report) -> Option<&JudgedJob> {
+    report
+        .job(report.focus.as_ref()?)
+        .filter(|job| job.look.is_some())
+}
+
+/// `research/llama is stalled by rank 11 on gpu-1`
+fn answer_to_why(report: &Report, first: &Cause) -> Option<String> {
+    let job = asked_about(report)?;
+    let name = job_name(report, &job.id);
+    let is_of_progress = |cause: &&Cause| {
+        let mut findings = report.findings_of(cause);
+        findings.any(|it| it.is_about_progress)
+    };
+    let Some(cause) = report.causes.iter().find(is_of_progress) else {
+        let nodes = blamed_nodes(first).filter(|_| job.progress() == Progress::Moving)?;
+        return Some(format!("{name} is moving, with drift on {nodes}"));
+    };
+    let numbers = ranks(&cause.ranks).filter(|it| it.len() <= LONGEST_SET);
+    let culprit = match (numbers, blamed_nodes(cause)) {
+        (Some(ranks), Some(nodes)) => format!("{ranks} on {nodes}"),
+        (Some(only), None) | (None, Some(only)) => only,
+        (None, None) => "no one rank".into(),
+    };
+    let verb = if cause.ranks.len() > 1 { "are" } else { "is" };
+    let state = match job.progress() {
+        Progress::Stalled => "is stalled",
+        _ if job.state == JobState::Failed => "has failed",
+        _ => "is in trouble",
+    };
+    Some(format!("{name} {state}, and {culprit} {verb} to blame"))
 }
 
 /// `7 of 8 nodes read; 2 ok, 5 drift, 1 unknown`

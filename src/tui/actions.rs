@@ -6,7 +6,7 @@ use super::lists::Sort;
 use super::offers::Offers;
 use super::place::{About, Tab};
 use super::state::State;
-use super::{copy, waiver};
+use super::{copy, waiver, why};
 use crate::audit::Command;
 use crate::model::{Orchestrator, Workload};
 
@@ -22,6 +22,9 @@ pub fn act(state: &mut State, action: Action) -> Option<Effect> {
         Action::PageDown => go(state, |at| at + page),
         Action::Top => go(state, |_| 0),
         Action::Bottom => go(state, |_| BOTTOM),
+        Action::Left | Action::Right if matches!(state.about(), Some(About::Log(..))) => {
+            return why::next_log(state, action == Action::Right);
+        }
         Action::Left => go_sideways(state, |at| at.saturating_sub(1)),
         Action::Right => go_sideways(state, |at| at + 1),
         Action::NextSection => next_section(state),
@@ -72,6 +75,9 @@ pub fn act(state: &mut State, action: Action) -> Option<Effect> {
         }
         Action::Copy => return offer(state, copy::offers(state)),
         Action::Waive => return offer(state, waiver::offers(state)),
+        Action::Why => return why::sample(state, false),
+        Action::Stacks => return why::sample(state, true),
+        Action::Log => return why::open_log(state),
         Action::Save => return Some(Effect::Save(state.board.as_ref()?.report.clone())),
         Action::Shell | Action::ContainerShell if state.options.is_replay => {
             state.say("this is a recording: there is no node to log in to");

@@ -28,7 +28,7 @@ pub fn offers(state: &State) -> Option<Offers> {
             let names = job.members.iter().filter_map(|member| member.node.as_ref());
             (named(report, names), board.worst_finding(job))
         }
-        About::Node(name) | About::Diff(name, _) => {
+        About::Node(name) | About::Diff(name, _) | About::Log(_, name) => {
             let nodes = selected_nodes(state, report, name)?;
             let node = &nodes.first()?.name;
             let finding = finding_on_screen(state, board, node);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::viewpoint::Viewpoint;
 use crate::audit::Command;
-use crate::model::Report;
+use crate::model::{JobId, Report};
 
 pub enum Effect {
     Quit,
@@ -14,6 +14,8 @@ pub enum Effect {
     Save(Arc<Report>),
     /// Asks the audit how to log in to this node.
     FindSsh(String),
+    /// Asks the audit for the ends of a job's logs on this node.
+    ReadLog(JobId, String),
     /// Lends the terminal to the program with these words.
     Shell(Vec<String>),
 }

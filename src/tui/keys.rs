@@ -31,6 +31,9 @@ pub enum Action {
     Waive,
     Switch,
     Save,
+    Why,
+    Stacks,
+    Log,
     Shell,
     ContainerShell,
     Help,
@@ -95,6 +98,11 @@ pub const GROUPS: &[(&str, &[Binding])] = &[
         bind(Action::Sort, &["O"], "sort", "sort by this column; again to reverse"),
         bind(Action::Mark, &["space"], "mark", "mark a node for a diff"),
         bind(Action::Diff, &["d"], "diff", "diff two marked nodes, or this one against golden and peers"),
+    ]),
+    ("Ask about a job", &[
+        bind(Action::Why, &["w"], "why", "sample its ranks now: which one do the others wait for?"),
+        bind(Action::Stacks, &["t"], "stacks", "read Python stacks; it first says what that sends"),
+        bind(Action::Log, &["L"], "log", "the end of the blamed rank's log; h and l for other nodes"),
     ]),
     ("Act", &[
         bind(Action::Reread, &["ctrl-r"], "re-read", "read every node again now"),

@@ -28,6 +28,7 @@ mod update;
 mod viewpoint;
 mod views;
 mod waiver;
+mod why;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -37,6 +38,7 @@ use crossterm::event::EventStream;
 use effect::Effect;
 use futures::StreamExt;
 use jiff::Timestamp;
+use place::About;
 pub use state::Options;
 use state::State;
 use switch::{Audits, Starter};
@@ -46,7 +48,7 @@ use update::{Event, update};
 pub use viewpoint::Viewpoint;
 
 use crate::audit::{Command, Handle, Update};
-use crate::model::Report;
+use crate::model::{JobId, Report};
 use crate::report::file::{FileError, OutFile};
 use crate::signals::{SignalError, Signals};
 
@@ -139,6 +141,9 @@ async fn serve(
             Some(Effect::FindSsh(node)) => {
                 tell(&events, find_ssh(audits.shown.commands.clone(), node));
             }
+            Some(Effect::ReadLog(job, node)) => {
+                tell(&events, read_log(audits.shown.commands.clone(), job, node));
+            }
             Some(Effect::Shell(words)) => {
                 // Its reader would take the shell's keys.
                 drop(input);
@@ -193,6 +198,12 @@ async fn find_ssh(commands: mpsc::UnboundedSender<Command>, node: String) -> Eve
         Ok(Err(failure)) => Event::Said(failure.in_full()),
         Err(_) => Event::Said("the node has gone".into()),
     }
+}
+
+async fn read_log(commands: mpsc::UnboundedSender<Command>, job: JobId, node: String) -> Event {
+    let (answer, tail) = oneshot::channel();
+    let _ = commands.send(Command::Tail(job.clone(), node.clone(), answer));
+    Event::Log(About::Log(job, node), tail.await.unwrap_or_default())
 }
 
 async fn save(report: Arc<Report>) -> Event {

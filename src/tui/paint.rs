@@ -45,6 +45,7 @@ pub const UNKNOWN: Sign = sign("?", UNSURE);
 pub const READING: Sign = sign("…", DIM);
 pub const ABSENT: Sign = sign("∅", DIM);
 pub const NOT_APPLICABLE: Sign = sign("-", DIM);
+pub const RANK: Sign = sign("▪", DIM);
 pub const CHANGED: Sign = sign("→", ACCENT);
 
 pub const LEGEND: &[(Sign, &str)] = &[
@@ -117,6 +118,7 @@ const ASCII: &[(&str, &str)] = &[
     ("∅", "o"),
     ("⊘", "#"),
     ("→", ">"),
+    ("▪", "."),
     ("─", "-"),
     ("│", "|"),
     ("┌", "+"),

@@ -22,6 +22,8 @@ pub enum About {
     Cause(String),
     Finding(String),
     Job(JobId),
+    /// The ends of a job's logs on one node.
+    Log(JobId, String),
     /// Against another node, or else against the golden and the peers.
     Diff(String, Option<String>),
     Help,

@@ -12,14 +12,20 @@ use super::offers::Offers;
 use super::place::{About, Tab};
 use super::viewpoint::Viewpoint;
 use crate::audit::Update;
+use crate::audit::inquiry::Tail;
 use crate::model::{Cause, Finding, JobId, JudgedJob, JudgedNode, JudgedWorkload, Report};
 
 #[derive(Clone, Copy, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a switch of its own")]
 pub struct Options {
     pub has_color: bool,
     /// A saved report, whose age does not grow.
     pub is_replay: bool,
     pub has_baseline: bool,
+    /// The page of the selected job is yet to be opened, as under `why`.
+    pub opens_on_the_job: bool,
+    /// Whether reading stacks may send a py-spy.
+    pub has_py_spy: bool,
 }
 
 /// A page that lies over the tabs.
@@ -63,6 +69,10 @@ pub struct State {
     /// What has been typed after `:`.
     pub prompt: Option<String>,
     pub copying: Option<Offers>,
+    /// The last key was a first `t`, which only says what a second would send.
+    pub has_been_warned: bool,
+    /// What the open page of a log shows, once it has arrived.
+    pub log: Option<Tail>,
     pub message: Option<(String, Timestamp)>,
     pub needs_drawing: bool,
 
@@ -172,13 +182,23 @@ impl State {
         self.report()?.job(id)
     }
 
+    /// The node of the rank that a job waits for, or lost first.
+    fn blamed_node(&self, job: &JobId) -> Option<&String> {
+        let mut findings = self.report()?.findings.iter();
+        findings
+            .find(|it| it.is_about_progress && it.job.as_deref() == Some(job))?
+            .nodes
+            .first()
+    }
+
     /// The node that a key acts on: for a cause or a finding its first, and for a job the one that is worst off.
     pub fn node(&self) -> Option<&JudgedNode> {
         let report = self.report()?;
         match self.about()? {
-            About::Node(name) | About::Diff(name, _) => report.node(&name),
+            About::Node(name) | About::Diff(name, _) | About::Log(_, name) => report.node(&name),
             About::Cause(id) => report.node(self.cause(&id)?.nodes.first()?),
             About::Finding(id) => report.node(self.finding(&id)?.nodes.first()?),
+            About::Job(id) if let Some(blamed) = self.blamed_node(&id) => report.node(blamed),
             About::Job(id) => {
                 let members = self.job(&id)?.members.iter();
                 let nodes = members.filter_map(|member| report.node(member.node.as_ref()?));
@@ -200,7 +220,7 @@ impl State {
         let node = self.node()?;
         let about = self.about()?;
         let job = match &about {
-            About::Job(id) => Some(id.as_str()),
+            About::Job(id) | About::Log(id, _) => Some(id.as_str()),
             About::Cause(id) => {
                 let mut findings = self.report()?.findings_of(self.cause(id)?);
                 findings.find_map(|finding| finding.job.as_deref())

@@ -2,6 +2,7 @@
 
 mod health;
 mod triage;
+mod why;
 
 use std::sync::Arc;
 

@@ -14,9 +14,11 @@ use super::drawn::{Clickable, Drawn};
 use super::effect::Effect;
 use super::keys::{self, Action};
 use super::offers::Offers;
+use super::place::About;
 use super::state::State;
 use super::viewpoint::{USAGE, Viewpoint};
 use super::views;
+use crate::audit::inquiry::Tail;
 use crate::audit::{Command, Update};
 use crate::report::news;
 
@@ -29,6 +31,8 @@ pub enum Event {
     Drawn(Drawn),
     Tick(Timestamp),
     Said(String),
+    /// What a page of a log has asked for.
+    Log(About, Tail),
     /// Another audit has taken over.
     Switched(Viewpoint),
     /// The words of a shell that was asked for.
@@ -62,6 +66,11 @@ pub fn update(state: &mut State, event: Event) -> Option<Effect> {
             *state = State::new(state.options, state.has_unicode, state.now);
             state.viewpoint = viewpoint;
         }
+        Event::Log(about, tail) => {
+            if state.about() == Some(about) {
+                state.log = Some(tail);
+            }
+        }
         Event::Said(message) => state.say(message),
         Event::Shell(words) => return Some(Effect::Shell(words)),
     }
@@ -70,12 +79,20 @@ pub fn update(state: &mut State, event: Event) -> Option<Effect> {
 
 fn on_audit(state: &mut State, update: Update, board: Option<Arc<Board>>) {
     // Every later update repeats the notice, and it is said once.
-    if let (None, Some(notice)) = (&state.audit.notice, &update.notice) {
+    if state.audit.notice != update.notice
+        && let Some(notice) = &update.notice
+    {
         state.say(notice);
     }
     state.audit = update;
     state.board = board;
     state.relist();
+    if state.options.opens_on_the_job
+        && let Some(job) = state.report().and_then(|it| it.jobs.first())
+    {
+        state.open(About::Job(job.id.clone()));
+        state.options.opens_on_the_job = false;
+    }
 }
 
 /// Keeps the scrolling that the frame settled on, and has the nodes that show read first.
@@ -121,6 +138,7 @@ fn on_key(state: &mut State, key: KeyEvent) -> Option<Effect> {
     }
     let action = keys::action(key);
     state.message = None;
+    state.has_been_warned &= action == Some(Action::Stacks);
     if action != Some(Action::Quit)
         && let Some(typed) = state.prompt.take()
     {

@@ -32,7 +32,7 @@ pub fn offers(state: &State) -> Option<Offers> {
             let finding = state.finding(&id).filter(|it| it.ignored.is_none())?;
             vec![entry(&board.report, until, finding, &finding.nodes)]
         }
-        About::Node(name) | About::Diff(name, _) => {
+        About::Node(name) | About::Diff(name, _) | About::Log(_, name) => {
             let cause = board.causes_on(&name).next()?;
             let findings = board.report.findings_of(cause);
             let own = findings.filter(|it| it.is_on(&name));

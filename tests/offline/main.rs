@@ -11,3 +11,4 @@ mod stalled_reader;
 #[path = "../support/mod.rs"]
 mod support;
 mod terminal;
+mod why;

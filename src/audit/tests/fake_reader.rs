@@ -7,10 +7,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
+use crate::audit::inquiry::{Notify, Question, Tail};
 use crate::audit::reader::NodeReader;
 use crate::fleet::Answer;
 use crate::model::catalog::host::KERNEL_RELEASE;
-use crate::model::{Fact, Failure, ReadPlan, Snapshot, Target};
+use crate::model::{Fact, Failure, Inquiry, ReadPlan, Snapshot, Target};
 
 /// How a node behaves when it is read.
 #[derive(Clone, Copy)]
@@ -37,6 +38,8 @@ pub struct FakeState {
     pub conduct: HashMap<String, Conduct>,
     /// Each read's node and start.
     pub reads: Vec<(String, Instant)>,
+    /// Each inquiry's job, and whether it wanted stacks.
+    pub inquiries: Vec<(String, bool)>,
     pub under_way: usize,
     pub most_at_once: usize,
     pub forgotten: Vec<String>,
@@ -101,6 +104,17 @@ impl NodeReader for FakeReader {
             None => answer.errors.push("no answer".into()),
         }
         answer
+    }
+
+    async fn inquire(&self, question: &Question, _: Notify<'_>) -> Inquiry {
+        let asked = (question.job.id.to_string(), question.wants_stacks);
+        self.notes().inquiries.push(asked);
+        sleep(Duration::from_secs(2)).await;
+        Inquiry::default()
+    }
+
+    async fn tail(&self, _: &Question) -> Tail {
+        Tail::default()
     }
 
     fn note_limits(&self, _: &mut Snapshot) {}

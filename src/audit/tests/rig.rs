@@ -8,6 +8,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::fake_reader::{Conduct, FakeReader};
+use crate::audit::inquiry::InquirySettings;
 use crate::audit::{AuditSettings, Cadence, Command, Handle, Judge, Update, start};
 use crate::golden::Loader;
 use crate::judge::Criteria;
@@ -21,6 +22,7 @@ pub struct RigSettings {
     pub refresh_seconds: u64,
     pub concurrency: usize,
     pub selection: Selection,
+    pub inquiry: InquirySettings,
 }
 
 impl RigSettings {
@@ -37,12 +39,14 @@ impl RigSettings {
             refresh_seconds,
             concurrency: 64,
             selection: Selection::default(),
+            inquiry: InquirySettings::default(),
         }
     }
 
     pub fn start(self) -> Rig {
         let settings = AuditSettings {
             sample: None,
+            inquiry: self.inquiry,
             jax_jobs: crate::discover::JaxJobs::default(),
             cadence: self.cadence,
             selection: self.selection,

@@ -17,6 +17,7 @@ mod labels;
 mod launch;
 mod lineage;
 mod login;
+pub mod logs;
 mod lookout;
 mod message;
 mod node;

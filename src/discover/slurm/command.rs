@@ -55,5 +55,6 @@ pub async fn call(
 /// A user's own defaults in these variables would silently filter or reformat the rows.
 fn changes_the_output(variable: &str) -> bool {
     let prefixes = ["SINFO_", "SQUEUE_", "SCONTROL_"];
-    variable == "SLURM_CLUSTERS" || prefixes.iter().any(|prefix| variable.starts_with(prefix))
+    matches!(variable, "SLURM_CLUSTERS" | "SLURM_TIME_FORMAT")
+        || prefixes.iter().any(|prefix| variable.starts_with(prefix))
 }

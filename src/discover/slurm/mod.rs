@@ -8,6 +8,7 @@ mod layout;
 mod listing;
 mod nodes;
 mod occupancy;
+pub mod output;
 mod partitions;
 mod queue;
 #[cfg(test)]

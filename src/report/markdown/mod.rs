@@ -1,6 +1,7 @@
 //! A report fit to paste into a ticket: the verdict, the causes, and then what they rest on.
 
 mod causes;
+mod ranks;
 mod room;
 mod tables;
 mod words;
@@ -16,7 +17,8 @@ use crate::model::{Finding, Report, Severity, Unchecked};
 
 /// Each section's title, what it lists, and how many bytes of a full ticket it is sure of.
 type Plan = (Option<&'static str>, &'static str, usize);
-const CAUSES: Plan = (None, "cause", 28_000);
+const CAUSES: Plan = (None, "cause", 24_000);
+const RANKS: Plan = (None, "table of ranks", 4_000);
 const CIRCUMSTANCES: Plan = (Some("This report"), "line", 4_000);
 const INFO: Plan = (Some("Info"), "finding", 4_000);
 const CHANGES: Plan = (Some("Since the baseline"), "change", 3_000);
@@ -43,6 +45,7 @@ pub fn render(report: &Report, extent: Extent) -> String {
     let jobs = tables::jobs(report, extent).into_iter();
     let sections = [
         Section::new(CAUSES, causes, limit),
+        Section::new(RANKS, ranks::tables(report).into_iter(), limit),
         Section::new(
             CIRCUMSTANCES,
             circumstances(report, extent).into_iter().map(bullet),

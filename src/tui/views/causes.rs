@@ -154,7 +154,8 @@ fn wording(board: &Board, entry: Entry) -> Wording<'_> {
         let ranks = place
             .ranks
             .as_deref()
-            .filter(|it| job.is_some() && it.len() <= LONGEST_RANKS);
+            .filter(|it| job.is_some() && it.len() <= LONGEST_RANKS)
+            .filter(|it| !wording.words.starts_with(it));
         wording.who = job.into_iter().chain(ranks).collect();
     }
     wording

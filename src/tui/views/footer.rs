@@ -14,8 +14,9 @@ use crate::tui::viewpoint::USAGE;
 /// The keys of each view, most useful first.
 fn actions(state: &State) -> &'static [Action] {
     use Action::{
-        AllColumns, Back, ContainerShell, Copy, Diff, FaultsOnly, Filter, Mark, NextSection, Open,
-        PageDown, Pause, Reread, Save, Shell, Sort, Switch, Unfold, Waive,
+        AllColumns, Back, Bottom, ContainerShell, Copy, Diff, FaultsOnly, Filter, Log, Mark,
+        NextSection, Open, PageDown, Pause, Reread, Right, Save, Shell, Sort, Stacks, Switch,
+        Unfold, Waive, Why,
     };
     match (state.pages.last().map(|page| &page.about), state.tab) {
         (Some(About::Node(_)), _) => &[
@@ -30,7 +31,18 @@ fn actions(state: &State) -> &'static [Action] {
             Unfold,
         ],
         (Some(About::Cause(_) | About::Finding(_)), _) => &[Back, Open, Copy, Waive, Diff, Shell],
-        (Some(About::Job(_)), _) => &[Back, NextSection, Unfold, Copy, Shell, Open],
+        (Some(About::Job(_)), _) => &[
+            Back,
+            Why,
+            Stacks,
+            Log,
+            NextSection,
+            Unfold,
+            Copy,
+            Shell,
+            Open,
+        ],
+        (Some(About::Log(..)), _) => &[Back, Log, Right, Bottom, Filter, FaultsOnly, Shell],
         (Some(About::Diff(..)), _) => &[Back, NextSection, Filter, FaultsOnly],
         (Some(About::Help), _) => &[Back, PageDown],
         (None, Tab::Fleet) => &[
@@ -53,7 +65,7 @@ fn actions(state: &State) -> &'static [Action] {
         (None, Tab::Causes) => &[
             Open, Copy, Waive, Unfold, Filter, FaultsOnly, Diff, Shell, Save,
         ],
-        (None, Tab::Jobs) => &[Open, Filter, Unfold, Copy, Shell, FaultsOnly],
+        (None, Tab::Jobs) => &[Open, Why, Log, Filter, Unfold, Copy, Shell, FaultsOnly],
         (None, Tab::Changes) => &[Open, Filter, Pause, Reread],
     }
 }

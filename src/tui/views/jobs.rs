@@ -7,7 +7,7 @@
 //! ```
 
 use super::sheet::Sheet;
-use super::{causes, findings, grid, list};
+use super::{causes, findings, grid, list, look};
 use crate::model::catalog::workload::IMAGE;
 use crate::model::text::{count, printable};
 use crate::model::{Bootstrap, Finding, JobState, JudgedJob, Member, Owner, Severity, Status};
@@ -133,7 +133,9 @@ fn note(board: &Board, job: &JudgedJob, worst: Option<&Finding>) -> String {
         return words.cloned().unwrap_or_default();
     };
     match (&cause.nodes[..], &cause.ranks[..]) {
-        (_, [rank]) if cause.owner == Owner::Job => format!("rank {rank}: {}", cause.summary),
+        (_, [rank]) if cause.owner == Owner::Job && !cause.summary.starts_with("rank ") => {
+            format!("rank {rank}: {}", cause.summary)
+        }
         ([node], _) => format!("{node}: {}", cause.summary),
         _ => cause.summary.clone(),
     }
@@ -144,6 +146,7 @@ pub fn detail(sheet: &mut Sheet, state: &State, board: &Board, job: &JudgedJob) 
     about.extend(job.user.as_ref().map(|user| format!("user {user}")));
     about.push(job.status.name().into());
     sheet.section(&name(job), &about.join(", "));
+    look::write(sheet, state, board, job);
     sheet.field(
         "state",
         &printable(&state_in_full(job)),

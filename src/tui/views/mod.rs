@@ -20,6 +20,8 @@ mod header;
 mod help;
 mod jobs;
 mod list;
+mod log;
+mod look;
 mod node;
 mod node_facts;
 mod sheet;
@@ -115,6 +117,7 @@ fn page_at(state: &State, about: &About, width: usize, height: usize, scroll: us
                 "esc goes back.",
             ),
         },
+        (About::Log(job, node), Some(_)) => log::write(&mut sheet, state, job, node),
         (About::Job(id), Some(board)) => match state.job(id) {
             Some(job) => jobs::detail(&mut sheet, state, board, job),
             None => sheet.explain("This job is no longer listed.", "esc goes back."),

@@ -1,0 +1,316 @@
+//! Gathers a job's logs, and the Flight Recorder dumps that it has left.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use futures::StreamExt;
+
+use super::question::{InquirySettings, Question};
+use super::sites::{Courier, Omissions, Site};
+use crate::discover::{self, JobOutput};
+use crate::model::dumps::Dumps;
+use crate::model::job_log::{Extent, JobLog};
+use crate::model::{Inquiry, JobId, JobState, Member, Node, Orchestrator, Target, secrets};
+use crate::probe::inquiry::{Errand, Printed, dumps, logs};
+
+/// The API server passes each log on from a kubelet.
+const PODS_AT_ONCE: usize = 16;
+const MOST_PODS: usize = 1024;
+const MOST_IDLE_HOSTS: usize = 64;
+
+#[derive(Default)]
+pub struct Aftermath {
+    logs: Vec<JobLog>,
+    dumps: Dumps,
+    /// The nodes of which no log was read.
+    without_log: BTreeSet<String>,
+    omissions: Omissions,
+}
+
+/// The ends of some logs, for the screen.
+#[derive(Debug, Default)]
+pub struct Tail {
+    pub logs: Vec<JobLog>,
+    pub omissions: Vec<String>,
+}
+
+struct Gatherer<'a> {
+    courier: Courier<'a>,
+    question: &'a Question,
+    extent: Extent,
+    found: Aftermath,
+}
+
+pub async fn read(
+    courier: Courier<'_>,
+    scheduler: &discover::Options,
+    question: &Question,
+    sites: &[Site],
+    extent: Extent,
+) -> Aftermath {
+    let job = &question.job;
+    let mut gatherer = Gatherer {
+        courier,
+        question,
+        extent,
+        found: Aftermath::default(),
+    };
+    let nodes = job.members.iter().filter_map(|it| it.node.clone());
+    gatherer.found.without_log.extend(nodes);
+    gatherer.of_processes(sites).await;
+    match &job.id {
+        JobId::Kubernetes(_) => gatherer.of_pods(scheduler).await,
+        JobId::Processes(_) => gatherer.of_idle_hosts(sites).await,
+        JobId::Slurm(_) => {
+            let number = job.id.slurm_number().unwrap_or_default();
+            match discover::job_output(scheduler, number).await {
+                Ok(output) => gatherer.of_slurm(&output, sites).await,
+                Err(reason) => gatherer.found.omissions.note("logs", "Slurm", &reason),
+            }
+        }
+    }
+    gatherer.found
+}
+
+impl Gatherer<'_> {
+    /// Runs errands for logs, and takes in what they bring.
+    async fn collect(&mut self, errands: Vec<(&Site, Errand<'_>)>) {
+        let mut answers = self.courier.run_all(errands, None);
+        while let Some((site, outcome)) = answers.next().await {
+            let problem = match &outcome {
+                Ok(printed) => printed.problem(),
+                Err(reason) => Some(reason.clone()),
+            };
+            if let Some(problem) = problem {
+                self.found
+                    .omissions
+                    .note("log files and dumps", site.node(), &problem);
+            }
+            if let Ok(printed) = outcome {
+                self.take(site, &printed);
+            }
+        }
+    }
+
+    fn take(&mut self, site: &Site, printed: &Printed) {
+        let found = &mut self.found;
+        for file in logs::parse(printed, self.extent) {
+            let only_writer = site.ranks.iter().find(|rank| file.writers == [rank.pid]);
+            found.without_log.remove(site.node());
+            found.logs.push(JobLog {
+                name: secrets::masked(&file.path),
+                node: Some(site.node().into()),
+                rank: only_writer.and_then(|rank| rank.number),
+                is_previous: false,
+                lines: file.lines,
+            });
+        }
+        for (path, bytes) in dumps::parse(printed) {
+            // A home is mostly shared, so a dump in it says nothing of where its rank ran.
+            let is_local = !site.ranks.is_empty() || path.starts_with("/tmp/");
+            let node = is_local.then(|| site.node());
+            if let Err(error) = dumps::add(&mut found.dumps, &path, &bytes, node) {
+                found.omissions.note("some dumps", site.node(), &error);
+            }
+        }
+    }
+
+    async fn of_processes(&mut self, sites: &[Site]) {
+        let mut errands = Vec::new();
+        for site in sites.iter().filter(|it| !it.is_spare) {
+            let pids = [site.pids(), site.launchers.clone()].concat();
+            let mut errand = logs::errand(&pids, &[], site.age, self.extent);
+            if self.extent == Extent::Known {
+                let numbered = site
+                    .ranks
+                    .iter()
+                    .filter_map(|it| Some((it.pid, it.number?)));
+                errand = dumps::with_dumps(errand, &numbered.collect::<Vec<_>>(), &[]);
+            }
+            errands.push((site, errand));
+        }
+        self.collect(errands).await;
+    }
+
+    /// A host whose ranks have all ended may still have a log where its peers have theirs.
+    async fn of_idle_hosts(&mut self, sites: &[Site]) {
+        let question = self.question;
+        let lost_nodes = question.job.size.saturating_sub(question.nodes.len());
+        let paths: BTreeSet<String> = self.found.logs.iter().map(|it| it.name.clone()).collect();
+        if lost_nodes == 0 || self.extent == Extent::Tail {
+            return;
+        }
+        let paths = Vec::from_iter(paths);
+        let age = sites.iter().map(|it| it.age).max().unwrap_or_default();
+        let hosts = question.idle_hosts.iter().take(MOST_IDLE_HOSTS);
+        let hosts: Vec<Site> = hosts.cloned().map(Site::host).collect();
+        let mut errands = Vec::new();
+        for host in &hosts {
+            errands.push((host, logs::errand(&[], &paths, age, self.extent)));
+        }
+        let of_peers = self.found.logs.len();
+        self.collect(errands).await;
+        // One file on a shared mount shows on every host, and tells nothing of any.
+        let all = self.found.logs.clone();
+        let is_its_own = |log: &JobLog| {
+            let alike = all.iter().filter(|it| it.lines == log.lines);
+            alike.count() == 1 && !log.lines.is_empty()
+        };
+        let logs = &mut self.found.logs;
+        logs.truncate(of_peers);
+        logs.extend(
+            all[of_peers..]
+                .iter()
+                .filter(|it| question.are_all_hosts_its || is_its_own(it))
+                .cloned(),
+        );
+        if logs.len() - of_peers < lost_nodes {
+            self.found
+                .without_log
+                .insert("a host that no longer runs a rank".into());
+        }
+    }
+
+    async fn of_slurm(&mut self, output: &JobOutput, sites: &[Site]) {
+        let question = self.question;
+        let is_output = |log: &JobLog| output.paths.contains(&log.name);
+        let batch_host = question.nodes.iter().map(|(target, _)| target);
+        let batch_host = batch_host.filter(|it| Some(&it.node.name) == output.batch_host.as_ref());
+        // Users may seldom log in to the nodes of a job that has ended, but its files are mostly here too.
+        for target in batch_host.cloned().chain([this_machine()]) {
+            if !output.paths.is_empty() && !self.found.logs.iter().any(is_output) {
+                let errand = logs::errand(&[], &output.paths, output.age, self.extent);
+                self.collect(vec![(&Site::host(target), errand)]).await;
+            }
+        }
+        let found = &mut self.found;
+        for log in found.logs.iter_mut().filter(|it| is_output(it)) {
+            (log.node, log.rank) = (None, None);
+            found.without_log.clear();
+        }
+        if sites.is_empty()
+            && self.extent == Extent::Known
+            && question.job.state != JobState::Starting
+        {
+            self.dumps_of_an_ended_job(output).await;
+        }
+    }
+
+    async fn dumps_of_an_ended_job(&mut self, output: &JobOutput) {
+        let user = self.question.job.user.as_deref().unwrap_or_default();
+        let in_home =
+            ["comm_lib", "nccl"].map(|it| format!("~{user}/.cache/torch/{it}_trace_rank_"));
+        let prefixes = [&["/tmp/nccl_trace_rank_".to_owned()], &in_home[..]].concat();
+        let nodes = self.question.nodes.iter();
+        let hosts: Vec<Site> = nodes
+            .map(|(target, _)| Site::host(target.clone()))
+            .collect();
+        let mut errands = Vec::new();
+        for (position, host) in hosts.iter().enumerate() {
+            let own = if position == 0 {
+                &prefixes
+            } else {
+                &prefixes[..1]
+            };
+            let errand = logs::errand(&[], &[], output.age, self.extent);
+            errands.push((host, dumps::with_dumps(errand, &[], own)));
+        }
+        self.collect(errands).await;
+    }
+
+    async fn of_pods(&mut self, scheduler: &discover::Options) {
+        let (job, extent) = (&self.question.job, self.extent);
+        let namespace = job.namespace.as_deref().unwrap_or_default();
+        let mut pods: Vec<&Member> = job.members.iter().filter(|it| it.node.is_some()).collect();
+        pods.sort_by_key(|it| it.state == JobState::Running);
+        let mut reads = Vec::new();
+        for (position, pod) in pods.into_iter().enumerate() {
+            let node = pod.node.as_deref().unwrap_or_default();
+            if position < MOST_PODS {
+                reads.push(async move {
+                    (
+                        node,
+                        discover::pod_logs(scheduler, namespace, pod, extent).await,
+                    )
+                });
+            } else {
+                self.found.omissions.note(
+                    "pod logs",
+                    node,
+                    &format!("only {MOST_PODS} pods are asked"),
+                );
+            }
+        }
+        let mut answers = futures::stream::iter(reads).buffered(PODS_AT_ONCE);
+        while let Some((node, read)) = answers.next().await {
+            let found = &mut self.found;
+            found.logs.extend(read.logs);
+            match read.unread {
+                Some(error) => found.omissions.note("pod logs", node, &error),
+                None => drop(found.without_log.remove(node)),
+            }
+            if let Some(error) = read.unread_events {
+                found.omissions.note("pods' events", node, &error);
+            }
+        }
+        if job.members.len() < job.size {
+            self.found
+                .without_log
+                .insert("the node of a pod that has gone".into());
+        }
+    }
+}
+
+fn this_machine() -> Arc<Target> {
+    let node = Node {
+        name: "this machine".into(),
+        orchestrator: Orchestrator::Local,
+        ..Node::default()
+    };
+    Arc::new(Target {
+        node,
+        ..Target::default()
+    })
+}
+
+impl Aftermath {
+    /// Files that the user has saved take the place of what the nodes have.
+    pub fn add_to(mut self, inquiry: &mut Inquiry, settings: &InquirySettings) {
+        inquiry.lacks_logs = !self.without_log.is_empty() && settings.logs.is_empty();
+        if inquiry.lacks_logs {
+            for node in &self.without_log {
+                let reason = "none was found; --log FILE takes a saved one";
+                self.omissions.note("logs", node, &reason);
+            }
+        }
+        // One file on a shared mount comes from every node, and is that of none.
+        self.logs
+            .sort_by(|a, b| (&a.name, &a.node).cmp(&(&b.name, &b.node)));
+        self.logs.dedup_by(|later, first| {
+            let is_same = later.name == first.name
+                && later.node != first.node
+                && later.lines == first.lines
+                && !first.lines.is_empty();
+            if is_same {
+                (first.node, first.rank) = (None, None);
+            }
+            is_same
+        });
+        inquiry.logs = [self.logs, settings.logs.clone()].concat();
+        inquiry.dumps = if settings.dumps.by_rank.is_empty() {
+            self.dumps
+        } else {
+            settings.dumps.clone()
+        };
+        inquiry
+            .omissions
+            .extend(self.omissions.lines().chain(settings.omissions.clone()));
+    }
+
+    pub fn into_tail(self) -> Tail {
+        Tail {
+            logs: self.logs,
+            omissions: self.omissions.lines().collect(),
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! What `why` reads of one job once a sweep has found its ranks. None of it signals, pauses or
+//! queries the job.
+
+mod desk;
+mod logs;
+mod question;
+mod samples;
+mod sites;
+mod stacks;
+
+pub use desk::Desk;
+pub use logs::Tail;
+pub use question::{InquirySettings, Question};
+pub use samples::USUAL_SAMPLE;
+
+use jiff::Timestamp;
+
+use crate::discover;
+use crate::model::job_log::Extent;
+use crate::model::{Cluster, Inquiry, Job, JobId, Snapshot};
+use crate::reach::Reach;
+use sites::Courier;
+
+/// Tells the user of something before it happens.
+pub type Notify<'a> = &'a (dyn Fn(String) + Sync);
+
+/// The ways to a job's processes, and to its scheduler.
+#[derive(Clone, Copy)]
+pub struct Inquirer<'a> {
+    pub reach: &'a Reach,
+    pub scheduler: &'a discover::Options,
+}
+
+impl Inquirer<'_> {
+    pub async fn inquire(self, question: &Question, notify: Notify<'_>) -> Inquiry {
+        let courier = self.courier();
+        let (ranks, sites) = sites::of(question, self.reach.enters_containers());
+        let mut inquiry = Inquiry {
+            ranks,
+            ..Inquiry::default()
+        };
+        let read_logs = || logs::read(courier, self.scheduler, question, &sites, Extent::Known);
+        let mut sampler = samples::Sampler::begin(courier, question, &sites, &mut inquiry).await;
+        // The wait between two samples is long enough to read the logs in.
+        let mut aftermath = read_logs().await;
+        sampler.finish(&mut inquiry).await;
+        if inquiry.ranks.iter().any(|rank| rank.has_ended) {
+            aftermath = read_logs().await;
+        }
+        aftermath.add_to(&mut inquiry, &question.settings);
+        if question.wants_stacks {
+            stacks::read(courier, question, &sites, &mut inquiry, notify).await;
+        }
+        inquiry
+    }
+
+    /// The ends of the logs of the question's nodes, with every line.
+    pub async fn tail(self, question: &Question) -> Tail {
+        let (_, sites) = sites::of(question, self.reach.enters_containers());
+        let read = logs::read(
+            self.courier(),
+            self.scheduler,
+            question,
+            &sites,
+            Extent::Tail,
+        );
+        read.await.into_tail()
+    }
+
+    fn courier(&self) -> Courier<'_> {
+        Courier {
+            reach: self.reach,
+            timeout: self.scheduler.timeout,
+        }
+    }
+}
+
+/// A snapshot of no cluster, whose one job is what the user has saved of it.
+pub fn of_files(settings: &InquirySettings) -> Snapshot {
+    let mut inquiry = Inquiry::default();
+    logs::Aftermath::default().add_to(&mut inquiry, settings);
+    let job = Job {
+        id: JobId::of_processes("saved"),
+        name: "saved".into(),
+        kind: "Files".into(),
+        inquiry: Some(inquiry.into()),
+        ..Job::default()
+    };
+    Snapshot {
+        taken_at: Timestamp::now(),
+        cluster: Cluster {
+            name: "none".into(),
+            orchestrator: "saved files".into(),
+            ..Cluster::default()
+        },
+        focus: Some(job.id.clone()),
+        jobs: vec![job],
+        ..Snapshot::default()
+    }
+}
