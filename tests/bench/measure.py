@@ -92,6 +92,24 @@ def ssh() -> None:
     ssh_hosts(256)
 
 
+def why() -> None:
+    """Every wide host is box-0 under another name, so each shows the one stand-in rank that runs there."""
+    hosts = "--orchestrator hosts -w wide-[0-63] --fail-on never --json"
+    start = "env -i MASTER_ADDR=box-0 MASTER_PORT=1 RANK=0 WORLD_SIZE=64 /usr/local/bin/train"
+    leader = sh(f"{LAB} on wide sh -c 'setsid {start} >/tmp/train.log 2>&1 </dev/null & echo $!'").strip()
+
+    def has_sampled(report: str) -> bool:
+        return sum(rank["latest"] is not None for rank in json.loads(report)["jobs"][0]["inquiry"]["ranks"]) == 64
+    try:
+        rounds = [(timed(f"goldiff --job process:box-0:1 {hosts}", has_read(64)),
+                   timed(f"goldiff why process:box-0:1 --sample 2 {hosts}", has_sampled)) for _ in range(ROUNDS)]
+    finally:
+        sh(f"{LAB} on wide kill {leader}")
+    audits, whys = zip(*rounds, strict=True)
+    beyond = statistics.median(asked - audit - 2 for audit, asked in rounds)
+    row("`why` on 64 hosts", f"{statistics.median(whys):.1f} s: the audit's {statistics.median(audits):.1f} s, the sample's 2 s and {beyond:.1f} s more")
+
+
 def cost(place: list[str], script: str, before: str = ":") -> tuple[float, float, str]:
     """Processes and milliseconds of CPU for one `sh -s` in this place, and what it printed."""
     runs, next_id = 50, "$(sh -c 'echo $$')"
@@ -240,7 +258,7 @@ def crowd() -> None:
 
 
 # The crowd stays in the lab, so it comes last.
-PARTS = {"ssh": ssh, "probe": probe, "exec": pod_exec, "judge": judge, "wide": wide, "crowd": crowd}
+PARTS = {"ssh": ssh, "why": why, "probe": probe, "exec": pod_exec, "judge": judge, "wide": wide, "crowd": crowd}
 
 if __name__ == "__main__":
     for script in ("host-probe", "container-probe"):

@@ -48,6 +48,7 @@ def packages(with_ray: bool) -> list[Package]:
         wheels(f"nccl-{NCCL_OLD}", f"nvidia-nccl-cu12=={NCCL_OLD} nvidia-cuda-runtime-cu12==12.4.127"),
         wheels(f"nccl-{NCCL_NEW}", f"nvidia-nccl-cu12=={NCCL_NEW}"),
         wheels(f"nccl-{NCCL_LATEST}", f"nvidia-nccl-cu12=={NCCL_LATEST}"),
+        wheels("py-spy", "py-spy==0.4.4"),
         Package(KUBERNETES, conda(KUBERNETES, "kubernetes-server kubernetes-node kubernetes-client")),
         Package(TORCH, f"{conda(TORCH, torch)}\n{byte_compile(TORCH / 'lib/python3.12')}"),
         uv_environment(JAX, "jax==0.12.1 jaxlib==0.12.1")]

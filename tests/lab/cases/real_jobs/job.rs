@@ -11,7 +11,7 @@ pub const USUAL_NCCL: &str = "2.26.2";
 pub const OTHER_NCCL: &str = "2.32.7";
 
 /// A dozen processes import PyTorch at once, on what may be two busy cores.
-const LONGEST_START: Duration = Duration::from_mins(4);
+pub const LONGEST_START: Duration = Duration::from_mins(4);
 
 /// What one rank says of itself, as `truth.py` writes it.
 #[derive(Debug, Deserialize)]

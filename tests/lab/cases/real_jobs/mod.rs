@@ -3,7 +3,9 @@
 //! Each launch style runs twice: healthy on two nodes, and on three with another NCCL on one.
 
 mod compare;
+mod hangs;
 mod hosts;
+mod hung_job;
 mod job;
 mod pods;
 mod ray;

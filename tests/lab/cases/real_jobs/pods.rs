@@ -8,7 +8,7 @@ use crate::stage::{GKE, Mend, afterwards, apply, on, sh, trial_namespace, wait_f
 use crate::support::{Report, audit, wait_until};
 
 /// Frees the GPUs that the lab's own job holds.
-fn suspend_llama() -> Mend {
+pub fn suspend_llama() -> Mend {
     let patch = |suspend: bool| {
         let change = json!({"spec": {"suspend": suspend}});
         format!("kubectl -n research patch job llama -p '{change}'")
@@ -21,14 +21,12 @@ fn suspend_llama() -> Mend {
     resume
 }
 
-/// The rendezvous hands out the ranks, so a pod's completion index is not one of them.
-fn indexed_job(placement: &Placement) -> Value {
+pub fn indexed_job(placement: &Placement, torchrun_s_arguments: &str) -> Value {
     let software = on("mega-0", "readlink /opt/software");
     let count = placement.nodes.len();
     let script = format!(
         ". {GKE}/lib64/nccl-env-profile.sh; \
-         exec {software}/torch/bin/torchrun --nnodes {count} --nproc-per-node 2 --rdzv-backend c10d \
-         --rdzv-endpoint mega-0:29400 --rdzv-id lab /opt/jobs/train.py --loaders 1 >/run/job/log 2>&1"
+         exec {software}/torch/bin/torchrun --nnodes {count} --nproc-per-node 2 {torchrun_s_arguments}"
     );
     // These nodes need their net plugin, which lies beside the driver. Gloo would not load it.
     let libraries = format!("/opt/nccl:{GKE}/lib64");
@@ -101,7 +99,10 @@ in_lab! {
         for placement in Placement::healthy_and_faulty("mega") {
             let _prepared = placement.prepare();
             let _namespace = trial_namespace();
-            apply(&indexed_job(&placement).to_string());
+            // The rendezvous hands out the ranks, so a pod's completion index is not one of them.
+            let arguments = "--rdzv-backend c10d --rdzv-endpoint mega-0:29400 --rdzv-id lab \
+                             /opt/jobs/train.py --loaders 1 >/run/job/log 2>&1";
+            apply(&indexed_job(&placement, arguments).to_string());
             let ranks = placement.wait_for_ranks(2);
             for via in ["auto", "exec", "ssh"] {
                 let nodes = placement.node_list();

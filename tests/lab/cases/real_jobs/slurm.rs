@@ -5,7 +5,7 @@ use super::job::Placement;
 use crate::stage::{Mend, afterwards, edit, hold_mistral, sh};
 use crate::support::{audit, wait_until};
 
-fn mend_the_planted_faults() -> [Mend; 2] {
+pub fn mend_the_planted_faults() -> [Mend; 2] {
     let match_the_driver = "sed -i s/570.133.20/570.124.06/ $f";
     [
         edit("hpc-1", "/etc/nccl.conf", "rm $f"),
@@ -14,7 +14,7 @@ fn mend_the_planted_faults() -> [Mend; 2] {
 }
 
 /// Returns the job's id.
-fn submit(style: &str, placement: &Placement) -> String {
+pub fn submit(style: &str, placement: &Placement) -> String {
     wait_until("the last job to end", || {
         sh("squeue -h -t running,completing").is_empty()
     });
