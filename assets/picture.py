@@ -68,7 +68,7 @@ def draw(screen: pyte.Screen, theme: str) -> Image.Image:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--program", default=str(HERE.parent / "target/release/goldiff"))
-    parser.add_argument("--size", type=int, nargs=2, default=(120, 30), metavar=("COLUMNS", "ROWS"))
+    parser.add_argument("--size", type=int, nargs=2, default=(120, 32), metavar=("COLUMNS", "ROWS"))
     parser.add_argument("--keys", default="j")
     parser.add_argument("--theme", choices=THEMES, default="dark")
     parser.add_argument("--out", default=HERE / "screen.png")
