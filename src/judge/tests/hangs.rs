@@ -157,7 +157,7 @@ fn another_kernel_s_name_for_a_wait_or_a_hidden_one_is_no_difference() {
 fn a_pipeline_s_stage_is_not_blamed() {
     for stage in [0..4, 1..4] {
         let fleet = watched(|number, rank| {
-            rank.waits(if stage.contains(&number) { 'R' } else { 'S' }, LOCK)
+            rank.waits(if stage.contains(&number) { 'R' } else { 'S' }, LOCK);
         });
         assert_eq!(verdict(fleet), NOBODY);
     }
@@ -279,7 +279,7 @@ fn where_storage_holds_up_most_ranks_the_rest_are_not_blamed() {
             } else {
                 "nfs_wait_on_request"
             },
-        )
+        );
     });
     assert_eq!(
         verdict(fleet),

@@ -1,5 +1,4 @@
 # One sample of the ranks in $pids and of their loaders. It reads only /proc and /sys, and no mount can hold it up.
-# shellcheck disable=SC2154
 
 # -> $loaders: the children of the ranks that PyTorch has named as its data loaders.
 find_loaders() {
@@ -7,7 +6,7 @@ find_loaders() {
   expand /proc/ '[0-9]*/comm'
   for name in $(grep -lx pt_data_worker $matches); do files=$files$newline${name%comm}status; done
   for line in $(grep -H '^PPid:' $files /dev/null); do
-    has "$pids" "${line##*[!0-9]}" && take_pid "$line" && loaders=$loaders$newline$pid
+    has "${pids?}" "${line##*[!0-9]}" && take_pid "$line" && loaders=$loaders$newline$pid
   done
 }
 
@@ -20,6 +19,7 @@ read_waited_for() {
   done
   section waited-for
   [ -n "$files" ] || return 0
+  # shellcheck disable=SC2045
   for line in $(ls -lq $files); do
     take_pid "$line" || continue
     target=${line#* -> }

@@ -1,12 +1,11 @@
 # The Flight Recorder dumps that were written since the job began. None is asked for.
-# shellcheck disable=SC2154
 
 # ROOT PATH
 print_dump() {
-  [ "$dumps_left" -gt 0 ] && regular "$1" "$2" && is_newer_than "$file" "$job_age" || return 0
+  [ "$dumps_left" -gt 0 ] && regular "$1" "$2" && is_newer_than "$file" "${job_age?}" || return 0
   dumps_left=$((dumps_left - 1))
   section dump "$2"
-  head -c "$dump_bytes" "$file" | base64
+  head -c "${dump_bytes?}" "$file" | base64
 }
 
 # PID -> $prefixes: the names, without the rank, that this process's PyTorch may give a dump.
@@ -26,12 +25,12 @@ find_dump_prefixes() {
 
 # Each line of $numbered is a pid and its rank. A job that has ended has only $dump_prefixes to go by.
 read_dumps() {
-  for process in $numbered; do
+  for process in ${numbered?}; do
     enter_root_of "${process% *}"
     find_dump_prefixes "${process% *}"
     for prefix in $prefixes; do print_dump "$root" "$prefix${process#* }"; done
   done
-  for prefix in $dump_prefixes; do
+  for prefix in ${dump_prefixes?}; do
     case $prefix in
       "~"*)
         home=${prefix%%/*}

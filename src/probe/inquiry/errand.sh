@@ -1,6 +1,5 @@
 # What `why` reads of one job, after the audit has found its processes. It uses the probe's functions.
 # errand.rs sends only the file that an errand needs, with its settings.
-# shellcheck disable=SC2154
 
 # STEP
 run_errand() {

@@ -1,13 +1,12 @@
 # The ends of the files to which the processes in $pids print, and of those in $log_paths. Secrets are masked here.
-# shellcheck disable=SC2154
 
 # NAME FILE
 print_log() {
   ! has "$printed" "$2" && [ -r "$2" ] || return 0
   printed=$printed$newline$2
   section job-log "$1"
-  tail -c "$log_bytes" "$2" | tr '\r' '\n' | sed "$log_joins" | grep -aE "$log_patterns" |
-    tail -n "$log_lines" | cut -c1-4000 | sed -E "$masks"
+  tail -c "${log_bytes?}" "$2" | tr '\r' '\n' | sed "${log_joins?}" | grep -aE "${log_patterns?}" |
+    tail -n "${log_lines?}" | cut -c1-4000 | sed -E "$masks"
 }
 
 # FILE SECONDS: whether it was written so recently.
@@ -30,7 +29,7 @@ read_logs() {
     done
   done
   list_remote_mounts self ''
-  for log in $log_paths; do
+  for log in ${log_paths?}; do
     # The job's owner chose this path, and could since have made it a link to a file of someone else's.
     regular '' "$log" && [ ! -L "$log" ] && is_newer_than "$log" "$job_age" && print_log "$log" "$log"
   done

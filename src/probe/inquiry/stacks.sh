@@ -1,5 +1,4 @@
 # Python stacks of the processes in $pids. py-spy neither pauses them nor is asked for their variables.
-# shellcheck disable=SC2154
 
 # -> $spy. On a host we may be root, so a copy that a job's owner could have put there is never run.
 find_py_spy() {
@@ -30,7 +29,7 @@ receive_py_spy() {
 }
 
 read_stacks() {
-  if [ "$is_sent" = true ]; then
+  if [ "${is_sent?}" = true ]; then
     receive_py_spy || { section not-sent && return; }
   else
     find_py_spy || { section no-py-spy && return; }
