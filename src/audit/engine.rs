@@ -101,8 +101,8 @@ impl<R: NodeReader> Engine<R> {
         golden_poll.set_missed_tick_behavior(MissedTickBehavior::Skip);
         while self.stage != Stage::Ended {
             let is_running = !self.is_paused;
-            let may_sweep = is_running && !self.desk.is_busy();
             let is_steady = is_running && self.stage == Stage::Steady;
+            let may_sweep = is_steady || (is_running && !self.desk.is_busy());
             tokio::select! {
                 Some(inventory) = inventories.next(), if is_running => self.on_inventory(inventory),
                 Some(arrival) = self.reads.next_arrival() => self.on_arrival(arrival),
@@ -211,8 +211,7 @@ impl<R: NodeReader> Engine<R> {
                 }
             }
             Command::Inquire { job, wants_stacks } => {
-                self.desk.jobs = vec![job];
-                self.desk.wants_stacks = wants_stacks;
+                self.desk.ask_about(job, wants_stacks);
                 self.start_inquiry();
             }
             Command::Tail(job, node, reply) => {
@@ -340,6 +339,7 @@ impl<R: NodeReader> Engine<R> {
         if self.begin_why() {
             return;
         }
+        self.desk.lose_interest();
         if self.stage == Stage::Steady && !self.desk.jobs.is_empty() && !self.desk.is_busy() {
             self.start_inquiry();
         }
@@ -416,6 +416,17 @@ impl<R: NodeReader> Engine<R> {
             Stage::FirstSweep if has_seen_all => {
                 let mut reasons = vec![no_match.to_string()];
                 reasons.extend(snapshot.gaps);
+                let mut nodes = snapshot
+                    .nodes
+                    .iter()
+                    .filter(|_| self.wanted.selection.job.is_some());
+                reasons.extend(nodes.find_map(|it| {
+                    Some(format!(
+                        "on {}, {}",
+                        it.name,
+                        it.workloads_unknown.as_ref()?
+                    ))
+                }));
                 self.fail(reasons.join("; "));
                 return None;
             }

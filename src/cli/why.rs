@@ -25,7 +25,7 @@ pub struct WhyFlags {
     #[arg(long)]
     stacks: bool,
     /// The py-spy to send [default: the one on your PATH]
-    #[arg(long, value_name = "FILE", requires = "stacks")]
+    #[arg(long, value_name = "FILE")]
     py_spy: Option<PathBuf>,
     /// Saved dumps of the Flight Recorder, whose names end in their ranks; needs no job
     #[arg(long, value_name = "FOLDER", conflicts_with_all = ["from", "demo"])]
@@ -86,7 +86,7 @@ fn read_log(path: &Path) -> Result<JobLog, input::Error> {
     let text = input::read_text(path, LARGEST_LOG)?;
     Ok(JobLog {
         name: path.display().to_string(),
-        lines: job_log::excerpt(text.lines().map(|line| (None, line)), Extent::Known),
+        lines: job_log::excerpt(text.lines().map(job_log::dated), Extent::Known),
         ..JobLog::default()
     })
 }

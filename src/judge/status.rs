@@ -72,7 +72,9 @@ pub fn doubt_unanswered_inquiries(report: &mut Report) {
             Progress::Moving => !is_unsampled,
             Progress::Stalled => true,
             Progress::Unknown => {
-                job.read.state == JobState::Finished || !inquiry.dumps.by_rank.is_empty()
+                let has_only_files = job.read.members.is_empty();
+                job.read.state == JobState::Finished
+                    || (has_only_files && inquiry.dumps.show_that_none_waits())
             }
         };
         if is_answered || job.status != Status::Ok {
@@ -81,6 +83,9 @@ pub fn doubt_unanswered_inquiries(report: &mut Report) {
         job.status = Status::Unknown;
         let reason = match look.progress {
             Progress::Moving => "not every rank could be sampled".into(),
+            _ if !inquiry.dumps.by_rank.is_empty() && inquiry.ranks.is_empty() => {
+                "no dump shows a rank to be waiting, but some are absent or empty".into()
+            }
             _ => format!("{}, and no log names a cause", look.summary),
         };
         let gap = format!("{}: {reason}", job.read.id);

@@ -46,6 +46,17 @@ pub struct Collective {
     pub inputs: String,
 }
 
+impl Dumps {
+    /// Whether every rank has a dump, with entries that are all finished.
+    pub fn show_that_none_waits(&self) -> bool {
+        let mut members = self.groups.values().flat_map(|group| &group.members);
+        let is_done = |dump: &Dump| dump.is_idle() && !dump.standings.is_empty();
+        !self.by_rank.is_empty()
+            && members.all(|rank| self.by_rank.contains_key(rank))
+            && self.by_rank.values().all(is_done)
+    }
+}
+
 impl Dump {
     pub fn is_idle(&self) -> bool {
         let mut standings = self.standings.values();

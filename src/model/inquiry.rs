@@ -42,10 +42,14 @@ pub struct Glance {
     /// The time since its node's boot.
     pub at: Duration,
     pub main: Thread,
+    /// They run the backward pass, while the main thread sleeps.
+    pub autograd: Vec<Thread>,
     /// How often the threads that do a step's work have gone to sleep.
     pub wakes: u64,
     /// What it and its loaders have read and written.
     pub io_bytes: u64,
+    /// What it has written itself, which shows its prints where they go to a pipe.
+    pub written_bytes: u64,
     /// How far its stdout and stderr have come in their files.
     pub log_bytes: u64,
     /// Of all interfaces of its network namespace but loopback.
@@ -55,7 +59,6 @@ pub struct Glance {
     pub loaders: Vec<Thread>,
 }
 
-/// The main thread of a process.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Thread {
     /// As the place that was read numbers it.

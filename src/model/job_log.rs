@@ -4,20 +4,29 @@ use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use jiff::Timestamp;
-use regex::RegexSet;
+use regex::{Regex, RegexSet};
 
 use super::{secrets, table};
 
 /// JAX puts the cause at the end of a line of some 500 characters.
 const LONGEST_LINE: usize = 700;
 /// How many lines of one log are kept, counted from its end.
-pub const MOST_LINES: usize = 2000;
+pub const MOST_LINES: usize = 20_000;
 /// How many lines of one log the screen shows.
 pub const TAIL_LINES: usize = 200;
+/// From 3.13, Python colours a traceback on a terminal. Both `sed` and the `regex` crate read this.
+pub const COLOUR: &str = "\x1b\\[[0-9;]*m";
 /// Python starts a traceback with this line, and its outermost frame follows.
 pub const TRACEBACK: &str = "Traceback (most recent call last):";
-/// How much of the end of one log is searched.
-pub const MOST_BYTES: usize = 4 << 20;
+/// How much of the end of one file is searched. Each rank of a large job adds a traceback after the cause.
+pub const MOST_BYTES: usize = 32 << 20;
+/// What a message gives away beyond the secrets of a variable's value, as patterns for `sed -E` and
+/// the `regex` crate that ignore case. Each keeps its first group.
+pub const MASKS: [&str; 3] = [
+    "(^|[^a-z0-9])[0-9a-f]{32,}",
+    "((key|token|secret|password) +[=:] *)[^ ,;]+",
+    "((^|[^a-z0-9])(hf_|sk-|gh[pousr]_|xox[abp]-|AKIA|ASIA|AIza))[a-z0-9_-]{8,}",
+];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct JobLog {
@@ -117,11 +126,26 @@ pub fn role(line: &str) -> Option<LineRole> {
     (role != LineRole::Noise).then_some(role)
 }
 
+fn masked(line: &str) -> String {
+    static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| MASKS.map(secrets::compile));
+    let mask = |line: String, pattern: &Regex| pattern.replace_all(&line, "${1}***").into_owned();
+    PATTERNS.iter().fold(secrets::masked(line), mask)
+}
+
+/// A line without the time that Kubernetes puts before it, and that time.
+pub fn dated(line: &str) -> (Option<Timestamp>, &str) {
+    let (first_word, rest) = line.split_once(' ').unwrap_or((line, ""));
+    first_word
+        .parse()
+        .map_or((None, line), |at| (Some(at), rest))
+}
+
 /// The wanted lines of a log, masked and cut to length.
 pub fn excerpt<'a>(
     lines: impl Iterator<Item = (Option<Timestamp>, &'a str)>,
     extent: Extent,
 ) -> Vec<LogLine> {
+    static COLOURS: LazyLock<Regex> = LazyLock::new(|| secrets::compile(COLOUR));
     let mut follows_names = false;
     let mut is_known = |line: &str| match role(line) {
         // A bare number matters only in JAX's list of tasks.
@@ -139,13 +163,14 @@ pub fn excerpt<'a>(
     let mut wanted: Vec<(Option<Timestamp>, Cow<str>)> = Vec::new();
     let mut head = None;
     for (at, part) in parts {
+        let part = COLOURS.replace_all(part, "");
         let line = match head.take() {
             _ if extent == Extent::Known && part.ends_with(TRACEBACK) => {
                 head = Some(part);
                 continue;
             }
             Some(head) => format!("{head} {part}").into(),
-            None => Cow::Borrowed(part),
+            None => part,
         };
         if extent == Extent::Tail || is_known(&line) {
             wanted.push((at, line));
@@ -157,7 +182,7 @@ pub fn excerpt<'a>(
     };
     let safe = |(at, line): &(Option<Timestamp>, Cow<str>)| LogLine {
         at: *at,
-        text: secrets::masked(line).chars().take(LONGEST_LINE).collect(),
+        text: masked(line).chars().take(LONGEST_LINE).collect(),
     };
     let last = &wanted[wanted.len().saturating_sub(most)..];
     last.iter().map(safe).collect()
@@ -180,10 +205,18 @@ mod tests {
 
     #[test]
     fn only_known_lines_are_kept_and_their_secrets_are_masked() {
-        let log = "step 1 loss 0.3\n17\n 40%|##  |\r[rank1]: OSError: cannot reach https://me:hunter2@store/x\n";
+        let log = "step 1 loss 0.3\n17\n 40%|##  |\r[rank1]: \x1b[1;35mOSError\x1b[0m: cannot reach https://me:hunter2@store/x\n";
         assert_eq!(
             known(log),
             ["[rank1]: OSError: cannot reach https://***@store/x"]
+        );
+    }
+
+    #[test]
+    fn tokens_in_prose_are_masked() {
+        assert_eq!(
+            known("ValueError: api_key = 12345678, or hf_AbCdEfGh12 in task-abcdefghij"),
+            ["ValueError: api_key = ***, or hf_*** in task-abcdefghij"]
         );
     }
 

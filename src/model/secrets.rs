@@ -179,7 +179,7 @@ pub fn masked(value: &str) -> String {
     clippy::expect_used,
     reason = "the patterns are fixed, and the tests run each"
 )]
-fn compile(pattern: &str) -> Regex {
+pub(super) fn compile(pattern: &str) -> Regex {
     RegexBuilder::new(pattern)
         .case_insensitive(true)
         .dot_matches_new_line(true)

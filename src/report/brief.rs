@@ -73,6 +73,10 @@ pub fn render(report: &Report) -> String {
     if let Some(reason) = phrases::why_incomplete(report) {
         coverage = format!("{coverage}; {reason}");
     }
+    let mut inquiries = report.jobs.iter().filter_map(|job| job.inquiry.as_ref());
+    if let Some(omission) = inquiries.find_map(|it| it.omissions.last()) {
+        coverage = format!("{coverage}; {omission}");
+    }
     lines.push(inert(&coverage));
     lines.join("\n") + "\n"
 }

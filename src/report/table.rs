@@ -8,7 +8,7 @@ use super::columns::{self, FactColumn};
 use super::side::{Side, sides};
 use crate::model::catalog::host;
 use crate::model::text::{count, printable};
-use crate::model::{CauseKind, JudgedNode, Report, Scope, Status, Verdict};
+use crate::model::{CauseKind, Finding, JudgedNode, Report, Scope, Severity, Status, Verdict};
 
 pub struct TypeTable {
     pub machine_type: String,
@@ -78,8 +78,14 @@ fn table(report: &Report, indexes: &[usize], job_names: &HashMap<&str, &str>) ->
     let nodes: Vec<&JudgedNode> = indexes.iter().map(|index| &report.nodes[*index]).collect();
     let columns = columns::choose(&nodes);
     let mut folded: HashMap<Look, Vec<usize>> = HashMap::new();
+    let hangs = report.findings.iter().filter(|it| it.is_about_progress);
+    let hangs: Vec<&Finding> = hangs.filter(|it| it.severity > Severity::Info).collect();
     for (index, node) in indexes.iter().zip(&nodes) {
-        let look = look(node, &columns, job_names);
+        let mut look = look(node, &columns, job_names);
+        // A stuck rank has no fact at fault to carry its verdict.
+        if hangs.iter().any(|it| it.is_on(&node.name)) {
+            look.worst = Some(Verdict::Error);
+        }
         folded.entry(look).or_default().push(*index);
     }
     let mut rows: Vec<EqualNodes> = folded

@@ -40,6 +40,7 @@ fn generated_pages_and_schemas_are_current() {
 fn every_flag_that_the_docs_name_exists_and_every_golden_in_them_loads() {
     let helps = [
         "",
+        "why",
         "configcheck",
         "golden capture",
         "tpu status",

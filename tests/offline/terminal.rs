@@ -18,7 +18,7 @@ fn the_demo_starts_resizes_changes_by_itself_and_quits() {
         .resize(5, 2)
         .resize(200, 50)
         .wait_for("KERNEL")
-        .wait_for("1 ok  6 drift")
+        .wait_for("2 ok  7 drift")
         .wait_for("570.124.06→570.133.20");
     assert_eq!(terminal.press("q").restored(), 0);
 }

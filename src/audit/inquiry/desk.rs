@@ -1,18 +1,27 @@
 //! The inquiries of a run: which jobs are asked about, the one under way, and the latest answers.
 
+use std::collections::HashSet;
+use std::panic::resume_unwind;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::task::JoinSet;
+use tokio::time::Instant;
 
 use super::question::{InquirySettings, Question};
 use crate::audit::reader::NodeReader;
-use crate::model::{Inquiry, Job, JobId, JobState, Member, Snapshot};
+use crate::judge::progress;
+use crate::model::{Inquiry, Job, JobId, JobState, Member, Progress, Snapshot};
+
+/// So long the screen goes on asking about a job that moves.
+const INTEREST: Duration = Duration::from_mins(1);
 
 pub struct Desk {
     pub settings: Arc<InquirySettings>,
     /// They are asked about again after each sweep, so that no verdict outlives a hang.
     pub jobs: Vec<JobId>,
-    pub wants_stacks: bool,
+    wants_stacks: bool,
+    asked_at: Instant,
     under_way: JoinSet<Vec<Job>>,
     /// Each job as it was when it was asked about, with its inquiry.
     answers: Vec<Job>,
@@ -24,8 +33,24 @@ impl Desk {
             wants_stacks: settings.wants_stacks,
             settings: Arc::new(settings),
             jobs: Vec::new(),
+            asked_at: Instant::now(),
             under_way: JoinSet::new(),
             answers: Vec::new(),
+        }
+    }
+
+    pub fn ask_about(&mut self, job: JobId, wants_stacks: bool) {
+        self.jobs = vec![job];
+        self.wants_stacks = wants_stacks;
+        self.asked_at = Instant::now();
+    }
+
+    /// Lets go of a job that a key asked about a while ago, once it moves.
+    pub fn lose_interest(&mut self) {
+        let mut inquiries = self.answers.iter().filter_map(|it| it.inquiry.as_ref());
+        let all_move = inquiries.all(|it| progress::of_samples(it, &|_| None) == Progress::Moving);
+        if all_move && !self.settings.is_wanted && self.asked_at.elapsed() > INTEREST {
+            self.jobs.clear();
         }
     }
 
@@ -60,7 +85,9 @@ impl Desk {
 
     /// Waits until the inquiry under way has ended. None if there is none.
     pub async fn answered(&mut self) -> Option<()> {
-        let mut answers = self.under_way.join_next().await?.unwrap_or_default();
+        // An inquiry that has broken down must end the audit, and not leave a job that seems well.
+        let joined = self.under_way.join_next().await?;
+        let mut answers = joined.unwrap_or_else(|error| resume_unwind(error.into_panic()));
         for job in &mut answers {
             let before = self.answers.iter().find(|it| it.id == job.id);
             if let Some((now, before)) = job
@@ -82,10 +109,9 @@ impl Desk {
                 Some(job) => {
                     job.inquiry.clone_from(&answer.inquiry);
                     // Nothing else lists the hosts on which such a job no longer runs.
-                    let lost = answer
-                        .members
-                        .iter()
-                        .filter(|it| is_of_processes && it.state == JobState::Failed);
+                    let lost = answer.members.iter().filter(|it| {
+                        is_of_processes && matches!(it.state, JobState::Failed | JobState::Unknown)
+                    });
                     job.members.extend(lost.cloned());
                 }
                 None if is_of_processes => snapshot.jobs.push(ended(answer.clone())),
@@ -106,7 +132,7 @@ fn keep_stacks(now: &mut Inquiry, before: &Inquiry) {
     }
 }
 
-/// The job with its inquiry, and with the idle hosts that have proved to be its own as members.
+/// The job with its inquiry, and with the hosts as members that have lost its ranks or may hide them.
 fn answer(question: Question, inquiry: Inquiry) -> Job {
     let mut job = question.job;
     for name in question.idle_hosts.iter().map(|it| &it.node.name) {
@@ -120,6 +146,16 @@ fn answer(question: Question, inquiry: Inquiry) -> Job {
                 ..Member::default()
             });
         }
+    }
+    let nodes: HashSet<_> = job.members.iter().map(|it| &it.node).collect();
+    if nodes.len() < job.size {
+        job.members
+            .extend(question.unread_hosts.into_iter().map(|name| Member {
+                node: Some(name.clone()),
+                name,
+                reason: Some("it was not read, and may run some of the ranks".into()),
+                ..Member::default()
+            }));
     }
     job.inquiry = Some(Arc::new(inquiry));
     job

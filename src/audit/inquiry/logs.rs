@@ -11,6 +11,7 @@ use crate::discover::{self, JobOutput};
 use crate::model::dumps::Dumps;
 use crate::model::job_log::{Extent, JobLog};
 use crate::model::{Inquiry, JobId, JobState, Member, Node, Orchestrator, Target, secrets};
+use crate::probe::inquiry::logs::OfJob;
 use crate::probe::inquiry::{Errand, Printed, dumps, logs};
 
 /// The API server passes each log on from a kubelet.
@@ -38,6 +39,8 @@ struct Gatherer<'a> {
     courier: Courier<'a>,
     question: &'a Question,
     extent: Extent,
+    /// The uid of a log that one of the job's processes prints to.
+    owner: Option<u32>,
     found: Aftermath,
 }
 
@@ -53,6 +56,7 @@ pub async fn read(
         courier,
         question,
         extent,
+        owner: None,
         found: Aftermath::default(),
     };
     let nodes = job.members.iter().filter_map(|it| it.node.clone());
@@ -96,6 +100,7 @@ impl Gatherer<'_> {
         let found = &mut self.found;
         for file in logs::parse(printed, self.extent) {
             let only_writer = site.ranks.iter().find(|rank| file.writers == [rank.pid]);
+            self.owner = self.owner.or(file.owner);
             found.without_log.remove(site.node());
             found.logs.push(JobLog {
                 name: secrets::masked(&file.path),
@@ -119,7 +124,15 @@ impl Gatherer<'_> {
         let mut errands = Vec::new();
         for site in sites.iter().filter(|it| !it.is_spare) {
             let pids = [site.pids(), site.launchers.clone()].concat();
-            let mut errand = logs::errand(&pids, &[], site.age, self.extent);
+            let mut errand = logs::errand(
+                &pids,
+                &[],
+                OfJob {
+                    uid: None,
+                    age: site.age,
+                },
+                self.extent,
+            );
             if self.extent == Extent::Known {
                 let numbered = site
                     .ranks
@@ -146,7 +159,18 @@ impl Gatherer<'_> {
         let hosts: Vec<Site> = hosts.cloned().map(Site::host).collect();
         let mut errands = Vec::new();
         for host in &hosts {
-            errands.push((host, logs::errand(&[], &paths, age, self.extent)));
+            errands.push((
+                host,
+                logs::errand(
+                    &[],
+                    &paths,
+                    OfJob {
+                        uid: self.owner,
+                        age,
+                    },
+                    self.extent,
+                ),
+            ));
         }
         let of_peers = self.found.logs.len();
         self.collect(errands).await;
@@ -179,7 +203,7 @@ impl Gatherer<'_> {
         // Users may seldom log in to the nodes of a job that has ended, but its files are mostly here too.
         for target in batch_host.cloned().chain([this_machine()]) {
             if !output.paths.is_empty() && !self.found.logs.iter().any(is_output) {
-                let errand = logs::errand(&[], &output.paths, output.age, self.extent);
+                let errand = logs::errand(&[], &output.paths, of_slurm_job(output), self.extent);
                 self.collect(vec![(&Site::host(target), errand)]).await;
             }
         }
@@ -212,7 +236,7 @@ impl Gatherer<'_> {
             } else {
                 &prefixes[..1]
             };
-            let errand = logs::errand(&[], &[], output.age, self.extent);
+            let errand = logs::errand(&[], &[], of_slurm_job(output), self.extent);
             errands.push((host, dumps::with_dumps(errand, &[], own)));
         }
         self.collect(errands).await;
@@ -258,6 +282,13 @@ impl Gatherer<'_> {
                 .without_log
                 .insert("the node of a pod that has gone".into());
         }
+    }
+}
+
+fn of_slurm_job(output: &JobOutput) -> OfJob {
+    OfJob {
+        uid: output.uid,
+        age: output.age,
     }
 }
 

@@ -30,6 +30,8 @@ pub struct Question {
     pub nodes: Vec<(Arc<Target>, Node)>,
     /// Plain hosts that run nothing. One whose ranks have all ended is among them.
     pub idle_hosts: Vec<Arc<Target>>,
+    /// Plain hosts whose processes could not be read. The job may run there too.
+    pub unread_hosts: Vec<String>,
     /// The user has named just so many hosts as the job has, so the idle ones have lost their ranks.
     pub are_all_hosts_its: bool,
     pub wants_stacks: bool,
@@ -48,14 +50,15 @@ impl Question {
         let members = job.members.iter().filter_map(|it| it.node.as_ref());
         let members: std::collections::HashSet<&String> = members.collect();
         let mut nodes = Vec::new();
-        let mut idle_hosts = Vec::new();
+        let (mut idle_hosts, mut unread_hosts) = (Vec::new(), Vec::new());
         for node in snapshot.nodes.iter().filter(|it| it.skipped.is_none()) {
             if members.contains(&node.name) || node.jobs().any(|it| it == id) {
                 nodes.extend(target_of(&node.name).map(|target| (target, node.clone())));
-            } else if matches!(id, JobId::Processes(_))
-                && node.has_answered()
-                && node.workloads.is_empty()
-            {
+            } else if !matches!(id, JobId::Processes(_)) {
+                // A scheduler lists all of its job's nodes.
+            } else if !node.has_answered() || node.workloads_unknown.is_some() {
+                unread_hosts.push(node.name.clone());
+            } else if node.workloads.is_empty() {
                 idle_hosts.extend(target_of(&node.name));
             }
         }
@@ -65,6 +68,7 @@ impl Question {
             job,
             nodes,
             idle_hosts,
+            unread_hosts,
             wants_stacks: false,
             settings,
         })

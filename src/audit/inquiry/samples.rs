@@ -52,13 +52,12 @@ impl<'a> Sampler<'a> {
             None => (USUAL_SAMPLE, MOST_SAMPLES),
         };
         for _ in 0..rounds {
-            if self.sites.is_empty() {
+            if self.sites.is_empty() || inquiry.ranks.iter().all(|it| it.has_ended) {
                 break;
             }
             sleep_until(self.last_round + pause).await;
             self.round(inquiry).await;
-            if progress::of_samples(inquiry, &|name| self.question.node(name)) != Progress::Stalled
-            {
+            if progress::of_samples(inquiry, &|name| self.question.node(name)) == Progress::Moving {
                 break;
             }
         }

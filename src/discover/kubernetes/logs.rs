@@ -13,6 +13,8 @@ use crate::model::{Member, text};
 
 /// The API counts bytes from the start of a tail, so the tail is asked for in lines.
 const LINES_SEARCHED: i64 = 10_000;
+/// Of those lines, the last.
+const BYTES_SEARCHED: usize = 4 << 20;
 const MOST_EVENTS: u32 = 100;
 
 #[derive(Debug, thiserror::Error)]
@@ -134,15 +136,22 @@ impl Reader<'_> {
             ..LogParams::default()
         };
         let stream = self.pods.log_stream(&self.pod.name, &wanted);
-        let stream = stream.map_err(PodLogError::of("get pods/log")).await?;
+        let mut stream = stream.map_err(PodLogError::of("get pods/log")).await?;
         let mut bytes = Vec::new();
-        let mut bounded = stream.take(job_log::MOST_BYTES as u64);
-        let read = bounded.read_to_end(&mut bytes).await;
-        read.map_err(|error| PodLogError::Other(error.to_string()))?;
+        loop {
+            let read = (&mut stream)
+                .take(BYTES_SEARCHED as u64)
+                .read_to_end(&mut bytes)
+                .await;
+            if read.map_err(|error| PodLogError::Other(error.to_string()))? == 0 {
+                break;
+            }
+            bytes.drain(..bytes.len().saturating_sub(BYTES_SEARCHED));
+        }
         let dated = |line: &str| {
-            let (at, text) = line.split_once(' ').unwrap_or((line, ""));
+            let (at, text) = job_log::dated(line);
             LogLine {
-                at: at.parse().ok(),
+                at,
                 text: text.into(),
             }
         };

@@ -14,6 +14,7 @@ pub struct JobOutput {
     pub paths: Vec<String>,
     /// The node that runs the batch script, and so writes those files.
     pub batch_host: Option<String>,
+    pub uid: Option<u32>,
     /// The time since it started.
     pub age: Duration,
 }
@@ -55,11 +56,23 @@ fn parse(shown: &str, number: &str, now: Timestamp, zone: &TimeZone) -> JobOutpu
     paths.dedup();
     JobOutput {
         paths,
+        uid: uid(record),
         batch_host: field("BatchHost=").map(Into::into),
         age: age_of("StartTime=")
             .or(age_of("SubmitTime="))
             .unwrap_or(Duration::from_secs(u32::MAX.into())),
     }
+}
+
+/// None where a second such line shows that the job's owner has written one into a name or a comment.
+fn uid(record: &str) -> Option<u32> {
+    let mut users = record
+        .lines()
+        .filter_map(|it| it.trim_start().strip_prefix("UserId="));
+    let (Some(user), None) = (users.next(), users.next()) else {
+        return None;
+    };
+    user.split(['(', ')']).nth(1)?.parse().ok()
 }
 
 #[cfg(test)]
@@ -70,7 +83,7 @@ mod tests {
     fn the_files_are_those_of_the_wanted_task() {
         let task = |number: u32| {
             format!(
-                "JobId={number} JobName=a\n   StartTime=2026-01-01T10:00:00 EndTime=Unknown\n   BatchHost=n{number}\n   \
+                "JobId={number} JobName=a\n   UserId=ada(1004) GroupId=ada(1004)\n   StartTime=2026-01-01T10:00:00 EndTime=Unknown\n   BatchHost=n{number}\n   \
                  StdErr=/my logs/{number}-%N.out\n   StdOut=/my logs/{number}-%N.out\n\n"
             )
         };
@@ -78,6 +91,7 @@ mod tests {
         let output = parse(&(task(71) + &task(7)), "7", now, &TimeZone::UTC);
         assert_eq!(output.paths, ["/my logs/7-n7.out"]);
         assert_eq!(output.batch_host.as_deref(), Some("n7"));
+        assert_eq!(output.uid, Some(1004));
         assert_eq!(output.age, Duration::from_mins(1));
     }
 }

@@ -9,6 +9,7 @@ use crate::judge::case::Case;
 use crate::judge::claims::in_order;
 use crate::judge::ledger::{Hit, Testimony};
 use crate::judge::subject::Subject;
+use crate::model::catalog::workload::DEVICES_USED;
 use crate::model::catalog::{self, Compare, Row};
 use crate::model::kernel_log::Remedy;
 use crate::model::{CauseKind, Fact, Family, Finding, Group, JobId, Key, Node, Owner, Scope, Unit};
@@ -32,6 +33,8 @@ pub struct Clue<'a> {
     pub types: Vec<&'a str>,
     /// How many nodes could have shown it.
     pub crowd: usize,
+    /// It is known which accelerators each of its subjects holds.
+    pub has_known_devices: bool,
     pub witness: Witness,
     pub kind: CauseKind,
     pub owner: Owner,
@@ -75,6 +78,8 @@ impl<'a> Clue<'a> {
             blame: charges().next().map(|charge| charge.blame),
             remedy: charges().map(|charge| charge.remedy).max(),
             symptoms: charges().flat_map(|charge| &charge.symptoms).collect(),
+            has_known_devices: (subjects.iter())
+                .all(|it| case.facts(*it).value(DEVICES_USED).is_some()),
             subjects,
             nodes,
             types,

@@ -243,7 +243,9 @@ fn holds_up(sick: &Clue, stuck: &Clue) -> bool {
         return blamed.is_empty() && is_a_failed_gpu && hits_the_job;
     }
     let is_on_its_nodes = stuck.nodes.iter().all(|it| sick.nodes.contains(it));
-    is_on_its_nodes && (held_by.is_empty() || held_by.iter().any(|it| blamed.contains(it)))
+    let is_another_gpu = stuck.has_known_devices && sick.unit() == Some(Unit::Accelerators);
+    is_on_its_nodes
+        && ((held_by.is_empty() && !is_another_gpu) || held_by.iter().any(|it| blamed.contains(it)))
 }
 
 fn is_about_an_image(clue: &Clue) -> bool {

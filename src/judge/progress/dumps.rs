@@ -57,7 +57,8 @@ pub fn culprits(dumps: &Dumps) -> Option<Accusation> {
         .or_else(|| never_entered(dumps, &groups))
         .or_else(|| left_behind(&groups))
         .or_else(|| without_a_dump(dumps, &groups))
-        .or_else(|| nobody(&groups))?;
+        .or_else(|| nobody(&groups))
+        .or_else(|| between_peers(dumps))?;
     let nodes = accusation.ranks.iter();
     let nodes: Vec<&str> = nodes
         .filter_map(|rank| dumps.by_rank.get(rank)?.node.as_deref())
@@ -172,4 +173,17 @@ fn nobody(groups: &[Waiting]) -> Option<Accusation> {
     let fix =
         "Gather every rank's dump. If they are all there, suspect the network between the ranks.";
     Some(Accusation::new(Trouble::JobStalled, message, fix))
+}
+
+/// Sends and receives have no common numbering by which one side could be blamed.
+fn between_peers(dumps: &Dumps) -> Option<Accusation> {
+    let waiting = dumps.by_rank.iter().filter(|(_, dump)| !dump.is_idle());
+    let ranks: Vec<u32> = waiting.map(|(rank, _)| *rank).collect();
+    let message = format!(
+        "by the dumps, {} {} in a send, a receive or a collective that has not finished, and none stands out",
+        numbered(&ranks),
+        is_or_are(ranks.len())
+    );
+    let fix = "Check that each send has its receive, in the same order on both sides.";
+    (!ranks.is_empty()).then(|| Accusation::new(Trouble::JobStalled, message, fix))
 }

@@ -2,6 +2,7 @@
 //! that it saw on its node, so it counts for nothing here.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ptr::from_ref;
 
 use jiff::Timestamp;
 
@@ -42,6 +43,12 @@ pub struct Testimony<'a> {
     victims: BTreeSet<u32>,
     /// Every rank of the job, as far as anything tells.
     world: BTreeSet<u32>,
+    /// The ranks that the audit or a launcher has counted, and not only a line of their own.
+    listed: BTreeSet<u32>,
+    /// The logs with a consequence of which nothing tells the rank.
+    with_unnamed_victims: BTreeSet<*const JobLog>,
+    /// The ranks of each other log that ended by themselves, and are no victims.
+    failed_in: BTreeMap<*const JobLog, Vec<u32>>,
 }
 
 impl<'a> Testimony<'a> {
@@ -61,11 +68,26 @@ impl<'a> Testimony<'a> {
                 _ => {}
             }
         }
-        let world = signs.ranks.iter().copied().chain(known_ranks).collect();
+        let listed: BTreeSet<u32> = signs.ends.keys().copied().chain(known_ranks).collect();
+        let unnamed = signs
+            .said
+            .iter()
+            .filter(|it| it.rank.is_none() && it.role.is_consequence());
+        let with_unnamed_victims: BTreeSet<_> = unnamed.map(|it| from_ref(it.log)).collect();
+        let mut failed_in: BTreeMap<_, Vec<u32>> = BTreeMap::new();
+        for (rank, (end, log)) in &signs.ends {
+            let is_innocent = *end == End::Dismissed || victims.contains(rank);
+            if !is_innocent && !with_unnamed_victims.contains(&from_ref(*log)) {
+                failed_in.entry(from_ref(*log)).or_default().push(*rank);
+            }
+        }
         Self {
+            world: signs.ranks.union(&listed).copied().collect(),
             signs,
             victims,
-            world,
+            listed,
+            with_unnamed_victims,
+            failed_in,
         }
     }
 
@@ -83,19 +105,14 @@ impl<'a> Testimony<'a> {
         self.signs.said.iter().filter(move |it| it.role == role)
     }
 
-    /// Whether this log has a consequence of which nothing tells the rank.
-    fn has_unnamed_victim(&self, log: &JobLog) -> bool {
-        let mut own = self
-            .signs
-            .said
-            .iter()
-            .filter(|it| std::ptr::eq(it.log, log));
-        own.any(|it| it.rank.is_none() && it.role.is_consequence())
-    }
-
     /// A rank that says why it failed, or that a launcher or its peers saw die.
     pub fn stated_cause(&self) -> Option<Accusation> {
-        self.first_of(&self.candidates())
+        let mut candidates = self.candidates();
+        // An order from outside explains the end better than an error that may have been caught.
+        if self.with_role(LineRole::Outside).next().is_some() {
+            candidates.retain(|it| it.weight < Weight::Logged);
+        }
+        self.first_of(&candidates)
     }
 
     /// The same for a job whose ranks all run, where only an error that nothing caught counts.
@@ -165,8 +182,7 @@ impl<'a> Testimony<'a> {
         let mut found: Vec<Candidate> = Vec::new();
         let mut places: BTreeMap<(Weight, String), usize> = BTreeMap::new();
         let mut add = |weight, words: &str, at, ranks: &[u32], node: Option<&String>| {
-            // The lines of one cause differ in sizes, addresses and ranks.
-            let kind = words.replace(|c: char| c.is_ascii_digit(), "");
+            let kind = without_numbers(words);
             let place = *places.entry((weight, kind)).or_insert(found.len());
             if place == found.len() {
                 found.push(Candidate {
@@ -185,7 +201,18 @@ impl<'a> Testimony<'a> {
                 .extend(node.filter(|_| ranks.is_empty()).cloned());
         };
         let is_victim = |sign: &Sign| sign.rank.is_some_and(|it| self.victims.contains(&it));
+        let mut seen = BTreeSet::new();
         for sign in &self.signs.said {
+            // Every rank of a large job may print one line, with nothing to tell them apart.
+            if sign.rank.is_none()
+                && !seen.insert((
+                    from_ref(sign.log),
+                    sign.is_fatal,
+                    without_numbers(&sign.text),
+                ))
+            {
+                continue;
+            }
             let own = Vec::from_iter(sign.rank);
             let node = sign.node.as_ref();
             match sign.role {
@@ -215,7 +242,7 @@ impl<'a> Testimony<'a> {
                         Weight::Fatal,
                         &sign.text,
                         sign.at,
-                        &self.ranks_of(sign),
+                        self.ranks_of(sign),
                         node,
                     );
                 }
@@ -223,18 +250,18 @@ impl<'a> Testimony<'a> {
             }
         }
         // Only a log's last exception can have ended it.
-        let mut logs: Vec<*const JobLog> = Vec::new();
+        let mut logs = BTreeSet::new();
+        let has_timeouts = self.with_role(LineRole::Waited).next().is_some();
         for sign in self.with_role(LineRole::Exception).rev() {
-            if !sign.is_fatal && !is_victim(sign) && !logs.contains(&std::ptr::from_ref(sign.log)) {
-                logs.push(sign.log);
+            if !sign.is_fatal && !is_victim(sign) && logs.insert(from_ref(sign.log)) {
                 let ranks = self.ranks_of(sign);
                 // Where ranks timed out and none is tied to it, the program has caught it.
-                if !ranks.is_empty() || self.with_role(LineRole::Waited).next().is_none() {
+                if !ranks.is_empty() || !has_timeouts {
                     add(
                         Weight::Logged,
                         &sign.text,
                         sign.at,
-                        &ranks,
+                        ranks,
                         sign.node.as_ref(),
                     );
                 }
@@ -245,7 +272,9 @@ impl<'a> Testimony<'a> {
                 _ if self.victims.contains(rank) => continue,
                 End::Killed(words) => (Weight::Killed, words),
                 End::Crashed(words) => (Weight::Crashed, words),
-                End::Exited(words) if !self.has_unnamed_victim(log) => (Weight::Exited, words),
+                End::Exited(words) if !self.with_unnamed_victims.contains(&from_ref(*log)) => {
+                    (Weight::Exited, words)
+                }
                 _ => continue,
             };
             add(weight, words, None, &[*rank], None);
@@ -254,29 +283,33 @@ impl<'a> Testimony<'a> {
     }
 
     /// A line that names no rank is taken to be of those in its log that failed without a word.
-    fn ranks_of(&self, sign: &Sign) -> Vec<u32> {
-        if sign.rank.is_some() || self.has_unnamed_victim(sign.log) {
-            return Vec::from_iter(sign.rank);
+    fn ranks_of<'s>(&'s self, sign: &'s Sign) -> &'s [u32] {
+        match self.failed_in.get(&from_ref(sign.log)) {
+            Some(failed) if sign.rank.is_none() => failed,
+            _ => sign.rank.as_slice(),
         }
-        let ends = self.signs.ends.iter();
-        let failed = ends.filter(|(rank, (end, log))| {
-            std::ptr::eq(*log, sign.log) && *end != End::Dismissed && !self.victims.contains(rank)
-        });
-        failed.map(|(rank, _)| *rank).collect()
     }
 
     /// A rank that logs a timeout was waiting, so the one that logs none is the one that it waited for.
     pub fn silent_rank(&self, has_every_log: bool) -> Option<Accusation> {
         let waited = self.with_role(LineRole::Waited).next();
+        // Ranks lose each other when the whole job is ended.
+        if waited.is_none() && self.with_role(LineRole::Outside).next().is_some() {
+            return None;
+        }
         let complaint = waited.or_else(|| self.with_role(LineRole::Lost).next())?;
         let quote = abridged(&complaint.text, LONGEST_QUOTE);
         // A tail may have lost the line of a rank, and then a gap in the numbers shows it.
         let last = self.world.last().copied().unwrap_or(0).min(1 << 20);
         let silent: Vec<u32> = (0..=last).filter(|it| !self.victims.contains(it)).collect();
+        // Without a count of the ranks, more may be silent above the highest that speaks.
+        let stands_alone = |rank: &u32| self.listed.contains(rank) || self.victims.len() > 1;
+        // A rank that its launcher had to end was alive, and so not the one that the others lost.
+        let fits = |rank: &u32| waited.is_some() || !self.clears(*rank);
         let is_sure = has_every_log
             && self.with_role(LineRole::Mismatch).next().is_none()
-            && silent.len() == 1
-            && !self.victims.is_empty();
+            && !self.victims.is_empty()
+            && matches!(&silent[..], [only] if stands_alone(only) && fits(only));
         if is_sure {
             let verb = if waited.is_some() {
                 "timed out waiting for"
@@ -284,7 +317,7 @@ impl<'a> Testimony<'a> {
                 "lost"
             };
             let message = format!(
-                "{} failed first: it logged nothing, while {} {verb} it: {quote}",
+                "{} failed first: it logged no such error, while {} {verb} it: {quote}",
                 numbered(&silent),
                 numbered(&self.victims.iter().copied().collect::<Vec<_>>())
             );
@@ -295,10 +328,7 @@ impl<'a> Testimony<'a> {
         let suspects = if self.victims.is_empty() || silent.is_empty() {
             "the logs do not say which".into()
         } else {
-            format!(
-                "it is among those that logged nothing, {}",
-                numbered(&silent)
-            )
+            format!("no such error was logged by {}", numbered(&silent))
         };
         let message = format!("ranks waited for another or lost it, and {suspects}: {quote}");
         let fix = "Gather the Flight Recorder's dumps for `goldiff why --dumps`, or next time ask before the timeout.";
@@ -341,4 +371,9 @@ impl<'a> Testimony<'a> {
             fix,
         ))
     }
+}
+
+/// The lines of one cause differ in sizes, addresses and ranks.
+fn without_numbers(line: &str) -> String {
+    line.replace(|c: char| c.is_ascii_digit(), "")
 }

@@ -7,9 +7,10 @@ use jiff::Timestamp;
 use regex::Regex;
 
 use crate::model::job_log::{self, JobLog, LineRole, LogLine};
-use crate::model::nodeset;
 
 const SIGKILL: i32 = 9;
+/// Each of srun's lines is about one node, and could name any number of tasks.
+const MOST_TASKS_A_NODE: usize = 64;
 
 #[expect(clippy::expect_used, reason = "the patterns are fixed, and tested")]
 fn compile(pattern: &str) -> Regex {
@@ -30,6 +31,7 @@ patterns! {
     SRUN r"^srun: error: (?<nodes>\S+): tasks? (?<tasks>[\d,-]+): (?<how>.*)"
     ENDING r"CANCELLED AT|^srun: (Force )?Terminat|^srun: Job step aborted|^kubernetes: event Killing"
     TASK r"(?:^|task:|Task )(\d+)(?:$| heartbeat timeout)"
+    SOURCE_LINE r"\[[^\[\]]*\.(cc|cpp|h):\d+\] "
     STEPD r"^slurmstepd-([^:]+):"
     COUNTS r"Last enqueued NCCL work: (-?\d+), last completed NCCL work: (-?\d+)"
 }
@@ -77,6 +79,8 @@ struct Cursor {
     rank: Option<u32>,
     signalled: BTreeSet<String>,
     is_ending: bool,
+    /// The job was ended for good, so what it raises from here on comes of that.
+    was_cancelled: bool,
     /// The last known line began a traceback at the program's top.
     is_uncaught: bool,
 }
@@ -85,19 +89,54 @@ pub fn is_torchrun_s_verdict(line: &LogLine) -> bool {
     line.text.contains("failed (exitcode: ")
 }
 
+pub fn stated_rank(line: &LogLine) -> Option<u32> {
+    number(&PREFIX, &line.text, "rank")
+}
+
+fn without_prefix(line: &LogLine) -> &str {
+    &line.text[PREFIX.find(&line.text).map_or(0, |it| it.end())..]
+}
+
+pub fn is_of_torchrun_s_summary(line: &LogLine) -> bool {
+    SUMMARY.is_match(without_prefix(line))
+}
+
+/// The rank that this line of torchrun's summary is about.
+pub fn summarized_rank(line: &LogLine) -> Option<u32> {
+    let found = SUMMARY.captures(without_prefix(line))?;
+    (&found["field"] == "rank").then(|| found["value"].parse().ok())?
+}
+
+/// The tasks of whose end srun tells in this line. Of a long range, only its first ones.
+pub fn srun_s_tasks(line: &LogLine) -> Vec<u32> {
+    let Some(found) = SRUN.captures(&line.text) else {
+        return Vec::new();
+    };
+    let ranges = found["tasks"].split(',').filter_map(|range| {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        Some(first.parse().ok()?..=last.parse().ok()?)
+    });
+    ranges.flatten().take(MOST_TASKS_A_NODE).collect()
+}
+
+/// Under torchrun a task or a pod holds several ranks, so its number is no rank.
+fn shows_a_launcher(line: &LogLine) -> bool {
+    let task = number(&PREFIX, &line.text, "task");
+    is_torchrun_s_verdict(line)
+        || SIGNALLED.is_match(&line.text)
+        || task
+            .zip(stated_rank(line))
+            .is_some_and(|(task, rank)| task != rank)
+}
+
 impl<'a> Signs<'a> {
     pub fn read(logs: &[(&'a JobLog, &'a [LogLine])]) -> Self {
-        // Under torchrun a task or a pod holds several ranks, so its number is no rank.
         let mut lines = logs.iter().flat_map(|(_, lines)| *lines);
-        let are_places_ranks =
-            !lines.any(|it| is_torchrun_s_verdict(it) || SIGNALLED.is_match(&it.text));
+        let are_places_ranks = !lines.any(shows_a_launcher);
         let mut signs = Self::default();
         for (log, lines) in logs {
             let mut cursor = Cursor::default();
-            let stated = lines
-                .iter()
-                .filter_map(|it| number(&PREFIX, &it.text, "rank"));
-            let stated: BTreeSet<u32> = stated.collect();
+            let stated: BTreeSet<u32> = lines.iter().filter_map(stated_rank).collect();
             let own = log
                 .rank
                 .filter(|own| are_places_ranks && stated.iter().all(|it| it == own));
@@ -125,8 +164,8 @@ impl<'a> Signs<'a> {
         are_places_ranks: bool,
         cursor: &mut Cursor,
     ) -> Option<()> {
-        let stated = number(&PREFIX, &line.text, "rank");
-        let text = &line.text[PREFIX.find(&line.text)?.end()..];
+        let stated = stated_rank(line);
+        let text = without_prefix(line);
         let mut sign = Sign {
             role: job_log::role(&line.text)?,
             rank: stated.or(writer),
@@ -135,7 +174,7 @@ impl<'a> Signs<'a> {
                 .clone()
                 .or_else(|| Some(STEPD.captures(text)?[1].into())),
             at: line.at,
-            text: text.trim().into(),
+            text: SOURCE_LINE.replace_all(text.trim(), "").into(),
             is_fatal: stated.is_some() || cursor.is_uncaught,
             log,
         };
@@ -145,11 +184,15 @@ impl<'a> Signs<'a> {
         cursor.is_ending |= ENDING.is_match(text);
         match sign.role {
             LineRole::Detail if !was_ending && SRUN.is_match(text) => {
-                return self.take_srun_s(sign, are_places_ranks);
+                return self.take_srun_s(line, sign, are_places_ranks);
             }
             LineRole::Detail => return self.take_torchrun_s(log, text, cursor),
             // Whatever is killed after the order to end was killed for that.
             LineRole::Killed if was_ending && !text.contains("oom") => return None,
+            LineRole::Outside => {
+                cursor.was_cancelled = !text.contains("REQUEUE") && !text.contains("PREEMPTION");
+            }
+            LineRole::Cause | LineRole::Exception if cursor.was_cancelled => return None,
             LineRole::Number | LineRole::NamesTasks => {
                 sign.rank = Some(TASK.captures(text)?[1].parse().ok()?);
                 sign.role = LineRole::NamesTasks;
@@ -196,10 +239,14 @@ impl<'a> Signs<'a> {
         Some(())
     }
 
-    fn take_srun_s(&mut self, mut sign: Sign<'a>, are_places_ranks: bool) -> Option<()> {
-        let text = sign.text.clone();
-        let found = SRUN.captures(&text)?;
-        let said = format!("srun says \"{}\"", &found["how"]);
+    fn take_srun_s(
+        &mut self,
+        line: &LogLine,
+        mut sign: Sign<'a>,
+        are_places_ranks: bool,
+    ) -> Option<()> {
+        let found = SRUN.captures(&line.text)?;
+        let said = format!("srun says \"{}\" of its task", &found["how"]);
         let end = match &found["how"] {
             "Terminated" => End::Dismissed,
             "Killed" | "Out Of Memory" => End::Killed(said),
@@ -208,8 +255,7 @@ impl<'a> Signs<'a> {
             _ => End::Crashed(said),
         };
         if are_places_ranks {
-            let tasks = nodeset::expand(&format!("_[{}]", &found["tasks"])).ok()?;
-            for rank in tasks.iter().filter_map(|it| it[1..].parse().ok()) {
+            for rank in srun_s_tasks(line) {
                 self.place(rank, Some(&found["nodes"]));
                 self.ends.entry(rank).or_insert((end.clone(), sign.log));
             }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::accusation::{Accusation, Trouble, is_or_are, numbered};
 use crate::judge::case::{Case, RankSet};
 use crate::model::catalog::{env, workload};
-use crate::model::{Job, JobId, JobState, Key, Node, Process, Severity};
+use crate::model::{Job, JobId, JobState, Key, Node, Process, Progress, Severity};
 
 /// Each variable that numbers ranks, with the one that says how many there are.
 const NUMBERINGS: [(&Key, &Key); 4] = [
@@ -27,6 +27,7 @@ pub struct Missing<'a> {
     nodes: Vec<&'a str>,
     /// Why they may be missing in a healthy job.
     doubt: Option<&'static str>,
+    pub were_all_nodes_read: bool,
 }
 
 /// A rank that still runs.
@@ -40,6 +41,10 @@ fn world_of(process: &Process) -> Option<(&'static Key, u32)> {
     let (id, size) = NUMBERINGS
         .into_iter()
         .find(|(id, _)| process.facts.value(id).is_some())?;
+    // A batch script has these variables too, and is one process whatever they say.
+    if id == env::SLURM_PROCID && process.facts.value(env::SLURM_STEP_ID).is_none() {
+        return None;
+    }
     let size = u32::try_from(process.facts.get(size).number()?).ok()?;
     let is_its_own = process.facts.get(id).number()? == u64::from(process.rank?);
     (is_its_own && size <= LARGEST_WORLD).then_some((id, size))
@@ -76,10 +81,13 @@ pub fn find<'a>(case: &Case<'a>, job: &'a Job) -> Option<Missing<'a>> {
     let nodes = short_nodes(case, job, &sets, &present, size);
     let meets_others = |it: &Present| it.process.facts.value(env::MASTER_ADDR).is_some();
     let are_tasks = [env::SLURM_PROCID, env::OMPI_COMM_WORLD_RANK].contains(&numbering);
-    let doubt = if !were_all_read(case, job, &sets) {
+    let were_all_nodes_read = were_all_read(case, job, &sets);
+    let doubt = if !were_all_nodes_read {
         Some("not all of the job's nodes were read")
     } else if !has_started(job, &present) {
         Some("the job may still be starting")
+    } else if size > 2 && seen.iter().eq([&0]) {
+        Some("rank 0 may be the last to finish")
     } else if are_tasks && !present.iter().all(meets_others) {
         Some("tasks that do not meet may end at different times")
     } else if nodes.is_empty() && !matches!(job.id, JobId::Processes(_)) {
@@ -92,6 +100,7 @@ pub fn find<'a>(case: &Case<'a>, job: &'a Job) -> Option<Missing<'a>> {
         size,
         nodes,
         doubt,
+        were_all_nodes_read,
     })
 }
 
@@ -178,30 +187,34 @@ impl<'a> Missing<'a> {
         }
     }
 
-    /// Under `why` it always counts.
-    pub fn accusation(&self, is_asked_about: bool) -> Option<Accusation> {
+    /// `progress` is what `why` has found. There it counts, unless the job does its work without them.
+    pub fn accusation(&self, progress: Option<Progress>) -> Option<Accusation> {
         if self.ranks.is_empty() {
             return None;
         }
-        let mut message = format!(
-            "{} of {} {} not running",
+        let ranks = format!(
+            "{} of {} {}",
             numbered(&self.ranks),
             self.size,
             is_or_are(self.ranks.len())
         );
-        if let Some(doubt) = self.doubt {
-            message = format!("{message}, though {doubt}");
-        }
-        let (severity, fix) = match (is_asked_about, self.doubt) {
-            (true, _) => (
-                Severity::Error,
-                "Read the log of the node that should run it, and restart the job.",
+        let message = match self.doubt {
+            Some(doubt) => format!("{ranks} not seen, though {doubt}"),
+            None => format!("{ranks} not running"),
+        };
+        let (severity, fix) = match (progress, self.doubt) {
+            (None, Some(_)) | (Some(Progress::Moving), _) => (
+                Severity::Info,
+                "If the job stops moving, `goldiff why JOB` says why.",
             ),
-            (false, None) => (
+            (None, None) => (
                 Severity::Warning,
                 "`goldiff why JOB` reads the logs for the reason. Then restart the job.",
             ),
-            (false, Some(_)) => (Severity::Info, "If the job hangs, ask `goldiff why JOB`."),
+            (Some(_), _) => (
+                Severity::Error,
+                "Read the log of the node that should run it, and restart the job.",
+            ),
         };
         let accusation = Accusation::new(Trouble::Missing, message, fix);
         Some(Accusation {

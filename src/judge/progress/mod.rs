@@ -4,6 +4,7 @@
 //! victims of one rank are never blamed beside it. `rules/hangs.rs` makes findings of the result.
 
 mod accusation;
+mod attempts;
 mod dumps;
 mod first_cause;
 mod log_signs;
@@ -14,11 +15,12 @@ mod odd_rank;
 mod posture;
 mod stacks;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 pub use accusation::{Accusation, Place, Trouble};
 use first_cause::Testimony;
 use log_signs::Signs;
+use missing::Missing;
 pub use motion::NodeOf;
 use motion::Sampled;
 use posture::Wait;
@@ -41,7 +43,7 @@ pub(super) fn diagnose<'a>(case: &Case<'a>) -> Diagnoses<'a> {
         Some(inquiry) => of_inquiry(case, job, inquiry),
         None => Diagnosis {
             accusations: Vec::from_iter(
-                missing::find(case, job).and_then(|it| it.accusation(false)),
+                missing::find(case, job).and_then(|it| it.accusation(None)),
             ),
             look: None,
         },
@@ -54,7 +56,7 @@ pub(super) fn diagnose<'a>(case: &Case<'a>) -> Diagnoses<'a> {
 
 /// Lets an inquiry stop looking as soon as it has seen progress.
 pub fn of_samples<'a>(inquiry: &'a Inquiry, node_of: NodeOf<'a>) -> Progress {
-    motion::of_job(inquiry, node_of).0
+    motion::of_job(inquiry, false, node_of).0
 }
 
 /// How many ranks wait as each rank of the inquiry does, so that the rarest can be read first.
@@ -78,55 +80,62 @@ fn wait_of(watched: &Watched) -> Option<Wait> {
 
 fn of_inquiry<'a>(case: &Case<'a>, job: &'a Job, inquiry: &'a Inquiry) -> Diagnosis {
     let node_of: NodeOf = &|name| case.node_named(name);
-    let (progress, summary) = motion::of_job(inquiry, node_of);
+    // Ranks on a node that was not read may be well, so they are the last to be suspected.
+    let (missing, unread) = match missing::find(case, job) {
+        Some(found) if !found.were_all_nodes_read => (None, Some(found)),
+        found => (found, None),
+    };
+    let (progress, summary) = motion::of_job(inquiry, missing.is_some(), node_of);
     let roles = motion::by_role(inquiry);
     let mut accusations = Vec::from_iter(odd_rank::stopped(&roles.concat()));
 
-    let mut missing = missing::find(case, job);
     let has_lost_ranks = missing.is_some()
         || job.restarting
-        || inquiry.ranks.iter().all(|it| it.has_ended)
+        || inquiry.ranks.is_empty()
         || inquiry.ranks.iter().any(|it| it.has_ended)
-        || job.members.iter().any(|it| it.state == JobState::Failed);
+        || has_an_unreplaced_failure(job);
     let known = inquiry.ranks.iter().filter_map(|it| it.rank);
-    let absent = missing.iter().flat_map(|it| it.ranks.clone());
-    let testimony = Testimony::new(
-        Signs::read(&logs(inquiry, has_lost_ranks)),
-        known.chain(absent),
-    );
+    let absent = missing
+        .iter()
+        .chain(&unread)
+        .flat_map(|it| it.ranks.clone());
+    let signs = Signs::read(&logs(inquiry, has_lost_ranks));
+    let testimony = Testimony::new(signs, known.chain(absent));
     if has_lost_ranks && job.state != JobState::Finished {
-        let death = first_failure(&testimony, inquiry);
-        let culprits = death.as_ref().map_or(&[][..], |it| &it.ranks);
-        if let Some(missing) = &mut missing {
-            let is_kept = |rank| match culprits {
-                [] => !testimony.clears(rank),
-                _ => culprits.contains(&rank),
-            };
-            missing.keep(is_kept, |rank| testimony.node_of(rank));
+        // A job that goes on has got over whatever its logs tell of, unless it still lacks that rank.
+        let goes_on = progress == Progress::Moving && !job.restarting;
+        let mut death = first_failure(&testimony, inquiry);
+        if let Some(death) = &mut death
+            && goes_on
+            && (missing.is_none() || death.ranks.is_empty())
+        {
+            death.severity = Severity::Info;
         }
-        accusations.extend(missing.and_then(|it| it.accusation(true)));
+        let lost = missing.and_then(|it| without_victims(it, death.as_ref(), &testimony, progress));
+        accusations.extend(lost);
         // Logs that name nobody add nothing where a rank is named.
-        let is_first = accusations.is_empty();
+        let is_first = accusations.iter().all(|it| it.severity == Severity::Info);
         accusations.splice(0..0, death.filter(|it| is_first || it.blames_someone()));
     }
-    if progress == Progress::Stalled {
-        explain_stall(&mut accusations, &roles, &testimony, inquiry, node_of);
-    }
-    // A job that goes on has got over whatever its logs tell of.
-    if progress == Progress::Moving && !job.restarting {
-        for past in accusations
-            .iter_mut()
-            .filter(|it| it.trouble == Trouble::DiedFirst)
-        {
-            past.severity = Severity::Info;
+    match progress {
+        Progress::Stalled => explain_stall(&mut accusations, &roles, &testimony, inquiry, node_of),
+        Progress::Unknown if !has_lost_ranks => {
+            accusations.extend(dumps::culprits(&inquiry.dumps).filter(Accusation::blames_someone));
         }
+        _ => {}
+    }
+    if !accusations.iter().any(Accusation::blames_someone) {
+        accusations.extend(unread.and_then(|it| it.accusation(Some(progress))));
     }
     place_ranks(&mut accusations, inquiry);
+
+    let mut counting = accusations.clone();
+    counting.retain(|it| it.severity > Severity::Info);
     let look = Look {
         progress,
         summary,
-        groups: look::groups(inquiry, &accusations, progress == Progress::Moving, node_of),
-        blamed_by_node: look::by_node(inquiry, &accusations),
+        groups: look::groups(inquiry, &counting, progress == Progress::Moving, node_of),
+        blamed_by_node: look::by_node(inquiry, &counting),
     };
     Diagnosis {
         accusations,
@@ -134,18 +143,36 @@ fn of_inquiry<'a>(case: &Case<'a>, job: &'a Job, inquiry: &'a Inquiry) -> Diagno
     }
 }
 
-/// While all of a job's ranks run, what its logs tell of earlier attempts is left out.
+fn without_victims<'a>(
+    mut missing: Missing<'a>,
+    death: Option<&Accusation>,
+    testimony: &'a Testimony,
+    progress: Progress,
+) -> Option<Accusation> {
+    let culprits = death.map_or(&[][..], |it| &it.ranks);
+    let is_kept = |rank| match culprits {
+        [] => !testimony.clears(rank),
+        _ => culprits.contains(&rank),
+    };
+    missing.keep(is_kept, |rank| testimony.node_of(rank));
+    missing.accusation(Some(progress))
+}
+
+fn has_an_unreplaced_failure(job: &Job) -> bool {
+    let count = |state| job.members.iter().filter(|it| it.state == state).count();
+    count(JobState::Failed) > 0 && count(JobState::Running) < job.size
+}
+
+/// The lines of the latest attempt. While all of a job's ranks run, no ending can be part of that.
 fn logs(inquiry: &Inquiry, has_lost_ranks: bool) -> Vec<(&JobLog, &[LogLine])> {
-    let wanted = inquiry
-        .logs
-        .iter()
-        .filter(|it| has_lost_ranks || !it.is_previous);
-    let parts = wanted.map(|log| {
-        let verdict = log.lines.iter().rposition(log_signs::is_torchrun_s_verdict);
-        let start = verdict.filter(|_| !has_lost_ranks).map_or(0, |at| at + 1);
-        (log, &log.lines[start..])
-    });
-    parts.collect()
+    let logs = inquiry.logs.iter();
+    if has_lost_ranks {
+        return logs.map(|log| (log, attempts::latest(log))).collect();
+    }
+    let current = logs.filter(|log| !log.is_previous);
+    current
+        .map(|log| (log, attempts::since_the_last_ending(log)))
+        .collect()
 }
 
 /// The surest evidence that names someone, or else the most telling that does not.
@@ -213,10 +240,18 @@ fn nobody_differs<'a>(ranks: &[Sampled<'a>], caveat: &str, node_of: NodeOf<'a>) 
             format!("no rank stands out: {}", text::some_of(counted))
         }
     };
-    let fix = if ranks.iter().all(|it| it.watched.stacks.is_empty()) {
-        "Run it again with `--stacks`, which tells ranks apart by where they are in the program."
-    } else {
-        "The stacks name nobody either. Look for longer with `--sample`, and then suspect a GPU or the network."
+    let stacks = ranks.iter().filter_map(|it| it.watched.stacks.first());
+    let places: HashSet<_> = stacks.filter_map(|it| it.last()).collect();
+    let fix = match places.len() {
+        0 => {
+            "Run it again with `--stacks`, which tells ranks apart by where they are in the program."
+        }
+        1 => {
+            "The stacks are alike too. Look for longer with `--sample`, and then suspect a GPU or the network."
+        }
+        _ => {
+            "Read the table of ranks: they are in different places, and one that is in no collective is the suspect."
+        }
     };
     Accusation::new(Trouble::JobStalled, format!("{caveat}; {how}"), fix)
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::accusation::named;
+use super::posture::{self, Wait};
 use crate::model::inquiry::{Glance, Watched};
 use crate::model::vitals::POWER;
 use crate::model::{Inquiry, Node, Progress, text};
@@ -13,6 +14,8 @@ use crate::model::{Inquiry, Node, Progress, text};
 const BULK_BYTES_A_SECOND: u128 = 1 << 20;
 /// A step's smallest collective over TCP writes more than this, and an event descriptor less.
 const LEAST_BYTES_OF_A_STEP: u64 = 128;
+/// No step is this short without moving a byte.
+const LEAST_POLLS_A_SECOND: u128 = 30;
 /// A GPU that waits draws a steady power.
 const LEAST_WATTS_OF_WORK: u64 = 20;
 
@@ -66,11 +69,12 @@ impl<'a> Sampled<'a> {
         let has_woken = self.rise(|it| it.wakes) > 0;
         let bytes = self.rise(|it| it.io_bytes);
         // Ranks may share a log, so its growth counts only for one that has written something.
-        let has_logged = bytes > 0 && self.rise(|it| it.log_bytes) > 0;
+        let has_logged = self.rise(|it| it.written_bytes) > 0 && self.rise(|it| it.log_bytes) > 0;
         let has_stepped = has_woken && (bytes >= LEAST_BYTES_OF_A_STEP || has_logged);
         if has_stepped || node_of(&self.watched.node).is_some_and(|it| self.works_on(it)) {
             Motion::Working
-        } else if has_woken {
+        } else if has_woken && self.latest.loaders.is_empty() {
+            // A rank that waits for a batch wakes every few seconds, and a batch would have moved bytes.
             Motion::Waking
         } else {
             Motion::Still
@@ -113,8 +117,12 @@ pub fn how_long(ranks: &[Sampled]) -> String {
 }
 
 /// The job's progress, and the same in words. Its largest role decides, since a server or a
-/// launcher beside it may well be idle.
-pub fn of_job<'a>(inquiry: &'a Inquiry, node_of: NodeOf<'a>) -> (Progress, String) {
+/// launcher beside it may well be idle. In a job that `lacks_ranks`, merely waking is no step.
+pub fn of_job<'a>(
+    inquiry: &'a Inquiry,
+    lacks_ranks: bool,
+    node_of: NodeOf<'a>,
+) -> (Progress, String) {
     let roles = by_role(inquiry);
     let Some(ranks) = roles.first() else {
         let reason = if inquiry.ranks.iter().all(|it| it.has_ended) {
@@ -129,7 +137,7 @@ pub fn of_job<'a>(inquiry: &'a Inquiry, node_of: NodeOf<'a>) -> (Progress, Strin
     let count = |wanted: Motion| motions.iter().filter(|it| **it == wanted).count();
     let (still, working) = (count(Motion::Still), count(Motion::Working));
     // One rank may wake in a loop of its own while all others wait for it.
-    if still == 0 || 2 * working > ranks.len() {
+    if 2 * working > ranks.len() || (still == 0 && !lacks_ranks && !spin_around_a_sleeper(ranks)) {
         let all = text::count(ranks.len(), "rank");
         let summary = format!("moving: {} of {all} moved in {time}", ranks.len() - still);
         return (Progress::Moving, summary);
@@ -139,10 +147,24 @@ pub fn of_job<'a>(inquiry: &'a Inquiry, node_of: NodeOf<'a>) -> (Progress, Strin
         .map(|it| (it.watched, it.rise(|it| it.io_bytes)))
         .unzip();
     if watched.is_empty() {
-        return (
-            Progress::Stalled,
-            format!("stalled: nothing moved in {time}"),
-        );
+        // Rank 0 often evaluates or logs alone. One that retries for ever prints too, so this is no pass.
+        let prints = |it: &Sampled| {
+            it.rise(|it| it.wakes) > 0 && it.rise(|it| it.written_bytes) >= LEAST_BYTES_OF_A_STEP
+        };
+        return if ranks
+            .iter()
+            .any(|it| it.watched.rank == Some(0) && prints(it))
+        {
+            (
+                Progress::Unknown,
+                format!("only rank 0 moved in {time}, as when it evaluates"),
+            )
+        } else {
+            (
+                Progress::Stalled,
+                format!("stalled: nothing moved in {time}"),
+            )
+        };
     }
     let bytes = text::bytes(bytes.into_iter().fold(0, u64::saturating_add));
     let summary = format!(
@@ -150,4 +172,16 @@ pub fn of_job<'a>(inquiry: &'a Inquiry, node_of: NodeOf<'a>) -> (Progress, Strin
         named(&watched)
     );
     (Progress::Moving, summary)
+}
+
+/// Ranks that poll wake all the time, and those that spin in Python do whenever another thread wants
+/// the interpreter. That is no step while one of them sleeps.
+fn spin_around_a_sleeper(ranks: &[Sampled]) -> bool {
+    let waits: Vec<Wait> = ranks.iter().map(|it| posture::of_rank(*it)).collect();
+    let is_restless = |(rank, wait): &(&Sampled, &Wait)| match wait {
+        Wait::Polling => rank.each_second(|it| it.wakes) >= LEAST_POLLS_A_SECOND,
+        _ => **wait == Wait::Spinning,
+    };
+    let spinning = ranks.iter().zip(&waits).filter(is_restless).count();
+    2 * spinning > ranks.len() && waits.iter().any(|it| !it.may_be_a_collective())
 }

@@ -51,7 +51,7 @@ pub fn stopped(ranks: &[Sampled]) -> Option<Accusation> {
 
 /// `ranks` are those of one role. `caveat` says how long they were watched.
 pub fn stalled<'a>(ranks: &[Sampled<'a>], node_of: NodeOf<'a>, caveat: &str) -> Option<Accusation> {
-    let odd = on_storage(ranks)
+    let odd = without_data(ranks)
         .or_else(|| by_main_thread(ranks))
         .or_else(|| some_of_all(ranks, |it| posture::stuck_loader(it).is_some()))?;
     let first = odd[0];
@@ -63,7 +63,20 @@ pub fn stalled<'a>(ranks: &[Sampled<'a>], node_of: NodeOf<'a>, caveat: &str) -> 
     } else {
         format!("{} of the other {} are", alike.len(), others.len())
     };
-    let (doing, fix) = describe(first, node_of);
+    let (mut doing, fix) = describe(first, node_of);
+    let frame = first.watched.stacks.first().and_then(|it| it.last());
+    let fix = match (fix, frame) {
+        (Some(fix), _) => fix,
+        (None, Some(_)) => {
+            "Read the program at that line. If it does not go on, restart the job from its last checkpoint."
+        }
+        (None, None) => {
+            "See where it is with `--stacks`. If it does not go on, restart the job from its last checkpoint."
+        }
+    };
+    if let Some(frame) = frame.filter(|_| posture::awaited_loader(first).is_none()) {
+        doing = format!("{doing} in {frame}");
+    }
     let odd = watched(&odd);
     let message = format!(
         "{} {} {doing}, while {rest} {}; {caveat}",
@@ -89,8 +102,9 @@ fn is_on_storage(rank: Sampled) -> bool {
 }
 
 /// Storage can hold up most ranks at once, and the few that got their data are then the victims.
-fn on_storage<'a>(ranks: &[Sampled<'a>]) -> Option<Vec<Sampled<'a>>> {
-    some_of_all(ranks, is_on_storage).filter(|stuck| 2 * stuck.len() >= ranks.len())
+fn without_data<'a>(ranks: &[Sampled<'a>]) -> Option<Vec<Sampled<'a>>> {
+    let lacks_data = |rank: Sampled| is_on_storage(rank) || posture::awaited_loader(rank).is_some();
+    some_of_all(ranks, lacks_data).filter(|stuck| 2 * stuck.len() >= ranks.len())
 }
 
 fn by_main_thread<'a>(ranks: &[Sampled<'a>]) -> Option<Vec<Sampled<'a>>> {
@@ -102,7 +116,11 @@ fn by_main_thread<'a>(ranks: &[Sampled<'a>]) -> Option<Vec<Sampled<'a>>> {
     });
     let has_majority = 2 * sides.first()?.1.len() > ranks.len();
     if has_majority {
-        let (_, usual) = sides.remove(0);
+        let (wait, usual) = sides.remove(0);
+        // No collective is one long sleep, so these wait for no rank, and the rest may wait for them.
+        if wait == Wait::Timer {
+            return None;
+        }
         for (_, own) in &mut sides {
             own.retain(|rank| !posture::poll_alike(*rank, usual[0]));
         }
@@ -125,9 +143,8 @@ fn by_main_thread<'a>(ranks: &[Sampled<'a>]) -> Option<Vec<Sampled<'a>>> {
     }
 }
 
-/// What the rank is doing, in words that follow "is", and the next step.
-pub fn describe<'a>(rank: Sampled<'a>, node_of: NodeOf<'a>) -> (String, &'static str) {
-    const LOOK_AT_STACK: &str = "See where it is with `--stacks`. If it does not go on, restart the job from its last checkpoint.";
+/// What the rank is doing, in words that follow "is", and the next step where that decides it.
+pub fn describe<'a>(rank: Sampled<'a>, node_of: NodeOf<'a>) -> (String, Option<&'static str>) {
     const MEND_STORAGE: &str = "Have the file system checked from this node. If it does not come back, restart the job elsewhere.";
     const MEND_LOADER: &str = "Check what that loader reads. If it does not go on, restart the job from its last checkpoint.";
     let words = |wait: &Wait, thread| match silent_mounts(rank.watched, node_of) {
@@ -143,15 +160,15 @@ pub fn describe<'a>(rank: Sampled<'a>, node_of: NodeOf<'a>) -> (String, &'static
             let pid = thread.pid;
             (
                 format!("waiting for a data loader (pid {pid}), which is {doing}"),
-                MEND_LOADER,
+                Some(MEND_LOADER),
             )
         }
-        None => (words(&own, &rank.latest.main), LOOK_AT_STACK),
+        None => (words(&own, &rank.latest.main), None),
     };
     (
         doing,
         if is_on_storage(rank) {
-            MEND_STORAGE
+            Some(MEND_STORAGE)
         } else {
             fix
         },

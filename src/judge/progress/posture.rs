@@ -2,7 +2,7 @@
 //! ranks are compared. The comparison decides who is to blame, and no kind does by itself.
 
 use super::motion::Sampled;
-use crate::model::inquiry::Thread;
+use crate::model::inquiry::{Glance, Thread};
 
 /// A thread that has had this share of a CPU is not asleep, however crowded its node is.
 const BUSY_PERCENT: u128 = 10;
@@ -113,22 +113,26 @@ impl Wait {
 pub fn of_rank(rank: Sampled) -> Wait {
     match Wait::of(&rank.earlier.main, &rank.latest.main, rank) {
         Wait::Timer if rank.each_second(|it| it.wakes) >= POLLS_A_SECOND => Wait::Polling,
+        // In the backward pass the main thread only waits for the one that does the work.
+        Wait::Lock => not_idle(rank, |it| &it.autograd).map_or(Wait::Lock, |(wait, _)| wait),
         wait => wait,
     }
 }
 
-/// A loader of this rank that waits for something other than its next order.
-pub fn stuck_loader(rank: Sampled<'_>) -> Option<(Wait, &Thread)> {
-    rank.latest.loaders.iter().find_map(|latest| {
-        let earlier = rank
-            .earlier
-            .loaders
+/// The first of these threads that waits for something other than its next order.
+fn not_idle(rank: Sampled<'_>, threads: fn(&Glance) -> &Vec<Thread>) -> Option<(Wait, &Thread)> {
+    threads(rank.latest).iter().find_map(|latest| {
+        let earlier = threads(rank.earlier)
             .iter()
             .find(|it| it.pid == latest.pid)?;
         let wait = Wait::of(earlier, latest, rank);
         let is_idle = matches!(wait, Wait::Events | Wait::Lock | Wait::Unseen);
         (!is_idle).then_some((wait, latest))
     })
+}
+
+pub fn stuck_loader(rank: Sampled<'_>) -> Option<(Wait, &Thread)> {
+    not_idle(rank, |it| &it.loaders)
 }
 
 /// A stuck loader, if the rank sleeps as one does that waits for its next batch.

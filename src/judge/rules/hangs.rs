@@ -32,7 +32,7 @@ pub const RULES: &[Rule] = &[
     },
     Rule {
         id: "rank-missing",
-        fires: "A rank of the world that a job states does not run (info while the job may be starting, or where not all of its nodes were read; an error under `why`)",
+        fires: "A rank of the world that a job states does not run (info while the job may be starting, or where not all of its nodes were read; under `why` an error, unless the job moves)",
         why: ALL_WAIT,
         blame: BLAME,
         check: Check::Job(|exam| faults(exam, Trouble::Missing)),

@@ -220,6 +220,90 @@ fn a_traceback_from_the_program_s_top_names_a_process_that_hangs_on_its_way_out(
     assert_eq!(raised_in("retry"), "job-stalled []");
 }
 
+#[test]
+fn one_rank_s_error_does_not_blame_the_rank_below_it() {
+    assert_eq!(
+        verdict(dead(vec![log(None, None, &said_by(&[1], LOST))])),
+        "rank-died-first []"
+    );
+}
+
+#[test]
+fn an_earlier_attempt_s_error_is_not_the_cause() {
+    let first =
+        said_by(&[1], "torch.OutOfMemoryError: CUDA out of memory.") + &torchrun("n0", &[(1, 1)]);
+    let second = said_by(&[0, 1, 3], WAITED) + &torchrun("n0", &[(0, -6), (2, -15)]);
+    assert_eq!(
+        verdict(dead(vec![log(None, None, &(first + &second))])),
+        "rank-died-first [2] n0"
+    );
+}
+
+#[test]
+fn a_run_that_appends_to_a_log_is_told_from_the_one_before() {
+    let raised = said_by(&[3], "RuntimeError: upload failed");
+    let requeued = raised.clone()
+        + "srun: error: n1: task 3: Exited with exit code 1\n"
+        + &said_by(&[0], LOST)
+        + "srun: error: n0: tasks 0-1: Exited with exit code 1\nsrun: error: n0: task 0: Segmentation fault\n";
+    assert_eq!(
+        verdict(dead(vec![log(None, None, &requeued)])),
+        "rank-died-first [0] n0"
+    );
+    let again =
+        raised + &torchrun("n1", &[(3, 1), (2, -15)]) + &torchrun("n1", &[(2, -11), (3, -15)]);
+    for node in [Some("n1"), None] {
+        assert_eq!(
+            verdict(dead(vec![log(node, None, &again)])),
+            "rank-died-first [2] n1"
+        );
+    }
+}
+
+#[test]
+fn the_rank_that_outlives_its_victims_is_named_though_it_wakes() {
+    let mut fleet = watched(|_, rank| rank.latest.as_mut().unwrap().wakes = 2);
+    for workload in fleet.nodes.iter_mut().flat_map(|node| &mut node.workloads) {
+        workload.processes.retain(|it| it.rank == Some(2));
+    }
+    let inquiry = Arc::make_mut(fleet.jobs[0].inquiry.as_mut().unwrap());
+    inquiry.ranks.retain(|it| it.rank == Some(2));
+    inquiry.logs = vec![log(None, None, &said_by(&[0, 1, 3, 4, 5, 6, 7], WAITED))];
+    assert_eq!(verdict(fleet), "rank-died-first [2] n1");
+}
+
+#[test]
+fn errors_that_were_caught_or_follow_a_cancel_are_no_cause() {
+    let limit = "slurmstepd: error: *** JOB 7 ON n0 CANCELLED AT 2026-01-01T00:00:00 DUE TO TIME LIMIT ***\n";
+    for text in [
+        limit.to_owned() + &said_by(&[5], "ValueError: I/O on a closed file"),
+        "3: OSError: [Errno 16] Device or resource busy: '.nfs0001'\n".to_owned() + limit,
+        said_by(&[1], "WARNING: skipping a batch: CUDA out of memory") + &said_by(&[0, 1], WAITED),
+    ] {
+        assert_eq!(
+            verdict(dead(vec![log(None, None, &text)])),
+            "rank-died-first []",
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn the_cause_is_found_before_thousands_of_timeouts_and_errors_of_a_peer_s_memory() {
+    let waiting: Vec<u32> = (2..4096).collect();
+    let text = said_by(
+        &[0],
+        "RuntimeError: CUDA error: Invalid access of peer GPU memory over nvlink",
+    ) + &said_by(
+        &[1],
+        "RuntimeError: CUDA error: uncorrectable ECC error encountered",
+    ) + &said_by(&waiting, WAITED);
+    assert_eq!(
+        dead(vec![log(None, None, &text)]).judged().causes[0].ranks,
+        [1]
+    );
+}
+
 /// Each rank's entries in the default group of four, as their numbers, operations and states.
 fn recorded(ranks: &[&[(u32, &str, &str)]]) -> Snapshot {
     let mut all = Dumps {

@@ -28,7 +28,6 @@ pub fn watched(change: impl Fn(u32, &mut Watched)) -> Snapshot {
             let glance = |second| Glance {
                 at: Duration::from_secs(second),
                 main: thread('S', LOCK),
-                loaders: vec![thread('S', "do_sys_poll")],
                 ..Glance::default()
             };
             let mut rank = Watched {
@@ -130,7 +129,7 @@ fn the_minority_is_blamed_whichever_way_each_side_waits() {
         ('S', "pipe_read"),
         ('S', "some_new_wait"),
     ];
-    for usual in ways {
+    for usual in ways.into_iter().filter(|it| it.1 != TIMER) {
         for odd in ways.into_iter().filter(|it| *it != usual) {
             let fleet = watched(|number, rank| {
                 let (state, wait_point) = if number == 5 { odd } else { usual };
@@ -189,7 +188,7 @@ fn a_culprit_that_wakes_in_a_loop_of_its_own_is_no_progress() {
 fn victims_that_poll_are_no_progress_and_all_look_alike() {
     let fleet = watched(|number, rank| {
         rank.waits(if number == 1 { 'R' } else { 'S' }, TIMER);
-        rank.then().wakes = if number == 6 { 0 } else { 190 };
+        rank.then().wakes = if number == 6 { 2 } else { 190 };
     });
     assert_eq!(verdict(fleet), "rank-stalled [6] n3");
 }
@@ -342,6 +341,9 @@ fn a_stuck_rank_on_a_sick_gpu_is_one_cause_that_the_gpu_leads() {
         verdict(with_a_sick_gpu(watched(|_, _| ()), 2)),
         "gpu-xid [2] n1"
     );
+    let on_another_gpu =
+        with_a_sick_gpu(stalled.clone(), 2).worker(2, &[("devices.used", "0000:08:00.0")]);
+    assert_eq!(on_another_gpu.judged().causes.len(), 2);
     assert_eq!(with_a_sick_gpu(stalled, 3).judged().causes.len(), 2);
 }
 
@@ -353,4 +355,77 @@ fn a_job_that_could_not_be_sampled_is_unknown() {
         _ => rank.then().wakes = 9,
     });
     assert_eq!(verdict(in_part), "exit 3");
+}
+
+#[test]
+fn ranks_that_all_wait_for_their_loaders_wake_and_do_not_move() {
+    let starving = |is_starved: fn(u32) -> bool, loader: &'static str| {
+        watched(move |number, rank| {
+            if is_starved(number) {
+                rank.waits('S', "do_sys_poll");
+                rank.both(|it| it.loaders = vec![thread('S', loader)]);
+                rank.then().wakes = 3;
+            }
+        })
+    };
+    assert_eq!(verdict(starving(|_| true, "do_sys_poll")), NOBODY);
+    let most = starving(|number| number > 2, "sk_wait_data");
+    assert_eq!(verdict(most), "rank-stalled [3, 4, 5, 6, 7] n1,n2,n3");
+}
+
+#[test]
+fn the_one_rank_that_is_awake_among_sleepers_is_not_blamed() {
+    let fleet = watched(|number, rank| rank.waits('S', if number == 0 { LOCK } else { TIMER }));
+    assert_eq!(verdict(fleet), NOBODY);
+}
+
+#[test]
+fn a_rank_0_that_prints_alone_is_neither_blamed_nor_passed() {
+    let printing = |printer: u32| {
+        watched(move |number, rank| {
+            if number == printer {
+                rank.waits('R', "");
+                (rank.then().wakes, rank.then().written_bytes) = (500, 5000);
+            }
+        })
+    };
+    assert_eq!(verdict(printing(0)), "exit 3");
+    assert_eq!(verdict(printing(4)), "rank-stalled [4] n2");
+}
+
+#[test]
+fn victims_that_spin_and_wake_are_no_progress_beside_a_sleeper() {
+    let spinning_but = |sleeper: u32| {
+        watched(move |number, rank| {
+            rank.waits(if number == sleeper { 'S' } else { 'R' }, TIMER);
+            rank.then().wakes = 4;
+        })
+    };
+    assert_eq!(verdict(spinning_but(1)), "rank-stalled [1] n0");
+    assert_eq!(verdict(spinning_but(99)), "exit 0");
+}
+
+#[test]
+fn a_moving_job_s_unread_node_is_not_blamed_for_its_ranks() {
+    let mut fleet = watched(|_, rank| rank.then().wakes = 9);
+    fleet.jobs[0].members = vec![crate::model::Member {
+        node: fleet.nodes.pop().map(|it| it.name),
+        ..crate::model::Member::default()
+    }];
+    Arc::make_mut(fleet.jobs[0].inquiry.as_mut().unwrap())
+        .ranks
+        .truncate(6);
+    assert_eq!(fleet.judged().alarms(), Vec::<String>::new());
+}
+
+#[test]
+fn a_rank_that_spins_in_its_backward_pass_waits_like_the_rest() {
+    let in_backward = |autograd: char| {
+        watched(move |number, rank| match number {
+            3 => rank.both(|it| it.autograd = vec![thread(autograd, LOCK)]),
+            _ => rank.waits('R', ""),
+        })
+    };
+    assert_eq!(verdict(in_backward('R')), NOBODY);
+    assert_eq!(verdict(in_backward('S')), "rank-stalled [3] n1");
 }

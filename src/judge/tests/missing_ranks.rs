@@ -58,7 +58,11 @@ fn where_a_node_was_left_out_it_is_info() {
 fn slurm_tasks_that_never_meet_may_end_one_by_one() {
     let tasks = without_rank_3(running())
         .workers_by("env.SLURM_PROCID", |rank, _| rank.to_string())
-        .ranks(&[("env.SLURM_NTASKS", "6"), ("env.RANK", ABSENT)]);
+        .ranks(&[
+            ("env.SLURM_NTASKS", "6"),
+            ("env.SLURM_STEP_ID", "0"),
+            ("env.RANK", ABSENT),
+        ]);
     assert_eq!(severity(tasks.clone()), Some(Severity::Warning));
     assert_eq!(
         severity(tasks.ranks(&[("env.MASTER_ADDR", ABSENT)])),

@@ -84,21 +84,36 @@ impl Seen {
         match (file.rsplit('/').next()?, field) {
             ("stat", _) => {
                 let stat = Stat::parse(content)?;
-                self.parent = stat.parent;
-                glance.main = Thread {
-                    pid,
+                let thread = Thread {
+                    pid: file.split('/').nth(1)?.parse().ok()?,
                     state: stat.state,
                     cpu_time: stat.cpu_time,
                     ..Thread::default()
                 };
+                self.parent = stat.parent;
+                if thread.pid == pid {
+                    glance.main = thread;
+                } else {
+                    glance.autograd.push(thread);
+                }
             }
-            ("wchan", _) if content != "0" => glance.main.wait_point = Some(content.into()),
+            ("wchan", _) if content != "0" => {
+                let id: u32 = file.split('/').nth(1)?.parse().ok()?;
+                let mut threads = glance.autograd.iter_mut().chain([&mut glance.main]);
+                threads.find(|it| it.pid == id)?.wait_point = Some(content.into());
+            }
             ("fd", _) => glance.main.descriptor = Some(secrets::masked(content)),
             ("tcp" | "tcp6", _) => {
                 let peer = sockets::address(content.split_whitespace().nth(2)?)?;
                 glance.main.descriptor = Some(format!("socket to {peer}"));
             }
-            ("io", Some(("rchar" | "wchar", count))) => add(&mut glance.io_bytes, count)?,
+            // Only the main thread's writes count, since rank 0's store answers peers in a hang too.
+            ("io", Some(("wchar", count))) if file.starts_with("task/") => {
+                add(&mut glance.written_bytes, count)?;
+            }
+            ("io", Some(("rchar" | "wchar", count))) if file == "io" => {
+                add(&mut glance.io_bytes, count)?;
+            }
             ("status", Some((_, count))) => {
                 self.is_rank = true;
                 add(&mut glance.wakes, count)?;

@@ -34,13 +34,17 @@ read_activity() {
   for pid in $pids; do
     expand "/proc/$pid/task/" '*/comm'
     threads=$threads$newline$matches
-    files=$files$newline/proc/$pid/net/dev
+    files=$files$newline/proc/$pid/net/dev$newline/proc/$pid/task/$pid/io
     switches=$switches$newline/proc/$pid/task/$pid/status$newline/proc/$pid/fdinfo/1$newline/proc/$pid/fdinfo/2
   done
   # Other threads, such as Gloo's event loop and the watchdogs, wake in a hang too.
-  for name in $(grep -lE '^pt_(autograd|gloo_runloop)' $threads /dev/null); do switches=$switches$newline${name%comm}status; done
+  for line in $(grep -HE '^pt_(autograd|gloo_runloop)' $threads /dev/null); do
+    thread=${line%%/comm:*}
+    switches=$switches$newline$thread/status
+    case $line in *:pt_autograd*) files=$files$newline$thread/stat$newline$thread/wchan ;; esac
+  done
   for pid in $pids $loaders; do
-    files=$files$newline/proc/$pid/task/$pid/stat$newline/proc/$pid/wchan$newline/proc/$pid/io
+    files=$files$newline/proc/$pid/task/$pid/stat$newline/proc/$pid/task/$pid/wchan$newline/proc/$pid/io
   done
   for port in $ports; do
     port=/sys/class/infiniband/${port%/*}/ports/${port#*/}

@@ -7,7 +7,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde::Deserialize;
 
 use super::errand::{Errand, Printed};
-use super::pickle_limits;
+use super::plain_pickle;
 use crate::model::dumps::{Collective, Dump, Dumps, ProcessGroup};
 use crate::model::text::abridged;
 use crate::probe::part::Part;
@@ -24,7 +24,7 @@ pub enum DumpError {
     #[error("its name does not end in a rank")]
     NoRank,
     #[error(transparent)]
-    Unfit(#[from] pickle_limits::Unfit),
+    Unfit(#[from] plain_pickle::Unfit),
     #[error("it is no Flight Recorder dump: {0}")]
     OtherData(String),
 }
@@ -68,6 +68,15 @@ struct Recorded {
     pg_config: BTreeMap<String, GroupConfig>,
     #[serde(default)]
     entries: Vec<Entry>,
+}
+
+impl Recorded {
+    /// The name and the description of the group that all entries belong to.
+    fn only_group(&self) -> Option<&(String, String)> {
+        let mut groups = self.entries.iter().map(|it| &it.process_group);
+        let first = groups.next()?;
+        groups.all(|it| it == first).then_some(first)
+    }
 }
 
 #[derive(Deserialize)]
@@ -124,8 +133,8 @@ fn load(bytes: &[u8]) -> Result<Recorded, DumpError> {
     if bytes.trim_ascii_start().starts_with(b"{") {
         return serde_json::from_slice(bytes).map_err(|error| other_data(&error));
     }
-    pickle_limits::check(bytes)?;
-    serde_pickle::from_slice(bytes, serde_pickle::DeOptions::new())
+    let plain = plain_pickle::without_references(bytes)?;
+    serde_pickle::from_slice(&plain, serde_pickle::DeOptions::new())
         .map_err(|error| other_data(&error))
 }
 
@@ -139,8 +148,13 @@ pub fn add(
     let rank = rank_in(name).ok_or(DumpError::NoRank)?;
     let recorded = load(bytes)?;
     for (name, config) in &recorded.pg_config {
+        // Gloo leaves the name and the description of its group out of the configuration.
+        let (name, purpose) = match recorded.only_group() {
+            Some((name_in_entries, purpose)) if name.is_empty() => (name_in_entries, purpose),
+            _ => (name, &config.desc),
+        };
         let group = || ProcessGroup {
-            purpose: short(&config.desc),
+            purpose: short(purpose),
             members: serde_json::from_str(&config.ranks).unwrap_or_default(),
         };
         dumps.groups.entry(short(name)).or_insert_with(group);
@@ -152,6 +166,10 @@ pub fn add(
     for entry in &recorded.entries {
         let standing = dump.standings.entry(short(&entry.process_group.0));
         let standing = standing.or_default();
+        // The parts of a batch of sends and receives stay "scheduled", and only the batch completes.
+        if entry.is_finished() && entry.profiling_name.contains("coalesced") {
+            standing.waits_for_a_peer = false;
+        }
         if entry.is_p2p {
             standing.waits_for_a_peer |= !entry.is_finished();
             continue;

@@ -1,8 +1,8 @@
 # The Flight Recorder dumps that were written since the job began. None is asked for.
 
-# ROOT PATH
+# ROOT PATH UID
 print_dump() {
-  [ "$dumps_left" -gt 0 ] && regular "$1" "$2" && is_newer_than "$file" "${job_age?}" || return 0
+  [ "$dumps_left" -gt 0 ] && regular "$1" "$2" && is_of_the_job "$file" "$3" || return 0
   dumps_left=$((dumps_left - 1))
   section dump "$2"
   head -c "${dump_bytes?}" "$file" | base64
@@ -28,7 +28,8 @@ read_dumps() {
   for process in ${numbered?}; do
     enter_root_of "${process% *}"
     find_dump_prefixes "${process% *}"
-    for prefix in $prefixes; do print_dump "$root" "$prefix${process#* }"; done
+    owner=$(stat -c %u "/proc/${process% *}")
+    for prefix in $prefixes; do print_dump "$root" "$prefix${process#* }" "$owner"; done
   done
   for prefix in ${dump_prefixes?}; do
     case $prefix in
@@ -40,6 +41,6 @@ read_dumps() {
     esac
     resolve '' "${prefix%/*}" || continue
     expand "$prefix" '[0-9]*'
-    for dump in $matches; do [ -L "$dump" ] || print_dump '' "$dump"; done
+    for dump in $matches; do print_dump '' "$dump" "$job_uid"; done
   done
 }

@@ -44,15 +44,16 @@ impl<'a> Errand<'a> {
         Self { attachment, ..self }
     }
 
-    /// What follows the probe's functions on the stdin of `sh -s`, up to the end of its line.
+    /// What follows the probe's functions on the stdin of `sh -s`, up to the end of its line. It runs
+    /// in a subshell, so that a shell which stays open for the next sweep keeps nothing of it.
     pub fn call(&self, nonce: &str, deadline: Duration) -> String {
         let (topics, scripts): (Vec<&str>, Vec<&str>) = self.topics.iter().copied().unzip();
         // The rest of the deadline is for the login.
         let seconds = (deadline.as_secs() / 2).max(1);
         let attachment = self.attachment.map(|text| format!(" 6<<'-'\n{text}\n-"));
         format!(
-            "{}\nnonce={nonce} mount_seconds={} {}\n\
-             {{ run_errand '{seconds} errand {}' </dev/null 2>/dev/null{}\n}}",
+            "(\n{}\nnonce={nonce} mount_seconds={} {}\n\
+             run_errand '{seconds} errand {}' </dev/null 2>/dev/null{}\n)",
             bare_code([SCRIPT].into_iter().chain(scripts)),
             Step::seconds_for_a_mount(deadline),
             self.settings.join(" "),

@@ -12,16 +12,21 @@ pub struct LogFile {
     pub path: String,
     /// The processes that print to it.
     pub writers: Vec<u32>,
+    /// The uid of a file that a process prints to.
+    pub owner: Option<u32>,
     pub lines: Vec<LogLine>,
 }
 
-/// Reads the files of these processes, and those of `paths` that were written within `job_age`.
-pub fn errand(
-    pids: &[u32],
-    paths: &[String],
-    job_age: Duration,
-    extent: Extent,
-) -> Errand<'static> {
+/// What a file that is known only by its path must be, to count as the job's.
+#[derive(Clone, Copy, Default)]
+pub struct OfJob {
+    pub uid: Option<u32>,
+    /// It was written within this time.
+    pub age: Duration,
+}
+
+/// Reads the files of these processes, and those of `paths` that are the job's.
+pub fn errand(pids: &[u32], paths: &[String], job: OfJob, extent: Extent) -> Errand<'static> {
     let join_tracebacks = format!(r"/{}$/{{N;s/\n/ /;}}", job_log::TRACEBACK);
     let (joins, patterns, most_lines) = match extent {
         Extent::Known => (join_tracebacks, job_log::patterns(), job_log::MOST_LINES),
@@ -32,7 +37,15 @@ pub fn errand(
         .list("pids", pids)
         .list("log_paths", paths)
         // The node compares whole seconds.
-        .set("job_age", &job_age.as_secs().saturating_add(2))
+        .set("job_age", &job.age.as_secs().saturating_add(2))
+        .list("job_uid", job.uid)
+        .set(
+            "log_masks",
+            &job_log::MASKS
+                .map(|it| format!(r"s!{it}!\1***!gI"))
+                .join(";"),
+        )
+        .set("colour", &job_log::COLOUR)
         .set("log_joins", &joins)
         .set("log_patterns", &patterns)
         .set("log_lines", &most_lines)
@@ -51,6 +64,9 @@ pub fn parse(printed: &Printed, extent: Extent) -> Vec<LogFile> {
         };
         let files = evidence.all(Part::JobLog).map(|section| LogFile {
             path: section.argument.into(),
+            owner: (evidence.all(Part::LogOf))
+                .find(|it| it.argument.ends_with(section.argument))
+                .and_then(|it| it.lines.first()?.parse().ok()),
             writers: writers_of(section.argument),
             lines: job_log::excerpt(section.lines.iter().map(|it| (None, *it)), extent),
         });

@@ -1,17 +1,18 @@
 # The ends of the files to which the processes in $pids print, and of those in $log_paths. Secrets are masked here.
 
 # NAME FILE
-print_log() {
+print_job_log() {
   ! has "$printed" "$2" && [ -r "$2" ] || return 0
   printed=$printed$newline$2
   section job-log "$1"
-  tail -c "${log_bytes?}" "$2" | tr '\r' '\n' | sed "${log_joins?}" | grep -aE "${log_patterns?}" |
-    tail -n "${log_lines?}" | cut -c1-4000 | sed -E "$masks"
+  tail -c "${log_bytes?}" "$2" | tr '\r' '\n' | sed "s/${colour?}//g" | sed "${log_joins?}" | grep -aE "${log_patterns?}" |
+    tail -n "${log_lines?}" | cut -c1-4000 | sed -E "$masks;${log_masks?}"
 }
 
-# FILE SECONDS: whether it was written so recently.
-is_newer_than() {
-  written=$(stat -c %Y "$1") && [ $(($(date +%s) - written)) -le "$2" ]
+# FILE UID: whether it is this user's, and was written since the job began. The job's owner chooses these paths, and a
+# link could lead a root login to a file of someone else's.
+is_of_the_job() {
+  written=$(stat -Lc '%u %Y' "$1") && [ "${written% *}" = "$2" ] && [ $(($(date +%s) - ${written#* })) -le "${job_age?}" ]
 }
 
 read_logs() {
@@ -21,16 +22,17 @@ read_logs() {
   done
   for pid in $pids; do
     enter_root_of "$pid"
-    for log in $(readlink "/proc/$pid/fd/1") $(readlink "/proc/$pid/fd/2"); do
-      case $log in /dev/shm/*) ;; /dev/* | [!/]*) continue ;; esac
-      regular "$root" "$log" || continue
+    for descriptor in "/proc/$pid/fd/1" "/proc/$pid/fd/2"; do
+      log=$(readlink "$descriptor")
+      case $log in /dev/shm/*) ;; /dev/* | [!/]* | '' | *"$newline"*) continue ;; esac
+      regular "$root" "$log" && [ "$file" -ef "$descriptor" ] || continue
       section log-of "$pid $log"
-      print_log "$log" "$file"
+      stat -c %u "$file"
+      print_job_log "$log" "$file"
     done
   done
   list_remote_mounts self ''
   for log in ${log_paths?}; do
-    # The job's owner chose this path, and could since have made it a link to a file of someone else's.
-    regular '' "$log" && [ ! -L "$log" ] && is_newer_than "$log" "$job_age" && print_log "$log" "$log"
+    regular '' "$log" && is_of_the_job "$log" "${job_uid?}" && print_job_log "$log" "$log"
   done
 }

@@ -4,7 +4,7 @@ pub mod activity;
 pub mod dumps;
 mod errand;
 pub mod logs;
-mod pickle_limits;
+mod plain_pickle;
 pub mod stacks;
 
 pub use errand::{Errand, Printed};

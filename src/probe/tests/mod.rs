@@ -229,6 +229,17 @@ fn the_scripts_print_exactly_the_sections_that_the_parsers_know() {
 }
 
 #[test]
+fn no_two_scripts_define_one_function() {
+    let lines = script::files()
+        .chain(super::inquiry::SCRIPTS)
+        .flat_map(str::lines);
+    let mut names = BTreeSet::new();
+    for name in lines.filter_map(|line| line.strip_suffix("() {")) {
+        assert!(names.insert(name), "{name}");
+    }
+}
+
+#[test]
 fn a_request_for_one_topic_runs_and_reports_only_that_one() {
     let mut plan = ReadPlan::default();
     plan.topics = Topics::from_iter([Topic::Os]);

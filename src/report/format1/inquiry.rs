@@ -112,9 +112,11 @@ twins! {
         /// The seconds since the node's boot.
         at: f64,
         main: Thread,
+        autograd: Vec<Thread>,
         /// The voluntary context switches of the threads that do a step's work.
         wakes: u64,
         io_bytes: u64,
+        written_bytes: u64,
         log_bytes: u64,
         network_bytes: u64,
         rdma_bytes: u64,

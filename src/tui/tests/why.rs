@@ -78,7 +78,7 @@ fn the_log_is_the_blamed_node_s_and_its_known_lines_are_marked() {
     let lines = [
         "step 4 \x1b[2J",
         "[rank3]: KeyError: 'x'",
-        "Connection reset by peer",
+        "Connection closed by peer",
     ];
     let log = JobLog {
         name: "job.out".into(),
@@ -100,7 +100,7 @@ fn the_log_is_the_blamed_node_s_and_its_known_lines_are_marked() {
         &[
             r"   step 4 \u{1b}[2J",
             " ✗ [rank3]: KeyError",
-            " ! Connection reset",
+            " ! Connection closed",
         ],
     );
     assert!(

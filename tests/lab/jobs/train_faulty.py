@@ -4,7 +4,9 @@ It adds three: "loader" blocks the loader on a pipe, "barrier" enters another co
 waits for its collectives by spinning. That is a stand-in for NCCL, whose ranks spin where Gloo's sleep.
 """
 import os
+import threading
 import time
+from pathlib import Path
 
 import faults
 import torch
@@ -33,10 +35,19 @@ def reduce(loss: torch.Tensor, spins: bool) -> None:
     work.wait()
 
 
+def dump_on_request(rank: int) -> None:
+    """Writes the Flight Recorder's dump where NCCL's watchdog would, which Gloo lacks."""
+    request = faults.FOLDER / f"dump-{rank}"
+    os.mkfifo(request)
+    request.read_bytes()
+    Path(f"/tmp/nccl_trace_rank_{rank}").write_bytes(torch._C._distributed_c10d._dump_fr_trace())
+
+
 def main() -> None:
     rank = int(os.environ.get("RANK") or os.environ["SLURM_PROCID"])
     faults.before_joining(rank)
     dist.init_process_group("gloo", rank=rank, world_size=int(os.environ.get("WORLD_SIZE") or os.environ["SLURM_NTASKS"]))
+    threading.Thread(target=dump_on_request, args=(rank,), daemon=True).start()
     model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(16, 1))
     for step, batch in enumerate(DataLoader(Samples(rank), num_workers=1)):
         faults.before_step(rank, step)

@@ -5,7 +5,10 @@ use serde_json::json;
 use super::hung_job::{HungJob, py_spy, stuck_cause};
 use super::job::Placement;
 use super::{pods, slurm};
-use crate::stage::{afterwards, apply, hold_mistral, on, sh, trial_namespace, wait_for_llama};
+use crate::field::stage_on;
+use crate::stage::{
+    afterwards, apply, fault, hold_mistral, on, sh, trial_namespace, wait_for_llama,
+};
 use crate::support::{Report, assert_has, audit, run, wait_until};
 
 fn placement(prefix: &str, count: usize) -> Placement {
@@ -117,6 +120,14 @@ in_lab! {
         start_on_boxes(&job, "faulty");
         name_each_hung_rank(&job);
 
+        let _dumps = [0, 1].map(|node| fault(&format!("box-{node}"), ":", "rm -f /tmp/nccl_trace_rank_*"));
+        for rank in 0..4 {
+            let written = format!("until [ -s /tmp/nccl_trace_rank_{rank} ]; do sleep 0.1; done");
+            on(job.node_of(rank), &format!(": >/run/job/dump-{rank}; {written}"));
+        }
+        let summary = job.assert_blames(&job.why("--sample 0.5"), 3, "rank-diverged");
+        assert_has(&summary, &["by the dumps, rank 3 entered barrier"]);
+
         // The other node's ranks are held, as they would be in NCCL, so that the job is still there.
         job.signal(0, "STOP");
         job.signal(1, "STOP");
@@ -140,6 +151,13 @@ in_lab! {
             }
         });
         look(5);
+        {
+            let _sick = stage_on(&["box-1"], "logged 'NVRM: Xid (PCI:0000:07:00): 79, GPU has fallen off the bus.'");
+            assert_eq!(job.why("").blames("box-1"), "gpu-xid");
+        }
+        let with_a_dead_host = job.arguments.replace("box-1", "mega-4");
+        let in_part = run(&format!("why {with_a_dead_host} --json --timeout 5")).report();
+        assert_eq!((in_part.statuses().as_str(), &in_part.0["exit_code"]), ("box-0:ok mega-4:unknown", &json!(3)));
         job.give_all("slow");
         look(2);
         job.give_all("none");
