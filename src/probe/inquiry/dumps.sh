@@ -41,6 +41,6 @@ read_dumps() {
     esac
     resolve '' "${prefix%/*}" || continue
     expand "$prefix" '[0-9]*'
-    for dump in $matches; do print_dump '' "$dump" "$job_uid"; done
+    for dump in $matches; do print_dump '' "$dump" "${job_uid?}"; done
   done
 }
