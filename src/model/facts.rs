@@ -13,8 +13,7 @@ pub struct Facts(pub(super) Arc<Vec<Entry>>);
 pub(super) type Entry = Arc<(Key, Fact)>;
 
 static NOT_COLLECTED: LazyLock<Fact> = LazyLock::new(|| Fact::unknown(Facts::NOT_COLLECTED));
-static WITHHELD: LazyLock<Fact> =
-    LazyLock::new(|| Fact::unknown("its name looks like a secret, so it stays on the node"));
+static WITHHELD: LazyLock<Fact> = LazyLock::new(|| Fact::unknown(Facts::WITHHELD));
 static NOT_STARTED: LazyLock<Fact> = LazyLock::new(|| Fact::unknown(Facts::NOT_STARTED));
 static NOT_THERE: Fact = Fact::Absent {
     source: String::new(),
@@ -28,6 +27,8 @@ static NOT_EXPECTED_THERE: Fact = Fact::Absent {
 impl Facts {
     /// The reason of a fact that nobody asked for.
     pub const NOT_COLLECTED: &str = "not collected";
+    /// The reason of a fact whose value is never asked for.
+    pub const WITHHELD: &str = "its name looks like a secret, so it stays on the node";
     /// The reason of a variable that a predicted environment does not list.
     pub const NOT_STARTED: &str =
         "no process uses the accelerator yet, and its launcher may still set this";

@@ -36,6 +36,8 @@ pub struct Target {
     /// The node as its orchestrator describes it.
     pub node: Node,
     pub access: Access,
+    /// Kubernetes' labels, or Slurm's features. None where the source tells none.
+    pub labels: Option<Arc<BTreeMap<String, String>>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -16,14 +16,28 @@ pub enum Family {
     Sysctl,
     Variable,
     Distribution,
+    Package,
+    File,
+    Mount,
+    Service,
+    Sysfs,
+    BootParameter,
+    Label,
 }
 
 impl Family {
-    pub const ALL: [Self; 4] = [
+    pub const ALL: [Self; 11] = [
         Self::Module,
         Self::Sysctl,
         Self::Variable,
         Self::Distribution,
+        Self::Package,
+        Self::File,
+        Self::Mount,
+        Self::Service,
+        Self::Sysfs,
+        Self::BootParameter,
+        Self::Label,
     ];
 
     pub fn prefix(self) -> &'static str {
@@ -32,7 +46,19 @@ impl Family {
             Self::Sysctl => "sysctl.",
             Self::Variable => "env.",
             Self::Distribution => "python.",
+            Self::Package => "package.",
+            Self::File => "file.",
+            Self::Mount => "mount.",
+            Self::Service => "service.",
+            Self::Sysfs => "sysfs.",
+            Self::BootParameter => "cmdline.",
+            Self::Label => "label.",
         }
+    }
+
+    /// Whether the names of its members are paths.
+    pub fn has_paths(self) -> bool {
+        matches!(self, Self::File | Self::Mount | Self::Sysfs)
     }
 
     pub fn key(self, name: &str) -> Key {

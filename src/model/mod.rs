@@ -1,12 +1,14 @@
 //! Plain data. Nothing here does I/O or uses another module of ours.
 
 pub mod address;
+pub mod asked;
 pub mod catalog;
 mod cause;
 mod change;
 mod cloud;
 mod cohesion;
 pub mod compatibility;
+pub mod condition;
 pub mod counter_limits;
 mod device;
 pub mod drain;

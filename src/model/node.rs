@@ -1,5 +1,6 @@
 //! A node and its workloads, as they were read. What the judge says of them is in `verdict`.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -79,6 +80,15 @@ impl Node {
     pub fn jobs(&self) -> impl Iterator<Item = &JobId> {
         let listed = self.workloads.iter().filter_map(|it| it.job.as_ref());
         listed.chain(self.bystanders.iter().map(|it| &it.job))
+    }
+
+    /// A fact of the host. Its name is not kept among them, so that equal hosts can share theirs.
+    pub fn fact(&self, key: &Key) -> Cow<'_, Fact> {
+        if key == host::NODE_NAME {
+            Cow::Owned(Fact::present(&self.name, self.orchestrator.name()))
+        } else {
+            Cow::Borrowed(self.facts.get(key))
+        }
     }
 
     /// Whether it is cordoned, or drained by Slurm.

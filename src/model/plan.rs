@@ -1,8 +1,8 @@
-//! What a read asks for: its topics, and the facts beyond the usual ones that a golden names.
+//! What a read asks for: its topics, and the facts beyond the usual ones that a golden or the user names.
 
 use std::collections::BTreeSet;
 
-use super::{Fact, Facts, Family, Key, Scope, Topics, catalog};
+use super::{Fact, Facts, Family, Key, Scope, Topic, Topics, catalog};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ReadPlan {
@@ -11,6 +11,28 @@ pub struct ReadPlan {
 }
 
 impl ReadPlan {
+    pub fn of(topics: Topics) -> Self {
+        Self {
+            topics,
+            keys: BTreeSet::new(),
+        }
+    }
+
+    /// Keeps only well-formed keys of families, since these names go into the probe's text.
+    pub fn with_keys<'a>(mut self, keys: impl IntoIterator<Item = &'a str>) -> Self {
+        self.keys
+            .extend(keys.into_iter().filter_map(catalog::family_key));
+        let is_named = |family| self.names(family).next().is_some();
+        if catalog::named::READ.into_iter().any(is_named) {
+            self.topics = self.topics.with([Topic::Named]);
+        }
+        self
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.keys.iter().map(Key::as_str)
+    }
+
     /// The names that are wanted in one family.
     pub fn names(&self, family: Family) -> impl Iterator<Item = &str> {
         self.keys.iter().filter_map(move |key| key.name_in(family))
@@ -51,11 +73,7 @@ impl ReadPlan {
 }
 
 impl<'a> FromIterator<&'a str> for ReadPlan {
-    /// Keeps only well-formed keys of families, since these names go into the probe's text.
     fn from_iter<I: IntoIterator<Item = &'a str>>(keys: I) -> Self {
-        Self {
-            topics: Topics::default(),
-            keys: keys.into_iter().filter_map(catalog::family_key).collect(),
-        }
+        Self::default().with_keys(keys)
     }
 }

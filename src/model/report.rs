@@ -32,6 +32,8 @@ pub struct Snapshot {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Cluster {
     pub name: String,
+    /// Its API server. Two kubeconfigs may give two clusters one name.
+    pub server: String,
     /// The sources that were used.
     pub orchestrator: String,
     /// Why those were chosen.
@@ -95,6 +97,8 @@ pub struct Report {
     pub status: Status,
     pub exit_code: u8,
     pub cluster: Cluster,
+    /// What `--only`, `--except` and `--scope` left to be judged, in words.
+    pub narrowed_to: Option<String>,
     /// The command that makes this report again.
     pub command: String,
     /// The job that `--job` named.

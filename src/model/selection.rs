@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
+use super::condition::Condition;
 use super::text::some_of;
 use super::{
-    Bystander, Cohesion, Job, JobId, Node, Orchestrator, Snapshot, Workload, job_lookup,
+    Bystander, Cohesion, Job, JobId, JobState, Node, Orchestrator, Snapshot, Workload, job_lookup,
     machine_type, nodeset, text,
 };
 
@@ -16,6 +17,12 @@ pub struct Selection {
     pub nodes: Option<BTreeSet<String>>,
     /// A job's id, or its name.
     pub job: Option<String>,
+    /// All of them must hold on a node.
+    pub conditions: Vec<Condition>,
+    /// Whether it is an answer, and no mistake, that the conditions hold nowhere.
+    pub may_hold_nowhere: bool,
+    /// Whether workloads and jobs are left out.
+    pub has_only_hosts: bool,
 }
 
 /// Why a selection leaves nothing to show.
@@ -47,6 +54,8 @@ pub enum SelectionError {
         wanted: String,
         nodes_by_type: BTreeMap<String, usize>,
     },
+    #[error("--where holds on no node; `goldiff get {key}` shows the values that they have")]
+    HoldsNowhere { key: String },
     /// Another source, which this run did not use, may have what is wanted.
     #[error("{error}; or try --orchestrator {}", others.join(" or "))]
     MaybeElsewhere {
@@ -142,6 +151,13 @@ impl Selection {
     /// Cuts a snapshot down to what is wanted, or says why nothing is left.
     pub fn apply(&self, snapshot: &mut Snapshot) -> Result<(), SelectionError> {
         let Err(error) = self.cut_down(snapshot) else {
+            self.keep_where_it_holds(snapshot)?;
+            if self.has_only_hosts {
+                let jobs = std::mem::take(&mut snapshot.jobs);
+                note_members(&mut snapshot.nodes, &jobs);
+                set_aside(&mut snapshot.nodes, &jobs, |_| true);
+                snapshot.focus = None;
+            }
             return Ok(());
         };
         let cluster = &snapshot.cluster;
@@ -181,33 +197,47 @@ impl Selection {
             .nodes
             .retain(|node| self.admits(node, focus.as_ref()));
         if let Some(job) = focus {
-            let listed = snapshot.jobs.iter();
-            let users: HashMap<&JobId, &Option<String>> =
-                listed.map(|it| (&it.id, &it.user)).collect();
-            for node in &mut snapshot.nodes {
-                let others = node.workloads.extract_if(.., |it| !job.has(it));
-                let bystanders = others.filter_map(|it| it.job).map(|job| Bystander {
-                    user: users.get(&job).and_then(|user| (*user).clone()),
-                    job,
-                });
-                node.bystanders.extend(bystanders);
-                node.bystanders.sort();
-                node.bystanders.dedup();
-            }
+            set_aside(&mut snapshot.nodes, &snapshot.jobs, |it| !job.has(it));
             snapshot
                 .jobs
                 .retain(|listed| job.parts.contains(&listed.id));
             snapshot.focus = Some(job.id);
         } else if self.machine_type.is_some() || self.nodes.is_some() {
-            let kept: HashSet<&String> = snapshot.nodes.iter().map(|node| &node.name).collect();
-            snapshot.jobs.retain(|job| {
-                let mut nodes = job
-                    .members
-                    .iter()
-                    .filter_map(|member| member.node.as_ref())
-                    .peekable();
-                nodes.peek().is_none() || nodes.any(|name| kept.contains(name))
-            });
+            drop_jobs_elsewhere(snapshot);
+        }
+        Ok(())
+    }
+
+    /// A node of which that cannot be told is left out too, and is a gap.
+    fn keep_where_it_holds(&self, snapshot: &mut Snapshot) -> Result<(), SelectionError> {
+        let Some(first) = self.conditions.first() else {
+            return Ok(());
+        };
+        let mut undecided: Vec<(String, String)> = Vec::new();
+        snapshot.nodes.retain(|node| {
+            let outcomes: Vec<_> = self.conditions.iter().map(|it| it.holds_on(node)).collect();
+            if outcomes.contains(&Ok(false)) {
+                return false;
+            }
+            let Some(reason) = outcomes.into_iter().find_map(Result::err) else {
+                return true;
+            };
+            if !node.is_waiting() && node.skipped.is_none() {
+                undecided.push((node.name.clone(), reason));
+            }
+            false
+        });
+        if let Some((_, reason)) = undecided.first() {
+            let nodes = nodeset::fold(undecided.iter().map(|(name, _)| name));
+            snapshot
+                .gaps
+                .push(format!("--where cannot be told on {nodes}: {reason}"));
+        } else if snapshot.nodes.is_empty() && !self.may_hold_nowhere {
+            let key = text::shell_word(&first.fact.key);
+            return Err(SelectionError::HoldsNowhere { key });
+        }
+        if snapshot.focus.is_none() {
+            drop_jobs_elsewhere(snapshot);
         }
         Ok(())
     }
@@ -242,6 +272,56 @@ impl Selection {
             },
         }
     }
+}
+
+/// Takes workloads off their nodes, and keeps only their jobs' names, since a drain would hit those.
+fn set_aside(nodes: &mut [Node], jobs: &[Job], is_unwanted: impl Fn(&Workload) -> bool) {
+    let users: HashMap<&JobId, &Option<String>> =
+        jobs.iter().map(|it| (&it.id, &it.user)).collect();
+    for node in nodes {
+        let others = node.workloads.extract_if(.., |it| is_unwanted(it));
+        let bystanders = others.filter_map(|it| it.job).map(|job| Bystander {
+            user: users.get(&job).and_then(|user| (*user).clone()),
+            job,
+        });
+        node.bystanders.extend(bystanders);
+        node.bystanders.sort();
+        node.bystanders.dedup();
+    }
+}
+
+/// Where no process was looked for, only Slurm tells which jobs run on a node.
+fn note_members(nodes: &mut [Node], jobs: &[Job]) {
+    let mut by_node: HashMap<&str, Vec<Bystander>> = HashMap::new();
+    for job in jobs {
+        let running = job
+            .members
+            .iter()
+            .filter(|it| it.state == JobState::Running);
+        for node in running.filter_map(|member| member.node.as_deref()) {
+            let bystander = Bystander {
+                job: job.id.clone(),
+                user: job.user.clone(),
+            };
+            by_node.entry(node).or_default().push(bystander);
+        }
+    }
+    for node in nodes {
+        node.bystanders
+            .extend(by_node.remove(node.name.as_str()).unwrap_or_default());
+    }
+}
+
+fn drop_jobs_elsewhere(snapshot: &mut Snapshot) {
+    let kept: HashSet<&String> = snapshot.nodes.iter().map(|node| &node.name).collect();
+    snapshot.jobs.retain(|job| {
+        let mut nodes = job
+            .members
+            .iter()
+            .filter_map(|member| member.node.as_ref())
+            .peekable();
+        nodes.peek().is_none() || nodes.any(|name| kept.contains(name))
+    });
 }
 
 fn no_such_job(wanted: String, jobs: &[Job]) -> SelectionError {

@@ -154,6 +154,26 @@ pub fn suggestion<'a>(
     )
 }
 
+/// Facts are many, so the nearest may be about something else. One is offered only for a likely slip.
+pub fn no_such_fact<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let typed: String = typed.chars().take(100).collect();
+    let is_a_slip = |name: &&str| {
+        let distance = strsim::osa_distance(&typed.to_lowercase(), &name.to_lowercase());
+        let is_a_part = name.starts_with(&typed) || name.ends_with(&format!(".{typed}"));
+        distance <= (typed.len() / 3).min(2) || (is_a_part && typed.len() > 1)
+    };
+    let slips = known.into_iter().filter(is_a_slip);
+    // The catalogue lists the most telling fact of a kind first, as driver.version before driver.cuda.
+    let distance = |name: &&str| match name.strip_prefix(&typed) {
+        Some(rest) if rest.starts_with('.') => 0,
+        _ => strsim::osa_distance(&typed, name),
+    };
+    match slips.min_by_key(distance) {
+        Some(meant) => format!("{typed:?} is no known fact; did you mean {meant:?}?"),
+        None => format!("{typed:?} is no known fact; `goldiff reference facts` lists them"),
+    }
+}
+
 /// A list that stays short enough for one message.
 pub fn some_of(items: impl IntoIterator<Item = impl ToString>) -> String {
     const SHOWN: usize = 20;

@@ -25,6 +25,8 @@ pub enum Topic {
     Storage,
     /// The error counters of links. One reading says nothing, so they are read only if another follows.
     Counters,
+    /// The packages, files, mounts, services and the like that a team has named, if any.
+    Named,
 }
 
 /// The topics that were asked for. The facts of any other are not checked, and are not unknown.
@@ -32,7 +34,7 @@ pub enum Topic {
 pub struct Topics(BTreeSet<Topic>);
 
 impl Topic {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 12] = [
         Self::Os,
         Self::Devices,
         Self::Rdma,
@@ -44,6 +46,7 @@ impl Topic {
         Self::Log,
         Self::Storage,
         Self::Counters,
+        Self::Named,
     ];
 
     pub fn name(self) -> &'static str {
@@ -59,6 +62,7 @@ impl Topic {
             Self::Log => "log",
             Self::Storage => "storage",
             Self::Counters => "counters",
+            Self::Named => "named",
         }
     }
 }
@@ -81,6 +85,19 @@ impl Topics {
         self
     }
 
+    pub fn with(mut self, topics: impl IntoIterator<Item = Topic>) -> Self {
+        self.0.extend(topics);
+        self
+    }
+
+    pub fn none() -> Self {
+        Self(BTreeSet::new())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn contains(&self, topic: Topic) -> bool {
         self.0.contains(&topic)
     }
@@ -92,7 +109,7 @@ impl Topics {
 
 impl Default for Topics {
     fn default() -> Self {
-        Self::from_iter(Topic::ALL)
+        Self::from_iter(Topic::ALL).without(Topic::Named)
     }
 }
 

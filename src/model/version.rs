@@ -8,6 +8,7 @@ pub struct Version(Vec<u64>);
 
 impl Version {
     pub fn parse(text: &str) -> Option<Self> {
+        let text = without_epoch(text);
         let mut parts = Vec::new();
         for part in text.strip_prefix('v').unwrap_or(text).split('.') {
             let digits = part.bytes().take_while(u8::is_ascii_digit).count();
@@ -22,12 +23,34 @@ impl Version {
         (!parts.is_empty()).then_some(Self(parts))
     }
 
+    /// Whether it can stand as a limit. Whatever follows the numbers is not compared, so `1GiB` or
+    /// `1,000` would quietly mean 1.
+    pub fn is_a_bound(text: &str) -> bool {
+        let digits = text.trim_start_matches('v');
+        let is_size = !text.contains('.') && digits.contains(|c: char| !c.is_ascii_digit());
+        Self::parse(text).is_some() && !is_size && !text.contains([',', ' '])
+    }
+
     /// Whether `text` has numbers after those that count, as `5.15.0-1060` does.
     pub fn has_tail(text: &str) -> bool {
-        let runs = text
+        let runs = without_epoch(text)
             .split(|c: char| !c.is_ascii_digit())
             .filter(|run| !run.is_empty());
         Self::parse(text).is_some_and(|version| runs.count() > version.0.len())
+    }
+
+    /// How two texts compare as versions. The numbers after the leading ones count too, as far as the
+    /// bound has them: `5.15.0-1055` is below `5.15.0-1060`, and level with `5.15.0`.
+    pub fn compare(text: &str, bound: &str) -> Option<Ordering> {
+        let (own, other) = (Self::parse(text)?, Self::parse(bound)?);
+        let tail = |text, leading: &Self| -> Vec<u64> {
+            let runs = without_epoch(text).split(|c: char| !c.is_ascii_digit());
+            let numbers = runs.filter_map(|run| run.parse().ok());
+            numbers.skip(leading.0.len()).collect()
+        };
+        let (mut own_tail, other_tail) = (tail(text, &own), tail(bound, &other));
+        own_tail.truncate(other_tail.len());
+        Some(own.cmp(&other).then(own_tail.cmp(&other_tail)))
     }
 
     pub fn of(parts: &[u64]) -> Self {
@@ -60,6 +83,14 @@ impl Version {
 
     fn part(&self, index: usize) -> u64 {
         self.0.get(index).copied().unwrap_or(0)
+    }
+}
+
+/// A Debian package's version may start with an epoch, as in `1:580.65.06-1`, which no bound does.
+fn without_epoch(text: &str) -> &str {
+    match text.split_once(':') {
+        Some((epoch, rest)) if epoch.len() <= 2 && epoch.parse::<u8>().is_ok() => rest,
+        _ => text,
     }
 }
 

@@ -222,6 +222,8 @@ rows! {
     TPU_RUNTIME "tpu.runtime" => Row::declared(Text, Peers, "The Cloud TPU runtime version")
         .column("RUNTIME", 45, SPARE, Shown::WithValue)
         .within(NodeImage);
+    NODE_NAME "node.name" => Row::declared(Text, Never,
+        "The node's name, for a golden's `[[when]]` and for `--where`; reports do not list it as a fact");
     NODE_READY "node.ready" =>
         Row::declared(Flag, Never, "`true` or `false`, as the scheduler sees the node")
         .news();

@@ -5,6 +5,7 @@ pub mod device;
 pub mod env;
 pub mod host;
 pub mod kernel;
+pub mod named;
 pub mod python;
 mod row;
 pub mod workload;
@@ -15,7 +16,7 @@ use foldhash::HashMap;
 
 pub use row::{ByHand, Compare, InCloud, Kind, RollUp, Row, SPARE, Shown};
 
-use super::{Family, Key, Scope};
+use super::{Family, Key, Scope, text};
 
 type Rows = &'static [(&'static Key, Row)];
 
@@ -73,12 +74,29 @@ pub fn family_row(family: Family, name: &str) -> Row {
         Family::Sysctl => kernel::SYSCTL,
         Family::Variable => env::row(name),
         Family::Distribution => python::row(name),
+        Family::Package => named::PACKAGE,
+        Family::File => named::FILE,
+        Family::Mount => named::MOUNT,
+        Family::Service => named::SERVICE,
+        Family::Sysfs => named::SYSFS,
+        Family::BootParameter => named::BOOT_PARAMETER,
+        Family::Label => named::LABEL,
     }
 }
 
 pub fn families(scope: Scope) -> &'static [Family] {
     match scope {
-        Scope::Host => &[Family::Module, Family::Sysctl],
+        Scope::Host => &[
+            Family::Module,
+            Family::Sysctl,
+            Family::Package,
+            Family::File,
+            Family::Mount,
+            Family::Service,
+            Family::Sysfs,
+            Family::BootParameter,
+            Family::Label,
+        ],
         Scope::Workload => &[Family::Variable, Family::Distribution],
         Scope::Job => &[],
     }
@@ -105,14 +123,60 @@ pub fn family_key(written: &str) -> Option<Key> {
                 .chars()
                 .all(|c| c.is_ascii_alphanumeric() || extra.contains(c))
     };
+    // Such a name is a program's argument, and must not pass for an option or a pattern.
+    let is_word = |extra: &str| is_made_of(extra) && !name.starts_with('-');
     let name = match family {
         Family::Variable if is_made_of("_") => name.into(),
         Family::Distribution if is_made_of("_.-") => python::normal_name(name),
         Family::Module if is_made_of("_-") => name.replace('-', "_"),
         Family::Sysctl if is_made_of("_.-") && !name.split('.').any(str::is_empty) => name.into(),
+        Family::Package if is_word("_.+:-") => name.into(),
+        Family::Service if is_word("_.@:-") => name.into(),
+        Family::BootParameter if is_word("_.-") => name.into(),
+        Family::Label if is_word("_./-") => name.into(),
+        _ if family.has_paths() && named::is_path(name) => name.into(),
         _ => return None,
     };
     Some(family.key(&name))
+}
+
+/// Why `typed` names no fact of these scopes, and then what to write instead.
+pub fn why_no_fact(typed: &str, scopes: &[Scope]) -> String {
+    let typed: String = typed.chars().take(100).collect();
+    if let Some((family, _)) = Family::of(&typed) {
+        let remedy = match family {
+            _ if family.has_paths() => "write a whole path, without .. or ~",
+            Family::Variable => "use only letters, digits and _",
+            _ => "write one plain name after the dot, with no spaces or wildcards",
+        };
+        return format!("{typed:?} is not a well-formed name; {remedy}");
+    }
+    let mut known: Vec<String> = Vec::new();
+    for scope in scopes {
+        known.extend(fixed_rows(*scope).iter().map(|(key, _)| key.to_string()));
+        for family in families(*scope) {
+            known.extend(member_meant(&typed, *family));
+        }
+    }
+    text::no_such_fact(&typed, known.iter().map(String::as_str))
+}
+
+/// The member of a family that `typed` stands for, if only its prefix is misspelt or missing.
+fn member_meant(typed: &str, family: Family) -> Option<String> {
+    let is_meant = match typed.split_once('.') {
+        Some((prefix, _)) => {
+            strsim::osa_distance(&format!("{}.", prefix.to_lowercase()), family.prefix()) <= 1
+        }
+        None => match family {
+            Family::Variable => typed == typed.to_uppercase(),
+            Family::Module => kernel::MODULES.contains(&typed),
+            Family::Distribution => python::READ.contains(&typed),
+            _ => false,
+        },
+    };
+    let name = typed.split_once('.').map_or(typed, |(_, name)| name);
+    let key = family_key(&family.key(name)).filter(|_| is_meant)?;
+    Some(key.to_string())
 }
 
 /// The key that a user means by `written`, if `scope` has such a fact.

@@ -148,6 +148,8 @@ pub enum ByHand {
     Variable,
     /// Have the orchestrator describe the node or the pod.
     Describe,
+    /// Ask what the probe asks for a fact that a team has named.
+    Named,
     Script(&'static str),
     /// A script in which `SOURCE` stands for the file that the fact was read from, and another for
     /// when there is no such file.
