@@ -267,6 +267,7 @@ fn join(parts: Vec<Inventory>, chosen: &ChosenSources) -> Inventory {
             .cluster
             .kubectl_flags
             .extend(part.cluster.kubectl_flags);
+        joined.cluster.server.push_str(&part.cluster.server);
         let name = part.cluster.name;
         if !name.is_empty() && !cluster_names.contains(&name) {
             cluster_names.push(name);

@@ -6,6 +6,7 @@ use tokio::sync::watch;
 use super::hosts;
 use super::options::Options;
 use super::source::{Presence, Source, SourceError};
+use crate::input;
 use crate::model::{Inventory, Orchestrator};
 
 pub struct Local;
@@ -24,10 +25,13 @@ impl Source for Local {
         _: &'a Options,
         inventory: &'a watch::Sender<Inventory>,
     ) -> BoxFuture<'a, Result<(), SourceError>> {
-        let name = rustix::system::uname()
-            .nodename()
-            .to_string_lossy()
-            .into_owned();
+        // A pod has a host name of its own, and Slurm's name for a node need not be the host's.
+        let name = input::variable("GOLDIFF_NODE_NAME").unwrap_or_else(|| {
+            rustix::system::uname()
+                .nodename()
+                .to_string_lossy()
+                .into_owned()
+        });
         inventory.send_replace(hosts::of_names(
             &name.clone(),
             &Orchestrator::Local,

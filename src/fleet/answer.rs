@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::found::Found;
-use crate::model::{Device, Fact, Facts, ReadPlan, Scope, SharedFacts, Vitals};
+use crate::model::{Container, Device, Fact, Facts, ReadPlan, Scope, SharedFacts, Target, Vitals};
 
 #[derive(Clone, Debug, Default)]
 pub struct Answer {
@@ -23,7 +23,7 @@ pub struct Answer {
     pub workloads_unknown: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct InContainer {
     pub found: Found,
     /// How `nvidia-smi` did there, if pod exec ran it.
@@ -38,6 +38,24 @@ impl Answer {
         Self {
             host: plan.unknown_facts(Scope::Host, reason),
             ..Self::default()
+        }
+    }
+
+    /// For a read that asks nothing of the node itself.
+    pub fn unasked(target: &Target) -> Self {
+        let mut answer = Self {
+            read_at: Some(Timestamp::now()),
+            ..Self::default()
+        };
+        answer.pass_over(target.access.containers());
+        answer
+    }
+
+    /// Nothing is to be known of these containers but what their orchestrator declares.
+    pub(super) fn pass_over(&mut self, containers: &[Container]) {
+        for container in containers {
+            self.containers
+                .insert(container.id.clone(), InContainer::default());
         }
     }
 

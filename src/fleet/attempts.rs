@@ -8,7 +8,7 @@ use super::answer::{Answer, InContainer};
 use super::found::{self, Found};
 use super::{container, intruders, vitals};
 use crate::model::{
-    Attempt, Container, Device, Failure, FailureKind, ReadPlan, Reading, Scope, Target,
+    Attempt, Container, Device, Failure, FailureKind, ReadPlan, Reading, Scope, Target, Topic,
     WorkloadSource, nodeset,
 };
 
@@ -57,7 +57,9 @@ impl Attempts {
             answer.host.fill_from(&reading.host);
         }
 
+        let reads_workloads = plan.topics.contains(Topic::Workloads);
         match (&target.access.workloads, &self.host) {
+            _ if !reads_workloads => answer.pass_over(target.access.containers()),
             (WorkloadSource::Containers(containers), _) => {
                 for (index, container) in containers.iter().enumerate() {
                     let inside = self.container(
@@ -77,7 +79,9 @@ impl Attempts {
             }
             (WorkloadSource::Processes, _) => answer.workloads_unknown = Some(why_unread),
         }
-        if let Some(Ok(reading)) = &self.host {
+        if let Some(Ok(reading)) = &self.host
+            && reads_workloads
+        {
             intruders::note(target, reading, &mut answer);
         }
         answer.vitals = Arc::new(vitals::gather(self, target, &answer.on_host));

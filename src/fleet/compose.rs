@@ -6,7 +6,9 @@ use super::answer::{Answer, InContainer};
 use super::found::Found;
 use super::{machine_type, paths};
 use crate::model::catalog::{self, env, workload};
-use crate::model::{Fact, Facts, JobId, Node, ReadPlan, Scope, SharedFacts, Target, Workload};
+use crate::model::{
+    Fact, Facts, Family, JobId, Node, ReadPlan, Scope, SharedFacts, Target, Workload,
+};
 
 pub const NOT_YET: &str = "not read yet";
 
@@ -28,6 +30,7 @@ impl Composer<'_> {
             vitals: answer.vitals.clone(),
             ..target.node.clone()
         };
+        self.add_labels(&mut node, target);
         if answer.workloads_unknown.is_some() {
             node.workloads_unknown.clone_from(&answer.workloads_unknown);
         }
@@ -62,6 +65,18 @@ impl Composer<'_> {
         }
         self.shared.share_workloads(&mut node.workloads);
         node
+    }
+
+    /// Only labels that were asked for become facts, since some differ on every node.
+    fn add_labels(&mut self, node: &mut Node, target: &Target) {
+        for name in self.plan.names(Family::Label) {
+            let fact = match &target.labels {
+                Some(labels) => Fact::found(labels.get(name), node.orchestrator.name()),
+                None => Fact::unknown("the node's source tells no labels"),
+            };
+            node.facts.set(Family::Label.key(name), fact);
+            self.shared.share(&mut node.facts);
+        }
     }
 
     /// A node that stops answering still shows its workloads and its old values, marked as unknown.

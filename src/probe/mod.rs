@@ -22,4 +22,5 @@ mod view;
 pub use evidence::{MAX_BYTES, end_marker, has_started};
 pub use request::Probe;
 pub use script::FUNCTIONS;
+pub use topics::with_their_needs;
 pub use view::View;

@@ -63,6 +63,7 @@ parts! {
     SmiBanner "smi-banner"
     KernelLog "kernel-log"
     Counters "counters"
+    Named "named"
     NicAddresses "nic-addresses"
     WrittenFolders "written-folders"
     FreeRoom "free-room"

@@ -78,6 +78,9 @@ pub fn call(
     let containers = lines(containers.iter().filter(is_id));
     let modules = lines(plan.modules());
     let sysctls = lines(plan.names(Family::Sysctl).map(topics::os::sysctl_path));
+    let requests = topics::named::requests(plan, view)
+        .join("\n")
+        .replace('\'', r"'\''");
     let branches = lines(compatibility::driver_branches());
     let newest_nccl = compatibility::newest_nccl_with_known_variables();
     let steps = lines(topics::by_step(&plan.topics).map(|(step, topics)| {
@@ -94,7 +97,7 @@ pub fn call(
     let is_wanted = name_test("is_wanted", usual.chain(plan.names(Family::Variable)));
     format!(
         "nonce={nonce} place={place} scope={scope} has_devices={has_devices} start_of_heading='\x01'\n\
-         steps='{steps}' containers='{containers}' modules='{modules}' sysctls='{sysctls}'\n\
+         steps='{steps}' containers='{containers}' modules='{modules}' sysctls='{sysctls}' named='{requests}'\n\
          known_branches='{branches}' newest_nccl={newest_nccl} mount_seconds={mount_seconds}\n\
          {is_wanted}\n\
          main </dev/null 2>/dev/null"

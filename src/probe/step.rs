@@ -7,11 +7,12 @@ use std::time::Duration;
 pub enum Step {
     Kernel,
     Software,
+    Named,
     Driver,
 }
 
 impl Step {
-    pub const ALL: [Self; 3] = [Self::Kernel, Self::Software, Self::Driver];
+    pub const ALL: [Self; 4] = [Self::Kernel, Self::Software, Self::Named, Self::Driver];
     pub const DRIVER_SECONDS: u64 = 5;
     /// Idle GPUs without persistence mode have been reported to take half of this.
     const LONGEST_DRIVER_SECONDS: u64 = 60;
@@ -25,6 +26,7 @@ impl Step {
         match self {
             Self::Kernel => "kernel",
             Self::Software => "software",
+            Self::Named => "named",
             Self::Driver => "driver",
         }
     }
@@ -32,7 +34,7 @@ impl Step {
     /// Its share of the deadline of the whole read.
     pub fn seconds(self, deadline: Duration) -> u64 {
         match self {
-            Self::Kernel | Self::Software => {
+            Self::Kernel | Self::Software | Self::Named => {
                 (deadline.as_secs() / 2).clamp(1, Self::LONGEST_SECONDS)
             }
             Self::Driver => {
@@ -54,6 +56,7 @@ impl Step {
         match self {
             Self::Kernel => Some("kernel files"),
             Self::Software => Some("libraries and processes"),
+            Self::Named => Some("a named file, package or service"),
             Self::Driver => None,
         }
     }

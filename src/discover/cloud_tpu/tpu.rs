@@ -172,6 +172,7 @@ impl Tpu {
                     facts: self.facts(worker),
                     ..Node::default()
                 },
+                labels: None,
                 access: Access {
                     host: address.cloned(),
                     tpu_worker: endpoint

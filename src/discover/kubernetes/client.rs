@@ -73,6 +73,7 @@ pub async fn connect(options: &Options) -> Result<(Api, Cluster, Option<Login>),
     }
     let cluster = Cluster {
         name,
+        server: api.server.clone(),
         kubectl_flags,
         ..Cluster::default()
     };

@@ -1,6 +1,7 @@
 //! What is kept of a Node.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
@@ -39,7 +40,7 @@ struct NodeStatus {
 #[derive(Clone, Debug, PartialEq)]
 pub struct NodeInfo {
     pub has_accelerator: bool,
-    pub labels: BTreeMap<String, String>,
+    pub labels: Arc<BTreeMap<String, String>>,
     /// By resource, for the question whether a pod can ever fit.
     pub allocatable: BTreeMap<String, u64>,
     pub is_ready: bool,
@@ -140,7 +141,7 @@ impl NodeInfo {
         let allocatable = accelerators(status.allocatable.as_ref().or(status.capacity.as_ref()));
         Self {
             has_accelerator,
-            labels,
+            labels: labels.into(),
             allocatable,
             is_ready,
             address: address.map(|address| address.address.clone()),

@@ -177,6 +177,7 @@ fn target(
             warning: is_not_ready.then(|| "node is NotReady".into()),
             ..Access::default()
         },
+        labels: info.map(|info| info.labels.clone()),
     }
 }
 

@@ -1,6 +1,7 @@
 //! `sinfo`'s rows as nodes.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::config::Config;
 use super::gres::{gpus_in, has_mig_slices};
@@ -39,6 +40,7 @@ pub struct SlurmNode {
     address: String,
     state: String,
     gres: String,
+    features: String,
     reason: String,
 }
 
@@ -74,6 +76,7 @@ pub fn parse(sinfo: &[Vec<&str>], config: &Config, known_types: &[String]) -> Ve
                 address: address.into(),
                 state: state.to_lowercase(),
                 gres: gres.into(),
+                features: features.into(),
                 reason: reason.into(),
             }
         });
@@ -207,6 +210,10 @@ impl SlurmNode {
 
     pub fn target(&self, access: SlurmAccess) -> Target {
         let asleep = ASLEEP.iter().find(|flag| self.has(flag));
+        let labels = self
+            .features
+            .split(',')
+            .map(|it| (it.into(), "true".into()));
         Target {
             node: Node {
                 name: self.name.clone(),
@@ -223,6 +230,7 @@ impl SlurmNode {
                 slurm: Some(access),
                 ..Access::default()
             },
+            labels: Some(Arc::new(labels.collect())),
         }
     }
 }

@@ -6,6 +6,7 @@ pub mod health;
 mod installed;
 mod links;
 pub mod log;
+pub mod named;
 mod network;
 pub mod os;
 mod rdma;
@@ -92,6 +93,13 @@ pub const TABLE: &[TopicRow] = &[
         parse: storage::parse,
     },
     TopicRow {
+        topic: Topic::Named,
+        step: Step::Named,
+        needs: &[],
+        scripts: &[include_str!("named.sh")],
+        parse: named::parse,
+    },
+    TopicRow {
         topic: Topic::Driver,
         step: Step::Driver,
         needs: &[Topic::Os, Topic::Devices],
@@ -106,6 +114,12 @@ pub const TABLE: &[TopicRow] = &[
         parse: health::parse,
     },
 ];
+
+/// These topics, with those whose facts their parsers build on.
+pub fn with_their_needs(asked: &Topics) -> Topics {
+    let rows = TABLE.iter().filter(|row| asked.contains(row.topic));
+    asked.clone().with(rows.flat_map(|row| row.needs).copied())
+}
 
 /// The steps that a request for these topics runs, each with the topics that it gathers.
 pub fn by_step(asked: &Topics) -> impl Iterator<Item = (Step, Vec<Topic>)> {
