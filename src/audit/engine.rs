@@ -21,12 +21,14 @@ use super::settings::{AuditSettings, Cadence};
 use super::spread::spread;
 use super::wanted::Wanted;
 use crate::fleet::Fleet;
-use crate::model::{Inventory, JobId, Listing, Snapshot, Target, Topic, nodeset};
+use crate::model::{Inventory, JobId, Listing, ReadPlan, Snapshot, Target, Topic, nodeset};
 
 const GOLDEN_POLL: Duration = Duration::from_millis(500);
 
 struct Engine<R> {
     wanted: Wanted,
+    /// What the user asks for, whatever the goldens name.
+    asked: ReadPlan,
     fleet: Fleet,
     jax_rights: JaxRights,
     schedule: Schedule,
@@ -57,7 +59,7 @@ pub fn start(
 ) -> Handle {
     let goldens = &judge.criteria.goldens;
     let mut fleet = Fleet::default();
-    let mut plan = goldens.plan();
+    let mut plan = settings.plan.clone().with_keys(goldens.plan().keys());
     let reads_twice = settings.sample.is_some() || settings.inquiry.is_wanted;
     if settings.cadence == Cadence::Once && !reads_twice {
         plan.topics = plan.topics.without(Topic::Counters);
@@ -71,6 +73,7 @@ pub fn start(
     let (publisher, updates) = Publisher::new(settings.cadence);
     let engine = Engine {
         wanted: Wanted::new(settings.selection),
+        asked: settings.plan,
         fleet,
         jax_rights: JaxRights(settings.jax_jobs),
         schedule: Schedule::new(settings.refresh),
@@ -270,7 +273,8 @@ impl<R: NodeReader> Engine<R> {
             return;
         }
         // The fleet is read again only if the goldens now name a fact that has never been read.
-        let plan = self.judge.criteria.goldens.plan();
+        let named = self.judge.criteria.goldens.plan();
+        let plan = self.asked.clone().with_keys(named.keys());
         if !self.fleet.plan.covers(&plan) {
             self.fleet.plan = Arc::new(plan);
             if self.stage != Stage::Listing {

@@ -13,6 +13,12 @@ use crate::model::{Report, Snapshot};
 
 type Stamps = Vec<(PathBuf, Option<(SystemTime, u64)>)>;
 
+/// A baseline that depends on the cluster and its nodes, which are known only once they are listed.
+pub trait Recall: Send + Sync {
+    /// Notes in the snapshot what is amiss. Returns a baseline to take in place of the last, if any.
+    fn baseline_for(&mut self, snapshot: &mut Snapshot) -> Option<Snapshot>;
+}
+
 pub struct Judge {
     pub criteria: Criteria,
     loader: Loader,
@@ -22,6 +28,8 @@ pub struct Judge {
     /// None unless a screen shows changes.
     changes: Option<ChangeLog>,
     baseline: Option<Baseline>,
+    /// Finds the baseline, where `--since` asks for one.
+    pub recall: Option<Box<dyn Recall>>,
     /// The one namespace that the user asked about.
     pub namespace: Option<String>,
     /// Why the goldens on disk are not the ones in use.
@@ -37,6 +45,7 @@ impl Judge {
             stamps: Vec::new(),
             changes: None,
             baseline: None,
+            recall: None,
             namespace: None,
             error: None,
         };
@@ -54,7 +63,12 @@ impl Judge {
         self.baseline = Some(Baseline::new(baseline));
     }
 
-    pub fn judge(&mut self, snapshot: Snapshot) -> Arc<Report> {
+    pub fn judge(&mut self, mut snapshot: Snapshot) -> Arc<Report> {
+        let recall = self.recall.as_mut();
+        if let Some(baseline) = recall.and_then(|it| it.baseline_for(&mut snapshot)) {
+            self.criteria.baseline = Some(Arc::new(baseline.clone()));
+            self.hold_against(baseline);
+        }
         let now = Timestamp::now();
         let mut report = judge(snapshot, &self.criteria, now);
         report.command.clone_from(&self.command);

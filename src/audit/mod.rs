@@ -20,7 +20,7 @@ mod tests;
 mod wanted;
 
 pub use engine::start;
-pub use goldens::Judge;
+pub use goldens::{Judge, Recall};
 pub use handle::{Command, Handle, Update};
 pub use probe_reader::ProbeReader;
 pub use probe_script::ProbeScript;

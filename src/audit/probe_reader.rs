@@ -14,7 +14,8 @@ use crate::fleet::{Answer, Attempts};
 use crate::model::Attempt;
 use crate::model::catalog::workload::DEVICES_HELD;
 use crate::model::{
-    Container, Failure, FailureKind, Inquiry, ReadPlan, Snapshot, Target, Unchecked, WorkloadSource,
+    Container, Failure, FailureKind, Inquiry, Orchestrator, ReadPlan, Snapshot, Target, Topic,
+    Unchecked, WorkloadSource,
 };
 use crate::probe::View;
 use crate::reach::{ExecPlaces, Reach};
@@ -27,6 +28,8 @@ pub struct ProbeReader {
     pub timeout: Duration,
     /// Whether a system pod may be entered to see a node that nothing else shows.
     pub enters_system_pods: bool,
+    /// Whether goldiff itself runs in a pod that does not see its node's files.
+    pub is_in_a_pod: bool,
 }
 
 impl NodeReader for ProbeReader {
@@ -42,33 +45,21 @@ impl NodeReader for ProbeReader {
         self.reach.prepare(wanted)
     }
 
-    /// The host and the containers are read at the same time.
     async fn read(
         &self,
         target: &Target,
         plan: &ReadPlan,
         early: impl FnOnce(Answer) + Send,
     ) -> Answer {
-        self.reach.close_ended_containers(target);
-        let host = pin!(self.read_host(target, plan));
-        let containers = pin!(self.read_containers(target, plan));
-        let mut attempts = Attempts::default();
-        match select(host, containers).await {
-            Either::Left((host, containers)) => {
-                attempts.host = host;
-                if !self.containers_to_enter(target).is_empty() && attempts.has_reading() {
-                    early(attempts.answer(target, plan));
-                }
-                attempts.containers = containers.await;
-            }
-            Either::Right((containers, host)) => {
-                attempts.containers = containers;
-                if attempts.has_reading() {
-                    early(attempts.answer(target, plan));
-                }
-                attempts.host = host.await;
-            }
+        if plan.topics.is_empty() {
+            return Answer::unasked(target);
         }
+        self.reach.close_ended_containers(target);
+        let mut attempts = if plan.topics.contains(Topic::Workloads) {
+            self.read_both(target, plan, early).await
+        } else {
+            self.read_host_first(target, plan).await
+        };
         if self.needs_lookout(target, &attempts) {
             attempts.lookout = self.read_from_lookouts(target, plan).await;
         }
@@ -119,9 +110,55 @@ impl ProbeReader {
         }
     }
 
+    /// The host and the containers are read at the same time.
+    async fn read_both(
+        &self,
+        target: &Target,
+        plan: &ReadPlan,
+        early: impl FnOnce(Answer) + Send,
+    ) -> Attempts {
+        let host = pin!(self.read_host(target, plan));
+        let containers = pin!(self.read_containers(target, plan));
+        let mut attempts = Attempts::default();
+        match select(host, containers).await {
+            Either::Left((host, containers)) => {
+                attempts.host = host;
+                if !self.containers_to_enter(target).is_empty() && attempts.has_reading() {
+                    early(attempts.answer(target, plan));
+                }
+                attempts.containers = containers.await;
+            }
+            Either::Right((containers, host)) => {
+                attempts.containers = containers;
+                if attempts.has_reading() {
+                    early(attempts.answer(target, plan));
+                }
+                attempts.host = host.await;
+            }
+        }
+        attempts
+    }
+
+    /// Where no workload is wanted, a container is entered only for what it shows of a host that was not read.
+    async fn read_host_first(&self, target: &Target, plan: &ReadPlan) -> Attempts {
+        let mut attempts = Attempts {
+            host: self.read_host(target, plan).await,
+            ..Attempts::default()
+        };
+        if !attempts.has_reading() {
+            attempts.containers = self.read_containers(target, plan).await;
+        }
+        attempts
+    }
+
     /// None if `--via` has no route to hosts.
     async fn read_host(&self, target: &Target, plan: &ReadPlan) -> Option<Attempt> {
+        let is_local = target.node.orchestrator == Orchestrator::Local;
         let view = match &target.access.workloads {
+            // A pod's own OS and packages must not pass for its node's.
+            _ if is_local && self.is_in_a_pod && !plan.topics.contains(Topic::Workloads) => {
+                View::Lookout
+            }
             WorkloadSource::Processes => View::Host,
             WorkloadSource::Containers(containers) => {
                 let ids = containers.iter().map(|container| container.id.clone());

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::inquiry::InquirySettings;
 use crate::discover::JaxJobs;
-use crate::model::Selection;
+use crate::model::{ReadPlan, Selection};
 
 /// When reports are wanted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,6 +21,8 @@ pub enum Cadence {
 pub struct AuditSettings {
     pub cadence: Cadence,
     pub selection: Selection,
+    /// What to read, beside the facts that the goldens name.
+    pub plan: ReadPlan,
     /// The time between two sweeps of a small fleet.
     pub refresh: Duration,
     /// The time between a first sweep, which is not reported, and the next.

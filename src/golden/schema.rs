@@ -17,7 +17,7 @@ pub fn schema(checks: &[&str]) -> Value {
         let open: Map<_, _> = families
             .map(|family| {
                 (
-                    format!("^{}[A-Za-z0-9_.-]+$", family.prefix().replace('.', "\\.")),
+                    format!("^{}.+$", family.prefix().replace('.', "\\.")),
                     described(catalog::family_row(*family, "").about),
                 )
             })

@@ -332,7 +332,7 @@ fn a_json_file_that_does_not_parse_is_refused_as_json_and_toml_under_that_name_l
 
 #[test]
 fn a_fact_that_is_like_no_known_one_gets_no_suggestion() {
-    for fact in ["mount./data", "pkg.openssh-server", "gpu.xid"] {
+    for fact in ["disk./data", "pkg.openssh-server", "gpu.xid"] {
         let ignored = format!("[[ignore]]\nfact = '{fact}'\nreason = 'r'");
         for body in [format!("host.'{fact}' = '1'"), ignored] {
             let error = load(&[("g.toml", &format!("machine_type = 't'\n{body}"))]).unwrap_err();

@@ -114,7 +114,11 @@ fn compare(case: &Case, subject: Subject, earlier: &Facts, ledger: &mut Ledger) 
             continue;
         }
         let is_compared = matches!(row.compare, Compare::Peers | Compare::MustMatch);
-        let follows_a_change = || row.follows.iter().any(|cause| changed(cause));
+        let follows_a_change = || {
+            row.follows
+                .iter()
+                .any(|cause| case.narrowing.lets_explain(cause) && changed(cause))
+        };
         let is_own = || peers::is_own_value(case, subject, key, earlier.value(key));
         if is_compared && changed(key) && !follows_a_change() && !is_own() {
             let was = shown(earlier.value(key)).into();

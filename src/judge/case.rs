@@ -8,6 +8,7 @@ use jiff::civil::Date;
 use wildmatch::WildMatch;
 
 use super::lone_runs::{self, LoneRun, LoneRuns};
+use super::narrowing::Narrowing;
 use super::subject::{Part, Subject};
 use super::{check, ids, value};
 use crate::golden::{Golden, Ignore};
@@ -22,6 +23,7 @@ pub type GoldensByType = BTreeMap<Option<String>, Option<Golden>>;
 pub struct Case<'a> {
     pub cluster: &'a Cluster,
     pub topics: &'a Topics,
+    pub narrowing: &'a Narrowing,
     pub taken_at: Timestamp,
     /// The job that `--job` named.
     pub focus: Option<&'a JobId>,
@@ -99,6 +101,7 @@ impl<'a> Case<'a> {
         snapshot: &'a Snapshot,
         nodes: &'a [Arc<Node>],
         goldens: &'a GoldensByType,
+        narrowing: &'a Narrowing,
         now: Timestamp,
     ) -> Self {
         let golden_of = |node: &Arc<Node>| goldens.get(&node.machine_type)?.as_ref();
@@ -130,6 +133,7 @@ impl<'a> Case<'a> {
             started_jobs: started.filter_map(|it| it.job.as_ref()).collect(),
             cluster: &snapshot.cluster,
             topics: &snapshot.topics,
+            narrowing,
             taken_at: snapshot.taken_at,
             focus: snapshot.focus.as_ref(),
             jobs: &snapshot.jobs,

@@ -5,13 +5,16 @@ use std::borrow::Cow;
 use super::case::Case;
 use super::installer::{self, Installed};
 use super::subject::Subject;
-use crate::model::catalog::host::{INSTALLER_STACK, INSTALLER_VERSION};
+use crate::model::catalog::host::{INSTALLER_STACK, INSTALLER_VERSION, NODE_NAME};
 use crate::model::catalog::workload::JOB_NODES;
 use crate::model::{Fact, Key, Scope};
 
 /// A user's golden takes each fact as it was read. `side` is the host or the rank that has it.
 pub fn for_own_golden<'a>(case: &Case<'a>, side: Subject, key: &Key) -> Cow<'a, Fact> {
     let facts = case.facts(side);
+    if key == NODE_NAME {
+        return case.node(side).fact(key);
+    }
     if !facts.lists(key) && installer::cannot_exist(case.node(side), key) {
         return Cow::Owned(Fact::absent("a node outside Kubernetes"));
     }

@@ -1,13 +1,13 @@
 //! What must have been read of any node, whatever the witnesses ask for.
 
-use super::case::Case;
+use super::case::{Case, RankSet};
 use super::check::FACTS;
 use super::ledger::{Gap, Ledger};
 use super::places;
 use super::subject::Subject;
 use crate::model::catalog::host::{DRIVER_VERSION, GPU_COUNT, GPU_ON_BUS, TPU_CHIPS};
 use crate::model::catalog::workload::COLLECTED_ENV;
-use crate::model::{Topic, Workload};
+use crate::model::{Key, Scope, Topic, Workload};
 
 const LAUNCHER_S_VARIABLES: &str = "a process title hides its ranks' environment, so their variables are taken to be their launcher's";
 
@@ -15,8 +15,24 @@ pub fn require_the_basics(case: &Case, ledger: &mut Ledger) {
     // Counters matter only beside an active port, and their rule says so there.
     let unasked: Vec<Topic> = Topic::ALL
         .into_iter()
-        .filter(|topic| *topic != Topic::Counters && !case.topics.contains(*topic))
+        .filter(|topic| {
+            !matches!(topic, Topic::Counters | Topic::Named) && !case.topics.contains(*topic)
+        })
         .collect();
+    let narrowing = case.narrowing;
+    if let Some(words) = narrowing.in_words() {
+        ledger.not_checked(FACTS, format!("this run judges {words}"), None);
+    }
+    let named: Vec<_> = narrowing
+        .only
+        .iter()
+        .map(|glob| (glob.keys(Scope::Host), glob.keys(Scope::Workload)))
+        .collect();
+    let judges_whole_hosts = narrowing.only.is_empty() && narrowing.has_scope(Scope::Host);
+    // Where every wanted fact can be listed, each is required by itself, and nothing else is.
+    let is_all_listed =
+        narrowing.has_only_facts() && named.iter().all(|(of_hosts, _)| !of_hosts.is_empty());
+    let reaches_workloads = narrowing.reaches_workloads();
     for host in case.hosts() {
         for topic in &unasked {
             let reason = format!(
@@ -25,11 +41,51 @@ pub fn require_the_basics(case: &Case, ledger: &mut Ledger) {
             );
             ledger.not_checked(FACTS, reason, Some(host));
         }
-        if case.topics.contains(Topic::Driver) && case.topics.contains(Topic::Devices) {
-            require_accelerator(case, host, ledger);
+        if judges_whole_hosts {
+            if case.topics.contains(Topic::Driver) && case.topics.contains(Topic::Devices) {
+                require_accelerator(case, host, ledger);
+            }
+        } else if !is_all_listed && !case.node(host).has_answered() {
+            ledger.add_gap(host, DRIVER_VERSION, Gap::Unknown);
         }
-        if case.topics.contains(Topic::Workloads) {
+        for (of_hosts, of_workloads) in &named {
+            require_named(case, host, (of_hosts, of_workloads), ledger);
+        }
+        if reaches_workloads && case.topics.contains(Topic::Workloads) {
             require_workers(case, host, ledger);
+        }
+    }
+}
+
+/// Of the facts that one `--only` names, at least one must be known on the host or in each workload.
+fn require_named(case: &Case, host: Subject, keys: (&[Key], &[Key]), ledger: &mut Ledger) {
+    let in_scope = |scope, keys| {
+        if case.narrowing.has_scope(scope) {
+            keys
+        } else {
+            &[][..]
+        }
+    };
+    let (of_hosts, of_workloads) = (
+        in_scope(Scope::Host, keys.0),
+        in_scope(Scope::Workload, keys.1),
+    );
+    let knows_any =
+        |subject, keys: &[Key]| keys.iter().any(|key| case.fact(subject, key).is_known());
+    let sets = case.rank_sets_on(host);
+    let speaks_for_itself = of_workloads.is_empty() || sets.is_empty();
+    if let Some(key) = of_hosts
+        .first()
+        .filter(|_| speaks_for_itself && !knows_any(host, of_hosts))
+    {
+        ledger.add_gap(host, key, Gap::Unknown);
+    }
+    for rank in sets.iter().map(RankSet::first) {
+        if let Some(key) = of_workloads
+            .first()
+            .filter(|_| !knows_any(rank, of_workloads))
+        {
+            ledger.add_gap(rank, key, Gap::Unknown);
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::narrowing::Narrowing;
 use crate::golden::Goldens;
 use crate::model::{Severity, Snapshot};
 
@@ -11,6 +12,7 @@ pub struct Criteria {
     /// Whether the command line names the goldens. A team's defaults may be for other clusters.
     pub goldens_must_fit: bool,
     pub baseline: Option<Arc<Snapshot>>,
+    pub narrowing: Narrowing,
     pub skip_diff: bool,
     pub require_golden: bool,
     /// The least severity that fails the run. With None, nothing does.

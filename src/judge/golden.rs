@@ -14,7 +14,7 @@ use super::lone_runs::LoneRun;
 use super::subject::{Part, Subject};
 use super::value;
 use crate::golden::{Block, Expectation, Golden, SHIPPED};
-use crate::model::{Expected, Facts, Key, Scope, Version, roll_up, secrets};
+use crate::model::{Expected, Facts, Family, Key, Scope, Version, roll_up, secrets};
 
 const IDLE_JOB: &str = "no process of the job uses an accelerator yet, so the settings that its launcher adds are not known";
 const PRESUMED_ALONE: &str =
@@ -60,6 +60,9 @@ struct Witness<'w, 'a> {
     settled: HashMap<(*const Golden, Scope, Vec<bool>), Rc<InForce<'a>>>,
     /// Whether the subject at hand has passed every test so far, and none was left undecided.
     is_clean: bool,
+    /// The facts that a block for labelled nodes sets, while the subject's labels are unknown. It may
+    /// be a canary, so no other block's test may fail it on those.
+    in_doubt: Vec<Key>,
 }
 
 pub fn apply<'a>(
@@ -75,6 +78,7 @@ pub fn apply<'a>(
         standing: Standing::default(),
         settled: HashMap::new(),
         is_clean: true,
+        in_doubt: Vec::new(),
     };
     for host in case.hosts() {
         witness.note_presumed_lone_runs(host);
@@ -171,6 +175,7 @@ impl<'a> Witness<'_, 'a> {
 
     fn judge(&mut self, golden: &'a Golden, subject: Subject) -> Expected {
         self.is_clean = true;
+        self.in_doubt.clear();
         let holding: Vec<bool> = blocks(golden)
             .map(|block| self.holds(block, subject))
             .collect();
@@ -180,7 +185,9 @@ impl<'a> Witness<'_, 'a> {
             .or_insert_with_key(|(_, scope, holding)| Rc::new(settle(golden, *scope, holding)))
             .clone();
         for expectation in &in_force.expectations {
-            self.test(subject, *expectation);
+            if self.is_wanted(expectation.part) && !self.in_doubt.contains(&expectation.part.key) {
+                self.test(subject, *expectation);
+            }
         }
         if subject.scope() == Scope::Host {
             self.note_what_other_workloads_need(golden, subject, &in_force);
@@ -188,6 +195,11 @@ impl<'a> Witness<'_, 'a> {
         let expected = in_force.in_words.clone();
         self.standing.expected.insert(subject, expected.clone());
         expected
+    }
+
+    fn is_wanted(&self, expectation: &Expectation) -> bool {
+        let narrowing = self.case.narrowing;
+        narrowing.has_fact(GOLDEN, expectation.scope, &expectation.key)
     }
 
     /// A host may lack what the golden asks of it only under some workloads. Such a workload may come
@@ -211,7 +223,10 @@ impl<'a> Witness<'_, 'a> {
                 let Expectation { key, test, .. } = expectation;
                 let is_said_elsewhere =
                     in_force.in_words.contains_key(key) || self.explanations.is_symptom(host, key);
-                if passes(expectation) == Some(false) && !is_said_elsewhere {
+                if passes(expectation) == Some(false)
+                    && !is_said_elsewhere
+                    && self.is_wanted(expectation)
+                {
                     let reason = format!(
                         "{key} is not {test}, which the golden asks only under some jobs, and no such job was seen on the node"
                     );
@@ -225,7 +240,8 @@ impl<'a> Witness<'_, 'a> {
     fn holds(&mut self, block: Authored<&Block>, subject: Subject) -> bool {
         let has_scope = |tests: &[Expectation], scope| tests.iter().any(|test| test.scope == scope);
         let conditions = &block.part.conditions;
-        if !has_scope(&block.part.expectations, subject.scope()) {
+        let mut expectations = block.part.expectations.iter();
+        if !expectations.any(|it| it.scope == subject.scope() && self.is_wanted(it)) {
             return false;
         }
         if subject.scope() == Scope::Workload || !has_scope(conditions, Scope::Workload) {
@@ -297,6 +313,10 @@ impl<'a> Witness<'_, 'a> {
         for (side, key, gap) in &gaps {
             self.is_clean = false;
             self.ledger.gap(GOLDEN, *side, key, *gap);
+            if key.name_in(Family::Label).is_some() {
+                let expectations = block.part.expectations.iter();
+                self.in_doubt.extend(expectations.map(|it| it.key.clone()));
+            }
         }
         gaps.is_empty()
     }

@@ -10,7 +10,7 @@ use super::{check, value};
 use crate::golden::Expectation;
 use crate::model::catalog::Compare;
 use crate::model::kernel_log::Remedy;
-use crate::model::{Facts, Family, JobId, Key, Scope, Severity, Unchecked, catalog};
+use crate::model::{Facts, Family, JobId, Key, Scope, Severity, Topic, Unchecked, catalog};
 
 /// One witness's objection to one subject, or to a whole job.
 pub struct Hit<'a> {
@@ -135,6 +135,11 @@ impl<'a> Ledger<'a> {
     /// Records a hit. One that a golden ignores becomes info, and gets no id.
     pub fn hit(&mut self, mut hit: Hit<'a>) -> Option<HitId> {
         let check = hit.testimony.check();
+        if let Some((subject, key)) = hit.subject.zip(hit.fact.as_ref())
+            && self.is_left_out(check, subject, key)
+        {
+            return None;
+        }
         let ignore = self
             .case
             .ignore(check, hit.subject, hit.job, hit.fact.as_ref());
@@ -147,6 +152,12 @@ impl<'a> Ledger<'a> {
         let counts = hit.ignored.is_none();
         self.hits.push(hit);
         counts.then_some(HitId(self.hits.len() - 1))
+    }
+
+    /// The golden and the rules run only where they are wanted. The other witnesses compare everything.
+    fn is_left_out(&self, check: &str, subject: Subject, key: &Key) -> bool {
+        matches!(check, check::PEERS | check::BASELINE)
+            && !self.case.narrowing.has_fact(check, subject.scope(), key)
     }
 
     fn note_waived_facts(&mut self, hit: &Hit, reason: &'a str) {
@@ -210,12 +221,16 @@ impl<'a> Ledger<'a> {
     /// `check` needs this fact and cannot use it, which makes the node incomplete.
     pub fn gap(&mut self, check: &str, subject: Subject, key: &Key, gap: Gap) {
         // Skip nodes that have not answered yet: each would lack every fact, and thousands may wait.
-        if self.case.node(subject).is_waiting() || self.case.ignores(check, subject, key) {
+        if self.case.node(subject).is_waiting()
+            || self.case.ignores(check, subject, key)
+            || self.is_left_out(check, subject, key)
+        {
             return;
         }
-        // A topic that nobody asked for is listed as not checked instead.
+        // A topic that was not read is listed as not checked instead, unless the user names its fact now.
         let topic = catalog::row(subject.scope(), key).topic;
-        if topic.is_none_or(|topic| self.case.topics.contains(topic)) {
+        let is_named = topic == Some(Topic::Named) || !self.case.narrowing.only.is_empty();
+        if is_named || topic.is_none_or(|topic| self.case.topics.contains(topic)) {
             self.add_gap(subject, key, gap);
         }
     }

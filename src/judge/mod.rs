@@ -22,6 +22,7 @@ mod ids;
 mod installer;
 mod ledger;
 mod lone_runs;
+mod narrowing;
 mod nvidia_smi;
 mod peers;
 mod places;
@@ -45,10 +46,11 @@ pub use criteria::Criteria;
 pub use findings::check_ids;
 use jiff::Timestamp;
 use ledger::Ledger;
+pub use narrowing::{CheckGlob, Narrowing};
 
 use crate::model::inquiry::Look;
 use crate::model::{
-    GoldenUse, Job, JobId, JobState, JudgedNode, Node, Report, Snapshot, Unchecked, nodeset,
+    GoldenUse, Job, JobId, JobState, JudgedNode, Node, Report, Scope, Snapshot, Unchecked, nodeset,
 };
 
 pub fn judge(mut snapshot: Snapshot, criteria: &Criteria, now: Timestamp) -> Report {
@@ -61,7 +63,7 @@ pub fn judge(mut snapshot: Snapshot, criteria: &Criteria, now: Timestamp) -> Rep
     let read: Vec<Arc<Node>> = nodes.iter().map(|node| node.read.clone()).collect();
 
     let goldens = goldens_in_use(&read, criteria);
-    let case = Case::new(&snapshot, &read, &goldens, now);
+    let case = Case::new(&snapshot, &read, &goldens, &criteria.narrowing, now);
     let bootstraps = bootstrap::work_out(&case);
     let diagnoses = progress::diagnose(&case);
     let mut ledger = Ledger::new(&case);
@@ -77,7 +79,10 @@ pub fn judge(mut snapshot: Snapshot, criteria: &Criteria, now: Timestamp) -> Rep
         }
         verdicts::attach_expectations(&case, &standing, &mut nodes);
         verdicts::attach_peers(groups, &mut nodes);
-        health::attach(&case, &ledger, &mut nodes);
+        // A node is not called well by rules that did not run.
+        if criteria.narrowing.only.is_empty() && criteria.narrowing.has_scope(Scope::Host) {
+            health::attach(&case, &ledger, &mut nodes);
+        }
     }
     let (findings, hits) = findings::collect(&case, &ledger);
     let causes = causes::collect(&case, &findings, &hits);
@@ -99,6 +104,7 @@ pub fn judge(mut snapshot: Snapshot, criteria: &Criteria, now: Timestamp) -> Rep
 
     let mut report = Report {
         generated_at: snapshot.taken_at,
+        narrowed_to: criteria.narrowing.in_words(),
         goldens: golden_uses(&goldens),
         job_counts: job_counts(&snapshot.jobs),
         jobs: status::settle_jobs(snapshot.jobs, bootstraps, &nodes, &findings, criteria),

@@ -22,6 +22,7 @@ pub fn fact(case: &Case, subject: Subject, key: &Key) -> String {
         ByHand::Source => source.map(|source| show_source(origin, &source)),
         ByHand::Variable => Some(show_variable(case, subject, key, source)),
         ByHand::MappedNccl => Some(show_nccl(case, subject)),
+        ByHand::Named => catalog::named::by_hand(key),
         ByHand::Mappings | ByHand::Describe => None,
     };
     if let Some(script) = script {

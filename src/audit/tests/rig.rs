@@ -45,6 +45,7 @@ impl RigSettings {
 
     pub fn start(self) -> Rig {
         let settings = AuditSettings {
+            plan: crate::model::ReadPlan::default(),
             sample: None,
             inquiry: self.inquiry,
             jax_jobs: crate::discover::JaxJobs::default(),

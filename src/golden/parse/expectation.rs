@@ -3,13 +3,12 @@
 use regex::RegexBuilder;
 use toml::de::DeTable;
 
-use super::values::{
-    Checked, TomlKey, Value, list, only_keys, refuse, scalar, unknown, unknown_fact,
-};
+use super::values::{Checked, TomlKey, Value, list, only_keys, refuse, scalar, unknown};
 use crate::golden::layer::Expectation;
 use crate::golden::test::Test;
+use crate::model::catalog::host::NODE_NAME;
 use crate::model::catalog::{self, Kind};
-use crate::model::{Family, Key, Scope, Severity, Version};
+use crate::model::{Family, Key, Scope, Severity, Version, nodeset};
 
 const TESTS: &[&str] = &[
     "equals", "one_of", "min", "below", "matches", "present", "absent",
@@ -67,10 +66,8 @@ impl ExpectationReader<'_> {
             .text
             .get(value.span())
             .is_some_and(|written| written.starts_with('{'));
-        let may_have_dots = matches!(
-            Family::of(name),
-            Some((Family::Sysctl | Family::Distribution, _))
-        );
+        let may_have_dots = Family::of(name)
+            .is_some_and(|(family, _)| !matches!(family, Family::Module | Family::Variable));
         names_a_test
             || inner.is_empty()
             || (self.resolve(name).is_some() && !continues_a_key && (is_inline || !may_have_dots))
@@ -104,29 +101,7 @@ impl ExpectationReader<'_> {
                 format!("under [env] a variable has no prefix; write {bare}"),
             );
         }
-        if Family::of(name).is_some() {
-            return refuse(
-                key,
-                format!("{name:?} is not a well-formed name; use only letters, digits and _"),
-            );
-        }
-        let member = name.split_once('.').map_or(name, |(_, member)| member);
-        let families = self
-            .scopes
-            .iter()
-            .flat_map(|scope| catalog::families(*scope));
-        let in_families: Vec<String> = families
-            .map(|family| format!("{}{member}", family.prefix()))
-            .collect();
-        let fixed = self
-            .scopes
-            .iter()
-            .flat_map(|scope| catalog::fixed_rows(*scope))
-            .map(|(key, _)| key.as_str());
-        refuse(
-            key,
-            unknown_fact(name, fixed.chain(in_families.iter().map(String::as_str))),
-        )
+        refuse(key, catalog::why_no_fact(name, self.scopes))
     }
 }
 
@@ -136,6 +111,19 @@ fn read(scope: Scope, key: Key, value: &Value) -> Checked<Expectation> {
         catalog::row(scope, &expectation.key).kind == Kind::TextInAnyCase;
     expectation.test.joins_devices =
         scope == Scope::Host && catalog::device_row(&expectation.key).is_some();
+    if expectation.key == *NODE_NAME {
+        let sets = expectation
+            .test
+            .one_of
+            .iter()
+            .map(|set| nodeset::expand(set));
+        match sets.collect::<Result<Vec<_>, _>>() {
+            Ok(sets) => expectation.test.one_of = sets.concat(),
+            Err(error) => return refuse(value, format!("that is no node set: {error}")),
+        }
+        // A node's name is in the letter case that its source gives it.
+        expectation.test.ignores_case = true;
+    }
     if expectation.test.except_devices.is_some() && !expectation.test.joins_devices {
         let key = &expectation.key;
         return refuse(
@@ -255,12 +243,7 @@ fn flag(value: &Value) -> Checked<bool> {
 
 fn bound(value: &Value) -> Checked<String> {
     let text = scalar(value)?.trim().to_owned();
-    // Whatever follows the numbers is not compared, so "1GiB" or "1,000" would quietly mean 1.
-    let is_size = !text.contains('.')
-        && text
-            .trim_start_matches('v')
-            .contains(|c: char| !c.is_ascii_digit());
-    if Version::parse(&text).is_none() || is_size || text.contains([',', ' ']) {
+    if !Version::is_a_bound(&text) {
         return refuse(
             value,
             format!(

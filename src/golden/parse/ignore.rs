@@ -2,9 +2,7 @@
 
 use wildmatch::WildMatch;
 
-use super::values::{
-    Checked, Value, list, only_keys, refuse, scalar, table, unknown, unknown_fact,
-};
+use super::values::{Checked, Value, list, only_keys, refuse, scalar, table, unknown};
 use crate::golden::ignore::{Ignore, Nodes, is_glob};
 use crate::model::{Family, Scope, catalog, nodeset, text};
 
@@ -101,7 +99,7 @@ fn id(value: &Value, checks: &[&str]) -> Checked<WildMatch> {
     }
     refuse(
         value,
-        unknown_fact(about, known_facts().chain(checks.iter().copied())),
+        text::no_such_fact(about, known_facts().chain(checks.iter().copied())),
     )
 }
 
@@ -130,15 +128,12 @@ fn fact(value: &Value) -> Checked<WildMatch> {
         return Ok(glob);
     }
     let scopes = [Scope::Host, Scope::Workload];
-    let is_like_a_variable = !key.contains('.') && key == key.to_uppercase();
-    let as_variable = is_like_a_variable.then(|| Family::Variable.key(&key));
-    let known = known_facts().chain(as_variable.as_deref());
     let canonical = scopes
         .into_iter()
         .find_map(|scope| catalog::canonical(scope, &key));
     match canonical {
         Some(key) => Ok(WildMatch::new(&key)),
-        None => refuse(value, unknown_fact(&key, known)),
+        None => refuse(value, catalog::why_no_fact(&key, &scopes)),
     }
 }
 

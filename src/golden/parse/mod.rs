@@ -10,6 +10,7 @@ use self::expectation::ExpectationReader;
 use self::values::{Checked, Value, list, only_keys, refuse, scalar, table, tables};
 use super::error::{Error, FileLine};
 use super::layer::{Block, EVERY_TYPE, Layer};
+use crate::model::catalog::host::NODE_NAME;
 use crate::model::{Family, SCHEMA, Scope, text};
 
 /// One file, before `extends` is followed.
@@ -125,6 +126,12 @@ fn read_block(parent: &DeTable, text: &str) -> Checked<Block> {
                 text,
             }
             .read_all(table(value, name)?, prefix, &mut block.expectations)?;
+            if block.expectations.iter().any(|it| it.key == *NODE_NAME) {
+                return refuse(
+                    value,
+                    "node.name only chooses nodes; move it to the if of a [[when]]",
+                );
+            }
         }
     }
     Ok(block)

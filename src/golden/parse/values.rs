@@ -46,20 +46,6 @@ pub fn unknown<'a>(what: &str, typed: &str, known: impl IntoIterator<Item = &'a 
     )
 }
 
-/// Facts are many, so the nearest may be about something else. One is offered only for a likely slip.
-pub fn unknown_fact<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let typed: String = typed.chars().take(100).collect();
-    let is_a_slip = |name: &&str| {
-        let distance = strsim::osa_distance(&typed.to_lowercase(), &name.to_lowercase());
-        distance <= 2 || name.starts_with(&typed) || name.ends_with(&format!(".{typed}"))
-    };
-    let slips = known.into_iter().filter(is_a_slip);
-    match slips.min_by_key(|name| strsim::osa_distance(&typed, name)) {
-        Some(meant) => format!("{typed:?} is no known fact; did you mean {meant:?}?"),
-        None => format!("{typed:?} is no known fact; `goldiff reference facts` lists them"),
-    }
-}
-
 pub fn table<'v, 'a>(value: &'v Value<'a>, name: &str) -> Checked<&'v DeTable<'a>> {
     match value.get_ref().as_table() {
         Some(table) => Ok(table),

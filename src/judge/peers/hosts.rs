@@ -57,7 +57,11 @@ fn compare_group<'a>(
     let mut tallies = BTreeMap::new();
     for key in keys {
         let row = catalog::row(Scope::Host, key);
-        if row.compare != Compare::Peers || panel.case.node(hosts[0]).varies_with_its_pods(&row) {
+        let is_wanted = panel.case.narrowing.has_fact(PEERS, Scope::Host, key);
+        if !is_wanted
+            || row.compare != Compare::Peers
+            || panel.case.node(hosts[0]).varies_with_its_pods(&row)
+        {
             continue;
         }
         let question = Question { key, row };

@@ -12,7 +12,7 @@ use crate::judge::subject::Subject;
 
 use crate::model::catalog::{self, Compare, Row, workload};
 use crate::model::spelling::Meaning;
-use crate::model::{Facts, Family, Key, Severity, Tally, Usual, secrets};
+use crate::model::{Facts, Family, Key, Scope, Severity, Tally, Usual, secrets};
 
 /// The case, and what the earlier witnesses said of it.
 pub struct Panel<'p, 'a> {
@@ -112,7 +112,16 @@ impl<'a> Panel<'_, 'a> {
     /// A rank's fact may follow one of its host.
     fn value_of_cause(&self, member: Subject, cause: &Key) -> Option<&'a str> {
         let own = self.case.facts(member);
-        if own.lists(cause) {
+        let scope = if own.lists(cause) {
+            member.scope()
+        } else {
+            Scope::Host
+        };
+        if !self.case.narrowing.lets_explain(cause)
+            && catalog::compare(scope, cause) != Compare::Never
+        {
+            None
+        } else if own.lists(cause) {
             own.value(cause)
         } else {
             self.case.facts(member.host()).value(cause)

@@ -98,7 +98,7 @@ pub(super) fn apply<'a>(
     ledger: &mut Ledger<'a>,
 ) -> Explanations {
     let mut sitting = Sitting::new(case, bootstraps, diagnoses, ledger);
-    for rule in all() {
+    for rule in all().filter(|rule| case.narrowing.has_rule(rule.id)) {
         sitting.apply(rule);
     }
     sitting.into_explanations()

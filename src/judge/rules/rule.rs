@@ -32,6 +32,10 @@ pub(super) enum Check {
 }
 
 impl Rule {
+    pub fn examines_workloads(&self) -> bool {
+        self.scope() != Scope::Host || matches!(self.check, Check::HostAndRank(_))
+    }
+
     pub fn scope(&self) -> Scope {
         match self.check {
             Check::Host(_) | Check::HostAndRank(_) => Scope::Host,

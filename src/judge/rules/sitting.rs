@@ -74,7 +74,10 @@ impl<'s, 'a> Sitting<'s, 'a> {
     }
 
     pub fn apply(&mut self, rule: &Rule) {
+        let is_in_scope = self.case.narrowing.has_scope(rule.scope());
         match rule.check {
+            Check::HostAndRank(check) if !is_in_scope => self.on_ranks(rule, check),
+            _ if !is_in_scope => {}
             Check::Host(check) => self.on_hosts(rule, check),
             Check::Rank(check) => self.on_ranks(rule, check),
             Check::HostAndRank(check) => {
@@ -176,6 +179,12 @@ impl<'s, 'a> Sitting<'s, 'a> {
                 Stop::DoesNotParse(subject, key, wanted) => {
                     self.ledger
                         .gap(rule.id, subject, &key, Gap::Unparsable(wanted));
+                }
+                // A gate that names a rule must not pass where the rule cannot tell.
+                Stop::NotCovered(reason)
+                    if stopped.is_some() && !self.case.narrowing.only.is_empty() =>
+                {
+                    self.leave_unconfirmed(rule, stopped, format!("{}: {reason}", rule.id));
                 }
                 Stop::NotCovered(reason) => self.ledger.not_checked(rule.id, reason, stopped),
                 Stop::Unconfirmed(reason) => self.leave_unconfirmed(rule, stopped, reason),

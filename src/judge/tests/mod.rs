@@ -10,6 +10,7 @@ mod kubernetes_jobs;
 mod meanings;
 mod merged;
 mod missing_ranks;
+mod narrowed;
 mod paths;
 mod plugins;
 mod processes;

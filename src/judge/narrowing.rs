@@ -1,0 +1,151 @@
+//! `--only`, `--except` and `--scope`: the checks that a run is narrowed to.
+
+use wildmatch::WildMatch;
+
+use super::{check, rules};
+use crate::model::{Family, Key, Scope, catalog, text};
+
+const SCOPES: [Scope; 2] = [Scope::Host, Scope::Workload];
+const WITNESSES: [&str; 3] = [check::GOLDEN, check::PEERS, check::BASELINE];
+
+/// Names fact keys, rule ids or witnesses, where `*` stands for any text and `?` for one character.
+#[derive(Clone, Debug)]
+pub struct CheckGlob {
+    written: String,
+    glob: WildMatch,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct NamesNothing(String);
+
+impl CheckGlob {
+    /// One that names nothing is refused, since a gate on it would always pass.
+    pub fn parse(written: &str) -> Result<Self, NamesNothing> {
+        let written = written.trim();
+        let member = catalog::family_key(written);
+        let parsed = Self {
+            written: written.into(),
+            glob: WildMatch::new(member.as_deref().unwrap_or(written)),
+        };
+        let is_in_a_family = match written.split_once(['*', '?']) {
+            Some((start, _)) => Family::of(start).is_some(),
+            None => member.is_some(),
+        };
+        let ids = || {
+            WITNESSES
+                .into_iter()
+                .chain(rules::all().map(|rule| rule.id))
+        };
+        let mut names = ids().chain(fixed_keys());
+        if is_in_a_family || names.any(|name| parsed.matches(name)) {
+            return Ok(parsed);
+        }
+        Err(NamesNothing(match text::nearest(written, ids()) {
+            Some(id) => format!("it names no fact or rule; did you mean {id:?}?"),
+            None if written.contains(['*', '?', '-']) && Family::of(written).is_none() => {
+                "it names no fact or rule; `goldiff reference facts` and `goldiff reference rules` list them".into()
+            }
+            None => catalog::why_no_fact(written, &SCOPES),
+        }))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.written
+    }
+
+    pub(super) fn matches(&self, name: &str) -> bool {
+        self.glob.matches(name)
+    }
+
+    /// The facts of a scope that it names, as far as they can be listed.
+    pub(super) fn keys(&self, scope: Scope) -> Vec<Key> {
+        let named = catalog::named_rows(scope).map(|(key, _)| (*key).clone());
+        let mut keys: Vec<Key> = named.filter(|key| self.matches(key)).collect();
+        keys.extend(
+            catalog::canonical(scope, &self.written).filter(|_| !self.written.contains(['*', '?'])),
+        );
+        keys.dedup();
+        keys
+    }
+}
+
+fn fixed_keys<'a>() -> impl Iterator<Item = &'a str> {
+    let rows = SCOPES.into_iter().flat_map(catalog::fixed_rows);
+    rows.map(|(key, _)| key.as_str())
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Narrowing {
+    pub only: Vec<CheckGlob>,
+    pub except: Vec<CheckGlob>,
+    pub scope: Option<Scope>,
+}
+
+impl Narrowing {
+    /// Whether it is not left out by any of these names of it.
+    fn admits(&self, names: &[&str]) -> bool {
+        let names_it = |glob: &CheckGlob| names.iter().any(|name| glob.matches(name));
+        (self.only.is_empty() || self.only.iter().any(names_it))
+            && !self.except.iter().any(names_it)
+    }
+
+    pub(super) fn has_scope(&self, scope: Scope) -> bool {
+        self.scope
+            .is_none_or(|only| (only == Scope::Host) == (scope == Scope::Host))
+    }
+
+    /// A rule is about more than one fact, so only its id chooses it.
+    pub(super) fn has_rule(&self, id: &str) -> bool {
+        self.admits(&[id])
+    }
+
+    /// Whether the golden, the peers or the baseline may speak of this fact.
+    pub(super) fn has_fact(&self, witness: &str, scope: Scope, key: &str) -> bool {
+        self.has_scope(scope) && self.admits(&[witness, key])
+    }
+
+    /// Whether a difference in this fact excuses those that follow from it. Under `--only` it would
+    /// hide them, and go unreported itself.
+    pub(super) fn lets_explain(&self, cause: &str) -> bool {
+        let is_judged =
+            |glob: &CheckGlob| glob.matches(cause) || WITNESSES.iter().any(|it| glob.matches(it));
+        self.only.is_empty() || self.only.iter().any(is_judged)
+    }
+
+    /// Whether `--only` leaves nothing but facts that it names.
+    pub(super) fn has_only_facts(&self) -> bool {
+        let mut ids = WITNESSES
+            .into_iter()
+            .chain(rules::all().map(|rule| rule.id));
+        !self.only.is_empty() && !ids.any(|id| self.admits(&[id]))
+    }
+
+    /// Whether anything is judged that a workload could fail.
+    pub(super) fn reaches_workloads(&self) -> bool {
+        let is_of_workloads = |glob: &CheckGlob| {
+            let family = Family::of(&glob.written).map(|(family, _)| family);
+            !glob.keys(Scope::Workload).is_empty()
+                || family.is_some_and(|it| catalog::families(Scope::Workload).contains(&it))
+                || WITNESSES.iter().any(|it| glob.matches(it))
+                || rules::all().any(|rule| rule.examines_workloads() && glob.matches(rule.id))
+        };
+        self.has_scope(Scope::Workload)
+            && (self.only.is_empty() || self.only.iter().any(is_of_workloads))
+    }
+
+    /// `only driver.version`. None for a run that judges everything.
+    pub(super) fn in_words(&self) -> Option<String> {
+        let listed = |words: &str, globs: &[CheckGlob]| {
+            let names = text::some_of(globs.iter().map(CheckGlob::as_str));
+            (!globs.is_empty()).then(|| format!("{words} {names}"))
+        };
+        let parts = [
+            self.scope.map(|scope| format!("only {}s", scope.name())),
+            listed("only", &self.only),
+            listed("all but", &self.except),
+        ];
+        let parts: Vec<String> = parts.into_iter().flatten().collect();
+        (!parts.is_empty()).then(|| parts.join(", and "))
+    }
+}
