@@ -35,6 +35,7 @@ pub fn header(key: &Key, row: &Row) -> String {
         (Some(column), _) => column.header.into(),
         (None, Some((Family::Variable, name))) => name.into(),
         (None, Some((Family::Distribution, name))) => name.to_uppercase(),
+        (None, Some((family, _))) if family.has_paths() => key.to_string(),
         (None, _) => key.trim_end_matches(".version").to_uppercase(),
     }
 }

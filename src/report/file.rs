@@ -16,7 +16,7 @@ pub struct OutFile {
 
 #[derive(Debug, thiserror::Error)]
 pub enum FileError {
-    #[error("its extension names no format; end it in .md, .json, .csv or .xml (JUnit)")]
+    #[error("its extension names no format; end it in .md, .json, .csv, .prom or .xml (JUnit)")]
     NoFormat,
     #[error("the folder {} does not exist; create it first", .0.display())]
     NoFolder(PathBuf),
@@ -53,7 +53,15 @@ impl OutFile {
     }
 
     pub fn write(&self, report: &Report) -> Result<(), FileError> {
-        replace(&self.path, self.format.parts(report)).map_err(|error| FileError::Unwritable {
+        self.write_parts(self.format.parts(report))
+    }
+
+    pub fn format(&self) -> Format {
+        self.format
+    }
+
+    pub fn write_parts(&self, parts: impl Iterator<Item = String>) -> Result<(), FileError> {
+        replace(&self.path, parts).map_err(|error| FileError::Unwritable {
             path: self.path.clone(),
             error,
         })

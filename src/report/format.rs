@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
+use super::events::Events;
 use super::markdown::Extent;
-use super::{brief, csv, json, junit, markdown};
+use super::{brief, csv, json, junit, markdown, node_list, prometheus};
 use crate::model::Report;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,6 +17,12 @@ pub enum Format {
     Json,
     Csv,
     Junit,
+    /// The nodes at fault, as one folded set.
+    Nodes,
+    /// The same, a name a line.
+    Names,
+    Prometheus,
+    Events,
 }
 
 impl Format {
@@ -25,6 +32,7 @@ impl Format {
             "json" => Some(Self::Json),
             "csv" => Some(Self::Csv),
             "xml" | "junit" => Some(Self::Junit),
+            "prom" => Some(Self::Prometheus),
             _ => None,
         }
     }
@@ -54,6 +62,10 @@ impl Format {
             Self::Json => json::render(report),
             Self::Csv => csv::parts(report).collect(),
             Self::Junit => junit::render(report),
+            Self::Nodes => node_list::folded(&node_list::at_fault(report)),
+            Self::Names => node_list::one_a_line(&node_list::at_fault(report)),
+            Self::Prometheus => prometheus::render(report),
+            Self::Events => Events::default().follow(report),
         }
     }
 }

@@ -26,9 +26,18 @@ pub fn render(report: &Report) -> String {
     inert(String::from_utf8(json).unwrap_or_default())
 }
 
+/// For a file that no terminal shows.
+pub fn write(report: &Report, file: impl std::io::Write) -> serde_json::Result<()> {
+    serde_json::to_writer(file, &format1::Report::of(report))
+}
+
 /// The report on one line.
 pub fn line(report: &Report) -> String {
-    inert(serde_json::to_string(&format1::Report::of(report)).unwrap_or_default())
+    compact(&format1::Report::of(report))
+}
+
+pub fn compact(value: &impl Serialize) -> String {
+    inert(serde_json::to_string(value).unwrap_or_default())
 }
 
 /// JSON escapes the ASCII controls by itself. A terminal obeys some others too.

@@ -40,6 +40,10 @@ pub fn verdict(report: &Report) -> String {
             _ => other.name().into(),
         },
     };
+    let verdict = match &report.narrowed_to {
+        Some(words) => format!("{verdict}, judging {words}"),
+        None => verdict,
+    };
     match lack_of_peers(report) {
         Some(caveat) => format!("{verdict}, {caveat}"),
         None => verdict,

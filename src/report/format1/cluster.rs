@@ -45,6 +45,7 @@ impl Cluster {
     pub fn read(self) -> model::Cluster {
         model::Cluster {
             name: self.name,
+            server: String::new(),
             orchestrator: self.orchestrator,
             chosen_because: self.chosen_because,
             also_found: self.also_found,

@@ -19,4 +19,5 @@ mod vitals;
 mod words;
 mod workload;
 
+pub use cause::Cause;
 pub use report::Report;
