@@ -16,6 +16,7 @@ mod fleet;
 #[cfg(test)]
 mod fuzz;
 mod golden;
+mod history;
 mod input;
 mod judge;
 mod model;

@@ -4,7 +4,9 @@ use clap::Parser;
 
 use super::configcheck::ConfigcheckFlags;
 use super::flags::AuditFlags;
+use super::get::GetFlags;
 use super::golden::GoldenCommand;
+use super::history::HistoryFlags;
 use super::reference::ReferencePage;
 use super::tpu::TpuCommand;
 use super::why::WhyFlags;
@@ -23,7 +25,9 @@ Examples:
   goldiff why research/llama              Which rank a hung job waits for
   goldiff --job ml/train -o brief         The same in a few lines, as a tenant may run it
   goldiff --orchestrator slurm --via srun A Slurm cluster, without a login
-  goldiff --once --baseline monday.json   Also what has changed since that --json report
+  goldiff get driver.version              Which nodes have which driver
+  goldiff --only gpu-xid -o nodes         The nodes with that finding, for clush or scontrol
+  goldiff --once --since 24h              Also what has changed since yesterday
   goldiff --json --fail-on error          A gate for CI";
 
 /// Finds the GPU or TPU node whose driver, NCCL or settings differ from the golden config or from
@@ -49,6 +53,10 @@ pub struct Arguments {
 pub enum Subcommand {
     /// Name the rank that a hung job waits for, or the first cause of a dead one
     Why(Box<WhyFlags>),
+    /// Ask the fleet for facts, and fold equal answers; nothing is judged
+    Get(Box<GetFlags>),
+    /// List the stored runs of this cluster, which --since compares with
+    History(HistoryFlags),
     /// Cluster Health Scanner's command, with its own flags and tables
     Configcheck(Box<ConfigcheckFlags>),
     /// List, show, check or capture golden configs

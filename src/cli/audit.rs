@@ -1,39 +1,47 @@
 //! `goldiff [MACHINE_TYPE]`: the screen, one report, or a stream of them.
 
+use std::cell::RefCell;
 use std::io::IsTerminal;
 
 use clap::ColorChoice;
 
 use super::exit::{CommandResult, SUCCESS};
 use super::flags::{AuditFlags, OutputFlags};
+use super::recorder::Recorder;
 use super::settle::settle;
 use super::setup::Setup;
-use super::watch::watch;
-use super::{logging, output, viewpoint};
-use crate::audit::Cadence;
+use super::watch::{Stream, watch};
+use super::{get, logging, output, viewpoint};
 use crate::audit::inquiry::InquirySettings;
-use crate::report::Format;
+use crate::audit::{Cadence, Handle};
 use crate::report::file::OutFile;
+use crate::report::{Format, phrases};
 use crate::{input, tui};
 
 #[derive(Debug, thiserror::Error)]
-enum FormatError {
+pub enum FormatError {
     #[error(
         "--json and --output-format ask for different formats; keep one, and add --out FILE for \
          the other"
     )]
     TwoFormats,
     #[error(
-        "--watch prints one JSON report a line; add --json, or drop --watch for the live screen"
+        "--watch prints one JSON report a line; add --json, -o events or --out FILE, or drop --watch for the live screen"
     )]
     WatchWithoutJson,
+    #[error("-o events tells what changes from one report to the next; add --watch")]
+    EventsWithoutWatch,
+    #[error(
+        "--where with -o nodes or names judges nothing, so there is no report for --out; run them apart"
+    )]
+    NoReportToSave,
 }
 
 #[derive(Clone, Copy)]
 enum Mode {
     Screen,
     Once(Format),
-    Watch,
+    Watch(Stream),
 }
 
 pub async fn run(
@@ -53,35 +61,66 @@ pub async fn run(
         fleet: &flags.fleet,
         reach: &flags.reach,
         judging: &flags.judging,
+        question: None,
         cadence: match mode {
             Mode::Screen => Cadence::Live,
             Mode::Once(_) => Cadence::Once,
-            Mode::Watch => Cadence::Milestones,
+            Mode::Watch(_) => Cadence::Milestones,
         },
     };
-    match mode {
-        Mode::Screen => show_screen(&setup, &flags.output).await,
-        Mode::Once(format) => report_once(&setup, &flags.output, format).await,
-        Mode::Watch => {
-            logging::to_stderr(flags.output.verbose);
-            watch(setup.start()?, flags.output.out.as_slice().into()).await
+    let recorder = RefCell::new(Recorder::default());
+    let start = |setup: &Setup| {
+        let audit = setup.start()?;
+        if setup.has_history() && !flags.output.no_history {
+            recorder.borrow_mut().follow(&audit);
         }
-    }
+        Ok(audit)
+    };
+    let ended = match mode {
+        Mode::Screen => show_screen(&setup, &flags.output, &start).await,
+        Mode::Once(format @ (Format::Nodes | Format::Names))
+            if !flags.fleet.conditions.is_empty() =>
+        {
+            if !flags.output.out.is_empty() {
+                return Err(Box::new(FormatError::NoReportToSave));
+            }
+            get::list_matches(&setup, &flags.output, format).await
+        }
+        Mode::Once(format) => {
+            logging::to_stderr(flags.output.verbose);
+            report_once(start(&setup)?, &flags.output, format).await
+        }
+        Mode::Watch(stream) => {
+            logging::to_stderr(flags.output.verbose);
+            watch(start(&setup)?, stream, flags.output.out.as_slice().into()).await
+        }
+    };
+    recorder.into_inner().finish().await;
+    ended
 }
 
 pub fn has_screen(flags: &AuditFlags) -> bool {
     matches!(mode(&flags.output), Ok(Mode::Screen))
 }
 
+pub fn chosen_format(flags: &OutputFlags) -> Result<Option<Format>, FormatError> {
+    match flags.output_format {
+        None | Some(Format::Json) if flags.json => Ok(Some(Format::Json)),
+        Some(_) if flags.json => Err(FormatError::TwoFormats),
+        chosen => Ok(chosen),
+    }
+}
+
 fn mode(flags: &OutputFlags) -> Result<Mode, FormatError> {
-    let format = match flags.output_format {
-        None | Some(Format::Json) if flags.json => Some(Format::Json),
-        Some(_) if flags.json => return Err(FormatError::TwoFormats),
-        chosen => chosen,
-    };
-    match format {
-        Some(Format::Json) if flags.watch => Ok(Mode::Watch),
+    let has_files = !flags.out.is_empty();
+    match chosen_format(flags)? {
+        Some(Format::Json) if flags.watch => Ok(Mode::Watch(Stream::Reports)),
+        Some(Format::Events) if flags.watch => Ok(Mode::Watch(Stream::Events)),
+        None | Some(Format::Prometheus) if flags.watch && has_files => {
+            Ok(Mode::Watch(Stream::Nothing))
+        }
         _ if flags.watch => Err(FormatError::WatchWithoutJson),
+        Some(Format::Events) => Err(FormatError::EventsWithoutWatch),
         format if flags.all => Ok(Mode::Once(format.unwrap_or(Format::Markdown).in_full())),
         Some(format) => Ok(Mode::Once(format)),
         None if flags.once || !can_draw() => Ok(Mode::Once(Format::Markdown)),
@@ -94,28 +133,37 @@ fn can_draw() -> bool {
     std::io::stdout().is_terminal() && !is_dumb
 }
 
-async fn report_once(setup: &Setup<'_>, flags: &OutputFlags, format: Format) -> CommandResult {
-    logging::to_stderr(flags.verbose);
-    let report = settle(setup.start()?, flags.verbose == 0).await?;
+async fn report_once(audit: Handle, flags: &OutputFlags, format: Format) -> CommandResult {
+    let report = settle(audit, flags.verbose == 0).await?;
     // Both are tried before either failure counts, so that one cannot cost the other's report.
     // The files come first, since the reader of stdout may stall.
     let saved = output::save(&report, &flags.out);
     let printed = output::print_parts(format.parts(&report));
     saved?;
     printed?;
+    if matches!(format, Format::Nodes | Format::Names) {
+        // A bare list has no room to say that it may be too short.
+        if let Some(reason) = phrases::why_incomplete(&report) {
+            output::note(&format!("not all was read: {reason}"));
+        }
+    }
     Ok(report.exit_code)
 }
 
-async fn show_screen(setup: &Setup<'_>, flags: &OutputFlags) -> CommandResult {
+async fn show_screen(
+    setup: &Setup<'_>,
+    flags: &OutputFlags,
+    start: &dyn Fn(&Setup) -> CommandResult<Handle>,
+) -> CommandResult {
     let log = logging::to_file(flags.verbose)?;
     let options = tui::Options {
         has_color: has_color(flags.color),
-        is_replay: setup.fleet.demo || setup.fleet.from.is_some() || setup.has_only_files(),
+        is_replay: setup.is_replay(),
         opens_on_the_job: setup.inquiry.is_wanted,
         has_py_spy: setup.inquiry.py_spy.is_some(),
-        has_baseline: setup.judging.baseline.is_some(),
+        has_baseline: setup.judging.baseline.is_some() || setup.judging.since.is_some(),
     };
-    let start = |viewpoint: &tui::Viewpoint| {
+    let switch = |viewpoint: &tui::Viewpoint| {
         let fleet = viewpoint::flags_for(viewpoint, setup.fleet)?;
         let elsewhere = Setup {
             machine_type: None,
@@ -127,9 +175,9 @@ async fn show_screen(setup: &Setup<'_>, flags: &OutputFlags) -> CommandResult {
             },
             ..*setup
         };
-        elsewhere.start().map_err(|error| error.to_string())
+        start(&elsewhere).map_err(|error| error.to_string())
     };
-    let last_report = tui::run(setup.start()?, viewpoint::of(setup.fleet), &start, options).await;
+    let last_report = tui::run(start(setup)?, viewpoint::of(setup.fleet), &switch, options).await;
     if let Some(log) = log {
         output::note(&format!("the log is in {}", log.display()));
     }

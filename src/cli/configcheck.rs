@@ -86,6 +86,7 @@ pub async fn run(flags: ConfigcheckFlags) -> CommandResult {
         },
         reach: &flags.reach,
         judging: &JudgingFlags::with(flags.goldens, flags.skip_diff, flags.fail_on),
+        question: None,
         cadence: Cadence::Once,
     };
     let report = settle(setup.start()?, flags.verbose == 0).await?;

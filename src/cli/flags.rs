@@ -4,9 +4,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgAction, Args, ColorChoice};
+use jiff::SignedDuration;
 
 use super::source_choice::SourceChoice;
-use super::values::{FailOn, deadline, namespace, seconds};
+use super::values::{FailOn, age, deadline, namespace, seconds};
+use crate::judge::CheckGlob;
+use crate::model::Scope;
+use crate::model::condition::Condition;
 use crate::reach::Via;
 use crate::report::Format;
 use crate::report::file::OutFile;
@@ -39,13 +43,18 @@ pub struct OutputFlags {
     /// Markdown with every finding in full, and no bound on its size
     #[arg(long)]
     pub all: bool,
-    /// With --json: keep running, and print one report a line after every sweep and change
+    /// Keep running: after every sweep and change, print a line of --json or any -o events, and
+    /// write --out again
     #[arg(long, conflicts_with_all = ["once", "from", "demo"])]
     pub watch: bool,
-    /// Also write the report there, in the format of its extension (.md, .json, .csv, .xml); may
+    /// Also write the report there, in the format of its extension (.md, .json, .csv, .xml,
+    /// .prom); may
     /// repeat
     #[arg(long, value_name = "FILE", value_parser = |path: &str| OutFile::new(path.into()))]
     pub out: Vec<OutFile>,
+    /// Do not store this run for --since and `goldiff history`
+    #[arg(long, env = "GOLDIFF_NO_HISTORY", value_parser = clap::builder::BoolishValueParser::new())]
+    pub no_history: bool,
     /// Colours on the screen
     #[arg(
         long,
@@ -65,6 +74,12 @@ pub struct FleetFlags {
     /// Only these: a,b or gpu-[0-15,20] or @FILE; may repeat
     #[arg(short = 'w', long, value_name = "SET")]
     pub nodes: Vec<String>,
+    /// Only nodes where it holds: KEY=VALUE, !=, <, <=, >, >= (as versions) or ~REGEX; may repeat
+    #[arg(long = "where", value_name = "TEST", value_parser = Condition::parse)]
+    pub conditions: Vec<Condition>,
+    /// Read and judge only hosts, or only workloads
+    #[arg(long, ignore_case = true)]
+    pub scope: Option<Scope>,
     /// The type of nodes that no scheduler gives one, as under --orchestrator local or hosts
     #[arg(
         long = "machine-type",
@@ -212,12 +227,21 @@ pub struct ReachFlags {
 pub struct JudgingFlags {
     #[command(flatten)]
     pub goldens: GoldenPaths,
+    /// Judge only these fact keys and rule ids, as driver.* or gpu-xid; may repeat
+    #[arg(long, value_name = "GLOB", value_delimiter = ',', value_parser = CheckGlob::parse)]
+    pub only: Vec<CheckGlob>,
+    /// Judge all but these; may repeat
+    #[arg(long, value_name = "GLOB", value_delimiter = ',', value_parser = CheckGlob::parse)]
+    pub except: Vec<CheckGlob>,
     /// Show facts and judge nothing
-    #[arg(long, conflicts_with = "baseline")]
+    #[arg(long, conflicts_with_all = ["baseline", "since", "only", "except"])]
     pub skip_diff: bool,
     /// Also report what changed since that JSON report
     #[arg(long, value_name = "FILE")]
     pub baseline: Option<PathBuf>,
+    /// Also report what changed since each node's newest stored reading of at least this age, as 24h
+    #[arg(long, value_name = "AGE", value_parser = age, conflicts_with_all = ["baseline", "from", "demo"])]
+    pub since: Option<SignedDuration>,
     /// The least severity that exits 1
     #[arg(
         long,
@@ -261,7 +285,10 @@ impl JudgingFlags {
         Self {
             goldens,
             skip_diff,
+            only: Vec::new(),
+            except: Vec::new(),
             baseline: None,
+            since: None,
             fail_on,
             max_unknown: 0,
             require_golden: false,

@@ -180,6 +180,7 @@ async fn capture(
         fleet: &fleet,
         reach,
         judging: &JudgingFlags::with(goldens, false, FailOn::Never),
+        question: None,
         cadence: Cadence::Once,
     };
     let report = settle(setup.start()?, true).await?;

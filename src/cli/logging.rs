@@ -8,10 +8,12 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::writer::BoxMakeWriter;
 use tracing_subscriber::prelude::*;
 
+use super::state;
+
 #[derive(Debug, thiserror::Error)]
 pub enum LogError {
-    #[error("there is no home folder for the log; set XDG_STATE_HOME")]
-    NoHome,
+    #[error(transparent)]
+    NoHome(#[from] state::NoHome),
     #[error("cannot write {}: {cause}; set XDG_STATE_HOME", path.display())]
     Unwritable {
         path: PathBuf,
@@ -30,20 +32,13 @@ pub fn to_file(verbosity: u8) -> Result<Option<PathBuf>, LogError> {
     if verbosity == 0 {
         return Ok(None);
     }
-    let folder = state_folder().ok_or(LogError::NoHome)?.join("goldiff");
+    let folder = state::folder()?;
     let path = folder.join("goldiff.log");
     match fs::create_dir_all(folder).and_then(|()| File::create(&path)) {
         Ok(file) => start(verbosity, BoxMakeWriter::new(file)),
         Err(cause) => return Err(LogError::Unwritable { path, cause }),
     }
     Ok(Some(path))
-}
-
-fn state_folder() -> Option<PathBuf> {
-    match std::env::var_os("XDG_STATE_HOME") {
-        Some(folder) => Some(folder.into()),
-        None => Some(std::env::home_dir()?.join(".local/state")),
-    }
 }
 
 fn start(verbosity: u8, writer: BoxMakeWriter) {

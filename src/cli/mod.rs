@@ -7,17 +7,23 @@ mod configcheck;
 mod demo;
 mod exit;
 mod flags;
+mod get;
 mod golden;
+mod history;
 mod logging;
 mod node_names;
 mod output;
 mod parse;
+mod read_plan;
+mod recorder;
 mod reference;
 mod runtime;
 mod saved_report;
 mod settle;
 mod setup;
+mod since;
 mod source_choice;
+mod state;
 mod tpu;
 mod values;
 mod viewpoint;
@@ -69,6 +75,8 @@ async fn dispatch(arguments: Arguments) -> CommandResult {
             .await
         }
         Some(Subcommand::Why(flags)) => why::run(*flags).await,
+        Some(Subcommand::Get(flags)) => get::run(*flags).await,
+        Some(Subcommand::History(flags)) => history::run(flags).await,
         Some(Subcommand::Configcheck(flags)) => configcheck::run(*flags).await,
         Some(Subcommand::Golden(command)) => golden::run(command).await,
         Some(Subcommand::Tpu(command)) => tpu::run(command).await,

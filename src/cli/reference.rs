@@ -7,7 +7,7 @@ use schemars::generate::SchemaSettings;
 
 use crate::audit::ProbeScript;
 use crate::model::catalog::{self, Compare, Row};
-use crate::model::{Key, ReadPlan, Scope, environment};
+use crate::model::{Family, Key, ReadPlan, Scope, environment};
 use crate::probe::View;
 use crate::report::{format1, json};
 use crate::{golden, judge, reach, tui};
@@ -82,7 +82,13 @@ fn facts() -> String {
 fn facts_of(scope: Scope) -> impl Iterator<Item = String> {
     let families = catalog::families(scope).iter().map(|family| {
         let about = catalog::family_row(*family, "").about;
-        format!("| `{}NAME` | {about} | by name |", family.prefix())
+        let member = if family.has_paths() { "PATH" } else { "NAME" };
+        let compared = if *family == Family::Label {
+            "no"
+        } else {
+            "by name"
+        };
+        format!("| `{}{member}` | {about} | {compared} |", family.prefix())
     });
     let fixed = catalog::fixed_rows(scope).iter().map(fixed_fact);
     fixed.chain(families)

@@ -2,19 +2,22 @@
 //! node is touched.
 
 use std::io::IsTerminal;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::exit::CommandResult;
 use super::flags::{FleetFlags, JudgingFlags, ReachFlags};
-use super::{demo, node_names, saved_report, values};
+use super::since::Since;
+use super::source_choice::SourceChoice;
+use super::{demo, node_names, read_plan, saved_report, state, values};
 use crate::audit::inquiry::{self, InquirySettings};
 use crate::audit::{self, AuditSettings, Cadence, Handle, Judge, ProbeReader};
 use crate::golden::Loader;
-use crate::judge::{self, Criteria};
+use crate::judge::{self, Criteria, Narrowing};
+use crate::model::asked::AskedFact;
 use crate::model::text::shell_line;
-use crate::model::{Inquiry, Selection, Snapshot};
+use crate::model::{Inquiry, ReadPlan, Scope, Selection, Snapshot};
 use crate::reach::{Reach, RouteSettings};
 use crate::{discover, input};
 
@@ -22,12 +25,20 @@ use crate::{discover, input};
 #[error("{} does not exist; check --ssh-config", .0.display())]
 struct MissingSshConfig(PathBuf);
 
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "--orchestrator local keeps no history for --since; save a report with --out, and pass it as --baseline"
+)]
+struct NoLocalHistory;
+
 pub struct Setup<'a> {
     pub machine_type: Option<String>,
     pub fleet: &'a FleetFlags,
     pub reach: &'a ReachFlags,
     pub judging: &'a JudgingFlags,
     pub inquiry: &'a InquirySettings,
+    /// The facts to read, where nothing is to be judged.
+    pub question: Option<&'a [AskedFact]>,
     pub cadence: Cadence,
 }
 
@@ -46,6 +57,16 @@ impl Setup<'_> {
         self.inquiry.is_wanted && self.fleet.job.is_none()
     }
 
+    /// Whether it reads a cluster. A node that checks itself leaves nothing behind.
+    pub fn has_history(&self) -> bool {
+        let is_local = self.fleet.orchestrator.contains(&SourceChoice::Local);
+        !is_local && !self.is_replay()
+    }
+
+    pub fn is_replay(&self) -> bool {
+        self.fleet.demo || self.fleet.from.is_some() || self.has_only_files()
+    }
+
     /// Under `why`, a saved job that was never sampled must not pass for one that moves.
     fn ask_about(&self, snapshot: &mut Snapshot) {
         for job in snapshot.jobs.iter_mut().filter(|_| self.inquiry.is_wanted) {
@@ -58,14 +79,39 @@ impl Setup<'_> {
         }
     }
 
-    pub fn start(&self) -> CommandResult<Handle> {
-        let nodes = node_names::read(&self.fleet.nodes)?;
-        let selection = Selection {
+    fn selection(&self, nodes: &[String]) -> Selection {
+        let mut conditions = self.fleet.conditions.clone();
+        if let Some(scope) = self.fleet.scope {
+            for condition in &mut conditions {
+                condition.fact.prefer(scope);
+            }
+        }
+        let asks_workloads = self
+            .question
+            .is_some_and(|it| it.iter().any(AskedFact::is_of_workloads));
+        Selection {
             machine_type: self.machine_type.clone(),
             nodes: (!nodes.is_empty()).then(|| nodes.iter().cloned().collect()),
             job: self.fleet.job.clone(),
             given_type: self.fleet.given_type.clone(),
-        };
+            conditions,
+            may_hold_nowhere: self.question.is_some(),
+            has_only_hosts: self.fleet.scope == Some(Scope::Host) && !asks_workloads,
+        }
+    }
+
+    fn plan(&self, selection: &Selection) -> ReadPlan {
+        let tested = selection.conditions.iter().map(|it| &it.fact);
+        let facts: Vec<&AskedFact> = tested.chain(self.question.unwrap_or_default()).collect();
+        match self.question {
+            Some(_) => read_plan::of_question(self.fleet, &facts, self.machine_type.is_some()),
+            None => read_plan::of_audit(self.fleet, &facts, &self.judging.only),
+        }
+    }
+
+    pub fn start(&self) -> CommandResult<Handle> {
+        let nodes = node_names::read(&self.fleet.nodes)?;
+        let selection = self.selection(&nodes);
         let mut judge = self.judge()?;
         if let Some(baseline) = &judge.criteria.baseline {
             // What this run leaves out has not gone. A baseline that lacks the wanted part says nothing.
@@ -116,6 +162,11 @@ impl Setup<'_> {
             goldens,
             goldens_must_fit: flags.goldens.are_typed_in,
             baseline,
+            narrowing: Narrowing {
+                only: flags.only.clone(),
+                except: flags.except.clone(),
+                scope: self.fleet.scope,
+            },
             skip_diff: flags.skip_diff,
             require_golden: flags.require_golden,
             fail_on: flags.fail_on.severity(),
@@ -123,6 +174,16 @@ impl Setup<'_> {
         };
         let mut judge = Judge::new(criteria, loader, own_command_line());
         judge.namespace.clone_from(&self.fleet.namespace);
+        if let Some(age) = flags.since {
+            if !self.has_history() {
+                return Err(Box::new(NoLocalHistory));
+            }
+            judge.recall = Some(Box::new(Since::new(
+                state::history()?,
+                age,
+                self.cadence != Cadence::Live,
+            )));
+        }
         if self.cadence == Cadence::Live {
             judge.keep_changes();
         }
@@ -149,9 +210,12 @@ impl Setup<'_> {
             scheduler: options.clone(),
             timeout: self.reach.timeout,
             enters_system_pods: !self.reach.no_system_pods,
+            is_in_a_pod: input::variable("KUBERNETES_SERVICE_HOST").is_some()
+                && !Path::new("/goldiff-host/etc").exists(),
         };
         let settings = AuditSettings {
             cadence: self.cadence,
+            plan: self.plan(&selection),
             selection,
             refresh: self.reach.refresh,
             // An inquiry has a wait of its own between two sweeps.

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use clap::ValueEnum;
 use clap::builder::PossibleValue;
+use jiff::{SignedDuration, Span, SpanRelativeTo};
 
-use crate::model::Severity;
+use crate::model::{Scope, Severity};
 use crate::reach::{VIAS, Via};
 use crate::report::Format;
 
@@ -15,6 +16,8 @@ pub enum ValueError {
     NotSeconds,
     #[error("nothing can answer in no time; write a number above 0")]
     NoTime,
+    #[error("write an age with its unit, such as 90s, 30m, 24h or 7d")]
+    NotAnAge,
     #[error("a namespace has only lower-case letters, digits and -")]
     NotANamespace,
 }
@@ -42,6 +45,10 @@ impl ValueEnum for Format {
             Self::Json,
             Self::Csv,
             Self::Junit,
+            Self::Nodes,
+            Self::Names,
+            Self::Prometheus,
+            Self::Events,
         ]
     }
 
@@ -54,7 +61,21 @@ impl ValueEnum for Format {
             Self::Json => named("json"),
             Self::Csv => named("csv"),
             Self::Junit => named("junit"),
+            Self::Nodes => named("nodes"),
+            Self::Names => named("names"),
+            Self::Prometheus => named("prometheus"),
+            Self::Events => named("events"),
         })
+    }
+}
+
+impl ValueEnum for Scope {
+    fn value_variants<'a>() -> &'a [Self] {
+        &[Self::Host, Self::Workload]
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(PossibleValue::new(self.name()))
     }
 }
 
@@ -89,6 +110,14 @@ pub fn deadline(text: &str) -> Result<Duration, ValueError> {
         return Err(ValueError::NoTime);
     }
     Ok(time)
+}
+
+pub fn age(text: &str) -> Result<SignedDuration, ValueError> {
+    let span: Span = text.trim().parse().map_err(|_| ValueError::NotAnAge)?;
+    let age = span.to_duration(SpanRelativeTo::days_are_24_hours());
+    age.ok()
+        .filter(|age| !age.is_negative())
+        .ok_or(ValueError::NotAnAge)
 }
 
 pub fn namespace(text: &str) -> Result<String, ValueError> {

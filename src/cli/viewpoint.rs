@@ -41,6 +41,7 @@ pub fn flags_for(viewpoint: &Viewpoint, first: &FleetFlags) -> Result<FleetFlags
     }
     Ok(FleetFlags {
         orchestrator,
+        scope: first.scope,
         ..flags
     })
 }

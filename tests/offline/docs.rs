@@ -41,6 +41,8 @@ fn every_flag_that_the_docs_name_exists_and_every_golden_in_them_loads() {
     let helps = [
         "",
         "why",
+        "get",
+        "history",
         "configcheck",
         "golden capture",
         "tpu status",
@@ -58,6 +60,7 @@ fn every_flag_that_the_docs_name_exists_and_every_golden_in_them_loads() {
         let commands = page
             .lines()
             .filter(|line| line.starts_with("goldiff "))
+            .filter_map(|line| line.split(" | ").next())
             .chain(page.split('`').filter(|code| code.starts_with("--")));
         for flag in commands
             .flat_map(|command| command.split([' ', '/', '=']))

@@ -5,6 +5,7 @@ mod cloud_tpu;
 mod command_line;
 mod compatibility;
 mod docs;
+mod get;
 mod kubernetes;
 mod local;
 mod stalled_reader;
