@@ -2,6 +2,7 @@
 import json
 import os
 import re
+import shutil
 import statistics
 import subprocess
 import sys
@@ -90,6 +91,24 @@ def ssh_hosts(count: int) -> None:
 def ssh() -> None:
     ssh_hosts(64)
     ssh_hosts(256)
+
+
+def get() -> None:
+    hosts = "-w wide-[0-63]"
+    rounds = [(timed(f"goldiff get kernel.release --orchestrator hosts {hosts}", lambda table: "64 of 64" in table),
+               timed(f"clush -S -b {hosts} uname -r", lambda folded: "(64)" in folded)) for _ in range(ROUNDS)]
+    ours, clush = zip(*rounds, strict=True)
+    row("`get` of one fact on 64 hosts", f"{statistics.median(ours):.1f} s: {ratio(ours, clush)} x `clush -b`")
+
+
+def local() -> None:
+    runs, check = 20, f"{shutil.which('goldiff')} --orchestrator local --scope host -o line"
+
+    def on_a_node(command: str, is_done: Callable[[str], bool]) -> float:
+        return timed(f"{LAB} on hpc-0 sh -c 'for _ in $(seq {runs}); do {command}; done'", is_done) / runs
+    ours, smi = medians(lambda: on_a_node(check, lambda lines: lines.count("goldiff: ok") == runs),
+                        lambda: on_a_node("nvidia-smi", lambda output: output.count("Driver Version") == runs))
+    row("A host checking itself", f"{ours:.2f} s; the stand-in `nvidia-smi` alone {smi:.2f} s")
 
 
 def why() -> None:
@@ -258,9 +277,10 @@ def crowd() -> None:
 
 
 # The crowd stays in the lab, so it comes last.
-PARTS = {"ssh": ssh, "why": why, "probe": probe, "exec": pod_exec, "judge": judge, "wide": wide, "crowd": crowd}
+PARTS = {"ssh": ssh, "get": get, "local": local, "why": why, "probe": probe, "exec": pod_exec, "judge": judge, "wide": wide, "crowd": crowd}
 
 if __name__ == "__main__":
+    os.environ["XDG_STATE_HOME"] = str(WORK)
     for script in ("host-probe", "container-probe"):
         sh(f"goldiff reference {script} >{WORK}/{script}")
     print("| Work | Measured |\n|---|---|")
