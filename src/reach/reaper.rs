@@ -76,10 +76,26 @@ impl Reaper {
         program: &str,
         configure: impl FnOnce(&mut Command),
     ) -> io::Result<ProcessTree> {
-        let notes = match self.folder() {
-            Ok(folder) if self.has_terminal => Some(folder),
-            _ => None,
-        };
+        let notes = self.folder().ok().filter(|_| self.has_terminal);
+        self.spawn(program, notes, configure)
+    }
+
+    /// The same, but always in a group of its own, which [`ProcessTree::release`] can let live.
+    pub fn spawn_releasable(
+        &self,
+        program: &str,
+        configure: impl FnOnce(&mut Command),
+    ) -> io::Result<ProcessTree> {
+        self.spawn(program, self.folder().ok(), configure)
+    }
+
+    /// With a folder for `notes`, the program gets a session of its own.
+    fn spawn(
+        &self,
+        program: &str,
+        notes: Option<&Path>,
+        configure: impl FnOnce(&mut Command),
+    ) -> io::Result<ProcessTree> {
         let mut command = match notes {
             Some(folder) => detach::command(program, folder)?,
             None => Command::new(program),
@@ -92,12 +108,12 @@ impl Reaper {
         configure(&mut command);
         let child = command.spawn()?;
         let own_group = notes.zip(child.id()).map(|(folder, leader)| OwnGroup {
-            leader,
+            leader: Some(leader),
             note: detach::note_of(folder, leader),
         });
         Ok(ProcessTree {
             root: Supervised(child),
-            _own_group: own_group,
+            own_group,
         })
     }
 
@@ -173,12 +189,19 @@ impl Drop for Supervised {
 /// behind.
 pub struct ProcessTree {
     root: Supervised,
-    _own_group: Option<OwnGroup>,
+    own_group: Option<OwnGroup>,
 }
 
 impl ProcessTree {
     pub fn child(&mut self) -> &mut tokio::process::Child {
         &mut self.root.0
+    }
+
+    /// Lets what a child that has ended left in its group outlive goldiff.
+    pub fn release(mut self) {
+        if let Some(group) = &mut self.own_group {
+            group.leader = None;
+        }
     }
 }
 
@@ -198,13 +221,14 @@ impl Drop for ProcessTree {
 
 /// The process group of a detached child. Dropping it ends the group.
 struct OwnGroup {
-    leader: u32,
+    /// None once the group is released.
+    leader: Option<u32>,
     note: PathBuf,
 }
 
 impl Drop for OwnGroup {
     fn drop(&mut self) {
-        if let Some(leader) = Pid::from_raw(self.leader.cast_signed()) {
+        if let Some(leader) = self.leader.and_then(|id| Pid::from_raw(id.cast_signed())) {
             let _ = kill_process_group(leader, Signal::TERM);
         }
         let _ = std::fs::remove_file(&self.note);

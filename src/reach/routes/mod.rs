@@ -20,7 +20,7 @@ type StartRoute = fn(Arc<Resources>) -> Box<dyn HostRoute>;
 #[derive(Clone, Debug)]
 pub struct Via {
     pub name: &'static str,
-    /// Its line in `--help`.
+    /// Its line in `goldiff help`.
     pub about: Option<&'static str>,
     /// The only source whose nodes it can reach, if there is just one.
     pub source: Option<Orchestrator>,

@@ -104,18 +104,29 @@ impl OverSsh {
                 delivery => return Ok(delivery),
             }
         }
-        let request = LoginRequest {
+        let mut request = LoginRequest {
             target,
             route,
             has_fallback,
+            may_share: true,
             time_left,
         };
-        let (connection, deadline) = self.connections.open(request).await?;
-        let login = OpenLogin {
-            connection,
-            shell: None,
-        };
-        Ok(self.run_on(login, route, node, script, deadline).await)
+        loop {
+            let (connection, deadline) = self.connections.open(request).await?;
+            let is_shared = connection.master.is_shared();
+            let login = OpenLogin {
+                connection,
+                shell: None,
+            };
+            match self.run_on(login, route, node, script, deadline).await {
+                Err(failure) if is_shared && failure.kind == FailureKind::Lost => {
+                    tracing::debug!("the user's master is dead or full; logging in beside it");
+                    request.may_share = false;
+                    request.time_left = deadline.saturating_duration_since(Instant::now());
+                }
+                delivery => return Ok(delivery),
+            }
+        }
     }
 
     /// Offers the login to the pool if the whole output came.

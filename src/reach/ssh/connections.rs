@@ -1,6 +1,8 @@
 //! Opens SSH logins: when each may start, which failures get another try, and which never do.
 
 use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -12,6 +14,7 @@ use super::destinations::Destinations;
 use super::handshakes::Handshakes;
 use super::master::Master;
 use super::refusal::Refusal;
+use super::user_config::{SharedSocket, UserConfig};
 use crate::model::nodeset::is_host_name;
 use crate::model::{Failure, FailureKind, Target};
 use crate::reach::gate::Gate;
@@ -28,6 +31,8 @@ const STALLED: Duration = Duration::from_secs(5);
 const PATIENCE_WITH_FALLBACK: Duration = Duration::from_secs(10);
 /// A tunnel needs longer, since gcloud must start first.
 const PATIENCE_WITH_TUNNEL: Duration = Duration::from_secs(15);
+/// The most masters that one run leaves open for the user. Each is a process on their machine.
+const MOST_LEFT_OPEN: usize = 512;
 const RETRIES_WHEN_BUSY: u32 = 4;
 /// The ssh that `ProxyJump` starts inherits no `-o`, so only this gets past its `LogLevel QUIET`.
 const MAKE_JUMP_HOST_SPEAK: &str = "-v";
@@ -43,6 +48,8 @@ pub struct LoginRequest<'a> {
     pub route: SshRoute,
     /// Whether another route can read the node if this one fails.
     pub has_fallback: bool,
+    /// Whether a master that the user's config shares may serve.
+    pub may_share: bool,
     /// The time for the login and the script. It starts to run when the node's turn comes.
     pub time_left: Duration,
 }
@@ -51,6 +58,8 @@ pub struct Connections {
     settings: Arc<RouteSettings>,
     destinations: Arc<Destinations>,
     reaper: Arc<Reaper>,
+    user_config: UserConfig,
+    left_open: AtomicUsize,
     handshakes: Handshakes,
     tunnels: Arc<Semaphore>,
     /// By node and route. Offering a refused key again could get this machine blocked.
@@ -66,7 +75,9 @@ impl Connections {
         reaper: Arc<Reaper>,
     ) -> Self {
         Self {
-            handshakes: Handshakes::new(settings.clone(), reaper.clone()),
+            user_config: UserConfig::new(settings.clone(), reaper.clone()),
+            left_open: AtomicUsize::new(0),
+            handshakes: Handshakes::new(&settings),
             gates: SshRoute::ALL.map(|_| Gate::new(settings.refresh.is_some())),
             settings,
             destinations,
@@ -113,6 +124,17 @@ impl Connections {
     /// Logs in when the node's turn comes, and returns the node's deadline with the connection.
     pub async fn open(&self, request: LoginRequest<'_>) -> Result<(Connection, Instant), Failure> {
         let LoginRequest { target, route, .. } = request;
+        let shared = self.shared_socket(request).await;
+        if let Some(socket) = &shared
+            && let Some(master) = Master::borrow(&socket.path).await
+        {
+            tracing::debug!("using the master that the user has open");
+            let connection = Connection {
+                master,
+                _tunnel: None,
+            };
+            return Ok((connection, Instant::now() + request.time_left));
+        }
         let key = (target.node.name.clone(), route);
         if let Some(refusal) = locked(&self.refusals).get(&key)
             && refusal.stands()
@@ -128,7 +150,7 @@ impl Connections {
             _ => None,
         };
         let pass = wait_for("the first logins on this route", self.gate(route).enter()).await?;
-        let login = self.log_in(request).await;
+        let login = self.log_in(request, self.to_leave_open(shared)).await;
         // The silence of a node that is known to be down says nothing about the route.
         let is_known_to_be_down = target.access.warning.is_some();
         pass.record(
@@ -144,6 +166,22 @@ impl Connections {
         Ok((connection, deadline))
     }
 
+    async fn shared_socket(&self, request: LoginRequest<'_>) -> Option<SharedSocket> {
+        let LoginRequest { target, route, .. } = request;
+        if !request.may_share || route != SshRoute::Direct {
+            return None;
+        }
+        let destination = self.destinations.of(target, route).await.ok()?;
+        self.user_config.shared_socket(&destination).await
+    }
+
+    /// Where a new master is to stay after goldiff has ended, if anywhere.
+    fn to_leave_open(&self, shared: Option<SharedSocket>) -> Option<PathBuf> {
+        let socket = shared.filter(|socket| socket.persists)?;
+        let has_room = self.left_open.fetch_add(1, Ordering::Relaxed) < MOST_LEFT_OPEN;
+        has_room.then_some(socket.path)
+    }
+
     fn remember(&self, key: (String, SshRoute), failure: Option<&Failure>) {
         let mut refusals = locked(&self.refusals);
         let earlier = refusals.remove(&key);
@@ -152,7 +190,11 @@ impl Connections {
         }
     }
 
-    async fn log_in(&self, request: LoginRequest<'_>) -> Result<(Master, Instant), Failure> {
+    async fn log_in(
+        &self,
+        request: LoginRequest<'_>,
+        shared: Option<PathBuf>,
+    ) -> Result<(Master, Instant), Failure> {
         let LoginRequest { target, route, .. } = request;
         let patience = self.patience(request);
         let looking_up = wait_for("gcloud", self.destinations.of(target, route));
@@ -163,7 +205,8 @@ impl Connections {
         } else {
             looking_up.await?
         };
-        let turn = self.handshakes.take_turn(&destination).await;
+        let proxy = self.user_config.proxy(&destination).await;
+        let turn = self.handshakes.take_turn(proxy).await;
         if turn.is_behind_proxy() {
             make_jump_host_speak(&mut destination);
         }
@@ -178,7 +221,7 @@ impl Connections {
             std::future::pending().await
         };
         let ended = tokio::select! {
-            ended = timeout(allowed, self.connect(target, destination)) => ended,
+            ended = timeout(allowed, self.connect(target, destination, shared.as_deref())) => ended,
             never = give_way => never,
         };
         let login = ended.unwrap_or_else(|_| Err(route.name().silence(patience)));
@@ -205,6 +248,7 @@ impl Connections {
         &self,
         target: &Target,
         mut destination: Destination,
+        shared: Option<&Path>,
     ) -> Result<Master, Failure> {
         let mut untried_address = match &target.access.address {
             Some(address) if destination.route == SshRoute::Direct && is_host_name(address) => {
@@ -214,7 +258,14 @@ impl Connections {
         };
         let mut retries = 0;
         loop {
-            let failure = match Master::connect(&self.reaper, &self.settings, &destination).await {
+            let (reaper, settings) = (&self.reaper, &self.settings);
+            let login = match shared {
+                Some(socket) => {
+                    Master::connect_shared(reaper, settings, &destination, socket).await
+                }
+                None => Master::connect(reaper, settings, &destination).await,
+            };
+            let failure = match login {
                 Ok(master) => return Ok(master),
                 Err(failure) => failure,
             };

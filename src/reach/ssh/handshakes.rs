@@ -2,13 +2,11 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
-use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore, SemaphorePermit};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
-use super::destination::{Destination, SshRoute};
+use super::user_config::Proxy;
 use crate::reach::lock::locked;
-use crate::reach::reaper::Reaper;
 use crate::reach::settings::RouteSettings;
 use crate::reach::wait::wait_for;
 
@@ -18,19 +16,9 @@ const IN_ALL: usize = 32;
 const FOR_EACH_CORE: usize = 6;
 /// A default sshd starts to drop connections when 10 have not yet logged in.
 const FOR_EACH_JUMP_HOST: usize = 8;
-/// How long `ssh -G` may take. A `Match exec` in the user's config can hang it.
-const TIME_TO_READ_CONFIG: Duration = Duration::from_secs(5);
-
-/// A host's jump host or proxy command, as a line of `ssh -G`.
-type Proxy = String;
 
 pub struct Handshakes {
-    settings: Arc<RouteSettings>,
-    reaper: Arc<Reaper>,
     in_all: Semaphore,
-    /// By the host's name without its digits: asking ssh about every host would cost a process
-    /// each.
-    proxies: Mutex<HashMap<String, Arc<OnceCell<Option<Proxy>>>>>,
     jump_hosts: Mutex<HashMap<Proxy, Arc<Semaphore>>>,
 }
 
@@ -47,22 +35,19 @@ impl Turn<'_> {
 }
 
 impl Handshakes {
-    pub fn new(settings: Arc<RouteSettings>, reaper: Arc<Reaper>) -> Self {
+    pub fn new(settings: &RouteSettings) -> Self {
         let limit = match std::thread::available_parallelism() {
             Ok(cores) if settings.has_screen => IN_ALL.min(cores.get() * FOR_EACH_CORE),
             _ => IN_ALL,
         };
         Self {
-            settings,
-            reaper,
             in_all: Semaphore::new(limit),
-            proxies: Mutex::default(),
             jump_hosts: Mutex::default(),
         }
     }
 
-    pub async fn take_turn(&self, destination: &Destination) -> Turn<'_> {
-        let at_jump_host = match self.jump_host_of(destination).await {
+    pub async fn take_turn(&self, proxy: Option<Proxy>) -> Turn<'_> {
+        let at_jump_host = match proxy.map(|proxy| self.places_at(proxy)) {
             Some(places) => wait_for("a place at the jump host", places.acquire_owned())
                 .await
                 .ok(),
@@ -75,31 +60,10 @@ impl Handshakes {
         }
     }
 
-    async fn jump_host_of(&self, destination: &Destination) -> Option<Arc<Semaphore>> {
-        if destination.route == SshRoute::Tunnel {
-            return None;
-        }
-        let family = destination.host.replace(|c: char| c.is_ascii_digit(), "");
-        let cell = locked(&self.proxies).entry(family).or_default().clone();
-        let proxy = cell.get_or_init(|| self.proxy_of(destination)).await;
-        let mut jump_hosts = locked(&self.jump_hosts);
-        let places = jump_hosts
-            .entry(proxy.clone()?)
-            .or_insert_with(|| Arc::new(Semaphore::new(FOR_EACH_JUMP_HOST)));
-        Some(places.clone())
-    }
-
-    async fn proxy_of(&self, destination: &Destination) -> Option<Proxy> {
-        let arguments = destination.arguments(&self.settings).ok()?;
-        let mut words = vec!["-G"];
-        words.extend(arguments.iter().map(String::as_str));
-        let config = self
-            .reaper
-            .stdout_of("ssh", &words, TIME_TO_READ_CONFIG)
-            .await?;
-        String::from_utf8_lossy(&config)
-            .lines()
-            .find(|line| line.starts_with("proxyjump ") || line.starts_with("proxycommand "))
-            .map(String::from)
+    fn places_at(&self, proxy: Proxy) -> Arc<Semaphore> {
+        locked(&self.jump_hosts)
+            .entry(proxy)
+            .or_insert_with(|| Arc::new(Semaphore::new(FOR_EACH_JUMP_HOST)))
+            .clone()
     }
 }

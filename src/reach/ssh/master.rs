@@ -3,6 +3,7 @@
 //! goldiff starts the master itself, since the `openssh` crate's own would override the user's
 //! host-key policy and lose a proxy's errors.
 
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Arc;
@@ -10,7 +11,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use tokio::time::{Instant, sleep};
+use tokio::process::{ChildStderr, Command};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::destination::{Destination, SshRoute};
 use super::{complaints, iap};
@@ -23,17 +25,20 @@ use crate::reach::settings::RouteSettings;
 use crate::reach::shell::{self, Shell};
 use crate::reach::tail::keep_tail;
 
-/// Nothing here touches ciphers, keys or host-key checks, and nothing is newer than OpenSSH 7.4. The
-/// user's `RemoteCommand` needs no override, since `-N` runs no command.
+/// Nothing here touches ciphers, keys or host-key checks, and nothing is newer than OpenSSH 7.4.
 const OPTIONS: &[&str] = &[
     "BatchMode=yes",
-    "ControlPersist=no",
     "ClearAllForwardings=yes",
     "ForwardAgent=no",
     "ForwardX11=no",
     "PermitLocalCommand=no",
     // A quieter ssh would hide a refused key, which would then be offered again.
     "LogLevel=INFO",
+];
+/// A shared master goes without these, since they would bind the user's later sessions too. The
+/// user's `RemoteCommand` needs no override, since `-N` runs no command.
+const PRIVATE_OPTIONS: &[&str] = &[
+    "ControlPersist=no",
     "ServerAliveInterval=5",
     "ServerAliveCountMax=3",
 ];
@@ -41,26 +46,35 @@ const OPTIONS: &[&str] = &[
 /// A proxy may hold stderr open after ssh has ended, but has had its say within this time.
 const PROXY_S_LAST_WORDS: Duration = Duration::from_millis(100);
 
+/// The user's master may send no keep-alives, and so may not know that its connection is dead.
+const PATIENCE_WITH_SHARED: Duration = Duration::from_secs(3);
+/// ssh's own exit code, as against that of the command which it ran.
+const SSH_FAILED: i32 = 255;
+
 pub struct Master {
     session: Arc<openssh::Session>,
-    _process: ProcessTree,
+    /// None for a master that the user's config shares, which goldiff leaves open.
+    process: Option<ProcessTree>,
 }
 
 impl Master {
+    /// Logs in with a master that ends with goldiff.
     pub async fn connect(
         reaper: &Reaper,
         settings: &RouteSettings,
         destination: &Destination,
     ) -> Result<Self, Failure> {
         let socket = new_socket_path(reaper)?;
-        let mut process = spawn(reaper, &socket, destination.arguments(settings)?)?;
-        let ssh = process.child();
-        let Some(mut stderr) = ssh.stderr.take() else {
-            return Err(Route::Ssh.failure(FailureKind::Other, "it has no pipes"));
-        };
+        let arguments = destination.arguments(settings)?;
+        let spawned = reaper.spawn_without_terminal("ssh", |command| {
+            command.args(["-M", "-N"]);
+            command.args(PRIVATE_OPTIONS.iter().flat_map(|option| ["-o", option]));
+            configure(command, &socket, arguments);
+        });
+        let (mut process, mut stderr) = with_stderr(spawned)?;
         let mut said = Vec::new();
         let ended = async {
-            let _ = ssh.wait().await;
+            let _ = process.child().wait().await;
             sleep(PROXY_S_LAST_WORDS).await;
         };
         let is_logged_in = tokio::select! {
@@ -73,10 +87,64 @@ impl Master {
         }
         // A full stderr would stall the master.
         tokio::spawn(async move { tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await });
-        Ok(Self {
+        Ok(Self::at(&socket, Some(process)))
+    }
+
+    /// Logs in as `ssh HOST true` would, which under the user's config leaves a master at `socket`.
+    pub async fn connect_shared(
+        reaper: &Reaper,
+        settings: &RouteSettings,
+        destination: &Destination,
+        socket: &Path,
+    ) -> Result<Self, Failure> {
+        let arguments = destination.arguments(settings)?;
+        let spawned = reaper.spawn_releasable("ssh", |command| {
+            configure(command, socket, arguments);
+            command.arg("true");
+        });
+        let (mut process, mut stderr) = with_stderr(spawned)?;
+        let mut said = Vec::new();
+        let listening = async {
+            keep_tail(&mut stderr, &mut said).await;
+            std::future::pending().await
+        };
+        let ended = async {
+            let code = process.child().wait().await.ok().and_then(|it| it.code());
+            if code == Some(SSH_FAILED) {
+                sleep(PROXY_S_LAST_WORDS).await;
+            }
+            code
+        };
+        let code = tokio::select! {
+            code = ended => code,
+            never = listening => never,
+        };
+        let said = String::from_utf8_lossy(&said);
+        // ssh had logged in if it came to make the socket. The lack of one shows as a lost master.
+        if code == Some(SSH_FAILED) && !said.contains("unix_listener") {
+            return Err(explain(destination, &said));
+        }
+        process.release();
+        Ok(Self::at(socket, None))
+    }
+
+    /// The master that the user has open at `socket`, if one listens there.
+    pub async fn borrow(socket: &Path) -> Option<Self> {
+        let master = Self::at(socket, None);
+        let checked = timeout(PATIENCE_WITH_SHARED, master.session.check()).await;
+        let is_stale = matches!(checked, Ok(Err(_)));
+        (!is_stale).then_some(master)
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.process.is_none()
+    }
+
+    fn at(socket: &Path, process: Option<ProcessTree>) -> Self {
+        Self {
             session: Arc::new(openssh::Session::resume_mux(socket.into(), None)),
-            _process: process,
-        })
+            process,
+        }
     }
 }
 
@@ -93,7 +161,12 @@ impl ShellSite for Master {
                 .stdin(openssh::Stdio::piped())
                 .stdout(openssh::Stdio::piped())
                 .stderr(openssh::Stdio::piped());
-            let Ok(mut child) = command.spawn().await else {
+            let spawned = if self.is_shared() {
+                timeout(PATIENCE_WITH_SHARED, command.spawn()).await.ok()
+            } else {
+                Some(command.spawn().await)
+            };
+            let Some(Ok(mut child)) = spawned else {
                 return Err(Route::Ssh.failure(FailureKind::Lost, "the connection was lost"));
             };
             Shell::new(
@@ -119,24 +192,27 @@ fn new_socket_path(reaper: &Reaper) -> Result<PathBuf, Failure> {
     Ok(folder.join(number.to_string()))
 }
 
-fn spawn(reaper: &Reaper, socket: &Path, arguments: Vec<String>) -> Result<ProcessTree, Failure> {
-    let spawned = reaper.spawn_without_terminal("ssh", |command| {
-        command
-            .args(["-M", "-N", "-T", "-S"])
-            .arg(socket)
-            .args(OPTIONS.iter().flat_map(|option| ["-o", option]))
-            .args(arguments)
-            .stderr(Stdio::piped());
-        // A jump host's ssh does not inherit BatchMode, and would open a window to ask in.
-        command
-            .env("SSH_ASKPASS_REQUIRE", "force")
-            .env("SSH_ASKPASS", "false");
-    });
-    spawned.map_err(|error| {
+fn configure(ssh: &mut Command, socket: &Path, destination: Vec<String>) {
+    ssh.args(["-T", "-S"])
+        .arg(socket)
+        .args(OPTIONS.iter().flat_map(|option| ["-o", option]))
+        .args(destination)
+        .stderr(Stdio::piped());
+    // A jump host's ssh does not inherit BatchMode, and would open a window to ask in.
+    ssh.env("SSH_ASKPASS_REQUIRE", "force")
+        .env("SSH_ASKPASS", "false");
+}
+
+fn with_stderr(spawned: io::Result<ProcessTree>) -> Result<(ProcessTree, ChildStderr), Failure> {
+    let mut process = spawned.map_err(|error| {
         Route::Ssh
             .failure(FailureKind::Forbidden, format!("{CANNOT_START}: {error}"))
             .remedy(complaints::INSTALL_SSH)
-    })
+    })?;
+    match process.child().stderr.take() {
+        Some(stderr) => Ok((process, stderr)),
+        None => Err(Route::Ssh.failure(FailureKind::Other, "it has no pipes")),
+    }
 }
 
 /// The master makes its socket once it has logged in.

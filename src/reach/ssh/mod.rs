@@ -10,6 +10,7 @@ mod handshakes;
 mod iap;
 mod master;
 mod refusal;
+mod user_config;
 
 pub use connections::{Connection, Connections, LoginRequest, TUNNELS};
 pub use destination::SshRoute;
