@@ -29,9 +29,10 @@ groups:
     labels: {severity: page}
     annotations:
       summary: 'goldiff may be missing nodes of {{ $labels.cluster }}'
-  # The file outlives the goldiff that wrote it, and would show its last report for ever.
+  # The file outlives the goldiff that wrote it, and would show its last report for ever. A day's
+  # look back also finds a cluster whose series has ended with its machine.
   - alert: GoldiffStopped
-    expr: time() - goldiff_last_run_timestamp_seconds > 15 * 60
+    expr: time() - max by (cluster) (max_over_time(goldiff_last_run_timestamp_seconds[1d])) > 15 * 60
     labels: {severity: page}
     annotations:
       summary: 'goldiff has not reported on {{ $labels.cluster }} for 15 minutes'

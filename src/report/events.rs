@@ -33,8 +33,8 @@ struct Substance {
 struct Open {
     substance: Substance,
     written: Value,
-    /// Those of its nodes that were complete when it was last seen.
-    complete_nodes: Vec<String>,
+    /// The nodes that it blames, or blamed before they went silent, and whether each was complete then.
+    nodes: BTreeMap<String, bool>,
 }
 
 impl Open {
@@ -42,7 +42,7 @@ impl Open {
         let of_facts = report
             .findings_of(cause)
             .filter(|it| it.fact.as_deref() == Some(it.subject()));
-        let is_complete = |name: &&String| report.node(name).is_some_and(JudgedNode::is_complete);
+        let is_complete = |name: &str| report.node(name).is_some_and(JudgedNode::is_complete);
         Self {
             substance: Substance {
                 kind: cause.kind,
@@ -56,22 +56,27 @@ impl Open {
                     .collect(),
             },
             written: serde_json::to_value(format1::Cause::of(report, cause)).unwrap_or_default(),
-            complete_nodes: cause.nodes.iter().filter(is_complete).cloned().collect(),
+            nodes: cause
+                .nodes
+                .iter()
+                .map(|it| (it.clone(), is_complete(it)))
+                .collect(),
         }
     }
 
     /// A node that has gone silent shows no fault, but has not been mended.
+    fn silent_nodes(&self, report: &Report) -> impl Iterator<Item = (String, bool)> {
+        let nodes = self.nodes.clone().into_iter();
+        nodes.filter(|(name, was_complete)| match report.node(name) {
+            Some(node) => (*was_complete && !node.is_complete()) || !node.has_answered(),
+            None => !report.gaps.is_empty(),
+        })
+    }
+
+    /// A cause that blames no node is of a job, which an outage of the scheduler hides.
     fn is_out_of_sight(&self, report: &Report) -> bool {
-        self.substance
-            .nodes
-            .iter()
-            .any(|name| match report.node(name) {
-                Some(node) => {
-                    let has_lost_facts = !node.is_complete() && self.complete_nodes.contains(name);
-                    has_lost_facts || !node.has_answered()
-                }
-                None => !report.gaps.is_empty(),
-            })
+        let may_lack_jobs = !report.gaps.is_empty();
+        (self.nodes.is_empty() && may_lack_jobs) || self.silent_nodes(report).next().is_some()
     }
 }
 
@@ -96,13 +101,15 @@ impl Events {
         let mut before = std::mem::take(&mut self.open);
         let mut lines = String::new();
         for cause in &report.causes {
-            let now = Open::of(report, cause);
+            let mut now = Open::of(report, cause);
             match before.remove(&cause.id) {
                 None => lines += &line("opened", &cause.id, &now),
-                Some(then) if then.substance != now.substance => {
-                    lines += &line("changed", &cause.id, &now);
+                Some(then) => {
+                    if then.substance != now.substance {
+                        lines += &line("changed", &cause.id, &now);
+                    }
+                    now.nodes.extend(then.silent_nodes(report));
                 }
-                Some(_) => {}
             }
             self.open.insert(cause.id.clone(), now);
         }
@@ -148,14 +155,17 @@ mod tests {
         assert!(follow(fleet(5)).is_empty());
         assert_eq!(follow(odd("1")), [r#"opened ["n0"]"#]);
         assert!(follow(odd("1")).is_empty());
-        assert!(follow(silent).is_empty());
+        assert!(follow(silent.clone()).is_empty());
         assert!(follow(odd("1")).is_empty());
         assert_eq!(follow(odd("2")), [r#"changed ["n0"]"#]);
         assert_eq!(
             follow(odd("2").host(1, &[("kernel.release", "2")])),
             [r#"changed ["n0","n1"]"#]
         );
-        assert_eq!(follow(fleet(5)), [r#"closed ["n0","n1"]"#]);
+        let one_left = silent.clone().host(1, &[("kernel.release", "2")]);
+        assert_eq!(follow(one_left), [r#"changed ["n1"]"#]);
+        assert!(follow(silent).is_empty());
+        assert_eq!(follow(fleet(5)), [r#"closed ["n1"]"#]);
         assert!(follow(fleet(5)).is_empty());
     }
 }

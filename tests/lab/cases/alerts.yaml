@@ -63,3 +63,14 @@ tests:
     exp_alerts:
     - exp_labels: {severity: page}
       exp_annotations: {summary: No goldiff reports to Prometheus}
+- name: and one whose machine has died, beside another that reports
+  interval: 1m
+  input_series:
+  - {series: 'goldiff_last_run_timestamp_seconds{cluster="lab"}', values: 0+60x10 stale}
+  - {series: 'goldiff_last_run_timestamp_seconds{cluster="other"}', values: 0+60x60}
+  alert_rule_test:
+  - alertname: GoldiffStopped
+    eval_time: 40m
+    exp_alerts:
+    - exp_labels: {cluster: lab, severity: page}
+      exp_annotations: {summary: goldiff has not reported on lab for 15 minutes}
