@@ -84,9 +84,27 @@ pub fn damaged_json(good: &Value) -> impl Strategy<Value = Value> + use<> {
     })
 }
 
-fn assert_printable(snapshot: Snapshot, goldens: Goldens) {
+/// `good`, with a few of its bytes replaced, and perhaps cut short.
+pub fn damaged_bytes(good: &[u8]) -> impl Strategy<Value = Vec<u8>> + use<> {
+    let good = good.to_vec();
+    let edits = prop::collection::vec(any::<(Index, u8)>(), 1..4);
+    (edits, prop::option::weighted(0.1, any::<Index>())).prop_map(move |(edits, end)| {
+        let mut bytes = good.clone();
+        for (here, byte) in edits {
+            *here.get_mut(&mut bytes) = byte;
+        }
+        bytes.truncate(end.map_or(good.len(), |end| end.index(good.len())));
+        bytes
+    })
+}
+
+pub fn assert_printable(snapshot: Snapshot, goldens: Goldens) {
     let report = snapshot.judged_by(&criteria(goldens));
-    for format in [Format::Markdown, Format::Csv, Format::Junit] {
+    let for_people = [Format::Markdown, Format::Brief, Format::Line];
+    for format in for_people
+        .into_iter()
+        .chain([Format::Csv, Format::Junit, Format::Prometheus])
+    {
         let text = format.render(&report);
         assert_eq!(
             text.chars()

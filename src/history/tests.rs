@@ -118,6 +118,21 @@ fn a_run_about_hosts_or_another_job_hides_no_earlier_workload() {
 }
 
 #[test]
+fn a_run_by_exec_or_without_the_golden_hides_no_earlier_fact() {
+    let (_folder, history) = history();
+    let with = |facts: &[(&str, &str)]| with_kernel("a").hosts(facts);
+    store(&history, 4, with(&[("package.jq", "1"), ("os.id", "cos")]));
+    store(&history, 3, with(&[("os.id", "ubuntu")]));
+    store(&history, 2, with(&[("os.id", crate::testing::UNKNOWN)]));
+    let recalled = history.recall(&with(&[("package.jq", "2")]), hours_ago(1));
+    let facts = &recalled.baseline.unwrap().nodes[0].facts;
+    assert_eq!(
+        ["package.jq", "os.id"].map(|key| facts.value(key)),
+        [Some("1"), Some("ubuntu")]
+    );
+}
+
+#[test]
 fn clusters_of_one_name_on_two_servers_are_kept_apart() {
     let (_folder, history) = history();
     let mut other = with_kernel("a");
@@ -218,4 +233,23 @@ fn many_at_once_leave_only_whole_runs() {
             .count(),
         8
     );
+}
+
+fn one_stored_run() -> Vec<u8> {
+    let (_folder, history) = history();
+    store(&history, 2, with_kernel("a"));
+    fs::read(&runs(&history)[0].path).unwrap()
+}
+
+proptest::proptest! {
+    #![proptest_config(crate::testing::seeded())]
+
+    #[test]
+    fn a_fuzzed_run_is_recalled_as_it_was_or_not_at_all(bytes in crate::fuzz::damaged_bytes(&one_stored_run())) {
+        let (_folder, history) = history();
+        store(&history, 2, with_kernel("a"));
+        fs::write(&runs(&history)[0].path, bytes).unwrap();
+        let kernels = recalled_kernels(&history, 1);
+        proptest::prop_assert!(["", "a a"].contains(&&*kernels), "{kernels}");
+    }
 }
