@@ -1,6 +1,7 @@
 //! The parsers on written evidence. The script itself runs against real processes in `tests/`.
 
 mod driver;
+mod fuzz;
 mod health;
 mod log;
 mod network;
