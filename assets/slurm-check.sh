@@ -9,12 +9,16 @@
 machine_type=dgx-h100
 goldens=/etc/goldiff
 
+# Slurm runs this on every node. Leave the folder off those of another type, such as CPU nodes.
+[ -d "$goldens" ] || exit 0
+
 # Slurm sets no PATH for these programs.
 export PATH=/usr/local/bin:/usr/bin:/bin
 export GOLDIFF_NODE_NAME="${SLURMD_NODENAME:?it is slurmd that runs this}"
 
+# The deadline gives a slow nvidia-smi 20 seconds, and ends before Slurm's own minute.
 reason=$(goldiff --orchestrator local --scope host --machine-type "$machine_type" --golden "$goldens" \
-  --fail-on error --timeout 20 -o line 2>&1)
+  --fail-on error --timeout 45 -o line 2>&1)
 case $? in
   0) exit 0 ;;
   1) ;;

@@ -21,7 +21,9 @@ use super::settings::{AuditSettings, Cadence};
 use super::spread::spread;
 use super::wanted::Wanted;
 use crate::fleet::Fleet;
-use crate::model::{Inventory, JobId, Listing, ReadPlan, Snapshot, Target, Topic, nodeset};
+use crate::model::{
+    Inventory, JobId, Listing, ReadPlan, SelectionError, Snapshot, Target, Topic, nodeset,
+};
 
 const GOLDEN_POLL: Duration = Duration::from_millis(500);
 
@@ -434,6 +436,8 @@ impl<R: NodeReader> Engine<R> {
                 self.fail(reasons.join("; "));
                 return None;
             }
+            // That `--where` has ceased to hold, as when a roll-out ends, hides no node.
+            Stage::Steady if matches!(no_match, SelectionError::HoldsNowhere { .. }) => {}
             // What matched before may come back, as a job does when it restarts.
             Stage::Steady => snapshot.gaps.push(no_match.to_string()),
             _ => {}

@@ -35,6 +35,10 @@ pub enum FormatError {
         "--where with -o nodes or names judges nothing, so there is no report for --out; run them apart"
     )]
     NoReportToSave,
+    #[error(
+        "--where with -o nodes or names lists its nodes and judges nothing; for those of them at fault, pass that list to a second run with -w"
+    )]
+    NothingToJudge,
 }
 
 #[derive(Clone, Copy)]
@@ -72,7 +76,8 @@ pub async fn run(
     let start = |setup: &Setup| {
         let audit = setup.start()?;
         if setup.has_history() && !flags.output.no_history {
-            recorder.borrow_mut().follow(&audit);
+            let may_print = setup.cadence != Cadence::Live;
+            recorder.borrow_mut().follow(&audit, may_print);
         }
         Ok(audit)
     };
@@ -83,6 +88,10 @@ pub async fn run(
         {
             if !flags.output.out.is_empty() {
                 return Err(Box::new(FormatError::NoReportToSave));
+            }
+            let judging = &flags.judging;
+            if judging.has_baseline() || !judging.only.is_empty() || !judging.except.is_empty() {
+                return Err(Box::new(FormatError::NothingToJudge));
             }
             get::list_matches(&setup, &flags.output, format).await
         }
@@ -161,7 +170,7 @@ async fn show_screen(
         is_replay: setup.is_replay(),
         opens_on_the_job: setup.inquiry.is_wanted,
         has_py_spy: setup.inquiry.py_spy.is_some(),
-        has_baseline: setup.judging.baseline.is_some() || setup.judging.since.is_some(),
+        has_baseline: setup.judging.has_baseline(),
     };
     let switch = |viewpoint: &tui::Viewpoint| {
         let fleet = viewpoint::flags_for(viewpoint, setup.fleet)?;

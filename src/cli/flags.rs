@@ -48,8 +48,7 @@ pub struct OutputFlags {
     #[arg(long, conflicts_with_all = ["once", "from", "demo"])]
     pub watch: bool,
     /// Also write the report there, in the format of its extension (.md, .json, .csv, .xml,
-    /// .prom); may
-    /// repeat
+    /// .prom); may repeat
     #[arg(long, value_name = "FILE", value_parser = |path: &str| OutFile::new(path.into()))]
     pub out: Vec<OutFile>,
     /// Do not store this run for --since and `goldiff history`
@@ -280,6 +279,10 @@ pub struct GoldenPaths {
 }
 
 impl JudgingFlags {
+    pub fn has_baseline(&self) -> bool {
+        self.baseline.is_some() || self.since.is_some()
+    }
+
     /// For a subcommand that has only these of the flags.
     pub fn with(goldens: GoldenPaths, skip_diff: bool, fail_on: FailOn) -> Self {
         Self {

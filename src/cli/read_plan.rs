@@ -17,7 +17,8 @@ pub fn of_audit(fleet: &FleetFlags, tested: &[&AskedFact], only: &[CheckGlob]) -
         Some(_) => Topics::default().without(Topic::Counters),
         None => Topics::default(),
     };
-    plan(topics, fleet, tested).with_keys(only.iter().map(CheckGlob::as_str))
+    let whole_names = only.iter().filter(|glob| !glob.has_wildcard());
+    plan(topics, fleet, tested).with_keys(whole_names.map(CheckGlob::as_str))
 }
 
 /// Only what tells these facts, and which nodes are meant.

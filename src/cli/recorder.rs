@@ -17,16 +17,17 @@ const SHORTEST_PAUSE: Duration = Duration::from_mins(5);
 /// A home on a mount that hangs must not keep goldiff from ending.
 const TIME_TO_STORE: Duration = Duration::from_secs(10);
 
-/// Each task ends with its audit, and returns the first thing that went wrong.
+/// Each task ends with its audit, and returns a failure that it could not print.
 #[derive(Default)]
 pub struct Recorder(JoinSet<Option<String>>);
 
 impl Recorder {
-    pub fn follow(&mut self, audit: &Handle) {
+    /// `may_print` says that stderr is free, as it is not under the screen.
+    pub fn follow(&mut self, audit: &Handle, may_print: bool) {
         let updates = audit.updates.clone();
         self.0.spawn(async move {
             match state::history() {
-                Ok(history) => record(&history, updates).await,
+                Ok(history) => record(&history, updates, may_print).await,
                 Err(error) => Some(format!(
                     "this run is not in the history: {error}, or pass --no-history"
                 )),
@@ -45,7 +46,11 @@ impl Recorder {
     }
 }
 
-async fn record(history: &History, mut updates: Receiver<Update>) -> Option<String> {
+async fn record(
+    history: &History,
+    mut updates: Receiver<Update>,
+    may_print: bool,
+) -> Option<String> {
     let mut failure = None;
     let mut last: Option<(Arc<Report>, Instant)> = None;
     loop {
@@ -65,10 +70,15 @@ async fn record(history: &History, mut updates: Receiver<Update>) -> Option<Stri
             last = Some((report.clone(), Instant::now()));
             let history = history.clone();
             let stored = spawn_blocking(move || history.store(&report)).await;
-            failure = failure.or(stored.ok().and_then(Result::err).map(|it| it.to_string()));
+            if let (None, Ok(Err(error))) = (&failure, stored) {
+                let words = failure.insert(error.to_string());
+                if may_print {
+                    note(words);
+                }
+            }
         }
         if has_ended {
-            return failure;
+            return failure.filter(|_| !may_print);
         }
     }
 }

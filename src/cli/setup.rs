@@ -172,6 +172,8 @@ impl Setup<'_> {
             fail_on: flags.fail_on.severity(),
             max_unknown: flags.max_unknown,
         };
+        let plan = criteria.goldens.plan();
+        criteria.narrowing.check(&plan, flags.has_baseline())?;
         let mut judge = Judge::new(criteria, loader, own_command_line());
         judge.namespace.clone_from(&self.fleet.namespace);
         if let Some(age) = flags.since {

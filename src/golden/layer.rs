@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::ignore::Ignore;
 use super::test::Test;
-use crate::model::{Key, Scope, Severity, machine_type};
+use crate::model::{Key, Scope, Severity, Topic, catalog, machine_type};
 
 /// What reports call the goldens that are embedded in the binary.
 pub const SHIPPED: &str = "shipped";
@@ -81,10 +81,13 @@ impl Golden {
             .flat_map(|layer| &layer.blocks)
     }
 
+    /// A team asks that a file or a package be there so that peers compare it, which allows no value.
     pub fn has_own_test(&self, scope: Scope, key: &str) -> bool {
+        let is_named = catalog::row(scope, key).topic == Some(Topic::Named);
         self.own_blocks()
             .flat_map(|block| &block.expectations)
-            .any(|test| test.scope == scope && test.key.as_str() == key)
+            .filter(|it| it.scope == scope && it.key.as_str() == key)
+            .any(|it| !is_named || it.test.reads_the_value())
     }
 
     pub fn ignores(&self) -> impl Iterator<Item = &Ignore> {

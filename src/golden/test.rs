@@ -23,6 +23,8 @@ pub struct Test {
     pub absent: bool,
     pub if_present: bool,
     pub ignores_case: bool,
+    /// The numbers after a `-` count in a range too, since a package's fixes often change only those.
+    pub counts_revision: bool,
     /// The fact joins the values of a host's devices with commas.
     pub joins_devices: bool,
     /// Each device whose name does not match is tested, in place of the host's joined value.
@@ -82,10 +84,18 @@ impl Test {
         };
         let keeps = |bound: &Option<String>, is_within: fn(Ordering) -> bool| {
             let Some(bound) = bound else { return true };
+            if self.counts_revision && Version::has_tail(bound) {
+                return Version::compare(value, bound).is_some_and(is_within);
+            }
             let both = version.as_ref().zip(Version::parse(bound));
             both.is_some_and(|(version, bound)| version.against(&bound).is_none_or(is_within))
         };
         keeps(&self.min, Ordering::is_ge) && keeps(&self.below, Ordering::is_lt)
+    }
+
+    pub fn reads_the_value(&self) -> bool {
+        let has_range = self.min.is_some() || self.below.is_some();
+        has_range || !self.one_of.is_empty() || self.matches.is_some()
     }
 
     /// The one value that passes, if there is just one.

@@ -10,7 +10,9 @@ use super::subject::Subject;
 use super::value::{self, shown};
 use crate::model::catalog::{self, Compare};
 use crate::model::spelling::meaning;
-use crate::model::{Facts, JobId, Key, Node, Severity, Snapshot, Workload, nodeset, roll_up};
+use crate::model::{
+    Facts, JobId, Key, Node, Severity, Snapshot, Topic, Workload, nodeset, roll_up,
+};
 
 /// Pods get new names and Slurm jobs new numbers, so a workload is known by its job and its part in it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -114,6 +116,9 @@ fn compare(case: &Case, subject: Subject, earlier: &Facts, ledger: &mut Ledger) 
             continue;
         }
         let is_compared = matches!(row.compare, Compare::Peers | Compare::MustMatch);
+        if is_compared && !earlier.get(key).is_known() {
+            note_unknown_before(case, subject, key, ledger);
+        }
         let follows_a_change = || {
             row.follows
                 .iter()
@@ -123,6 +128,23 @@ fn compare(case: &Case, subject: Subject, earlier: &Facts, ledger: &mut Ledger) 
         if is_compared && changed(key) && !follows_a_change() && !is_own() {
             let was = shown(earlier.value(key)).into();
             ledger.hit_fact(subject, key, Severity::Warning, Testimony::Baseline { was });
+        }
+    }
+}
+
+/// A fact that the user names must not seem unchanged where the baseline does not know it.
+fn note_unknown_before(case: &Case, subject: Subject, key: &Key, ledger: &mut Ledger) {
+    let is_named = !case.narrowing.only.is_empty()
+        || catalog::row(subject.scope(), key).topic == Some(Topic::Named);
+    if is_named
+        && case.narrowing.has_fact(BASELINE, subject.scope(), key)
+        && case.fact(subject, key).is_known()
+    {
+        let reason = format!("the baseline does not know {key}");
+        if case.narrowing.names_in_full(key) {
+            ledger.leave_incomplete(subject, reason);
+        } else {
+            ledger.not_checked(BASELINE, reason, Some(subject));
         }
     }
 }

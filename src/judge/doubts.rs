@@ -56,7 +56,8 @@ fn misspelt_variable(expectation: &Expectation) -> Option<String> {
 
 fn bound_with_a_tail(expectation: &Expectation) -> Option<String> {
     let mut bounds = expectation.test.min.iter().chain(&expectation.test.below);
-    let bound = bounds.find(|bound| Version::has_tail(bound))?;
+    let bound =
+        bounds.find(|bound| Version::has_tail(bound) && !expectation.test.counts_revision)?;
     Some(format!(
         "only the leading numbers of {}'s bound {bound} are compared; use one_of or matches for the rest",
         expectation.key

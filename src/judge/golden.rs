@@ -14,7 +14,8 @@ use super::lone_runs::LoneRun;
 use super::subject::{Part, Subject};
 use super::value;
 use crate::golden::{Block, Expectation, Golden, SHIPPED};
-use crate::model::{Expected, Facts, Family, Key, Scope, Version, roll_up, secrets};
+use crate::model::catalog::named;
+use crate::model::{Expected, Facts, Key, Scope, Version, roll_up, secrets};
 
 const IDLE_JOB: &str = "no process of the job uses an accelerator yet, so the settings that its launcher adds are not known";
 const PRESUMED_ALONE: &str =
@@ -60,8 +61,8 @@ struct Witness<'w, 'a> {
     settled: HashMap<(*const Golden, Scope, Vec<bool>), Rc<InForce<'a>>>,
     /// Whether the subject at hand has passed every test so far, and none was left undecided.
     is_clean: bool,
-    /// The facts that a block for labelled nodes sets, while the subject's labels are unknown. It may
-    /// be a canary, so no other block's test may fail it on those.
+    /// The facts on which the subject fits a user's block whose conditions are unknown. It may be a
+    /// canary, so no other block's test may fail it on those.
     in_doubt: Vec<Key>,
 }
 
@@ -104,12 +105,17 @@ fn settle<'a>(golden: &'a Golden, scope: Scope, holding: &[bool]) -> InForce<'a>
         let expectations = block.part.expectations.iter();
         for part in expectations.filter(|expectation| expectation.scope == scope) {
             let is_shipped = block.is_shipped;
-            by_key.insert(&part.key, Authored { part, is_shipped });
+            by_key.insert(named::identity(&part.key), Authored { part, is_shipped });
         }
     }
     let in_words = by_key
-        .iter()
-        .map(|(key, expectation)| ((*key).clone(), expectation.part.test.to_string()))
+        .values()
+        .map(|expectation| {
+            (
+                expectation.part.key.clone(),
+                expectation.part.test.to_string(),
+            )
+        })
         .collect();
     InForce {
         expectations: by_key.into_values().collect(),
@@ -145,6 +151,8 @@ impl<'a> Witness<'_, 'a> {
         if require_golden {
             let reason = format!("{lack}, and --require-golden asks for one");
             self.ledger.leave_incomplete(host, reason);
+        } else if self.case.narrowing.names_in_full(GOLDEN) {
+            self.ledger.leave_incomplete(host, lack);
         }
     }
 
@@ -313,12 +321,26 @@ impl<'a> Witness<'_, 'a> {
         for (side, key, gap) in &gaps {
             self.is_clean = false;
             self.ledger.gap(GOLDEN, *side, key, *gap);
-            if key.name_in(Family::Label).is_some() {
-                let expectations = block.part.expectations.iter();
-                self.in_doubt.extend(expectations.map(|it| it.key.clone()));
-            }
+        }
+        if !gaps.is_empty() && !block.is_shipped {
+            self.doubt(block.part, subject);
         }
         gaps.is_empty()
+    }
+
+    fn doubt(&mut self, block: &Block, subject: Subject) {
+        for Expectation {
+            scope, key, test, ..
+        } in &block.expectations
+        {
+            let side = match scope {
+                Scope::Host => subject.host(),
+                _ => subject,
+            };
+            if test.passes(self.case.facts(side).get(key)) != Some(false) {
+                self.in_doubt.push(key.clone());
+            }
+        }
     }
 
     /// Whether it is a variable of a pod that waits for work, as the workers of MPI and Ray do.

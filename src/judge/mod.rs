@@ -105,6 +105,7 @@ pub fn judge(mut snapshot: Snapshot, criteria: &Criteria, now: Timestamp) -> Rep
     let mut report = Report {
         generated_at: snapshot.taken_at,
         narrowed_to: criteria.narrowing.in_words(),
+        fail_on: criteria.fail_on,
         goldens: golden_uses(&goldens),
         job_counts: job_counts(&snapshot.jobs),
         jobs: status::settle_jobs(snapshot.jobs, bootstraps, &nodes, &findings, criteria),

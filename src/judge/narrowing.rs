@@ -3,7 +3,8 @@
 use wildmatch::WildMatch;
 
 use super::{check, rules};
-use crate::model::{Family, Key, Scope, catalog, text};
+use crate::model::catalog::named;
+use crate::model::{Family, Key, ReadPlan, Scope, catalog, text};
 
 const SCOPES: [Scope; 2] = [Scope::Host, Scope::Workload];
 const WITNESSES: [&str; 3] = [check::GOLDEN, check::PEERS, check::BASELINE];
@@ -26,7 +27,7 @@ impl CheckGlob {
         let member = catalog::family_key(written);
         let parsed = Self {
             written: written.into(),
-            glob: WildMatch::new(member.as_deref().unwrap_or(written)),
+            glob: WildMatch::new(&named::identity(member.as_deref().unwrap_or(written))),
         };
         let is_in_a_family = match written.split_once(['*', '?']) {
             Some((start, _)) => Family::of(start).is_some(),
@@ -54,17 +55,19 @@ impl CheckGlob {
         &self.written
     }
 
+    pub fn has_wildcard(&self) -> bool {
+        self.written.contains(['*', '?'])
+    }
+
     pub(super) fn matches(&self, name: &str) -> bool {
-        self.glob.matches(name)
+        self.glob.matches(&named::identity(name))
     }
 
     /// The facts of a scope that it names, as far as they can be listed.
     pub(super) fn keys(&self, scope: Scope) -> Vec<Key> {
         let named = catalog::named_rows(scope).map(|(key, _)| (*key).clone());
         let mut keys: Vec<Key> = named.filter(|key| self.matches(key)).collect();
-        keys.extend(
-            catalog::canonical(scope, &self.written).filter(|_| !self.written.contains(['*', '?'])),
-        );
+        keys.extend(catalog::canonical(scope, &self.written).filter(|_| !self.has_wildcard()));
         keys.dedup();
         keys
     }
@@ -82,7 +85,65 @@ pub struct Narrowing {
     pub scope: Option<Scope>,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum JudgesNothing {
+    #[error("--only {0} judges nothing without a baseline; add --since or --baseline")]
+    NoBaseline(String),
+    #[error(
+        "--only {0} matches no fact that is read; write the whole name, or name the facts in a golden"
+    )]
+    NotRead(String),
+    #[error("--only {0} judges nothing that --scope and --except leave; drop one of them")]
+    LeftOut(String),
+}
+
 impl Narrowing {
+    /// Refuses an `--only` that could only pass. `plan` has the facts that the goldens name.
+    pub fn check(&self, plan: &ReadPlan, has_baseline: bool) -> Result<(), JudgesNothing> {
+        for glob in &self.only {
+            let written = glob.written.clone();
+            let is_left = |name: &str| glob.matches(name) && self.admits(&[name]);
+            let is_runnable = |witness: &&str| has_baseline || *witness != check::BASELINE;
+            let mut witnesses = WITNESSES.into_iter().filter(is_runnable);
+            let mut rules = rules::all().filter(|rule| {
+                self.has_scope(rule.scope())
+                    || (self.has_scope(Scope::Workload) && rule.examines_workloads())
+            });
+            let mut scopes = SCOPES.into_iter().filter(|scope| self.has_scope(*scope));
+            let family = Family::of(&glob.written).map(|(family, _)| family);
+            let is_read_by_name = family.is_some_and(|it| named::READ.contains(&it));
+            if is_read_by_name && glob.has_wildcard() && !plan.keys().any(|it| glob.matches(it)) {
+                return Err(JudgesNothing::NotRead(written));
+            }
+            let has_facts_in = |scope| {
+                let is_of_scope = family.is_some_and(|it| catalog::families(scope).contains(&it));
+                glob.keys(scope).iter().any(|key| is_left(key))
+                    || (is_of_scope && self.admits(&[&written]))
+            };
+            if witnesses.any(is_left) || rules.any(|it| is_left(it.id)) || scopes.any(has_facts_in)
+            {
+                continue;
+            }
+            return Err(if is_left(check::BASELINE) {
+                JudgesNothing::NoBaseline(written)
+            } else {
+                JudgesNothing::LeftOut(written)
+            });
+        }
+        Ok(())
+    }
+
+    /// Whether `--only` asks for this witness or fact with no wildcard.
+    pub(super) fn names_in_full(&self, name: &str) -> bool {
+        self.only
+            .iter()
+            .any(|glob| !glob.has_wildcard() && glob.matches(name))
+    }
+
+    pub(super) fn excepts(&self, key: &str) -> bool {
+        self.except.iter().any(|glob| glob.matches(key))
+    }
+
     /// Whether it is not left out by any of these names of it.
     fn admits(&self, names: &[&str]) -> bool {
         let names_it = |glob: &CheckGlob| names.iter().any(|name| glob.matches(name));

@@ -1,5 +1,6 @@
 //! A fact that the user asks about, and what each node replies.
 
+use super::catalog::workload::NVIDIA_SMI_STATUS;
 use super::{Fact, Facts, Key, Node, Scope, Topic, Topics, Workload, catalog, roll_up};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -61,6 +62,9 @@ impl AskedFact {
             };
             topics = match (scope, row.topic) {
                 (Scope::Host, topic) => topics.with(topic),
+                (_, _) if self.key == *NVIDIA_SMI_STATUS => {
+                    topics.with([Topic::Workloads, Topic::Driver])
+                }
                 (_, None | Some(Topic::Workloads)) => topics.with([Topic::Workloads]),
                 // A rank's way to the network, and its devices, follow from much of the host.
                 (_, Some(_)) => topics.with(Topics::default().without(Topic::Counters).iter()),

@@ -80,7 +80,7 @@ pub use reading::{
 };
 pub use report::{Cluster, GoldenUse, Report, SCHEMA, Snapshot, Unchecked};
 pub use scope::Scope;
-pub use selection::{Focus, Selection};
+pub use selection::{Focus, Selection, SelectionError};
 pub use shared::SharedFacts;
 pub use topic::{Topic, Topics};
 pub use verdict::{

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{
-    Cause, Change, Finding, Job, JobId, JobState, JudgedJob, JudgedNode, Node, Status, Topics,
+    Cause, Change, Finding, Job, JobId, JobState, JudgedJob, JudgedNode, Node, Severity, Status,
+    Topics,
 };
 
 /// The format of reports and goldens that this release writes.
@@ -99,6 +100,8 @@ pub struct Report {
     pub cluster: Cluster,
     /// What `--only`, `--except` and `--scope` left to be judged, in words.
     pub narrowed_to: Option<String>,
+    /// The least severity that fails the run.
+    pub fail_on: Option<Severity>,
     /// The command that makes this report again.
     pub command: String,
     /// The job that `--job` named.

@@ -84,9 +84,14 @@ pub fn render(report: &Report) -> String {
 /// It has no character that a shell would take as its own inside double quotes, and no `|`, which
 /// parts the fields of Slurm's listings.
 pub fn line(report: &Report) -> String {
-    let (mut words, rest) = match &report.causes[..] {
-        [] => (phrases::verdict(report), 0),
-        [first, others @ ..] => (headline(report, first), others.len()),
+    // A gate's reason is what failed it, although a milder cause may come first.
+    let failing = report
+        .causes
+        .iter()
+        .find(|it| Some(it.severity) >= report.fail_on);
+    let (mut words, rest) = match failing.or(report.causes.first()) {
+        None => (phrases::verdict(report), 0),
+        Some(cause) => (headline(report, cause), report.causes.len() - 1),
     };
     if report.causes.is_empty()
         && let Some(reason) = phrases::why_incomplete(report)

@@ -114,7 +114,12 @@ fn a_name_is_data_and_only_a_regular_file_s_checksum_leaves_the_node() {
         ask("sysfs.class/net/lo".into()).1,
         "it is not a regular file"
     );
-    assert_has(&ask("cmdline.api_token".into()).1, &["looks like a secret"]);
+    for key in [
+        "cmdline.api_token",
+        "sysfs.firmware/ibft/target0/chap-secret/.",
+    ] {
+        assert_has(&ask(key.into()).1, &["looks like a secret"]);
+    }
     assert!(!folder.path().join("ran").exists());
 }
 
@@ -132,4 +137,11 @@ fn the_demo_and_this_machine_leave_no_history() {
         audited.report();
     }
     assert_eq!(state.path().read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn a_list_for_where_is_not_taken_for_a_list_of_faults() {
+    let refused = run("--demo --where os.id=cos --only gpu-xid -o nodes");
+    assert_eq!((refused.code, &*refused.stdout), (2, ""));
+    assert_has(&refused.stderr, &["judges nothing", "-w"]);
 }

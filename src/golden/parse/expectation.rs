@@ -109,6 +109,7 @@ fn read(scope: Scope, key: Key, value: &Value) -> Checked<Expectation> {
     let mut expectation = read_as_written(scope, key, value)?;
     expectation.test.ignores_case =
         catalog::row(scope, &expectation.key).kind == Kind::TextInAnyCase;
+    expectation.test.counts_revision = expectation.key.name_in(Family::Package).is_some();
     expectation.test.joins_devices =
         scope == Scope::Host && catalog::device_row(&expectation.key).is_some();
     if expectation.key == *NODE_NAME {

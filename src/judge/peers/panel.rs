@@ -244,7 +244,14 @@ impl<'a> Panel<'_, 'a> {
             let ignored = causes
                 .iter()
                 .find(|cause| self.case.ignores(PEERS, *member, cause));
-            let own_reason = ignored.map(|cause| format!("it follows {cause}, which is ignored"));
+            let narrowing = self.case.narrowing;
+            let is_judged = narrowing.has_fact(PEERS, member.scope(), key);
+            let excepted = causes
+                .iter()
+                .find(|cause| is_judged && narrowing.excepts(cause));
+            let own_reason = ignored
+                .or(excepted)
+                .map(|cause| format!("it follows {cause}, which is ignored"));
             if let Some(why) = own_reason.as_ref().or(shared_reason.as_ref()) {
                 let reason = format!("{key} differs, and was not compared: {why}");
                 ledger.not_checked(PEERS, reason, Some(*member));

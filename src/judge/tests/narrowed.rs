@@ -7,20 +7,24 @@ use crate::testing::{ABSENT, UNKNOWN, criteria, fleet, load};
 const OLD_DRIVER: (&str, &str) = ("driver.version", "550.90.07");
 const ROLL_OUT: &str = "host.driver.version = '570.124.06'\nhost.gpu.count = 8";
 
-fn narrowed(snapshot: Snapshot, golden: &str, flags: &str) -> Report {
+fn narrowing(flags: &str) -> Narrowing {
     let globs = |flag: &str| -> Vec<CheckGlob> {
         let named = flags.split(' ').filter_map(|it| it.strip_prefix(flag));
         named.map(|it| CheckGlob::parse(it).unwrap()).collect()
     };
+    Narrowing {
+        only: globs("only="),
+        except: globs("except="),
+        scope: [Scope::Host, Scope::Workload]
+            .into_iter()
+            .find(|it| flags.starts_with(it.name())),
+    }
+}
+
+fn narrowed(snapshot: Snapshot, golden: &str, flags: &str) -> Report {
     let golden = format!("machine_type = 'test-8g'\n{golden}");
     snapshot.judged_by(&Criteria {
-        narrowing: Narrowing {
-            only: globs("only="),
-            except: globs("except="),
-            scope: [Scope::Host, Scope::Workload]
-                .into_iter()
-                .find(|it| flags == it.name()),
-        },
+        narrowing: narrowing(flags),
         ..criteria(load(&[("g.toml", &golden)]).unwrap())
     })
 }
@@ -160,13 +164,15 @@ fn canaries(condition: &str) -> String {
 }
 
 fn upgraded(snapshot: Snapshot, node: usize) -> Snapshot {
-    snapshot.host(
-        node,
-        &[
-            ("driver.version", "570.133.20"),
-            ("driver.library", "570.133.20"),
-        ],
-    )
+    snapshot
+        .rank(node, &[("cuda.driver_library", "570.133.20")])
+        .host(
+            node,
+            &[
+                ("driver.version", "570.133.20"),
+                ("driver.library", "570.133.20"),
+            ],
+        )
 }
 
 #[test]
@@ -227,4 +233,89 @@ fn a_named_fact_is_held_to_the_golden_and_to_peers_and_one_never_read_is_no_pass
             .contains("dpkg-query -W libfoo1.2")
     );
     assert_eq!(fleet(3).judged_with(golden).exit_code, 3);
+}
+
+#[test]
+fn an_only_that_could_only_pass_is_refused_and_its_twin_is_not() {
+    let plan = ["package.libfoo"].into_iter().collect();
+    for (refused, twin) in [
+        ("only=package.nvidia-*", "only=package.lib*"),
+        ("only=file./etc/*.conf", "only=file./etc/a.conf"),
+        ("workload only=gpu-xid", "host only=gpu-xid"),
+        ("host only=env.NCCL_*", "workload only=env.NCCL_*"),
+        ("only=baseline", "only=peers"),
+        ("only=os.id except=os.*", "only=os.* except=os.id"),
+    ] {
+        assert!(narrowing(refused).check(&plan, false).is_err(), "{refused}");
+        assert!(narrowing(twin).check(&plan, false).is_ok(), "{twin}");
+    }
+    assert_eq!(narrowed(fleet(2), "", "only=golden").exit_code, 3);
+}
+
+#[test]
+fn a_node_of_an_unknown_wave_fails_only_on_a_value_that_no_wave_has() {
+    for condition in ["label.canary = 'true'", "'os.id' = 'cos'"] {
+        let code = |driver| {
+            let node = fleet(1).host(0, &[("os.id", UNKNOWN), ("driver.version", driver)]);
+            narrowed(node, &canaries(condition), "only=driver.version").exit_code
+        };
+        assert_eq!(["570.124.06", "570.133.20", "535.1.2"].map(code), [3, 3, 1]);
+    }
+}
+
+#[test]
+fn two_spellings_of_a_named_fact_are_one() {
+    let node = || fleet(1).hosts(&[("sysfs.kernel/x", "1"), ("sysfs./sys/kernel/x", "1")]);
+    let base = "host.'sysfs.kernel/x' = '2'";
+    assert_eq!(
+        narrowed(node(), base, "only=sysfs./sys/kernel/x").exit_code,
+        1
+    );
+    let canary = format!("{base}\n[[when]]\nif.node.name = 'n0'\nhost.'sysfs./sys/kernel/x' = '1'");
+    assert_eq!(narrowed(node(), &canary, "").exit_code, 0);
+}
+
+#[test]
+fn a_package_s_floor_counts_its_revision() {
+    let code = |version| {
+        let node = fleet(1).hosts(&[("package.openssl", version)]);
+        node.judged_with("host.'package.openssl'.min = '3.0.2-0ubuntu1.15'")
+            .exit_code
+    };
+    assert_eq!(
+        ["3.0.2-0ubuntu1.9", "3.0.2-0ubuntu1.15", "3.0.3-0"].map(code),
+        [1, 0, 0]
+    );
+}
+
+#[test]
+fn what_follows_from_an_excepted_fact_is_listed_as_not_checked() {
+    let old_image = fleet(3).host(0, &[("os.build", "1"), ("kernel.release", "5.1")]);
+    let report = narrowed(old_image, "", "except=os.build");
+    assert_eq!(report.exit_code, 0);
+    assert!(
+        report
+            .unchecked
+            .iter()
+            .any(|it| it.reason.starts_with("kernel.release differs"))
+    );
+}
+
+#[test]
+fn a_fact_that_the_baseline_never_knew_does_not_pass_for_unchanged() {
+    let code = |baseline: Snapshot| {
+        let criteria = Criteria {
+            narrowing: narrowing("only=package.jq"),
+            baseline: Some(baseline.into()),
+            ..criteria(crate::golden::Goldens::default())
+        };
+        fleet(2)
+            .hosts(&[("package.jq", "1")])
+            .judged_by(&criteria)
+            .exit_code
+    };
+    assert_eq!(
+        [fleet(2), fleet(2).hosts(&[("package.jq", "1")])].map(code),
+        [3, 0]
+    );
 }

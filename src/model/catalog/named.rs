@@ -1,5 +1,7 @@
 //! The facts that a team names. None is read unless a golden, `get`, `--where` or `--only` asks for it.
 
+use std::borrow::Cow;
+
 use super::row::{ByHand, Compare, Kind, Row};
 use crate::model::{Family, Topic, text};
 
@@ -51,6 +53,18 @@ pub fn path(family: Family, name: &str) -> String {
         parts.insert(0, "sys");
     }
     format!("/{}", parts.join("/"))
+}
+
+/// One spelling for all keys that name the same fact, as `sysfs./sys/x` and `sysfs.x` do. Reports keep
+/// the user's own.
+pub fn identity(key: &str) -> Cow<'_, str> {
+    match Family::of(key) {
+        Some((family, name)) if family.has_paths() => {
+            [family.prefix(), &path(family, name)].concat().into()
+        }
+        Some((Family::BootParameter, _)) => key.replace('-', "_").into(),
+        _ => key.into(),
+    }
 }
 
 /// The script that shows such a fact by hand.

@@ -14,7 +14,8 @@ fn wanted(plan: &ReadPlan) -> impl Iterator<Item = (Family, &str)> {
 
 /// Why the script is not asked for this fact.
 fn why_unasked(family: Family, name: &str, view: &View) -> Option<&'static str> {
-    let last_part = name.rsplit('/').next().unwrap_or(name);
+    let path = named::path(family, name);
+    let last_part = path.rsplit('/').next().unwrap_or(name);
     match family {
         Family::BootParameter | Family::Sysfs if secrets::is_secret_name(last_part) => {
             Some(Facts::WITHHELD)

@@ -56,7 +56,9 @@ read_named_sysfs() {
 }
 
 read_named_package() {
-  if [ -z "$host_root" ] && [ -s /var/lib/dpkg/status ]; then
+  if [ -n "$host_root" ]; then
+    echo "?this route does not run the node's programs; pass --via ssh"
+  elif [ -s /var/lib/dpkg/status ]; then
     # shellcheck disable=SC2016
     answer=$(dpkg-query -W -f '${Version} ${Status}\n' "$1")
     [ $? -le 1 ] || { echo '?dpkg-query failed' && return; }
@@ -68,7 +70,7 @@ read_named_package() {
       esac
     done
     echo -
-  elif [ -z "$host_root" ] && command -v rpm >/dev/null; then
+  elif command -v rpm >/dev/null; then
     # rpm calls a package not installed also when it cannot open its database.
     answer=$(rpm -q --qf '=%{VERSION}-%{RELEASE}\n' "$1" 2>&1) && printf '%s\n' "$answer" && return
     case $answer in "package $1 is not installed") echo - ;; *) echo '?rpm failed' ;; esac
@@ -78,8 +80,8 @@ read_named_package() {
 }
 
 read_named_service() {
-  answer=
-  [ -n "$host_root" ] || answer=$(systemctl is-active "$1")
+  [ -z "$host_root" ] || { echo "?this route does not run the node's programs; pass --via ssh" && return; }
+  answer=$(systemctl is-active "$1")
   # systemd calls a unit that does not exist inactive too.
   case $answer in inactive | unknown) [ "$(systemctl show -p LoadState "$1")" != LoadState=not-found ] || answer=- ;; esac
   case $answer in
