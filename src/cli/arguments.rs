@@ -12,26 +12,36 @@ use super::tpu::TpuCommand;
 use super::why::WhyFlags;
 
 const AFTER_HELP: &str = "\
-Exit codes:
-  0  Nothing reached --fail-on, and every node was read
-  1  A finding reached --fail-on
-  2  It could not run
-  3  No such finding, but nodes are incomplete
-
 Examples:
-  goldiff --demo                          A recorded cluster; needs nothing
-  goldiff a3-megagpu-8g --golden goldens/ The live screen for one machine type
-  goldiff --job research/llama --once     Markdown about one job, for a ticket
-  goldiff why research/llama              Which rank a hung job waits for
-  goldiff --job ml/train -o brief         The same in a few lines, as a tenant may run it
-  goldiff --orchestrator slurm --via srun A Slurm cluster, without a login
-  goldiff get driver.version              Which nodes have which driver
-  goldiff --only gpu-xid -o nodes         The nodes with that finding, for clush or scontrol
-  goldiff --once --since 24h              Also what has changed since yesterday
-  goldiff --json --fail-on error          A gate for CI";
+  goldiff --demo                       A recorded cluster; needs nothing
+  goldiff                              The live screen, for the cluster that you are pointed at
+  goldiff why research/llama           Which rank a hung job waits for, or died first
+  goldiff --job 4711 --once            Markdown for a ticket; -o brief is for a chat
+  goldiff --once --since 24h           Also what has changed since yesterday
+  goldiff get driver.version           Which nodes have which driver
+  goldiff --only gpu-xid -o nodes      The nodes with that finding, for clush or scontrol
+  goldiff --json --golden goldens/     A gate for CI
 
-/// Finds the GPU or TPU node whose driver, NCCL or settings differ from the golden config or from
-/// its peers.
+Exit codes: 0 all is well, 1 a finding reached --fail-on, 2 it could not run, 3 nodes are incomplete";
+
+const AFTER_HELP_OF_WHY: &str = "\
+Examples:
+  goldiff why research/llama           The job's page, or Markdown into a pipe
+  goldiff why 4711 --stacks -o brief   A Slurm job, with Python stacks, in a few lines
+  goldiff why --log slurm-4711.out     A saved log, with no cluster
+  goldiff why --dumps traces/          Saved Flight Recorder dumps, with no cluster
+  goldiff why finetune --demo          A recorded hang";
+
+const AFTER_HELP_OF_GET: &str = "\
+Examples:
+  goldiff get driver.version kernel.release
+  goldiff get env.NCCL_ALGO --job research/llama
+  goldiff get package.rdma-core file./etc/nccl.conf mount./mnt/data --json
+  goldiff get service.slurmd sysfs.module/nvidia/version cmdline.iommu
+
+`goldiff reference facts` lists the facts.";
+
+/// Finds the GPU or TPU node or rank that is sick, stuck or unlike its peers, and says what to do.
 #[derive(Debug, Parser)]
 #[command(
     name = "goldiff",
@@ -52,8 +62,10 @@ pub struct Arguments {
 #[derive(Debug, clap::Subcommand)]
 pub enum Subcommand {
     /// Name the rank that a hung job waits for, or the first cause of a dead one
+    #[command(after_help = AFTER_HELP_OF_WHY)]
     Why(Box<WhyFlags>),
     /// Ask the fleet for facts, and fold equal answers; nothing is judged
+    #[command(after_help = AFTER_HELP_OF_GET)]
     Get(Box<GetFlags>),
     /// List the stored runs of this cluster, which --since compares with
     History(HistoryFlags),

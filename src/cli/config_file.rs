@@ -27,7 +27,7 @@ pub enum ConfigError {
         advice: String,
     },
     #[error(
-        "{place}: that is no value for {name}; see --{} in `goldiff --help`",
+        "{place}: that is no value for {name}; see --{} in `goldiff help`",
         name.replace('_', "-")
     )]
     BadValue { place: String, name: String },
@@ -84,7 +84,7 @@ fn read(path: &Path, command: &Command) -> Result<Vec<FlagDefault>, ConfigError>
         let name = key.get_ref().replace('-', "_");
         let Some(flag) = settable().find(|flag| flag.get_id() == &name) else {
             let names = settable().map(|flag| flag.get_id().as_str());
-            let all = "each flag for which `goldiff --help` shows a variable is one";
+            let all = "each flag for which `goldiff help` shows a variable is one";
             let advice = text::suggestion(&name, names, all);
             return Err(ConfigError::UnknownSetting {
                 place,

@@ -9,6 +9,7 @@ mod exit;
 mod flags;
 mod get;
 mod golden;
+mod help;
 mod history;
 mod logging;
 mod node_names;

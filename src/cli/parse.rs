@@ -10,6 +10,7 @@ use clap::{Arg, Command, CommandFactory, FromArgMatches};
 use super::arguments::{Arguments, Subcommand};
 use super::config_file::{self, FlagDefault};
 use super::exit::CommandResult;
+use super::help;
 
 pub fn parse(words: Vec<OsString>) -> CommandResult<Arguments> {
     let mut command = Arguments::command();
@@ -20,6 +21,9 @@ pub fn parse(words: Vec<OsString>) -> CommandResult<Arguments> {
     let words = subcommand_first(&command, words);
     for default in config_file::defaults(&command)? {
         command = with_default(command, &default);
+    }
+    if words.get(1).is_none_or(|first| first != "help") {
+        command = help::on_one_screen(command);
     }
     let matches = command.get_matches_from(words);
     let mut arguments = Arguments::from_arg_matches(&matches)?;

@@ -388,3 +388,21 @@ fn an_api_server_that_is_gone_silent_or_shedding_load_gives_one_message() {
     )
     .assert_refused(&["429"]);
 }
+
+#[test]
+fn help_fits_one_screen_with_examples_and_names_every_flag_that_the_long_one_explains() {
+    for command in ["", "why", "get"] {
+        let short = run(&format!("{command} --help")).stdout;
+        assert!(short.lines().count() <= 30, "{short}");
+        assert_has(&short, &["Examples:", "goldiff help"]);
+        let long = run(&format!("help {command}")).stdout;
+        assert_has(&long, &["Nodes at once", "GOLDIFF_CONCURRENCY"]);
+        let flags = long.split([' ', '\n']).filter(|it| it.starts_with("--"));
+        for flag in flags.filter(|it| it.ends_with(char::is_alphabetic)) {
+            assert!(
+                short.contains(flag) || ["--help", "--version", "--since"].contains(&flag),
+                "{flag}"
+            );
+        }
+    }
+}
