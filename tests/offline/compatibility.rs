@@ -6,7 +6,14 @@ use serde_json::Value;
 use crate::support::{audit, list};
 
 /// Sentences for people may be reworded.
-const WORDING: &[&str] = &["/verify", "/incomplete", "/fix", "/why"];
+const WORDING: &[&str] = &[
+    "/verify",
+    "/incomplete",
+    "/fix",
+    "/why",
+    "/summary",
+    "/action",
+];
 /// A count that is absent reads as 0.
 const REWORDED: (&str, &str) = ("nic.count is absent", "the number of NICs is 0");
 
@@ -65,5 +72,14 @@ fn the_first_release_s_demo_gives_what_it_gave() {
     assert_gives(
         include_str!("../format-1/demo-against-shipped.json"),
         "--from tests/format-1/demo.json",
+    );
+}
+
+/// It has devices, processes, events, counters, named facts, causes and an inquiry.
+#[test]
+fn a_report_of_why_on_a_sick_job_gives_what_it_gave() {
+    assert_gives(
+        include_str!("../format-1/sick-job.json"),
+        "--from tests/format-1/sick-job.json --golden tests/format-1/sick-job-golden.toml",
     );
 }
