@@ -10,6 +10,7 @@ from pathlib import Path
 CACHE = Path(os.environ.get("LAB_CACHE", "/var/tmp/gpulab-cache"))
 NCCL_OLD, NCCL_NEW, NCCL_LATEST = "2.21.5", "2.26.2", "2.32.7"
 KUBERNETES = CACHE / "kubernetes"
+PROMETHEUS, MATURIN = CACHE / "prometheus", CACHE / "maturin"
 TORCH, JAX, RAY = CACHE / "torch", CACHE / "jax", CACHE / "ray"
 
 
@@ -49,6 +50,12 @@ def packages(with_ray: bool) -> list[Package]:
         wheels(f"nccl-{NCCL_NEW}", f"nvidia-nccl-cu12=={NCCL_NEW}"),
         wheels(f"nccl-{NCCL_LATEST}", f"nvidia-nccl-cu12=={NCCL_LATEST}"),
         wheels("py-spy", "py-spy==0.4.4"),
+        wheels(MATURIN.name, "'maturin>=1.9,<2'"),
+        # Only unpacked, since installing it would start a server.
+        Package(PROMETHEUS, f"""
+            mkdir {PROMETHEUS} && cd {PROMETHEUS} && apt-get update
+            apt-get download promtool || apt-get download prometheus
+            dpkg --extract *.deb . && rm *.deb"""),
         Package(KUBERNETES, conda(KUBERNETES, "kubernetes-server kubernetes-node kubernetes-client")),
         Package(TORCH, f"{conda(TORCH, torch)}\n{byte_compile(TORCH / 'lib/python3.12')}"),
         uv_environment(JAX, "jax==0.12.1 jaxlib==0.12.1")]

@@ -3,7 +3,7 @@
 use crate::stage::{BOXES, Mend, fault, job, on, train};
 use crate::support::{PROJECT, assert_has, audit, fact, wait_until};
 
-fn hung_mount(node: &str, folder: &str, waiters: &str) -> Mend {
+pub fn hung_mount(node: &str, folder: &str, waiters: &str) -> Mend {
     let server = std::fs::read_to_string(format!("{PROJECT}/tests/lab/hung_mount.py")).unwrap();
     let mend = fault(
         node,

@@ -99,6 +99,11 @@ pub fn edit(node: &str, path: &str, change: &str) -> Mend {
     )
 }
 
+pub fn logged_on(node: &str, text: &str) -> Mend {
+    let append = format!("echo \"<4>[$(cut -d' ' -f1 /proc/uptime)] {text}\" >>$f");
+    edit(node, "/proc/driver/kernel-log", &append)
+}
+
 /// Starts `train` on a plain host with just these variables, behind `prefix` (such as a `ulimit`).
 pub fn train(node: &str, prefix: &str, variables: &str) -> Mend {
     let leader = on(

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{assert_blames, assert_silent, stage_on};
-use crate::stage::{BOXES, GOLDEN, Mend, TRIAL, edit, pod_spec, sh, start_pod, trial_namespace};
+use crate::stage::{BOXES, GOLDEN, TRIAL, logged_on, pod_spec, sh, start_pod, trial_namespace};
 use crate::support::{Report, assert_has, audit, list, run, text, wait_until};
 
 const GPU: &str = "GPU 3 (0000:07:00.0)";
@@ -14,11 +14,6 @@ fn on_one(script: &str) -> String {
 
 fn xid(number: u32, rest: &str) -> String {
     format!("logged 'NVRM: Xid (PCI:0000:07:00): {number}, {rest}'")
-}
-
-fn logged_on(node: &str, text: &str) -> Mend {
-    let append = format!("echo \"<4>[$(cut -d' ' -f1 /proc/uptime)] {text}\" >>$f");
-    edit(node, "/proc/driver/kernel-log", &append)
 }
 
 fn first_cause(report: &Report) -> String {
