@@ -1,5 +1,5 @@
 # Runs the gate every hour. A failed Job means drift, and its log is the report.
-# It needs rbac/exec.yaml, an image of yours with goldiff in it, and your goldens:
+# It needs rbac/exec.yaml, the image that assets/package builds, and your goldens:
 #   kubectl -n goldiff create configmap goldens --from-file=goldens/
 apiVersion: batch/v1
 kind: CronJob
@@ -20,7 +20,7 @@ spec:
           containers:
           - name: goldiff
             image: goldiff:0.1.0
-            command: [goldiff, --once, --via, exec, --golden, /etc/goldiff, --fail-on, error]
+            command: [goldiff, --once, --no-history, --via, exec, --golden, /etc/goldiff, --fail-on, error]
             volumeMounts:
             - {name: goldens, mountPath: /etc/goldiff, readOnly: true}
             - {name: scratch, mountPath: /tmp}

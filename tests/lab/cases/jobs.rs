@@ -1,16 +1,12 @@
 //! Jobs, watches and rights, against the real API server.
 
-use std::process::Command;
-
 use serde_json::{Value, json};
 
 use crate::stage::{
     GOLDEN, TRIAL, Watch, afterwards, apply, kubeconfig, lab, llama_on, pod_spec, sh, start_pod,
     state_file, trial_namespace, wait_for_llama,
 };
-use crate::support::{
-    BINARY, Finish, PROJECT, Report, assert_has, audit, environment, fact, list, text,
-};
+use crate::support::{PROJECT, Report, assert_has, audit, fact, list, text};
 
 fn rules_of(report: &Report, job: &str) -> Vec<String> {
     let own = list(&report.0["findings"])
@@ -310,20 +306,5 @@ in_lab! {
         let named = audit(&format!("{TRIAL} --job broken"));
         assert_has(text(&named.findings("job-failed").next().unwrap()["message"]), &["BackoffLimitExceeded", "exit code 7"]);
         assert_eq!(named.0["exit_code"], 1);
-    }
-
-    fn the_cron_job_s_command_runs_on_a_pod_s_own_account() {
-        sh(&format!("kubectl apply -f {PROJECT}/assets/rbac/exec.yaml"));
-        let _rights = afterwards("kubectl delete clusterrolebinding goldiff-exec");
-        let command = sh(&format!("kubectl apply --dry-run=server -f {PROJECT}/assets/cronjob.yaml -o jsonpath='{{..containers[0].command[1:]}}'"));
-        let account = "/run/secrets/kubernetes.io/serviceaccount";
-        let as_pod = format!(
-            "token=$(kubectl -n goldiff create token goldiff); mount -t tmpfs tmpfs /run; mkdir -p {account}; cd {account}; printf %s $token >token; echo goldiff >namespace; \
-             cp $(dirname $KUBECONFIG)/ca.crt .; unset KUBECONFIG; KUBERNETES_SERVICE_HOST=10.77.0.1 KUBERNETES_SERVICE_PORT=6443 {BINARY} {}",
-            command.replace("/etc/goldiff", &format!("{PROJECT}/tests/lab/golden"))
-        );
-        let run = Command::new("unshare").args(["-m", "sh", "-ec", &as_pod]).env_clear().envs(environment()).finish();
-        assert_eq!(run.code, 1, "{run:?}");
-        assert_has(&run.stdout, &["in-cluster", "NCCL is 2.21.5"]);
     }
 }

@@ -19,6 +19,7 @@ macro_rules! in_lab {
 
 mod audit;
 mod causes;
+mod daily;
 mod faults;
 mod field;
 mod field_cases;
@@ -34,8 +35,10 @@ mod readiness;
 mod real_jobs;
 mod routes;
 mod screen;
+mod shared_masters;
 mod slurm;
 mod slurm_sites;
 mod stage;
 #[path = "../../support/mod.rs"]
 mod support;
+mod with_packages;
