@@ -2,6 +2,7 @@
 
 use std::fs::{File, Permissions};
 use std::io;
+use std::mem::ManuallyDrop;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -197,11 +198,17 @@ impl ProcessTree {
         &mut self.root.0
     }
 
-    /// Lets what a child that has ended left in its group outlive goldiff.
+    /// Lets the child, and all in its group, outlive goldiff.
     pub fn release(mut self) {
-        if let Some(group) = &mut self.own_group {
+        if let Some(mut group) = self.own_group.take() {
             group.leader = None;
         }
+        // A goldiff that ends before the child must not drop the tree, which would end it.
+        let mut tree = ManuallyDrop::new(self);
+        tokio::spawn(async move {
+            let _ = tree.child().wait().await;
+            drop(ManuallyDrop::into_inner(tree));
+        });
     }
 }
 

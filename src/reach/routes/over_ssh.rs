@@ -11,7 +11,7 @@ use crate::reach::host_route::HostRoute;
 use crate::reach::pool::OpenLogin;
 use crate::reach::resources::Resources;
 use crate::reach::run::Run;
-use crate::reach::script::{Delivery, Script};
+use crate::reach::script::{Delivery, Output, Script};
 use crate::reach::ssh::{Connections, LoginRequest, SshRoute};
 
 struct OverSsh {
@@ -91,9 +91,11 @@ impl OverSsh {
     ) -> Result<Delivery, Failure> {
         let node = &target.node.name;
         let mut time_left = self.resources.settings.timeout;
+        let mut may_share = true;
         let kept = self.resources.pool().take_login(node, route);
         if let Some(login) = kept {
             tracing::debug!("using the kept login");
+            may_share = !login.connection.master.is_shared();
             let deadline = Instant::now() + time_left;
             match self.run_on(login, route, node, script, deadline).await {
                 // The node may only have restarted its sshd since the last read.
@@ -108,7 +110,7 @@ impl OverSsh {
             target,
             route,
             has_fallback,
-            may_share: true,
+            may_share,
             time_left,
         };
         loop {
@@ -119,7 +121,11 @@ impl OverSsh {
                 shell: None,
             };
             match self.run_on(login, route, node, script, deadline).await {
-                Err(failure) if is_shared && failure.kind == FailureKind::Lost => {
+                Err(failure)
+                | Ok(Output {
+                    cut_short: Some(failure),
+                    ..
+                }) if is_shared && failure.kind == FailureKind::Lost => {
                     tracing::debug!("the user's master is dead or full; logging in beside it");
                     request.may_share = false;
                     request.time_left = deadline.saturating_duration_since(Instant::now());
@@ -138,7 +144,9 @@ impl OverSsh {
         script: &dyn Script,
         deadline: Instant,
     ) -> Delivery {
-        let stays = self.resources.pool().would_keep_login_shell();
+        // Only the start of a shell shows that the user's master has lost its connection.
+        let stays =
+            !login.connection.master.is_shared() && self.resources.pool().would_keep_login_shell();
         let run = Run {
             settings: &self.resources.settings,
             site: &login.connection.master,

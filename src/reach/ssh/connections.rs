@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -31,8 +30,6 @@ const STALLED: Duration = Duration::from_secs(5);
 const PATIENCE_WITH_FALLBACK: Duration = Duration::from_secs(10);
 /// A tunnel needs longer, since gcloud must start first.
 const PATIENCE_WITH_TUNNEL: Duration = Duration::from_secs(15);
-/// The most masters that one run leaves open for the user. Each is a process on their machine.
-const MOST_LEFT_OPEN: usize = 512;
 const RETRIES_WHEN_BUSY: u32 = 4;
 /// The ssh that `ProxyJump` starts inherits no `-o`, so only this gets past its `LogLevel QUIET`.
 const MAKE_JUMP_HOST_SPEAK: &str = "-v";
@@ -59,7 +56,6 @@ pub struct Connections {
     destinations: Arc<Destinations>,
     reaper: Arc<Reaper>,
     user_config: UserConfig,
-    left_open: AtomicUsize,
     handshakes: Handshakes,
     tunnels: Arc<Semaphore>,
     /// By node and route. Offering a refused key again could get this machine blocked.
@@ -76,7 +72,6 @@ impl Connections {
     ) -> Self {
         Self {
             user_config: UserConfig::new(settings.clone(), reaper.clone()),
-            left_open: AtomicUsize::new(0),
             handshakes: Handshakes::new(&settings),
             gates: SshRoute::ALL.map(|_| Gate::new(settings.refresh.is_some())),
             settings,
@@ -126,7 +121,7 @@ impl Connections {
         let LoginRequest { target, route, .. } = request;
         let shared = self.shared_socket(request).await;
         if let Some(socket) = &shared
-            && let Some(master) = Master::borrow(&socket.path).await
+            && let Some(master) = Master::borrow(&self.settings, &socket.path).await
         {
             tracing::debug!("using the master that the user has open");
             let connection = Connection {
@@ -150,7 +145,8 @@ impl Connections {
             _ => None,
         };
         let pass = wait_for("the first logins on this route", self.gate(route).enter()).await?;
-        let login = self.log_in(request, self.to_leave_open(shared)).await;
+        let to_leave_open = shared.filter(|it| it.persists).map(|it| it.path);
+        let login = self.log_in(request, to_leave_open).await;
         // The silence of a node that is known to be down says nothing about the route.
         let is_known_to_be_down = target.access.warning.is_some();
         pass.record(
@@ -173,13 +169,6 @@ impl Connections {
         }
         let destination = self.destinations.of(target, route).await.ok()?;
         self.user_config.shared_socket(&destination).await
-    }
-
-    /// Where a new master is to stay after goldiff has ended, if anywhere.
-    fn to_leave_open(&self, shared: Option<SharedSocket>) -> Option<PathBuf> {
-        let socket = shared.filter(|socket| socket.persists)?;
-        let has_room = self.left_open.fetch_add(1, Ordering::Relaxed) < MOST_LEFT_OPEN;
-        has_room.then_some(socket.path)
     }
 
     fn remember(&self, key: (String, SshRoute), failure: Option<&Failure>) {

@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
+use tokio::net::UnixStream;
 use tokio::process::{ChildStderr, Command};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -48,13 +49,20 @@ const PROXY_S_LAST_WORDS: Duration = Duration::from_millis(100);
 
 /// The user's master may send no keep-alives, and so may not know that its connection is dead.
 const PATIENCE_WITH_SHARED: Duration = Duration::from_secs(3);
-/// ssh's own exit code, as against that of the command which it ran.
-const SSH_FAILED: i32 = 255;
 
 pub struct Master {
     session: Arc<openssh::Session>,
-    /// None for a master that the user's config shares, which goldiff leaves open.
-    process: Option<ProcessTree>,
+    owner: Owner,
+}
+
+enum Owner {
+    Goldiff {
+        _process: Box<ProcessTree>,
+    },
+    /// The master stays open. It has this long to start a shell.
+    User {
+        patience: Duration,
+    },
 }
 
 impl Master {
@@ -78,7 +86,7 @@ impl Master {
             sleep(PROXY_S_LAST_WORDS).await;
         };
         let is_logged_in = tokio::select! {
-            () = until_it_exists(&socket) => true,
+            () = until_it_listens(&socket) => true,
             () = ended => false,
             () = keep_tail(&mut stderr, &mut said) => false,
         };
@@ -87,7 +95,12 @@ impl Master {
         }
         // A full stderr would stall the master.
         tokio::spawn(async move { tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await });
-        Ok(Self::at(&socket, Some(process)))
+        Ok(Self::at(
+            &socket,
+            Owner::Goldiff {
+                _process: process.into(),
+            },
+        ))
     }
 
     /// Logs in as `ssh HOST true` would, which under the user's config leaves a master at `socket`.
@@ -109,41 +122,43 @@ impl Master {
             std::future::pending().await
         };
         let ended = async {
-            let code = process.child().wait().await.ok().and_then(|it| it.code());
-            if code == Some(SSH_FAILED) {
-                sleep(PROXY_S_LAST_WORDS).await;
-            }
-            code
+            let _ = process.child().wait().await;
+            sleep(PROXY_S_LAST_WORDS).await;
         };
-        let code = tokio::select! {
-            code = ended => code,
+        let is_logged_in = tokio::select! {
+            biased;
+            () = until_it_listens(socket) => true,
+            () = ended => false,
             never = listening => never,
         };
         let said = String::from_utf8_lossy(&said);
         // ssh had logged in if it came to make the socket. The lack of one shows as a lost master.
-        if code == Some(SSH_FAILED) && !said.contains("unix_listener") {
+        if !is_logged_in && !said.is_empty() && !said.contains("unix_listener") {
             return Err(explain(destination, &said));
         }
         process.release();
-        Ok(Self::at(socket, None))
+        Ok(Self::shared(settings, socket))
     }
 
     /// The master that the user has open at `socket`, if one listens there.
-    pub async fn borrow(socket: &Path) -> Option<Self> {
-        let master = Self::at(socket, None);
-        let checked = timeout(PATIENCE_WITH_SHARED, master.session.check()).await;
-        let is_stale = matches!(checked, Ok(Err(_)));
-        (!is_stale).then_some(master)
+    pub async fn borrow(settings: &RouteSettings, socket: &Path) -> Option<Self> {
+        UnixStream::connect(socket).await.ok()?;
+        Some(Self::shared(settings, socket))
     }
 
     pub fn is_shared(&self) -> bool {
-        self.process.is_none()
+        matches!(self.owner, Owner::User { .. })
     }
 
-    fn at(socket: &Path, process: Option<ProcessTree>) -> Self {
+    fn shared(settings: &RouteSettings, socket: &Path) -> Self {
+        let patience = PATIENCE_WITH_SHARED.min(settings.timeout / 3);
+        Self::at(socket, Owner::User { patience })
+    }
+
+    fn at(socket: &Path, owner: Owner) -> Self {
         Self {
             session: Arc::new(openssh::Session::resume_mux(socket.into(), None)),
-            process,
+            owner,
         }
     }
 }
@@ -161,10 +176,9 @@ impl ShellSite for Master {
                 .stdin(openssh::Stdio::piped())
                 .stdout(openssh::Stdio::piped())
                 .stderr(openssh::Stdio::piped());
-            let spawned = if self.is_shared() {
-                timeout(PATIENCE_WITH_SHARED, command.spawn()).await.ok()
-            } else {
-                Some(command.spawn().await)
+            let spawned = match self.owner {
+                Owner::User { patience } => timeout(patience, command.spawn()).await.ok(),
+                Owner::Goldiff { .. } => Some(command.spawn().await),
             };
             let Some(Ok(mut child)) = spawned else {
                 return Err(Route::Ssh.failure(FailureKind::Lost, "the connection was lost"));
@@ -215,10 +229,10 @@ fn with_stderr(spawned: io::Result<ProcessTree>) -> Result<(ProcessTree, ChildSt
     }
 }
 
-/// The master makes its socket once it has logged in.
-async fn until_it_exists(socket: &Path) {
+/// The master makes its socket once it has logged in. One that was killed may have left an older one.
+async fn until_it_listens(socket: &Path) {
     let started = Instant::now();
-    while !socket.exists() {
+    while UnixStream::connect(socket).await.is_err() {
         // A slow handshake is short of CPU, and looking often would take more from it.
         let pause = (started.elapsed() / 20).max(Duration::from_millis(5));
         sleep(pause).await;

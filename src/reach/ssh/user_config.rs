@@ -17,6 +17,9 @@ const TIME_TO_READ: Duration = Duration::from_secs(5);
 /// A socket's path may have about 104 bytes, and ssh adds 17 while it makes one.
 const LONGEST_SOCKET_PATH: usize = 86;
 
+/// The most masters that goldiff has stay open. Each is a process on the user's machine.
+const MOST_LEFT_OPEN: usize = 512;
+
 /// A host's jump host or proxy command.
 pub type Proxy = String;
 
@@ -34,6 +37,14 @@ pub struct UserConfig {
     /// By the host's name without its digits: asking ssh about every host would cost a process
     /// each.
     families: Mutex<HashMap<String, Arc<OnceCell<HostOptions>>>>,
+    /// Each socket with the login that it was first seen for. A path may leave out the host or the
+    /// port, and several nodes must not be read through one master.
+    claims: Mutex<HashMap<PathBuf, Claim>>,
+}
+
+struct Claim {
+    login: String,
+    may_stay_open: bool,
 }
 
 impl UserConfig {
@@ -42,6 +53,7 @@ impl UserConfig {
             settings,
             reaper,
             families: Mutex::default(),
+            claims: Mutex::default(),
         }
     }
 
@@ -55,20 +67,38 @@ impl UserConfig {
     /// Each host has a socket of its own, so ssh is asked again where its family has one at all.
     pub async fn shared_socket(&self, destination: &Destination) -> Option<SharedSocket> {
         self.of_family(destination).await.shared_socket?;
-        self.of_host(destination).await.shared_socket
+        let options = self.of_host(destination, &[]).await;
+        let mut socket = options.shared_socket?;
+        if self.settings.ssh_user.is_some() {
+            // A path that leaves out the user leads to a master of whoever came first.
+            let of_another = self.of_host(destination, &["-l", "another"]).await;
+            of_another
+                .shared_socket
+                .filter(|it| it.path != socket.path)?;
+        }
+        let mut claims = locked(&self.claims);
+        let may_stay_open = claims.len() < MOST_LEFT_OPEN;
+        let claim = claims.entry(socket.path.clone()).or_insert(Claim {
+            login: options.login.clone(),
+            may_stay_open,
+        });
+        socket.persists &= claim.may_stay_open;
+        (claim.login == options.login).then_some(socket)
     }
 
     async fn of_family(&self, destination: &Destination) -> HostOptions {
         let family = destination.host.replace(|c: char| c.is_ascii_digit(), "");
         let cell = locked(&self.families).entry(family).or_default().clone();
-        cell.get_or_init(|| self.of_host(destination)).await.clone()
+        cell.get_or_init(|| self.of_host(destination, &[]))
+            .await
+            .clone()
     }
 
-    async fn of_host(&self, destination: &Destination) -> HostOptions {
+    async fn of_host(&self, destination: &Destination, overrides: &[&str]) -> HostOptions {
         let Ok(arguments) = destination.arguments(&self.settings) else {
             return HostOptions::default();
         };
-        let mut words = vec!["-G"];
+        let mut words = [&["-G"], overrides].concat();
         words.extend(arguments.iter().map(String::as_str));
         let printed = self.reaper.stdout_of("ssh", &words, TIME_TO_READ).await;
         HostOptions::parse(&String::from_utf8_lossy(&printed.unwrap_or_default()))
@@ -77,6 +107,8 @@ impl UserConfig {
 
 #[derive(Clone, Default)]
 struct HostOptions {
+    /// The user, the address and the port.
+    login: String,
     proxy: Option<Proxy>,
     shared_socket: Option<SharedSocket>,
 }
@@ -88,7 +120,9 @@ impl HostOptions {
             .filter_map(|line| line.split_once(' '))
             .collect();
         let proxy = options.get("proxyjump").or(options.get("proxycommand"));
+        let login = ["user", "hostname", "port"].map(|name| *options.get(name).unwrap_or(&""));
         Self {
+            login: login.join(" "),
             proxy: proxy.map(ToString::to_string),
             shared_socket: shared_socket(&options),
         }

@@ -69,6 +69,21 @@ in_lab! {
         assert_eq!(Sharing::with("ControlPersist 60\nControlPath /no/such/%h").audit().statuses(), ALL_OK);
     }
 
+    fn a_path_that_names_no_host_or_no_user_leads_to_no_other_login() {
+        let sockets = tempfile::tempdir().unwrap();
+        let at = |name| format!("{}/{name}", sockets.path().display());
+        let _close = afterwards(&format!("for socket in {}; do ssh -S $socket -O exit any; done", at("*")));
+        let _odd = crate::stage::edit("box-1", "/sys/module/nvidia_peermem", "rm -r $f");
+        let one_for_all = Sharing::with(&format!("ControlPersist 60\nControlPath {}", at("one")));
+        assert_eq!(one_for_all.audit().statuses(), "box-0:ok box-1:drift box-2:ok");
+
+        let by_host = Sharing::with(&format!("ControlPersist 60\nControlPath {}", at("%h")));
+        by_host.ssh("box-0 true");
+        let before = logins("box-0");
+        audit(&format!("{BOXES} --ssh-user guest --ssh-config {}", by_host.config.path().display()));
+        assert_eq!((logins("box-0"), by_host.ssh("box-1 whoami")), (before + 1, "root".into()));
+    }
+
     fn nothing_stays_without_control_persist_and_a_refused_key_is_still_named() {
         let user = Sharing::with("");
         assert_eq!(user.audit().statuses(), ALL_OK);
