@@ -236,8 +236,12 @@ fn not_loaded_by(rank: &Exam, peers_have_loaded: bool) -> Outcome {
 
 fn unloaded(rank: &Exam, path: &str) -> Fault {
     let message = format!("the net plugin {path} is not loaded, though other ranks have theirs");
-    let fix = "Unless the job is only starting, run ldd on the plugin beside this rank, or look for NET/Plugin under NCCL_DEBUG=INFO.";
-    let script = format!("grep libnccl-net /proc/PID/maps; ldd {}", shell_word(path));
+    let fix = "Unless the job is only starting, check that the rank can find each library that the plugin needs, or look for NET/Plugin under NCCL_DEBUG=INFO.";
+    // The file is a tenant's, and ldd may run it.
+    let script = format!(
+        "grep libnccl-net /proc/PID/maps; readelf -d /proc/PID/root{}",
+        shell_word(path)
+    );
     Fault::new(Warning, message, fix)
         .at(rank.subject)
         .on(NCCL_PLUGIN_ABI)

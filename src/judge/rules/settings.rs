@@ -86,7 +86,10 @@ fn profile_mismatch(exam: &Exam) -> Outcome {
             continue;
         }
         let message = format!("{name} is {found}; the plugin's profile has {wanted}");
-        let fix = format!("Source {path} in the job's command, and do not set {name} after it.");
+        let fix = format!(
+            "Source {} in the job's command, and do not set {name} after it.",
+            shell_word(path)
+        );
         let verify = exam.command(&format!(
             "grep {name} /proc/PID/root{}; strings /proc/PID/environ | grep ^{name}=",
             shell_word(path)
