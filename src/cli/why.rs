@@ -14,6 +14,7 @@ use crate::model::text;
 use crate::probe::inquiry::dumps;
 
 const LARGEST_DUMP: u64 = 64 << 20;
+const MOST_DUMPS: usize = 200_000;
 const LARGEST_LOG: u64 = 1 << 30;
 
 #[derive(Debug, Args)]
@@ -46,6 +47,8 @@ enum WhyError {
     },
     #[error("{} has no file whose name ends in a rank, as comm_lib_trace_rank_3 does; check --dumps", .0.display())]
     NoDumps(PathBuf),
+    #[error("{} has more than {MOST_DUMPS} dumps; keep one run's in the folder", .0.display())]
+    TooManyDumps(PathBuf),
     #[error("no dump could be read; {0}")]
     NoneReadable(String),
     #[error(
@@ -101,6 +104,9 @@ fn read_dumps(folder: &Path, settings: &mut InquirySettings) -> Result<(), WhyEr
     for entry in entries.flatten().filter(|it| it.path().is_file()) {
         let name = entry.file_name().to_string_lossy().into_owned();
         files.extend(dumps::rank_in(&name).map(|rank| (rank, name, entry.path())));
+    }
+    if files.len() > MOST_DUMPS {
+        return Err(WhyError::TooManyDumps(folder.into()));
     }
     files.sort();
     if files.is_empty() {

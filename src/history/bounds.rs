@@ -4,8 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
-use super::run::StoredRun;
-use super::store::entries;
+use super::run::{StoredRun, entries};
 
 /// How the name of a file starts while it is written.
 pub const UNFINISHED: &str = ".unfinished-";

@@ -104,6 +104,11 @@ fn digest(report: &Report) -> u64 {
     hasher.finish()
 }
 
+pub(super) fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let listed = folder.read_dir().into_iter().flatten().flatten();
+    listed.map(|entry| entry.path())
+}
+
 pub(super) fn write(file: &File, summary: &Summary, report: &Report) -> io::Result<()> {
     let header = GzBuilder::new().comment(serde_json::to_vec(summary)?);
     let mut packed = io::BufWriter::new(header.write(file, Compression::fast()));
@@ -116,8 +121,11 @@ pub(super) fn write(file: &File, summary: &Summary, report: &Report) -> io::Resu
 pub fn decompress(packed: impl Read) -> io::Result<String> {
     let mut text = String::new();
     GzDecoder::new(packed)
-        .take(json::MAX_BYTES)
+        .take(json::MAX_BYTES + 1)
         .read_to_string(&mut text)?;
+    if text.len() as u64 > json::MAX_BYTES {
+        return Err(io::Error::other("it unpacks to more than 1 GiB"));
+    }
     Ok(text)
 }
 

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::bounds;
-use super::run::{self, StoredRun, Summary};
+use super::run::{self, StoredRun, Summary, entries};
 use crate::model::{Cluster, Report};
 
 const EXTENSION: &str = ".json.gz";
@@ -40,11 +40,6 @@ pub(super) fn passed_over(path: &Path, cause: &io::Error) -> String {
         "the stored run {} was passed over: {cause}; it is safe to delete",
         path.display()
     )
-}
-
-pub(super) fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let listed = folder.read_dir().into_iter().flatten().flatten();
-    listed.map(|entry| entry.path())
 }
 
 fn runs_in(folders: impl Iterator<Item = PathBuf>) -> Runs {

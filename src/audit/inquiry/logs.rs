@@ -110,11 +110,18 @@ impl Gatherer<'_> {
                 lines: file.lines,
             });
         }
-        for (path, bytes) in dumps::parse(printed) {
-            // A home is mostly shared, so a dump in it says nothing of where its rank ran.
-            let is_local = !site.ranks.is_empty() || path.starts_with("/tmp/");
-            let node = is_local.then(|| site.node());
-            if let Err(error) = dumps::add(&mut found.dumps, &path, &bytes, node) {
+        for sent in dumps::parse(printed) {
+            let added = sent.and_then(|(path, bytes)| {
+                // A home is mostly shared, so a dump in it says nothing of where its rank ran.
+                let is_local = !site.ranks.is_empty() || path.starts_with("/tmp/");
+                dumps::add(
+                    &mut found.dumps,
+                    &path,
+                    &bytes,
+                    is_local.then(|| site.node()),
+                )
+            });
+            if let Err(error) = added {
                 found.omissions.note("some dumps", site.node(), &error);
             }
         }
@@ -155,6 +162,13 @@ impl Gatherer<'_> {
         }
         let paths = Vec::from_iter(paths);
         let age = sites.iter().map(|it| it.age).max().unwrap_or_default();
+        for unasked in question.idle_hosts.iter().skip(MOST_IDLE_HOSTS) {
+            let reason =
+                format!("only {MOST_IDLE_HOSTS} idle hosts are asked; name the job's with --nodes");
+            self.found
+                .omissions
+                .note("logs", &unasked.node.name, &reason);
+        }
         let hosts = question.idle_hosts.iter().take(MOST_IDLE_HOSTS);
         let hosts: Vec<Site> = hosts.cloned().map(Site::host).collect();
         let mut errands = Vec::new();

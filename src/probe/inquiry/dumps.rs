@@ -17,12 +17,20 @@ pub(super) const SCRIPT: &str = include_str!("dumps.sh");
 /// The most that is taken of one dump on a node, and how many are taken.
 pub const MOST_BYTES_ON_A_NODE: usize = 4 << 20;
 pub const MOST_ON_A_NODE: usize = 16;
+/// In base64 these leave room for the logs in one answer.
+const ALL_BYTES_ON_A_NODE: usize = 16 << 20;
+/// What the script prints in place of a dump past those limits.
+const PAST_LIMITS: &str = "!";
 const LONGEST_NAME: usize = 100;
 
 #[derive(Debug, thiserror::Error)]
 pub enum DumpError {
     #[error("its name does not end in a rank")]
     NoRank,
+    #[error(
+        "a node sends 16 dumps of 4 MiB at most, and 16 MiB in all; copy them here, and pass --dumps"
+    )]
+    PastLimits,
     #[error(transparent)]
     Unfit(#[from] plain_pickle::Unfit),
     #[error("it is no Flight Recorder dump: {0}")]
@@ -41,15 +49,19 @@ pub fn with_dumps<'a>(
         .list("numbered", numbered)
         .list("dump_prefixes", prefixes)
         .set("dump_bytes", &MOST_BYTES_ON_A_NODE)
+        .set("dump_room", &ALL_BYTES_ON_A_NODE)
         .set("dumps_left", &MOST_ON_A_NODE)
 }
 
 /// Each dump's path and bytes.
-pub fn parse(printed: &Printed) -> Vec<(String, Vec<u8>)> {
+pub fn parse(printed: &Printed) -> Vec<Result<(String, Vec<u8>), DumpError>> {
     printed.read(|evidence| {
         let files = evidence.all(Part::Dump).map(|section| {
+            if section.lines == [PAST_LIMITS] {
+                return Err(DumpError::PastLimits);
+            }
             let bytes = STANDARD.decode(section.lines.concat());
-            (section.argument.into(), bytes.unwrap_or_default())
+            Ok((section.argument.into(), bytes.unwrap_or_default()))
         });
         files.collect()
     })

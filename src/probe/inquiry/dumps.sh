@@ -2,9 +2,11 @@
 
 # ROOT PATH UID
 print_dump() {
-  [ "$dumps_left" -gt 0 ] && regular "$1" "$2" && is_of_the_job "$file" "$3" || return 0
-  dumps_left=$((dumps_left - 1))
+  regular "$1" "$2" && is_of_the_job "$file" "$3" || return 0
   section dump "$2"
+  size=$(stat -Lc %s "$file")
+  [ "$size" -le "${dump_bytes?}" ] && [ "$size" -le "$dump_room" ] && [ "$dumps_left" -gt 0 ] || { echo '!' && return; }
+  dumps_left=$((dumps_left - 1)) dump_room=$((dump_room - size))
   head -c "${dump_bytes?}" "$file" | base64
 }
 

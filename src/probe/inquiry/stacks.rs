@@ -103,6 +103,9 @@ fn failure(output: &str) -> NoStack {
     if said.contains("permission denied") || said.contains("not permitted") {
         return NoStack::Denied;
     }
+    if output.starts_with("[\n") {
+        return NoStack::Failed("its output was cut short, as any over 1 MB is".into());
+    }
     let first = output.lines().next().unwrap_or("it printed nothing");
     NoStack::Failed(abridged(first, LONGEST_NAME).into())
 }
