@@ -18,6 +18,8 @@ find_driver_processes() {
         # Ubuntu starts the persistence daemon with a flag under which it keeps no GPU initialised.
         read -r arguments <"${comm%comm}cmdline"
         case $arguments in *--no-persistence-mode*) continue ;; esac
+        # Another probe may be asking the program for its version.
+        case $arguments in '' | *--version | *nv-fabricmanager-v) continue ;; esac
         case $state in [RSD]) daemons=$daemons$newline$name ;; esac
         ;;
     esac
