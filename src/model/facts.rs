@@ -48,7 +48,9 @@ impl Facts {
     }
 
     fn position(&self, key: &str) -> Result<usize, usize> {
-        self.0.binary_search_by(|entry| entry.0.as_str().cmp(key))
+        // Keys mostly differ within a few bytes, where a loop is quicker than the call to `memcmp`.
+        self.0
+            .binary_search_by(|entry| entry.0.bytes().cmp(key.bytes()))
     }
 
     fn listed(&self, key: &str) -> Option<&Fact> {

@@ -1,5 +1,7 @@
 //! A workload and its processes.
 
+use std::cell::OnceCell;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -7,7 +9,7 @@ use super::facts::{Facts, Verdicts, verdicts};
 use super::optional::{added_later, is_default};
 use super::vitals::{self, Counters, duration};
 use crate::model::catalog::workload::{COLLECTED_ENV, COLLECTED_PYTHON};
-use crate::model::{self, JobId};
+use crate::model::{self, JobId, Key};
 
 /// A container that holds an accelerator, or a group of processes that use one.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -134,6 +136,10 @@ impl<'a> Workload<'a> {
 
     pub fn read(self, of_node: &mut model::Vitals) -> model::Workload {
         let facts = self.facts.0;
+        let inheritance = Inheritance {
+            stated: &facts,
+            lean: OnceCell::new(),
+        };
         let workload = model::Workload {
             namespace: self.namespace,
             name: self.name,
@@ -149,7 +155,7 @@ impl<'a> Workload<'a> {
             processes: self
                 .processes
                 .into_iter()
-                .filter_map(|process| process.read(&facts))
+                .filter_map(|process| process.read(&inheritance))
                 .collect(),
             facts,
         };
@@ -192,9 +198,9 @@ impl<'a> Process<'a> {
         }
     }
 
-    fn read(self, workload: &model::Facts) -> Option<model::Process> {
+    fn read(self, inheritance: &Inheritance) -> Option<model::Process> {
         let (role, facts) = match self.role {
-            Role::Rank => (model::Role::Rank, facts_of_rank(workload, &self.facts.0)),
+            Role::Rank => (model::Role::Rank, inheritance.with(&self.facts.0)),
             Role::Launcher => (model::Role::Launcher, model::Facts::default()),
             Role::Loader => return None,
         };
@@ -211,23 +217,42 @@ impl<'a> Process<'a> {
     }
 }
 
-/// A rank's facts are its workload's, with its own in their place. The workload may list a variable
-/// that only other ranks have. An entry that says no more than its absence from the list is dropped.
-fn facts_of_rank(workload: &model::Facts, own: &model::Facts) -> model::Facts {
-    let coverage = [COLLECTED_ENV, COLLECTED_PYTHON];
-    if own.is_empty() && coverage.iter().all(|key| workload.get(key).is_known()) {
-        return workload.clone();
+/// These say which members of a family were looked for.
+const COVERAGE: [&Key; 2] = [COLLECTED_ENV, COLLECTED_PYTHON];
+
+/// What a workload's ranks start from. It may list a variable that only some of them have.
+struct Inheritance<'w> {
+    stated: &'w model::Facts,
+    /// The same without what is implied, worked out once for all ranks.
+    lean: OnceCell<model::Facts>,
+}
+
+impl Inheritance<'_> {
+    /// A rank's facts are its workload's, with its own in their place.
+    fn with(&self, own: &model::Facts) -> model::Facts {
+        let stated = self.stated;
+        if own.is_empty() && COVERAGE.iter().all(|key| stated.get(key).is_known()) {
+            return stated.clone();
+        }
+        if COVERAGE.iter().any(|key| own.lists(key)) {
+            return without_implied(stated.overlaid(own), |key| stated.lists(key));
+        }
+        let lean = self
+            .lean
+            .get_or_init(|| without_implied(stated.clone(), |_| true));
+        without_implied(lean.overlaid(own), |key| {
+            own.lists(key) && stated.lists(key)
+        })
     }
-    let mut facts = workload.overlaid(own);
-    let may_be_implied = |fact: &model::Fact| !fact.is_known() || fact.origin().is_empty();
-    if !facts.iter().any(|(_, fact)| may_be_implied(fact)) {
-        return facts;
-    }
-    let mut unlisted = facts.clone();
-    unlisted.retain(|key, _| coverage.contains(&key));
+}
+
+/// Drops each entry that `may_go`, and says no more than its absence from the list would.
+fn without_implied(mut facts: model::Facts, may_go: impl Fn(&Key) -> bool) -> model::Facts {
+    let listed = COVERAGE.into_iter().filter(|key| facts.lists(key));
+    let unlisted: model::Facts = listed.map(|key| (key, facts.get(key).clone())).collect();
     facts.retain(|key, fact| {
-        let is_implied = !coverage.contains(&key) && unlisted.get(key) == fact;
-        !(is_implied && workload.lists(key))
+        let may_be_implied = !fact.is_known() || fact.origin().is_empty();
+        !(may_be_implied && may_go(key) && !COVERAGE.contains(&key) && unlisted.get(key) == fact)
     });
     facts
 }
