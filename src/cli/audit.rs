@@ -6,7 +6,7 @@ use std::io::IsTerminal;
 use clap::ColorChoice;
 
 use super::exit::{CommandResult, SUCCESS};
-use super::flags::{AuditFlags, OutputFlags};
+use super::flags::{AuditFlags, OutputFlags, TwoFormats};
 use super::recorder::Recorder;
 use super::settle::settle;
 use super::setup::Setup;
@@ -20,11 +20,8 @@ use crate::{input, tui};
 
 #[derive(Debug, thiserror::Error)]
 pub enum FormatError {
-    #[error(
-        "--json and --output-format ask for different formats; keep one, and add --out FILE for \
-         the other"
-    )]
-    TwoFormats,
+    #[error(transparent)]
+    TwoFormats(#[from] TwoFormats),
     #[error(
         "--watch prints one JSON report a line; add --json, -o events or --out FILE, or drop --watch for the live screen"
     )]
@@ -112,17 +109,9 @@ pub fn has_screen(flags: &AuditFlags) -> bool {
     matches!(mode(&flags.output), Ok(Mode::Screen))
 }
 
-pub fn chosen_format(flags: &OutputFlags) -> Result<Option<Format>, FormatError> {
-    match flags.output_format {
-        None | Some(Format::Json) if flags.json => Ok(Some(Format::Json)),
-        Some(_) if flags.json => Err(FormatError::TwoFormats),
-        chosen => Ok(chosen),
-    }
-}
-
 fn mode(flags: &OutputFlags) -> Result<Mode, FormatError> {
     let has_files = !flags.out.is_empty();
-    match chosen_format(flags)? {
+    match flags.chosen_format()? {
         Some(Format::Json) if flags.watch => Ok(Mode::Watch(Stream::Reports)),
         Some(Format::Events) if flags.watch => Ok(Mode::Watch(Stream::Events)),
         None | Some(Format::Prometheus) if flags.watch && has_files => {

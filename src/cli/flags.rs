@@ -278,6 +278,22 @@ pub struct GoldenPaths {
     pub are_typed_in: bool,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "--json and --output-format ask for different formats; keep one, and add --out FILE for the other"
+)]
+pub struct TwoFormats;
+
+impl OutputFlags {
+    pub fn chosen_format(&self) -> Result<Option<Format>, TwoFormats> {
+        match self.output_format {
+            None | Some(Format::Json) if self.json => Ok(Some(Format::Json)),
+            Some(_) if self.json => Err(TwoFormats),
+            chosen => Ok(chosen),
+        }
+    }
+}
+
 impl JudgingFlags {
     pub fn has_baseline(&self) -> bool {
         self.baseline.is_some() || self.since.is_some()

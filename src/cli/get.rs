@@ -9,7 +9,7 @@ use super::flags::{FleetFlags, GoldenPaths, JudgingFlags, OutputFlags, ReachFlag
 use super::settle::settle;
 use super::setup::Setup;
 use super::values::FailOn;
-use super::{audit, logging, output};
+use super::{logging, output};
 use crate::audit::Cadence;
 use crate::audit::inquiry::InquirySettings;
 use crate::model::Report;
@@ -65,7 +65,7 @@ pub async fn run(flags: GetFlags) -> CommandResult {
     if output.watch {
         return Err(Box::new(GetError::Watch));
     }
-    let format = audit::chosen_format(&output)?;
+    let format = output.chosen_format()?;
     let mut formats = format
         .into_iter()
         .chain(output.out.iter().map(OutFile::format));

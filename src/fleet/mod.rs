@@ -7,6 +7,7 @@
 
 mod answer;
 mod attempts;
+mod change_log;
 mod changes;
 mod compose;
 mod container;
@@ -33,6 +34,6 @@ mod witness;
 
 pub use answer::Answer;
 pub use attempts::Attempts;
-pub use changes::{Baseline, ChangeLog};
+pub use change_log::{Baseline, ChangeLog};
 pub use pod_jobs::regroup_pods;
 pub use slots::Fleet;

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use crate::model::address::is_loopback;
-use crate::model::catalog::env;
+use crate::model::catalog::env::{self, COORDINATORS};
 use crate::model::catalog::workload::{COLLECTED_ENV, DEVICES_HELD, JOB_NODES, SIDECAR_STACK};
 use crate::model::{Fact, Facts, Family, Job, JobId, Key, Node, Workload};
 
@@ -15,7 +15,6 @@ const NUMBERINGS: [(&Key, &Key); 3] = [
     (env::OMPI_COMM_WORLD_RANK, env::OMPI_COMM_WORLD_SIZE),
     (env::JAX_PROCESS_ID, env::JAX_NUM_PROCESSES),
 ];
-const COORDINATORS: [&Key; 2] = [env::MASTER_ADDR, env::JAX_COORDINATOR_ADDRESS];
 /// How the names of NCCL's settings start that matter only between nodes.
 #[rustfmt::skip]
 const BETWEEN_NODES: &[&str] = &[

@@ -132,11 +132,11 @@ fn with_pids(case: &Case, message: String, subjects: &[Subject]) -> String {
 }
 
 /// A value as a sentence quotes it. The finding's groups have the whole of it.
-fn quoted(value: &str) -> Cow<'_, str> {
+pub fn quoted(value: &str) -> Cow<'_, str> {
     text::abridged(value, text::LONGEST_VALUE)
 }
 
-fn or_none(value: &str) -> Cow<'_, str> {
+pub fn or_none(value: &str) -> Cow<'_, str> {
     quoted(if value == "absent" { "none" } else { value })
 }
 

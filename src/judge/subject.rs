@@ -62,3 +62,8 @@ impl Subject {
         matches!(self.part, Part::Workload(_))
     }
 }
+
+/// The ranks of each workload, which must stand together.
+pub fn by_workload(ranks: &[Subject]) -> impl Iterator<Item = &[Subject]> {
+    ranks.chunk_by(|a, b| a.whole() == b.whole())
+}

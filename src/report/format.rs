@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::events::Events;
-use super::markdown::Extent;
+use super::markdown::TicketSize;
 use super::{brief, csv, json, junit, markdown, node_list, prometheus};
 use crate::model::Report;
 
@@ -55,8 +55,8 @@ impl Format {
 
     pub fn render(self, report: &Report) -> String {
         match self {
-            Self::Markdown => markdown::render(report, Extent::Ticket),
-            Self::WholeMarkdown => markdown::render(report, Extent::All),
+            Self::Markdown => markdown::render(report, TicketSize::Ticket),
+            Self::WholeMarkdown => markdown::render(report, TicketSize::All),
             Self::Brief => brief::render(report),
             Self::Line => brief::line(report),
             Self::Json => json::render(report),

@@ -33,7 +33,7 @@ struct Rank<'a> {
 
 /// How a rank stands, best first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-enum Standing {
+enum RankStatus {
     Ok,
     Shared,
     Unjudged,
@@ -43,7 +43,7 @@ enum Standing {
     Error,
 }
 
-impl Standing {
+impl RankStatus {
     fn sign(self) -> Sign {
         match self {
             Self::Ok => paint::OK,
@@ -94,18 +94,18 @@ impl Rank<'_> {
     }
 
     /// Having no verdict is a pass only for a rank that was judged, and read in full.
-    fn standing(&self) -> Standing {
+    fn status(&self) -> RankStatus {
         match self.verdicts.values().max() {
-            Some(Verdict::Error) => Standing::Error,
-            Some(Verdict::Warning) => Standing::Warning,
-            _ if self.node.reading => Standing::Reading,
+            Some(Verdict::Error) => RankStatus::Error,
+            Some(Verdict::Warning) => RankStatus::Warning,
+            _ if self.node.reading => RankStatus::Reading,
             _ if matches!(self.node.status, Status::Unjudged | Status::Skipped) => {
-                Standing::Unjudged
+                RankStatus::Unjudged
             }
-            Some(Verdict::Missing) => Standing::Unknown,
-            _ if self.is_launcher || !self.node.is_complete() => Standing::Unknown,
-            _ if self.shares_faults => Standing::Shared,
-            _ => Standing::Ok,
+            Some(Verdict::Missing) => RankStatus::Unknown,
+            _ if self.is_launcher || !self.node.is_complete() => RankStatus::Unknown,
+            _ if self.shares_faults => RankStatus::Shared,
+            _ => RankStatus::Ok,
         }
     }
 }
@@ -210,7 +210,7 @@ type Seat = (Option<u32>, usize);
 
 /// Ranks that look the same.
 struct EqualRanks {
-    standing: Standing,
+    status: RankStatus,
     is_launcher: bool,
     cells: Arc<[Cell]>,
     seats: Vec<Seat>,
@@ -225,7 +225,7 @@ impl EqualRanks {
         };
         let nodes = nodeset::fold(seats.iter().map(|(_, node)| &report.nodes[*node].name));
         GridRow {
-            sign: self.standing.sign(),
+            sign: self.status.sign(),
             labels: vec![numbers, nodes],
             cells: self.cells.clone(),
         }
@@ -255,27 +255,27 @@ impl RankTable {
             ranks.append(&mut own);
         }
         let shown = facts_of_job(&ranks);
-        let mut by_look: HashMap<(Standing, bool, Vec<Cell>), Vec<Seat>> = HashMap::new();
+        let mut by_look: HashMap<(RankStatus, bool, Vec<Cell>), Vec<Seat>> = HashMap::new();
         for (rank, seat) in ranks.iter().zip(seats) {
             let with_cells = shown.iter().take(MOST_COLUMNS);
             let cells = with_cells.map(|fact| rank.cell(fact)).collect();
             by_look
-                .entry((rank.standing(), rank.is_launcher, cells))
+                .entry((rank.status(), rank.is_launcher, cells))
                 .or_default()
                 .push(seat);
         }
         let mut groups = Vec::new();
-        for ((standing, is_launcher, cells), mut seats) in by_look {
+        for ((status, is_launcher, cells), mut seats) in by_look {
             seats.sort_unstable();
             groups.push(EqualRanks {
-                standing,
+                status,
                 is_launcher,
                 cells: cells.into(),
                 seats,
             });
         }
         groups.sort_by(|a, b| {
-            let place = |group: &EqualRanks| (Reverse(group.standing), group.seats[0]);
+            let place = |group: &EqualRanks| (Reverse(group.status), group.seats[0]);
             let by_text = || {
                 a.cells
                     .iter()
@@ -334,7 +334,7 @@ pub fn processes(node: &JudgedNode, workload: &JudgedWorkload) -> Grid {
     for (process, rank) in workload.workers().zip(&ranks) {
         let cells = shown.iter().map(|fact| rank.cell(fact)).collect();
         rows.push(GridRow {
-            sign: rank.standing().sign(),
+            sign: rank.status().sign(),
             labels: labels_of(process),
             cells,
         });
@@ -345,7 +345,7 @@ pub fn processes(node: &JudgedNode, workload: &JudgedWorkload) -> Grid {
         .filter(|process| process.role == Role::Launcher);
     for launcher in launchers {
         let sign = if ranks.is_empty() {
-            as_one_rank(node, workload).standing().sign()
+            as_one_rank(node, workload).status().sign()
         } else {
             paint::BLANK
         };

@@ -6,8 +6,8 @@ use std::cmp::Reverse;
 use super::clue::{Clue, Witness};
 use super::links::Bundle;
 use crate::judge::check::GOLDEN;
-use crate::judge::sentences::OR_RECORD_IT;
-use crate::model::text::{LONGEST_VALUE, abridged, count};
+use crate::judge::sentences::{self, OR_RECORD_IT, quoted};
+use crate::model::text::count;
 use crate::model::{CauseKind, Scope, Unit, Version, catalog, nodeset};
 
 /// A summary names this many of its roots, and counts the rest.
@@ -134,12 +134,8 @@ fn label<'a>(clue: &Clue<'a>) -> Cow<'a, str> {
     quoted(label.unwrap_or_default())
 }
 
-fn quoted(value: &str) -> Cow<'_, str> {
-    abridged(value, LONGEST_VALUE)
-}
-
 fn or_none(value: Option<&str>) -> Cow<'_, str> {
-    quoted(value.filter(|value| *value != "absent").unwrap_or("none"))
+    sentences::or_none(value.unwrap_or("none"))
 }
 
 /// `driver is 550.90.07`

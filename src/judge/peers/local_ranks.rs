@@ -4,14 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::sides::Sides;
 use crate::judge::case::{Case, RankSet};
-use crate::judge::subject::Subject;
+use crate::judge::subject::{Subject, by_workload};
 use crate::model::Key;
 use crate::model::catalog::env::{LOCAL_RANK, SLURM_LOCALID};
 use crate::model::spelling::Meaning;
-
-fn by_workload(ranks: &[Subject]) -> impl Iterator<Item = &[Subject]> {
-    ranks.chunk_by(|a, b| a.whole() == b.whole())
-}
 
 /// Whether the fact differs inside most of the workloads that have several ranks.
 pub fn varies_inside_most(case: &Case, ranks: &[Subject], key: &Key) -> bool {

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::accusation::{Accusation, Place};
-use super::motion::{NodeOf, Sampled};
+use super::motion::NodeOf;
 use super::posture;
+use super::sampled::Sampled;
 use crate::model::inquiry::{AlikeRanks, Frame, Watched};
 use crate::model::vitals::USE;
 use crate::model::{Inquiry, nodeset, text};

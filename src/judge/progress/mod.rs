@@ -13,6 +13,7 @@ mod missing;
 mod motion;
 mod odd_rank;
 mod posture;
+mod sampled;
 mod stacks;
 
 use std::collections::{HashMap, HashSet};
@@ -22,8 +23,8 @@ use first_cause::Testimony;
 use log_signs::Signs;
 use missing::Missing;
 pub use motion::NodeOf;
-use motion::Sampled;
 use posture::Wait;
+use sampled::Sampled;
 
 use super::case::Case;
 use crate::model::inquiry::{Look, Watched};
@@ -244,10 +245,10 @@ fn nobody_differs<'a>(ranks: &[Sampled<'a>], caveat: &str, node_of: NodeOf<'a>) 
     let places: HashSet<_> = stacks.filter_map(|it| it.last()).collect();
     let fix = match places.len() {
         0 => {
-            "Run it again with `--stacks`, which tells ranks apart by where they are in the program."
+            "No Python stack was read. With --stacks and py-spy, ranks are told apart by where they are in the program."
         }
         1 => {
-            "The stacks are alike too. Look for longer with `--sample`, and then suspect a GPU or the network."
+            "The stacks are alike too. Look for longer with --sample, and then suspect a GPU or the network."
         }
         _ => {
             "Read the table of ranks: they are in different places, and one that is in no collective is the suspect."

@@ -2,10 +2,10 @@
 //! spins on both. Every limit here is goldiff's own, and `docs/why.md` gives the reason for each.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use super::accusation::named;
 use super::posture::{self, Wait};
+use super::sampled::Sampled;
 use crate::model::inquiry::{Glance, Watched};
 use crate::model::vitals::POWER;
 use crate::model::{Inquiry, Node, Progress, text};
@@ -22,14 +22,6 @@ const LEAST_WATTS_OF_WORK: u64 = 20;
 /// The node of this name, as the audit read it.
 pub type NodeOf<'a> = &'a dyn Fn(&str) -> Option<&'a Node>;
 
-/// A rank with both of its samples.
-#[derive(Clone, Copy)]
-pub struct Sampled<'a> {
-    pub watched: &'a Watched,
-    pub earlier: &'a Glance,
-    pub latest: &'a Glance,
-}
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Motion {
     /// It sleeps or spins.
@@ -40,27 +32,6 @@ enum Motion {
 }
 
 impl<'a> Sampled<'a> {
-    pub fn of(watched: &'a Watched) -> Option<Self> {
-        let (earlier, latest) = watched.samples()?;
-        Some(Self {
-            watched,
-            earlier,
-            latest,
-        })
-    }
-
-    pub fn interval(self) -> Duration {
-        self.latest.at.saturating_sub(self.earlier.at)
-    }
-
-    pub fn rise(self, count: fn(&Glance) -> u64) -> u64 {
-        count(self.latest).saturating_sub(count(self.earlier))
-    }
-
-    pub fn each_second(self, count: fn(&Glance) -> u64) -> u128 {
-        u128::from(self.rise(count)) * 1000 / self.interval().as_millis().max(1)
-    }
-
     fn moves_bulk(self, count: fn(&Glance) -> u64) -> bool {
         self.each_second(count) >= BULK_BYTES_A_SECOND
     }

@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::accusation::{Accusation, Trouble, is_or_are, named, the_others_are};
-use super::motion::{NodeOf, Sampled};
+use super::motion::NodeOf;
 use super::posture::{self, Wait};
+use super::sampled::Sampled;
 use crate::model::catalog::{host, workload};
 use crate::model::inquiry::Watched;
 use crate::model::text;

@@ -1,7 +1,7 @@
 //! How a rank waits. Kernels name one wait differently, so the names are put into kinds before
 //! ranks are compared. The comparison decides who is to blame, and no kind does by itself.
 
-use super::motion::Sampled;
+use super::sampled::Sampled;
 use crate::model::inquiry::{Glance, Thread};
 
 /// A thread that has had this share of a CPU is not asleep, however crowded its node is.

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::accusation::{Accusation, Place, Trouble, is_or_are, named, the_others_are};
-use super::motion::Sampled;
 use super::odd_rank::watched;
 use super::posture::{self, Wait};
+use super::sampled::Sampled;
 use crate::model::inquiry::{Frame, Watched};
 
 /// Where the stacks of one role first part.

@@ -13,6 +13,8 @@ use crate::model::catalog::{device, host};
 use crate::model::kernel_log::{self, Meaning, Remedy};
 use crate::model::{Device, DeviceKind, Event, Severity, text, vitals};
 
+pub const MEND_THE_MOUNT: &str = "Have the file server and the way to it checked. If other nodes reach it, drain this one and mount it again.";
+
 /// An event that has left no trace on a device counts for this long.
 const RECENT: SignedDuration = SignedDuration::from_hours(24);
 /// The kinds of event that come with the failure of an accelerator.
@@ -180,7 +182,7 @@ fn fault(host: &Exam, events: &[&Logged], remedy: Remedy) -> Fault {
         _ if meaning.is_the_program_s => {
             "Look for the fault in the program. If it returns on one GPU across jobs, drain the node."
         }
-        "mount-stuck" => super::storage::MEND_THE_MOUNT,
+        "mount-stuck" => MEND_THE_MOUNT,
         _ => remedy.advice(),
     };
     let devices = events

@@ -10,17 +10,16 @@ use super::slices;
 use crate::judge::blame::Blame;
 use crate::judge::case::Case;
 use crate::judge::places;
-use crate::judge::subject::Subject;
+use crate::judge::subject::{Subject, by_workload};
 use crate::model::Severity::Error;
 use crate::model::address::{is_loopback, may_be_the_same};
 use crate::model::catalog::env::{
-    JAX_COORDINATOR_ADDRESS, JAX_COORDINATOR_PORT, JAX_NUM_PROCESSES, JAX_PROCESS_ID, LOCAL_RANK,
-    MASTER_ADDR, MASTER_PORT, RANK, TPU_WORKER_ID, WORLD_SIZE,
+    COORDINATORS, JAX_COORDINATOR_ADDRESS, JAX_COORDINATOR_PORT, JAX_NUM_PROCESSES, JAX_PROCESS_ID,
+    LOCAL_RANK, MASTER_PORT, RANK, TPU_WORKER_ID, WORLD_SIZE,
 };
 use crate::model::catalog::workload::{COLLECTED_ENV, JOB_NODES};
 use crate::model::{JobId, Key, Scope, catalog};
 
-const COORDINATORS: [&Key; 2] = [MASTER_ADDR, JAX_COORDINATOR_ADDRESS];
 const SHARED: [&Key; 4] = [
     MASTER_PORT,
     WORLD_SIZE,
@@ -46,10 +45,6 @@ pub const RULES: &[Rule] = &[Rule {
         check: conflict,
     },
 }];
-
-fn by_workload(ranks: &[Subject]) -> impl Iterator<Item = &[Subject]> {
-    ranks.chunk_by(|a, b| a.whole() == b.whole())
-}
 
 /// The sets of ranks that should meet in one rendezvous.
 fn worlds(case: &Case) -> Vec<Vec<Subject>> {

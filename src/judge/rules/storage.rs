@@ -1,6 +1,6 @@
 //! Disks that are full, and mounts that do not answer.
 
-use super::events;
+use super::events::{self, MEND_THE_MOUNT};
 use super::exam::Exam;
 use super::fault::{Fault, Outcome, applies_if};
 use super::rule::{Check, Rule};
@@ -25,8 +25,6 @@ pub const RULES: &[Rule] = &[
         check: Check::HostAndRank(mount_stuck),
     },
 ];
-
-pub const MEND_THE_MOUNT: &str = "Have the file server and the way to it checked. If other nodes reach it, drain this one and mount it again.";
 
 fn disk_full(rank: &Exam) -> Outcome {
     applies_if(rank.node().has_answered() && rank.subject.is_process())?;

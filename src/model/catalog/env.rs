@@ -45,6 +45,9 @@ pub const RANKS: &[&Key] = &[
 /// Those of them that count across a whole job. The TPU's count within one slice.
 pub const JOB_WIDE_RANKS: &[&Key] = RANKS.split_at(5).0;
 
+/// The variables that name where a job's ranks meet.
+pub const COORDINATORS: [&Key; 2] = [MASTER_ADDR, JAX_COORDINATOR_ADDRESS];
+
 /// They agree within one job, and differ from job to job.
 const OF_ONE_JOB: &[&str] = &[
     "LD_LIBRARY_PATH",

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 
 use room::{LONGEST_TICKET, Section};
 pub use tables::grid;
-pub use words::Extent;
+pub use words::TicketSize;
 
 use super::{news, phrases, table};
 use crate::model::{Finding, Report, Severity, Unchecked};
@@ -26,49 +26,49 @@ const TABLES: Plan = (None, "machine type", 8_000);
 const JOBS: Plan = (Some("Jobs"), "job", 4_000);
 const NOT_CHECKED: Plan = (Some("Not checked"), "line", 5_000);
 
-pub fn render(report: &Report, extent: Extent) -> String {
-    let limit = (extent == Extent::Ticket).then_some(LONGEST_TICKET);
+pub fn render(report: &Report, size: TicketSize) -> String {
+    let limit = (size == TicketSize::Ticket).then_some(LONGEST_TICKET);
     let mut title = format!("# goldiff: {}", words::in_cell(&phrases::verdict(report)));
     if report.cluster.demo {
         title.push_str("\n\nThis is a demo: a recording of a test cluster with planted faults, not your fleet.");
     }
     let bullet = |line: String| format!("\n- {line}");
     let numbered = report.causes.iter().enumerate();
-    let causes = numbered.map(|(at, cause)| causes::cause(report, at + 1, cause, extent));
+    let causes = numbered.map(|(at, cause)| causes::cause(report, at + 1, cause, size));
     let is_info = |finding: &&Finding| finding.severity == Severity::Info;
     let info: Vec<&Finding> = report.findings.iter().filter(is_info).collect();
-    let info = info.into_iter().map(|it| causes::info(report, it, extent));
+    let info = info.into_iter().map(|it| causes::info(report, it, size));
     let types = table::tables(report);
     let types = types
         .iter()
-        .map(|it| tables::machine_type(report, it, extent));
-    let jobs = tables::jobs(report, extent).into_iter();
+        .map(|it| tables::machine_type(report, it, size));
+    let jobs = tables::jobs(report, size).into_iter();
     let sections = [
         Section::new(CAUSES, causes, limit),
         Section::new(RANKS, ranks::tables(report).into_iter(), limit),
         Section::new(
             CIRCUMSTANCES,
-            circumstances(report, extent).into_iter().map(bullet),
+            circumstances(report, size).into_iter().map(bullet),
             limit,
         ),
         Section::new(INFO, info, limit),
         Section::new(
             CHANGES,
-            since_baseline(report, extent).into_iter().map(bullet),
+            since_baseline(report, size).into_iter().map(bullet),
             limit,
         ),
         Section::new(TABLES, types, limit),
         Section::new(JOBS, jobs, limit).out_of(report.jobs.len()),
         Section::new(
             NOT_CHECKED,
-            not_checked(report, extent).into_iter().map(bullet),
+            not_checked(report, size).into_iter().map(bullet),
             limit,
         ),
     ];
     room::fill(title, &sections, limit)
 }
 
-fn circumstances(report: &Report, extent: Extent) -> [String; 5] {
+fn circumstances(report: &Report, size: TicketSize) -> [String; 5] {
     let cluster = &report.cluster;
     let mut sources = cluster.orchestrator.clone();
     if !cluster.also_found.is_empty() {
@@ -78,11 +78,11 @@ fn circumstances(report: &Report, extent: Extent) -> [String; 5] {
         format!("Time: {}", report.generated_at.strftime("%F %T UTC")),
         format!(
             "Cluster: {}",
-            extent.sentence(&format!("{} ({sources})", cluster.name))
+            size.sentence(&format!("{} ({sources})", cluster.name))
         ),
         format!("Coverage: {}", phrases::coverage(report)),
-        format!("Goldens: {}", extent.sentence(&goldens(report))),
-        format!("Run again: {}", extent.command(&report.command)),
+        format!("Goldens: {}", size.sentence(&goldens(report))),
+        format!("Run again: {}", size.command(&report.command)),
     ]
 }
 
@@ -104,31 +104,31 @@ fn goldens(report: &Report) -> String {
 }
 
 /// A compared fact that has changed is a finding, and is not said twice.
-fn since_baseline(report: &Report, extent: Extent) -> Vec<String> {
+fn since_baseline(report: &Report, size: TicketSize) -> Vec<String> {
     let changes = report
         .changes
         .iter()
         .filter(|it| it.is_since_baseline && !news::is_of_compared_fact(it));
     let line = |change: &crate::model::Change| {
-        let what = extent.sentence(&news::describe(change));
+        let what = size.sentence(&news::describe(change));
         if change.nodes.is_empty() {
             what
         } else {
-            format!("{}: {what}", extent.nodes(&change.nodes))
+            format!("{}: {what}", size.nodes(&change.nodes))
         }
     };
     changes.map(|change| line(change)).collect()
 }
 
-fn not_checked(report: &Report, extent: Extent) -> Vec<String> {
+fn not_checked(report: &Report, size: TicketSize) -> Vec<String> {
     let gaps = report.gaps.iter().chain(&report.degraded);
     let line = |unchecked: &Unchecked| {
-        let mut check = extent.sentence(&unchecked.check);
+        let mut check = size.sentence(&unchecked.check);
         if !unchecked.nodes.is_empty() {
-            check = format!("{check} on {}", extent.nodes(&unchecked.nodes));
+            check = format!("{check} on {}", size.nodes(&unchecked.nodes));
         }
-        format!("{check}: {}", extent.sentence(&unchecked.reason))
+        format!("{check}: {}", size.sentence(&unchecked.reason))
     };
-    let gaps = gaps.map(|gap| extent.sentence(gap));
+    let gaps = gaps.map(|gap| size.sentence(gap));
     gaps.chain(report.unchecked.iter().map(line)).collect()
 }

@@ -1,6 +1,6 @@
 //! One table for each machine type, and one for the jobs.
 
-use super::words::{Extent, in_cell};
+use super::words::{TicketSize, in_cell};
 use crate::model::{JobState, JudgedJob, Report, Status, text};
 use crate::report::cell::{Cell, CellState};
 use crate::report::table::{EqualNodes, TypeTable};
@@ -70,7 +70,7 @@ impl Fitting {
     }
 }
 
-pub fn machine_type(report: &Report, table: &TypeTable, extent: Extent) -> String {
+pub fn machine_type(report: &Report, table: &TypeTable, size: TicketSize) -> String {
     let fitting = Fitting::of(table);
     let name = |index: usize| in_cell(&table.columns[index].header);
     let header = fitting.line(["NODES", "STATUS", "WORKLOAD", "ALSO DIFFERS"], name);
@@ -84,9 +84,9 @@ pub fn machine_type(report: &Report, table: &TypeTable, extent: Extent) -> Strin
             in_cell(&table.expected[index])
         }));
     }
-    let shown = match extent {
-        Extent::Ticket => table.rows.len().min(ROWS_IN_A_TICKET),
-        Extent::All => table.rows.len(),
+    let shown = match size {
+        TicketSize::Ticket => table.rows.len().min(ROWS_IN_A_TICKET),
+        TicketSize::All => table.rows.len(),
     };
     for EqualNodes { nodes, look } in &table.rows[..shown] {
         let names: Vec<String> = nodes
@@ -103,7 +103,7 @@ pub fn machine_type(report: &Report, table: &TypeTable, extent: Extent) -> Strin
             .take(MAX_COLUMNS)
             .collect();
         let around = [
-            &*extent.nodes(&names),
+            &*size.nodes(&names),
             &format!("{}{cordoned}", look.status.name()),
             &workload,
             &overflow.join(", "),
@@ -137,7 +137,7 @@ fn cell(cell: &Cell) -> String {
 }
 
 /// A line for each job, those at fault first. The first has the header before it.
-pub fn jobs(report: &Report, extent: Extent) -> Vec<String> {
+pub fn jobs(report: &Report, size: TicketSize) -> Vec<String> {
     let header = [
         "JOB", "USER", "KIND", "STATE", "MEMBERS", "RANKS", "STATUS", "NOTE",
     ];
@@ -161,7 +161,7 @@ pub fn jobs(report: &Report, extent: Extent) -> Vec<String> {
     };
     let mut jobs: Vec<&JudgedJob> = report.jobs.iter().collect();
     jobs.sort_by_key(|job| (job.status, job.state != JobState::Running));
-    if extent == Extent::Ticket {
+    if size == TicketSize::Ticket {
         jobs.truncate(JOBS_IN_A_TICKET);
     }
     let table = grid(

@@ -8,13 +8,13 @@ use crate::report::escape::{code, markdown};
 const LONGEST_CELL: usize = 200;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Extent {
+pub enum TicketSize {
     /// Findings are folded under their causes, and the whole has a bound.
     Ticket,
     All,
 }
 
-impl Extent {
+impl TicketSize {
     /// A rule's sentence may quote a value of any length.
     pub fn sentence(self, text: &str) -> String {
         markdown(&abridged(&printable(text), self.longest_sentence()))

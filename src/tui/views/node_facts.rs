@@ -64,13 +64,11 @@ impl<'a> FactRow<'a> {
         let Some(tally) = self.side.tally(self.key) else {
             return String::new();
         };
-        let own = self.side.facts.get(self.key);
-        let is_usual = match &tally.usual {
-            Usual::Value(value) => own.value() == Some(value),
-            Usual::Absent => own.is_absent(),
-            Usual::Divided => return "no majority".into(),
-        };
-        let usual = if is_usual {
+        if matches!(tally.usual, Usual::Divided) {
+            return "no majority".into();
+        }
+        let is_known = self.side.facts.get(self.key).is_known();
+        let usual = if is_known && self.side.has_usual_value(self.key, &tally) {
             Some("agree".into())
         } else {
             self.side.usual(self.key, &tally)
