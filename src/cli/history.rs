@@ -70,6 +70,10 @@ pub async fn run(flags: HistoryFlags) -> CommandResult {
     }
     if flags.json {
         output::print(&as_json(&runs.readable))?;
+    } else if runs.readable.is_empty() && !history.runs_of_all_clusters().readable.is_empty() {
+        output::note(
+            "only other clusters have stored runs; pass --all, --orchestrator or --context",
+        );
     } else if runs.readable.is_empty() {
         output::note("no run is stored yet; each audit of a live cluster stores one");
     } else {

@@ -173,7 +173,11 @@ impl Setup<'_> {
             max_unknown: flags.max_unknown,
         };
         let plan = criteria.goldens.plan();
-        criteria.narrowing.check(&plan, flags.has_baseline())?;
+        let may_inquire =
+            self.inquiry.is_wanted || self.is_replay() || self.cadence == Cadence::Live;
+        criteria
+            .narrowing
+            .check(&plan, flags.has_baseline(), may_inquire)?;
         let mut judge = Judge::new(criteria, loader, own_command_line());
         judge.namespace.clone_from(&self.fleet.namespace);
         if let Some(age) = flags.since {

@@ -9,7 +9,7 @@ use super::output;
 use crate::audit::Recall;
 use crate::fleet;
 use crate::history::{History, Recollection};
-use crate::model::{Snapshot, Unchecked};
+use crate::model::{Report, Snapshot, Unchecked};
 
 /// While goldiff watches, the moment to compare with moves on, and the baseline follows this often.
 const GOOD_FOR: SignedDuration = SignedDuration::from_mins(10);
@@ -55,13 +55,16 @@ impl Since {
         }
         self.notes = notes;
         // A question about yesterday that nothing answers must not read as "nothing has changed".
-        self.gap = baseline.is_none().then(|| match oldest {
+        let reason = match oldest {
             Some(at) if at > until => format!(
-                "--since has nothing to compare with: this cluster's oldest stored run is {} old; ask for less",
+                "this cluster's oldest stored run is {} old; ask for less",
                 age_in_words(now.duration_since(at))
             ),
-            _ => "--since has nothing to compare with: no stored run that old has these nodes; `goldiff history` lists the runs".into(),
-        });
+            _ => "no stored run that old has these nodes; `goldiff history` lists the runs".into(),
+        };
+        self.gap = baseline
+            .is_none()
+            .then(|| format!("{}: {reason}", Report::NO_EARLIER_RUN));
         fleet::regroup_pods(baseline.as_mut()?);
         baseline
     }

@@ -7,7 +7,7 @@ use super::places;
 use super::subject::Subject;
 use crate::model::catalog::host::{DRIVER_VERSION, GPU_COUNT, GPU_ON_BUS, TPU_CHIPS};
 use crate::model::catalog::workload::COLLECTED_ENV;
-use crate::model::{Key, Scope, Topic, Workload};
+use crate::model::{Key, Scope, Topic, Workload, catalog};
 
 const LAUNCHER_S_VARIABLES: &str = "a process title hides its ranks' environment, so their variables are taken to be their launcher's";
 
@@ -55,6 +55,30 @@ pub fn require_the_basics(case: &Case, ledger: &mut Ledger) {
             require_workers(case, host, ledger);
         }
     }
+}
+
+/// What the run judges, in words. An open family takes any name, so a misspelt one shows only in that
+/// nothing has it.
+pub fn narrowing_in_words(case: &Case) -> Option<String> {
+    let mut words = case.narrowing.in_words()?;
+    for key in case
+        .narrowing
+        .only
+        .iter()
+        .filter_map(|it| catalog::family_key(it.as_str()))
+    {
+        let subjects: Vec<Subject> = match catalog::canonical(Scope::Host, &key) {
+            Some(_) => case.hosts().collect(),
+            None => case
+                .rank_sets()
+                .flat_map(|set| set.ranks.iter().copied())
+                .collect(),
+        };
+        if !subjects.is_empty() && subjects.iter().all(|it| case.fact(*it, &key).is_absent()) {
+            words = format!("{words}; {key} is absent everywhere");
+        }
+    }
+    Some(words)
 }
 
 /// Of the facts that one `--only` names, at least one must be known on the host or in each workload.

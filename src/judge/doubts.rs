@@ -1,13 +1,15 @@
 //! Parts of a user's goldens that are well-formed, and may still not check what their author meant.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use super::case::{Case, GoldensByType};
 use super::check::GOLDEN;
 use super::ledger::Ledger;
 use super::rules::near_miss;
 use crate::golden::{EVERY_TYPE, Expectation, Golden, Goldens, shipped_for};
-use crate::model::{Family, Version, machine_type};
+use crate::model::catalog::host::NODE_NAME;
+use crate::model::{Family, Node, Version, machine_type};
 
 pub fn note(case: &Case, goldens: &Goldens, in_use: &GoldensByType, ledger: &mut Ledger) {
     let types: BTreeSet<&str> = case
@@ -22,7 +24,10 @@ pub fn note(case: &Case, goldens: &Goldens, in_use: &GoldensByType, ledger: &mut
     let tests = blocks.flat_map(|block| block.conditions.iter().chain(&block.expectations));
     let of_tests =
         tests.filter_map(|test| misspelt_variable(test).or_else(|| bound_with_a_tail(test)));
-    for doubt in of_types.chain(of_tests) {
+    let blocks = in_use.values().flatten().flat_map(Golden::own_blocks);
+    let conditions = blocks.flat_map(|block| &block.conditions);
+    let of_waves = conditions.filter_map(|it| wave_without_nodes(case, it));
+    for doubt in of_types.chain(of_tests).chain(of_waves) {
         ledger.not_checked(GOLDEN, doubt, None);
     }
 }
@@ -52,6 +57,15 @@ fn misspelt_variable(expectation: &Expectation) -> Option<String> {
     Some(format!(
         "the golden names {name}, which NCCL is not known to read; did you mean {meant}?"
     ))
+}
+
+/// A node that checks itself is seldom a canary, so one alone tells nothing.
+fn wave_without_nodes(case: &Case, condition: &Expectation) -> Option<String> {
+    let Expectation { key, test, .. } = condition;
+    let chooses_nodes = key == NODE_NAME || key.name_in(Family::Label).is_some();
+    let is_left_out = |node: &Arc<Node>| test.passes(&node.fact(key)) == Some(false);
+    (chooses_nodes && case.nodes.len() > 1 && case.nodes.iter().all(is_left_out))
+        .then(|| format!("the golden's [[when]] on {key} chooses no node of this run"))
 }
 
 fn bound_with_a_tail(expectation: &Expectation) -> Option<String> {

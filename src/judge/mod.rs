@@ -102,9 +102,10 @@ pub fn judge(mut snapshot: Snapshot, criteria: &Criteria, now: Timestamp) -> Rep
         .filter_map(|(id, diagnosis)| Some((id.clone(), diagnosis.look?)))
         .collect();
 
+    let narrowed_to = coverage::narrowing_in_words(&case);
     let mut report = Report {
         generated_at: snapshot.taken_at,
-        narrowed_to: criteria.narrowing.in_words(),
+        narrowed_to,
         fail_on: criteria.fail_on,
         goldens: golden_uses(&goldens),
         job_counts: job_counts(&snapshot.jobs),

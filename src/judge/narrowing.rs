@@ -87,6 +87,8 @@ pub struct Narrowing {
 
 #[derive(Debug, thiserror::Error)]
 pub enum JudgesNothing {
+    #[error("--only {0} judges nothing in an audit, which samples no rank; run `goldiff why JOB`")]
+    NoInquiry(String),
     #[error("--only {0} judges nothing without a baseline; add --since or --baseline")]
     NoBaseline(String),
     #[error(
@@ -99,7 +101,12 @@ pub enum JudgesNothing {
 
 impl Narrowing {
     /// Refuses an `--only` that could only pass. `plan` has the facts that the goldens name.
-    pub fn check(&self, plan: &ReadPlan, has_baseline: bool) -> Result<(), JudgesNothing> {
+    pub fn check(
+        &self,
+        plan: &ReadPlan,
+        has_baseline: bool,
+        may_inquire: bool,
+    ) -> Result<(), JudgesNothing> {
         for glob in &self.only {
             let written = glob.written.clone();
             let is_left = |name: &str| glob.matches(name) && self.admits(&[name]);
@@ -114,6 +121,13 @@ impl Narrowing {
             let is_read_by_name = family.is_some_and(|it| named::READ.contains(&it));
             if is_read_by_name && glob.has_wildcard() && !plan.keys().any(|it| glob.matches(it)) {
                 return Err(JudgesNothing::NotRead(written));
+            }
+            let mut named_rules = rules::all().filter(|rule| glob.matches(rule.id)).peekable();
+            if !may_inquire
+                && named_rules.peek().is_some()
+                && named_rules.all(|it| rules::needs_inquiry(it.id))
+            {
+                return Err(JudgesNothing::NoInquiry(written));
             }
             let has_facts_in = |scope| {
                 let is_of_scope = family.is_some_and(|it| catalog::families(scope).contains(&it));

@@ -125,6 +125,9 @@ pub struct Report {
 }
 
 impl Report {
+    /// How the one gap starts that is not about the list of nodes.
+    pub const NO_EARLIER_RUN: &str = "--since has nothing to compare with";
+
     pub fn count(&self, status: Status) -> usize {
         self.nodes
             .iter()

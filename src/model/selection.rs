@@ -222,7 +222,11 @@ impl Selection {
             let Some(reason) = outcomes.into_iter().find_map(Result::err) else {
                 return true;
             };
-            if !node.is_waiting() && node.skipped.is_none() {
+            if node.is_waiting() {
+                // An audit shows it as being read. A list of matches must not have it.
+                return !self.may_hold_nowhere;
+            }
+            if node.skipped.is_none() {
                 undecided.push((node.name.clone(), reason));
             }
             false

@@ -23,6 +23,13 @@ pub fn verdict(report: &Report) -> String {
             let unread = report.nodes.iter().filter(|it| !it.incomplete.is_empty());
             let doubt = match unread.count() {
                 0 if report.gaps.is_empty() => String::new(),
+                0 if report
+                    .gaps
+                    .iter()
+                    .all(|it| it.starts_with(Report::NO_EARLIER_RUN)) =>
+                {
+                    format!("; {}", Report::NO_EARLIER_RUN)
+                }
                 0 => "; the list of nodes is incomplete".into(),
                 nodes => format!("; {} incomplete", text::count(nodes, "node")),
             };

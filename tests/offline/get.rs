@@ -102,6 +102,7 @@ fn a_name_is_data_and_only_a_regular_file_s_checksum_leaves_the_node() {
         file(&folder.path().join("none")).0,
         json!({"state": "absent"})
     );
+    assert_has(&ask("sysfs.class/net/*/mtu".into()).1, &["wildcards"]);
     assert_eq!(file(&pipe).1, "it is not a regular file");
     assert_eq!(file(&link).1, "it lies in /proc or /sys");
     assert_eq!(ask("mount./proc/".into()).0["value"], "proc");

@@ -91,6 +91,11 @@ pub fn all() -> impl Iterator<Item = &'static Rule> {
     families.into_iter().flatten()
 }
 
+/// Whether only `why` gathers what the rule needs.
+pub fn needs_inquiry(id: &str) -> bool {
+    id != "rank-missing" && hangs::RULES.iter().any(|rule| rule.id == id)
+}
+
 pub(super) fn apply<'a>(
     case: &'a Case<'a>,
     bootstraps: &Bootstraps,

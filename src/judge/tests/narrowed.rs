@@ -244,10 +244,14 @@ fn an_only_that_could_only_pass_is_refused_and_its_twin_is_not() {
         ("workload only=gpu-xid", "host only=gpu-xid"),
         ("host only=env.NCCL_*", "workload only=env.NCCL_*"),
         ("only=baseline", "only=peers"),
+        ("only=job-stalled", "only=rank-*"),
         ("only=os.id except=os.*", "only=os.* except=os.id"),
     ] {
-        assert!(narrowing(refused).check(&plan, false).is_err(), "{refused}");
-        assert!(narrowing(twin).check(&plan, false).is_ok(), "{twin}");
+        assert!(
+            narrowing(refused).check(&plan, false, false).is_err(),
+            "{refused}"
+        );
+        assert!(narrowing(twin).check(&plan, false, false).is_ok(), "{twin}");
     }
     assert_eq!(narrowed(fleet(2), "", "only=golden").exit_code, 3);
 }
@@ -318,4 +322,26 @@ fn a_fact_that_the_baseline_never_knew_does_not_pass_for_unchanged() {
         [fleet(2), fleet(2).hosts(&[("package.jq", "1")])].map(code),
         [3, 0]
     );
+}
+
+#[test]
+fn the_first_line_tells_of_a_name_that_nothing_has_and_the_report_of_a_wave_without_nodes() {
+    let words = |flags| {
+        narrowed(with_three_faults(), "", flags)
+            .narrowed_to
+            .unwrap()
+    };
+    assert_eq!(
+        words("only=env.NCCL_ALG0"),
+        "only env.NCCL_ALG0; env.NCCL_ALG0 is absent everywhere"
+    );
+    assert_eq!(words("only=env.NCCL_ALGO"), "only env.NCCL_ALGO");
+    let is_noted = |names| {
+        let report = fleet(3).judged_with(&canaries(&format!("node.name = '{names}'")));
+        report
+            .unchecked
+            .iter()
+            .any(|it| it.reason.contains("chooses no node"))
+    };
+    assert_eq!(["m[0-1]", "n[0-1]"].map(is_noted), [true, false]);
 }

@@ -71,6 +71,9 @@ fn fact(family: Family, name: &str, lines: &[&str]) -> Option<Fact> {
     let values: Vec<&str> = after('=').map(str::trim).collect();
     let value = match family {
         _ if values.is_empty() && !lines.contains(&"-") => return None,
+        Family::File | Family::Sysfs if values.is_empty() && name.contains(['*', '?']) => {
+            return Some(Fact::unknown("wildcards are not expanded; name one file"));
+        }
         _ if values.is_empty() => None,
         // The order of a parameter that repeats matters, as for `console`.
         Family::BootParameter => Some(values.join(" ")),
