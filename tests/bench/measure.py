@@ -6,47 +6,16 @@ import shutil
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 import tty
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
+from scale import dense, growth, large_job
 from screen import Screen
+from timing import GOLDEN, LAB, ROUNDS, WORK, medians, ratio, row, sh, timed
 
-SCRATCH = tempfile.TemporaryDirectory()
-WORK = Path(SCRATCH.name)
-ROUNDS = int(os.environ.get("ROUNDS", "3"))
-LAB = os.environ["LAB"]
-GOLDEN = "--golden tests/lab/golden"
 RANK_FACTS = ("env.RANK", "env.JOB_COMPLETION_INDEX")
-
-
-def sh(command: str) -> str:
-    return subprocess.run(command, shell=True, check=True, stdout=subprocess.PIPE, text=True).stdout
-
-
-def row(work: str, measured: str) -> None:
-    print(f"| {work} | {measured} |", flush=True)
-
-
-def timed(command: str, is_done: Callable[[str], bool]) -> float:
-    start = time.perf_counter()
-    output = sh(command)
-    seconds = time.perf_counter() - start
-    assert is_done(output), f"{command} did not do its work: {output[:2000]}"
-    return seconds
-
-
-def medians(*trials: Callable[[], float]) -> list[float]:
-    """In turns, so that a slow minute slows every side."""
-    return [statistics.median(side) for side in zip(*([trial() for trial in trials] for _ in range(ROUNDS)), strict=True)]
-
-
-def ratio(ours: Sequence[float], theirs: Sequence[float]) -> str:
-    """The median of the rounds' ratios, and their range."""
-    ratios = [mine / other for mine, other in zip(ours, theirs, strict=True)]
-    return f"{statistics.median(ratios):.2f} ({min(ratios):.2f}-{max(ratios):.2f})"
 
 
 def has_read(count: int) -> Callable[[str], bool]:
@@ -91,6 +60,17 @@ def ssh_hosts(count: int) -> None:
 def ssh() -> None:
     ssh_hosts(64)
     ssh_hosts(256)
+
+
+def shared() -> None:
+    hosts, config = "-w wide-[0-63]", WORK / "ssh_config"
+    config.write_text(f"ControlMaster auto\nControlPath {WORK}/%h\nControlPersist 120\nInclude /etc/ssh/ssh_config\n")
+    audit = f"goldiff --json --orchestrator hosts {hosts} --fail-on never --ssh-config {config}"
+    timed(audit, has_read(64))
+    rounds = [(timed(f"pdsh -S -R ssh {hosts} true", lambda output: not output), timed(audit, has_read(64))) for _ in range(ROUNDS)]
+    sh(f"for socket in {WORK}/wide-*; do ssh -q -S $socket -O exit any; done")
+    pdsh, ours = zip(*rounds, strict=True)
+    row("Audit of 64 hosts over the user's open masters", f"{statistics.median(ours):.1f} s: {ratio(ours, pdsh)} x cold `pdsh true`")
 
 
 def get() -> None:
@@ -164,6 +144,20 @@ def probe() -> None:
              before='for _ in $(seq 2000); do sleep 600 & started="${started-} $!"; done; sleep 2')
     probe_in(container, "The probe in a container with two NCCLs, busybox", "container-probe", "finding their versions",
              nccl.format("/usr/local/nvidia/lib64/libnccl.so.2 /usr/local/lib/*/*/nvidia/nccl/lib/libnccl.so.2", "tr '\\000' '\\001' |"))
+
+
+def mappings() -> None:
+    def milliseconds(count: int) -> float:
+        mapper = (f"import ctypes, mmap, time; ctypes.CDLL('libnccl.so.2'); file = open('/dev/nvidia-uvm', 'r+b'); "
+                  f"maps = [mmap.mmap(file.fileno(), 4096) for _ in range({count})]; time.sleep(600)")
+        before = f"""mount -t tmpfs none /mnt; mkdir /mnt/shm; cp -a /dev/null /mnt; cp /dev/shm/script /mnt/shm; mount --move /mnt /dev
+            head -c 4096 /dev/zero >/dev/nvidia-uvm; ulimit -n 20000
+            /opt/software/torch/bin/python3 -c "{mapper}" & started=$!; sleep 2"""
+        _, spent, output = cost([LAB, "on", "box-0", "unshare", "-m"], (WORK / "host-probe").read_text(), before)
+        assert "/dev/nvidia-uvm" in output and output.count("SECTION end") == 1, output
+        return spent
+    few, many = milliseconds(1000), milliseconds(10000)
+    row("The probe beside 10,000 mappings of the GPU, against 1,000", f"{many:.0f} ms of CPU: {many / few:.1f} times")
 
 
 def pod_exec() -> None:
@@ -277,7 +271,8 @@ def crowd() -> None:
 
 
 # The crowd stays in the lab, so it comes last.
-PARTS = {"ssh": ssh, "get": get, "local": local, "why": why, "probe": probe, "exec": pod_exec, "judge": judge, "wide": wide, "crowd": crowd}
+PARTS = {"ssh": ssh, "shared": shared, "get": get, "local": local, "why": why, "probe": probe, "mappings": mappings, "exec": pod_exec,
+         "judge": judge, "dense": dense, "growth": growth, "job": large_job, "wide": wide, "crowd": crowd}
 
 if __name__ == "__main__":
     os.environ["XDG_STATE_HOME"] = str(WORK)

@@ -44,6 +44,16 @@ class Screen:
         os.write(self.terminal, key.encode())
         return self
 
+    def slowest_redraw(self) -> float:
+        """Seconds from closing the help to the first bytes of the view under it, at the 95th percentile of 40 times."""
+        seconds = []
+        for _ in range(40):
+            self.press("?").until("(?i)quit")
+            self.idle(0.03)
+            seconds.append(self.press("?").until("."))
+            self.idle(0.03)
+        return sorted(seconds)[-2]
+
     def peak_megabytes(self) -> float:
         return int(Path(f"/proc/{self.child.pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
 
