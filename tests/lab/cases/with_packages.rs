@@ -48,13 +48,13 @@ in_lab! {
     }
 
     fn the_image_runs_as_the_cron_job() {
-        import_image("cpu-0");
+        import_image("mega-0");
         sh(&format!("kubectl apply -f {PROJECT}/assets/rbac/exec.yaml"));
         let _rights = afterwards("kubectl delete clusterrolebinding goldiff-exec");
         let _goldens = goldens("goldiff");
         let _jobs = afterwards("kubectl -n goldiff delete cronjobs,jobs --all");
         // The lab has no pod network and no Service addresses.
-        let in_the_lab = r#".spec.template.spec |= . + {nodeName: "cpu-0", hostNetwork: true} | .spec.template.spec.containers[0].env = [{name: "KUBERNETES_SERVICE_HOST", value: "10.77.0.1"}, {name: "KUBERNETES_SERVICE_PORT", value: "6443"}]"#;
+        let in_the_lab = r#".spec.template.spec |= . + {nodeName: "mega-0", hostNetwork: true} | .spec.template.spec.containers[0].env = [{name: "KUBERNETES_SERVICE_HOST", value: "10.77.0.1"}, {name: "KUBERNETES_SERVICE_PORT", value: "6443"}]"#;
         sh(&format!(
             "kubectl apply -f {PROJECT}/assets/cronjob.yaml
              kubectl -n goldiff create job now --from cronjob/goldiff --dry-run=client -o json | jq '{in_the_lab}' | kubectl apply -f -
@@ -71,7 +71,7 @@ in_lab! {
             import_image(node);
             sh(&format!(
                 "kubectl create -f {PROJECT}/assets/init-container.yaml --dry-run=client -o json |
-                 jq '.metadata = {{name: \"{node}\", namespace: \"trial\"}} | .spec += {{nodeName: \"{node}\", automountServiceAccountToken: false}}' | kubectl apply -f -"
+                 jq '.metadata = {{name: \"{node}\", namespace: \"trial\"}} | .spec += {{nodeName: \"{node}\", hostNetwork: true, automountServiceAccountToken: false}}' | kubectl apply -f -"
             ));
         }
         let of_pods = |path: &str| sh(&format!("kubectl -n trial get pods mega-0 mega-2 -o jsonpath='{{.items[*].status.{path}}}'"));
