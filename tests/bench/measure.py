@@ -150,7 +150,7 @@ def mappings() -> None:
     def milliseconds(count: int) -> float:
         mapper = (f"import ctypes, mmap, time; ctypes.CDLL('libnccl.so.2'); file = open('/dev/nvidia-uvm', 'r+b'); "
                   f"maps = [mmap.mmap(file.fileno(), 4096) for _ in range({count})]; time.sleep(600)")
-        before = f"""mount -t tmpfs none /mnt; mkdir /mnt/shm; cp -a /dev/null /mnt; cp /dev/shm/script /mnt/shm; mount --move /mnt /dev
+        before = f"""mount -t tmpfs none /mnt; mkdir /mnt/shm; cp -a /dev/null /dev/zero /mnt; cp /dev/shm/script /mnt/shm; mount --move /mnt /dev
             head -c 4096 /dev/zero >/dev/nvidia-uvm; ulimit -n 20000
             /opt/software/torch/bin/python3 -c "{mapper}" & started=$!; sleep 2"""
         _, spent, output = cost([LAB, "on", "box-0", "unshare", "-m"], (WORK / "host-probe").read_text(), before)

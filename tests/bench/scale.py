@@ -105,7 +105,7 @@ def dense() -> None:
     start = "env -i MASTER_ADDR=box-0 MASTER_PORT=1 NODE_RANK=0 WORLD_SIZE=4000 TRAIN_WORKERS=8 /usr/local/bin/train"
     leader = sh(f"{LAB} on box-0 sh -c 'setsid {start} >/tmp/train.log 2>&1 </dev/null & echo $!; sleep 2'").strip()
     report = json.loads(sh("goldiff --json --orchestrator hosts -w box-0 --fail-on never"))
-    sh(f"{LAB} on box-0 kill -- -{leader}")
+    sh(f"{LAB} on box-0 bash -c 'kill -- -{leader}'")
     (model,), (job,) = report["nodes"], report["jobs"]
     (workload,) = model["workloads"]
     assert len(model["devices"]) == 16 and len(workload["processes"]) == 9
