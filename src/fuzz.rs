@@ -100,11 +100,14 @@ pub fn damaged_bytes(good: &[u8]) -> impl Strategy<Value = Vec<u8>> + use<> {
 
 pub fn assert_printable(snapshot: Snapshot, goldens: Goldens) {
     let report = snapshot.judged_by(&criteria(goldens));
-    let for_people = [Format::Markdown, Format::Brief, Format::Line];
-    for format in for_people
-        .into_iter()
-        .chain([Format::Csv, Format::Junit, Format::Prometheus])
-    {
+    for format in [
+        Format::Markdown,
+        Format::Brief,
+        Format::Line,
+        Format::Csv,
+        Format::Junit,
+        Format::Prometheus,
+    ] {
         let text = format.render(&report);
         assert_eq!(
             text.chars()

@@ -19,7 +19,7 @@ use crate::report::{Format, phrases};
 use crate::{input, tui};
 
 #[derive(Debug, thiserror::Error)]
-pub enum FormatError {
+enum FormatError {
     #[error(transparent)]
     TwoFormats(#[from] TwoFormats),
     #[error(

@@ -31,7 +31,3 @@ impl Nodes {
         self.names.contains(name) || self.globs.iter().any(|glob| glob.matches(name))
     }
 }
-
-pub fn is_glob(name: &str) -> bool {
-    name.contains(['*', '?'])
-}

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::ignore::Ignore;
 use super::test::Test;
-use crate::model::{Key, Scope, Severity, Topic, catalog, machine_type};
+use crate::model::{Key, Scope, Severity, catalog, machine_type};
 
 /// What reports call the goldens that are embedded in the binary.
 pub const SHIPPED: &str = "shipped";
@@ -83,11 +83,11 @@ impl Golden {
 
     /// A team asks that a file or a package be there so that peers compare it, which allows no value.
     pub fn has_own_test(&self, scope: Scope, key: &str) -> bool {
-        let is_named = catalog::row(scope, key).topic == Some(Topic::Named);
+        let is_named = catalog::row(scope, key).is_read_by_name();
         self.own_blocks()
             .flat_map(|block| &block.expectations)
             .filter(|it| it.scope == scope && it.key.as_str() == key)
-            .any(|it| !is_named || it.test.reads_the_value())
+            .any(|it| !is_named || it.test.has_range() || it.test.compares_text())
     }
 
     pub fn ignores(&self) -> impl Iterator<Item = &Ignore> {

@@ -93,9 +93,12 @@ impl Test {
         keeps(&self.min, Ordering::is_ge) && keeps(&self.below, Ordering::is_lt)
     }
 
-    pub fn reads_the_value(&self) -> bool {
-        let has_range = self.min.is_some() || self.below.is_some();
-        has_range || !self.one_of.is_empty() || self.matches.is_some()
+    pub fn has_range(&self) -> bool {
+        self.min.is_some() || self.below.is_some()
+    }
+
+    pub fn compares_text(&self) -> bool {
+        !self.one_of.is_empty() || self.matches.is_some()
     }
 
     /// The one value that passes, if there is just one.

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
-use super::run::{StoredRun, entries};
+use super::run::{EXTENSION, StoredRun, entries};
 
 /// How the name of a file starts while it is written.
 pub const UNFINISHED: &str = ".unfinished-";
@@ -21,7 +21,7 @@ pub fn remove_expired(root: &Path) {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let limit = match name {
             _ if name.starts_with(UNFINISHED) => LONGEST_WRITE,
-            _ if name.ends_with(".json.gz") => LONGEST_KEPT,
+            _ if name.ends_with(EXTENSION) => LONGEST_KEPT,
             _ => continue,
         };
         let modified = path.metadata().and_then(|it| it.modified());

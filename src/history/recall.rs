@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::store::{History, passed_over};
 use crate::model::catalog::{self, host::OS_ID};
-use crate::model::{Node, Scope, Snapshot, Topic};
+use crate::model::{Node, Scope, Snapshot};
 
 /// A run about one job or about hosts alone, or one that could not read all that is wanted now, leaves
 /// the search open. Only so many are unpacked.
@@ -100,7 +100,7 @@ impl History {
 fn lacks_facts(stored: &Node, now: &Node) -> bool {
     let mut keys = now.facts.iter().map(|(key, _)| key);
     keys.any(|key| {
-        let is_named = catalog::row(Scope::Host, key).topic == Some(Topic::Named);
+        let is_named = catalog::row(Scope::Host, key).is_read_by_name();
         (is_named || key == OS_ID) && !stored.facts.get(key).is_known()
     })
 }

@@ -16,6 +16,7 @@ use crate::model::text::abridged;
 use crate::model::{Facts, Report, Snapshot, Topic, nodeset};
 use crate::report::{json, phrases};
 
+pub(super) const EXTENSION: &str = ".json.gz";
 /// A gzip header has room for 64 KiB.
 const LONGEST_NODE_SET: usize = 32_000;
 const LONGEST_TEXT: usize = 1_000;

@@ -8,10 +8,9 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use super::bounds;
-use super::run::{self, StoredRun, Summary, entries};
+use super::run::{self, EXTENSION, StoredRun, Summary, entries};
 use crate::model::{Cluster, Report};
 
-const EXTENSION: &str = ".json.gz";
 /// With its extension, a file's name may have 255 bytes.
 const LONGEST_FOLDER_NAME: usize = 200;
 

@@ -10,9 +10,7 @@ use super::subject::Subject;
 use super::value::{self, shown};
 use crate::model::catalog::{self, Compare};
 use crate::model::spelling::meaning;
-use crate::model::{
-    Facts, JobId, Key, Node, Severity, Snapshot, Topic, Workload, nodeset, roll_up,
-};
+use crate::model::{Facts, JobId, Key, Node, Severity, Snapshot, Workload, nodeset, roll_up};
 
 /// Pods get new names and Slurm jobs new numbers, so a workload is known by its job and its part in it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -134,8 +132,8 @@ fn compare(case: &Case, subject: Subject, earlier: &Facts, ledger: &mut Ledger) 
 
 /// A fact that the user names must not seem unchanged where the baseline does not know it.
 fn note_unknown_before(case: &Case, subject: Subject, key: &Key, ledger: &mut Ledger) {
-    let is_named = !case.narrowing.only.is_empty()
-        || catalog::row(subject.scope(), key).topic == Some(Topic::Named);
+    let is_named =
+        !case.narrowing.only.is_empty() || catalog::row(subject.scope(), key).is_read_by_name();
     if is_named
         && case.narrowing.has_fact(BASELINE, subject.scope(), key)
         && case.fact(subject, key).is_known()

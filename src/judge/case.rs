@@ -14,8 +14,8 @@ use super::{check, ids, value};
 use crate::golden::{Golden, Ignore};
 use crate::model::catalog::workload::{COLLECTED_ENV, COLLECTED_PYTHON};
 use crate::model::{
-    Cluster, Device, Fact, Facts, Job, JobId, Key, Node, Process, Role, Scope, Snapshot, Topics,
-    Workload, job_lookup, nodeset,
+    Cluster, Device, Fact, Facts, Job, JobId, Key, Node, Process, Role, Scope, Snapshot, Topic,
+    Topics, Workload, job_lookup, nodeset,
 };
 
 pub type GoldensByType = BTreeMap<Option<String>, Option<Golden>>;
@@ -145,6 +145,12 @@ impl<'a> Case<'a> {
             rank_sets_by_node: nodes.iter().enumerate().map(rank_sets_of).collect(),
             today: now.to_zoned(jiff::tz::TimeZone::UTC).date(),
         }
+    }
+
+    /// Whether the lack of a fact of this topic counts. One that was not asked for is excused, but not
+    /// under `--only`, where it would let a gate pass.
+    pub fn needs_reading_of(&self, topic: Option<Topic>) -> bool {
+        !self.narrowing.only.is_empty() || topic.is_none_or(|topic| self.topics.contains(topic))
     }
 
     /// Every host that was meant to be read.

@@ -9,3 +9,6 @@ pub const FACTS: &str = "facts";
 pub fn is_rule(check: &str) -> bool {
     !matches!(check, GOLDEN | PEERS | BASELINE | FACTS)
 }
+
+/// The checks that speak of single facts.
+pub const WITNESSES: [&str; 3] = [GOLDEN, PEERS, BASELINE];

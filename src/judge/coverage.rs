@@ -28,7 +28,6 @@ pub fn require_the_basics(case: &Case, ledger: &mut Ledger) {
         .iter()
         .map(|glob| (glob.keys(Scope::Host), glob.keys(Scope::Workload)))
         .collect();
-    let judges_whole_hosts = narrowing.only.is_empty() && narrowing.has_scope(Scope::Host);
     // Where every wanted fact can be listed, each is required by itself, and nothing else is.
     let is_all_listed =
         narrowing.has_only_facts() && named.iter().all(|(of_hosts, _)| !of_hosts.is_empty());
@@ -41,7 +40,7 @@ pub fn require_the_basics(case: &Case, ledger: &mut Ledger) {
             );
             ledger.not_checked(FACTS, reason, Some(host));
         }
-        if judges_whole_hosts {
+        if narrowing.judges_whole_hosts() {
             if case.topics.contains(Topic::Driver) && case.topics.contains(Topic::Devices) {
                 require_accelerator(case, host, ledger);
             }

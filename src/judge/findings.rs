@@ -24,7 +24,7 @@ enum Weight {
 
 /// Every id that a finding's `checks` can hold, in the order that it lists them.
 pub fn check_ids() -> Vec<&'static str> {
-    [check::GOLDEN, check::PEERS, check::BASELINE]
+    check::WITNESSES
         .into_iter()
         .chain(rules::all().map(|rule| rule.id))
         .collect()

@@ -123,10 +123,6 @@ fn settle<'a>(golden: &'a Golden, scope: Scope, holding: &[bool]) -> InForce<'a>
     }
 }
 
-fn has_range(expectation: &Expectation) -> bool {
-    expectation.test.min.is_some() || expectation.test.below.is_some()
-}
-
 /// Whether any of these tests may come out differently for the ranks of one workload.
 fn tells_ranks_apart<'t>(mut tests: impl Iterator<Item = &'t Expectation>, set: &RankSet) -> bool {
     !set.varying.is_empty() && tests.any(|test| set.may_vary(&test.key))
@@ -286,7 +282,7 @@ impl<'a> Witness<'_, 'a> {
                 continue;
             };
             let passes = condition.test.passes(&fact);
-            if has_range(condition) {
+            if condition.test.has_range() {
                 if let Some(wanted) = value::misfit(side, key, &fact) {
                     gaps.push((side, key, Gap::Unparsable(wanted)));
                     continue;
@@ -351,15 +347,14 @@ impl<'a> Witness<'_, 'a> {
 
     fn test(&mut self, subject: Subject, authored: Authored<&'a Expectation>) {
         let Expectation { key, test, .. } = authored.part;
-        if has_range(authored.part) && !self.ledger.require_fit(GOLDEN, subject, key) {
+        if test.has_range() && !self.ledger.require_fit(GOLDEN, subject, key) {
             self.is_clean = false;
         }
         let fact = self.case.facts(subject).get(key);
         let passes_if_unset = || test.passes(self.case.fact(subject, key)) == Some(true);
         match test.passes(fact) {
             Some(true) => {
-                let reads_the_value = !test.one_of.is_empty() || test.matches.is_some();
-                if reads_the_value && fact.value().is_some_and(secrets::is_masked) {
+                if test.compares_text() && fact.value().is_some_and(secrets::is_masked) {
                     let reason = format!("the masked part of {key} was not tested");
                     self.ledger.not_checked(GOLDEN, reason, Some(subject));
                 }

@@ -10,7 +10,7 @@ use super::{check, value};
 use crate::golden::Expectation;
 use crate::model::catalog::Compare;
 use crate::model::kernel_log::Remedy;
-use crate::model::{Facts, Family, JobId, Key, Scope, Severity, Topic, Unchecked, catalog};
+use crate::model::{Facts, Family, JobId, Key, Scope, Severity, Unchecked, catalog};
 
 /// One witness's objection to one subject, or to a whole job.
 pub struct Hit<'a> {
@@ -228,9 +228,8 @@ impl<'a> Ledger<'a> {
             return;
         }
         // A topic that was not read is listed as not checked instead, unless the user names its fact now.
-        let topic = catalog::row(subject.scope(), key).topic;
-        let is_named = topic == Some(Topic::Named) || !self.case.narrowing.only.is_empty();
-        if is_named || topic.is_none_or(|topic| self.case.topics.contains(topic)) {
+        let row = catalog::row(subject.scope(), key);
+        if row.is_read_by_name() || self.case.needs_reading_of(row.topic) {
             self.add_gap(subject, key, gap);
         }
     }

@@ -50,7 +50,7 @@ pub use narrowing::{CheckGlob, Narrowing};
 
 use crate::model::inquiry::Look;
 use crate::model::{
-    GoldenUse, Job, JobId, JobState, JudgedNode, Node, Report, Scope, Snapshot, Unchecked, nodeset,
+    GoldenUse, Job, JobId, JobState, JudgedNode, Node, Report, Snapshot, Unchecked, nodeset,
 };
 
 pub fn judge(mut snapshot: Snapshot, criteria: &Criteria, now: Timestamp) -> Report {
@@ -80,7 +80,7 @@ pub fn judge(mut snapshot: Snapshot, criteria: &Criteria, now: Timestamp) -> Rep
         verdicts::attach_expectations(&case, &standing, &mut nodes);
         verdicts::attach_peers(groups, &mut nodes);
         // A node is not called well by rules that did not run.
-        if criteria.narrowing.only.is_empty() && criteria.narrowing.has_scope(Scope::Host) {
+        if criteria.narrowing.judges_whole_hosts() {
             health::attach(&case, &ledger, &mut nodes);
         }
     }

@@ -2,12 +2,12 @@
 
 use wildmatch::WildMatch;
 
-use super::{check, rules};
+use super::check::{self, WITNESSES};
+use super::{check_ids, rules};
 use crate::model::catalog::named;
 use crate::model::{Family, Key, ReadPlan, Scope, catalog, text};
 
 const SCOPES: [Scope; 2] = [Scope::Host, Scope::Workload];
-const WITNESSES: [&str; 3] = [check::GOLDEN, check::PEERS, check::BASELINE];
 
 /// Names fact keys, rule ids or witnesses, where `*` stands for any text and `?` for one character.
 #[derive(Clone, Debug)]
@@ -33,16 +33,11 @@ impl CheckGlob {
             Some((start, _)) => Family::of(start).is_some(),
             None => member.is_some(),
         };
-        let ids = || {
-            WITNESSES
-                .into_iter()
-                .chain(rules::all().map(|rule| rule.id))
-        };
-        let mut names = ids().chain(fixed_keys());
+        let mut names = check_ids().into_iter().chain(fixed_keys());
         if is_in_a_family || names.any(|name| parsed.matches(name)) {
             return Ok(parsed);
         }
-        Err(NamesNothing(match text::nearest(written, ids()) {
+        Err(NamesNothing(match text::nearest(written, check_ids()) {
             Some(id) => format!("it names no fact or rule; did you mean {id:?}?"),
             None if written.contains(['*', '?', '-']) && Family::of(written).is_none() => {
                 "it names no fact or rule; `goldiff reference facts` and `goldiff reference rules` list them".into()
@@ -56,7 +51,7 @@ impl CheckGlob {
     }
 
     pub fn has_wildcard(&self) -> bool {
-        self.written.contains(['*', '?'])
+        text::is_glob(&self.written)
     }
 
     pub(super) fn matches(&self, name: &str) -> bool {
@@ -170,6 +165,11 @@ impl Narrowing {
             .is_none_or(|only| (only == Scope::Host) == (scope == Scope::Host))
     }
 
+    /// Whether a host is judged for all that could be wrong with it, but for what `--except` names.
+    pub(super) fn judges_whole_hosts(&self) -> bool {
+        self.only.is_empty() && self.has_scope(Scope::Host)
+    }
+
     /// A rule is about more than one fact, so only its id chooses it.
     pub(super) fn has_rule(&self, id: &str) -> bool {
         self.admits(&[id])
@@ -190,10 +190,7 @@ impl Narrowing {
 
     /// Whether `--only` leaves nothing but facts that it names.
     pub(super) fn has_only_facts(&self) -> bool {
-        let mut ids = WITNESSES
-            .into_iter()
-            .chain(rules::all().map(|rule| rule.id));
-        !self.only.is_empty() && !ids.any(|id| self.admits(&[id]))
+        !self.only.is_empty() && !check_ids().into_iter().any(|id| self.admits(&[id]))
     }
 
     /// Whether anything is judged that a workload could fail.

@@ -112,6 +112,10 @@ pub fn fits(name: &str, pattern: &str) -> bool {
         .map_or(pattern == name, |prefix| name.starts_with(prefix))
 }
 
+pub fn is_glob(name: &str) -> bool {
+    name.contains(['*', '?'])
+}
+
 /// `1 node`, `2 nodes`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

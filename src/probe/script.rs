@@ -78,9 +78,7 @@ pub fn call(
     let containers = lines(containers.iter().filter(is_id));
     let modules = lines(plan.modules());
     let sysctls = lines(plan.names(Family::Sysctl).map(topics::os::sysctl_path));
-    let requests = topics::named::requests(plan, view)
-        .join("\n")
-        .replace('\'', r"'\''");
+    let requests = inside_quotes(&topics::named::requests(plan, view).join("\n"));
     let branches = lines(compatibility::driver_branches());
     let newest_nccl = compatibility::newest_nccl_with_known_variables();
     let steps = lines(topics::by_step(&plan.topics).map(|(step, topics)| {
@@ -149,6 +147,11 @@ pub fn secret_functions() -> String {
          masks='{}'",
         names.join("|"),
         clues.join("|"),
-        edits.join(";").replace('\'', r"'\''"),
+        inside_quotes(&edits.join(";")),
     )
+}
+
+/// The text as it is written between a shell's single quotes.
+pub(super) fn inside_quotes(text: &str) -> String {
+    text.replace('\'', r"'\''")
 }

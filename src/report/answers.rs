@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Map, Value, json};
 
 use super::escape::{markdown, spreadsheet};
-use super::{json, plain_table};
+use super::{csv, json, plain_table};
 use crate::model::asked::{self, AskedFact, Reply};
 use crate::model::condition::ABSENT;
 use crate::model::text::some_of;
@@ -160,13 +160,13 @@ impl<'a> Answers<'a> {
     }
 
     pub fn csv(&self) -> String {
-        let mut writer = csv::Writer::from_writer(Vec::new());
-        let _ = writer.write_record(self.header("count", "nodes"));
-        for row in &self.rows {
+        let header = self.header("count", "nodes").into_iter().map(String::from);
+        let record = |row: &Row| {
             let cells = Self::cells(row, row.nodes.len().to_string());
-            let _ = writer.write_record(cells.iter().map(|cell| spreadsheet(cell)));
-        }
-        String::from_utf8(writer.into_inner().unwrap_or_default()).unwrap_or_default()
+            cells.iter().map(|cell| spreadsheet(cell)).collect()
+        };
+        let records = std::iter::once(header.collect()).chain(self.rows.iter().map(record));
+        csv::write(records.map(Vec::<String>::into_iter))
     }
 
     pub fn json(&self, exit_code: u8) -> String {

@@ -3,7 +3,8 @@
 use wildmatch::WildMatch;
 
 use super::values::{Checked, Value, list, only_keys, refuse, scalar, table, unknown};
-use crate::golden::ignore::{Ignore, Nodes, is_glob};
+use crate::golden::ignore::{Ignore, Nodes};
+use crate::model::text::is_glob;
 use crate::model::{Family, Scope, catalog, nodeset, text};
 
 /// Each name is kept in memory, and a few characters can name a great many.

@@ -184,7 +184,7 @@ fn names(value: &Value) -> Checked<Vec<String>> {
         .map(|name| name.trim().to_owned())
         .collect();
     match names.iter().find(|name| {
-        name.is_empty() || name.contains(',') || (name.contains(['*', '?']) && *name != EVERY_TYPE)
+        name.is_empty() || name.contains(',') || (text::is_glob(name) && *name != EVERY_TYPE)
     }) {
         Some(name) => refuse(
             value,

@@ -12,7 +12,7 @@ use crate::judge::subject::Subject;
 
 use crate::model::catalog::{self, Compare, Row, workload};
 use crate::model::spelling::Meaning;
-use crate::model::{Facts, Family, Key, Scope, Severity, Tally, Usual, secrets};
+use crate::model::{Facts, Family, Key, Severity, Tally, Usual, secrets};
 
 /// The case, and what the earlier witnesses said of it.
 pub struct Panel<'p, 'a> {
@@ -112,20 +112,14 @@ impl<'a> Panel<'_, 'a> {
     /// A rank's fact may follow one of its host.
     fn value_of_cause(&self, member: Subject, cause: &Key) -> Option<&'a str> {
         let own = self.case.facts(member);
-        let scope = if own.lists(cause) {
-            member.scope()
+        let holder = if own.lists(cause) {
+            member
         } else {
-            Scope::Host
+            member.host()
         };
-        if !self.case.narrowing.lets_explain(cause)
-            && catalog::compare(scope, cause) != Compare::Never
-        {
-            None
-        } else if own.lists(cause) {
-            own.value(cause)
-        } else {
-            self.case.facts(member.host()).value(cause)
-        }
+        let may_explain = self.case.narrowing.lets_explain(cause)
+            || catalog::compare(holder.scope(), cause) == Compare::Never;
+        self.case.facts(holder).value(cause).filter(|_| may_explain)
     }
 
     /// Members that fail their golden or a rule have no vote. Nor have canaries, on which the fact is

@@ -150,8 +150,7 @@ impl<'e> Exam<'e> {
     /// stays complete.
     pub fn evidence(&self, key: &'e Key) -> Result<Consulted<'e>, Stop> {
         let topic = catalog::row(self.subject.scope(), key).topic;
-        let is_named = !self.case.narrowing.only.is_empty();
-        applies_if(is_named || topic.is_none_or(|topic| self.case.topics.contains(topic)))?;
+        applies_if(self.case.needs_reading_of(topic))?;
         let fact = self.glance(key);
         if fact.is_known() {
             return self.need(key);

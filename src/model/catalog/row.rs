@@ -157,6 +157,11 @@ pub enum ByHand {
 }
 
 impl Row {
+    /// Whether it is a package, a file or the like, which is read only when a team names it.
+    pub fn is_read_by_name(&self) -> bool {
+        self.topic == Some(Topic::Named)
+    }
+
     /// A fact that the orchestrator tells.
     pub(super) const fn declared(kind: Kind, compare: Compare, about: &'static str) -> Self {
         Self {

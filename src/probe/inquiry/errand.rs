@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::probe::evidence::{self, Evidence};
 use crate::probe::part::Part;
-use crate::probe::script::{bare_code, lines};
+use crate::probe::script::{bare_code, inside_quotes, lines};
 use crate::probe::step::Step;
 
 pub(super) const SCRIPT: &str = include_str!("errand.sh");
@@ -31,7 +31,7 @@ impl<'a> Errand<'a> {
     }
 
     pub(super) fn set(mut self, name: &str, value: &impl ToString) -> Self {
-        let quoted = value.to_string().replace('\'', r"'\''");
+        let quoted = inside_quotes(&value.to_string());
         self.settings.push(format!("{name}='{quoted}'"));
         self
     }

@@ -1,7 +1,7 @@
 //! The facts that a team names: packages, files, mounts, services, sysfs and boot parameters.
 
 use crate::model::catalog::named;
-use crate::model::{Fact, Facts, Family, ReadPlan, Reading, roll_up, secrets};
+use crate::model::{Fact, Facts, Family, ReadPlan, Reading, roll_up, secrets, text};
 use crate::probe::gathered::Gathered;
 use crate::probe::part::Part;
 use crate::probe::view::View;
@@ -71,7 +71,7 @@ fn fact(family: Family, name: &str, lines: &[&str]) -> Option<Fact> {
     let values: Vec<&str> = after('=').map(str::trim).collect();
     let value = match family {
         _ if values.is_empty() && !lines.contains(&"-") => return None,
-        Family::File | Family::Sysfs if values.is_empty() && name.contains(['*', '?']) => {
+        Family::File | Family::Sysfs if values.is_empty() && text::is_glob(name) => {
             return Some(Fact::unknown("wildcards are not expanded; name one file"));
         }
         _ if values.is_empty() => None,
