@@ -11,7 +11,7 @@ use tokio::time::{Instant, MissedTickBehavior, sleep_until};
 
 use super::goldens::Judge;
 use super::handle::{Command, Handle};
-use super::inquiry::{Desk, Question};
+use super::inquiry::{Desk, Question, VitalsByNode};
 use super::jax_rights::JaxRights;
 use super::publisher::{News, Publisher};
 use super::reader::NodeReader;
@@ -113,7 +113,7 @@ impl<R: NodeReader> Engine<R> {
                 Some(arrival) = self.reads.next_arrival() => self.on_arrival(arrival),
                 command = inbox.recv() => self.on_command(command.unwrap_or(Command::Stop)),
                 () = at(self.publisher.report_due()) => self.publish(),
-                Some(()) = self.desk.answered() => self.on_inquiry_answered(),
+                Some(vitals) = self.desk.answered() => self.on_inquiry_answered(vitals),
                 () = at(self.schedule.next_sweep()), if may_sweep => self.start_routine_sweep(),
                 () = at(self.schedule.next_due()), if is_steady => self.queue_due_nodes(),
                 _ = golden_poll.tick(), if follows_goldens => self.on_golden_poll(),
@@ -241,7 +241,13 @@ impl<R: NodeReader> Engine<R> {
     }
 
     fn start_inquiry(&mut self) {
-        let questions = self.questions(&self.desk.jobs.clone());
+        let mut questions = self.questions(&self.desk.jobs.clone());
+        // An inquiry knows only its own job's ranks, so it cannot vouch for a node that several share.
+        if let [only] = &mut questions[..]
+            && self.is_first_why()
+        {
+            only.topics_read_once = self.fleet.plan.topics.clone();
+        }
         if !questions.is_empty() {
             let reader = self.reads.reader.clone();
             self.desk
@@ -250,10 +256,20 @@ impl<R: NodeReader> Engine<R> {
         }
     }
 
-    /// Under `why`, a second sweep gives the counters their rise, and finds what has changed meanwhile.
-    fn on_inquiry_answered(&mut self) {
-        if self.stage == Stage::FirstSweep && self.desk.settings.is_wanted {
-            self.start_sweep();
+    fn is_first_why(&self) -> bool {
+        self.stage == Stage::FirstSweep && self.desk.settings.is_wanted
+    }
+
+    /// `why` needs two readings of each node. A second sweep takes those that the inquiry has not
+    /// read, and those on which it has seen a change.
+    fn on_inquiry_answered(&mut self, mut vitals: VitalsByNode) {
+        if self.is_first_why() {
+            let mut nodes = self.wanted_names();
+            nodes.retain(|node| {
+                let second = vitals.remove(node);
+                !second.is_some_and(|it| self.fleet.take_vitals(node, it))
+            });
+            self.sweep(nodes);
         }
         self.publisher.send(|update| update.is_inquiring = false);
         self.announce(News::Milestone);
@@ -287,8 +303,7 @@ impl<R: NodeReader> Engine<R> {
     }
 
     fn start_sweep(&mut self) {
-        let names = self.wanted_targets().map(|target| target.node.name.clone());
-        self.sweep(names.collect());
+        self.sweep(self.wanted_names());
     }
 
     fn start_routine_sweep(&mut self) {
@@ -455,6 +470,11 @@ impl<R: NodeReader> Engine<R> {
     fn wanted_targets(&self) -> impl Iterator<Item = &Target> {
         let targets = self.fleet.targets().map(Arc::as_ref);
         targets.filter(|target| self.wanted.includes(target))
+    }
+
+    fn wanted_names(&self) -> Vec<String> {
+        let targets = self.wanted_targets();
+        targets.map(|target| target.node.name.clone()).collect()
     }
 
     fn is_listed(&self) -> bool {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::future::{Either, join_all, select};
 use tracing::Instrument;
 
-use super::inquiry::{Inquirer, Notify, Question, Tail};
+use super::inquiry::{Inquired, Inquirer, Notify, Question, Tail};
 use super::probe_script::ProbeScript;
 use super::reader::NodeReader;
 use crate::discover;
@@ -14,8 +14,8 @@ use crate::fleet::{Answer, Attempts};
 use crate::model::Attempt;
 use crate::model::catalog::workload::DEVICES_HELD;
 use crate::model::{
-    Container, Failure, FailureKind, Inquiry, Orchestrator, ReadPlan, Snapshot, Target, Topic,
-    Unchecked, WorkloadSource,
+    Container, Failure, FailureKind, Orchestrator, ReadPlan, Snapshot, Target, Topic, Unchecked,
+    WorkloadSource,
 };
 use crate::probe::View;
 use crate::reach::{ExecPlaces, Reach};
@@ -66,8 +66,8 @@ impl NodeReader for ProbeReader {
         attempts.answer(target, plan)
     }
 
-    async fn inquire(&self, question: &Question, notify: Notify<'_>) -> Inquiry {
-        self.inquirer().inquire(question, notify).await
+    async fn inquire(&self, question: &Question, notify: Notify<'_>) -> Inquired {
+        self.inquirer().inquire(question, self, notify).await
     }
 
     async fn tail(&self, question: &Question) -> Tail {

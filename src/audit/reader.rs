@@ -1,8 +1,8 @@
 //! All that the loop asks of the world outside it. Tests give the loop a fake.
 
-use super::inquiry::{Notify, Question, Tail};
+use super::inquiry::{Inquired, Notify, Question, Tail};
 use crate::fleet::Answer;
-use crate::model::{Failure, Inquiry, ReadPlan, Snapshot, Target};
+use crate::model::{Failure, ReadPlan, Snapshot, Target};
 
 pub trait NodeReader: Send + Sync + 'static {
     /// How many nodes may be read at once.
@@ -26,7 +26,8 @@ pub trait NodeReader: Send + Sync + 'static {
     ) -> impl Future<Output = Answer> + Send;
 
     /// Samples a job's ranks, and reads its logs and whatever else the question asks for.
-    fn inquire(&self, question: &Question, notify: Notify) -> impl Future<Output = Inquiry> + Send;
+    fn inquire(&self, question: &Question, notify: Notify)
+    -> impl Future<Output = Inquired> + Send;
 
     fn tail(&self, question: &Question) -> impl Future<Output = Tail> + Send;
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
+use super::VitalsByNode;
 use super::question::{InquirySettings, Question};
 use crate::audit::reader::NodeReader;
 use crate::judge::progress;
@@ -22,7 +23,7 @@ pub struct Desk {
     pub jobs: Vec<JobId>,
     wants_stacks: bool,
     asked_at: Instant,
-    under_way: JoinSet<Vec<Job>>,
+    under_way: JoinSet<(Vec<Job>, VitalsByNode)>,
     /// Each job as it was when it was asked about, with its inquiry.
     answers: Vec<Job>,
 }
@@ -76,18 +77,22 @@ impl Desk {
                 inquiries.push(reader.inquire(question, &notify));
             }
             let inquiries = futures::future::join_all(inquiries).await;
-            let answers = questions.into_iter().zip(inquiries);
-            answers
-                .map(|(question, inquiry)| answer(question, inquiry))
-                .collect()
+            let (mut answers, mut vitals) = (Vec::new(), VitalsByNode::new());
+            for (question, inquired) in questions.into_iter().zip(inquiries) {
+                answers.push(answer(question, inquired.inquiry));
+                vitals.extend(inquired.vitals);
+            }
+            (answers, vitals)
         });
     }
 
-    /// Waits until the inquiry under way has ended. None if there is none.
-    pub async fn answered(&mut self) -> Option<()> {
+    /// Waits until the inquiry under way has ended, and gives the vitals that it has read. None if
+    /// there is none.
+    pub async fn answered(&mut self) -> Option<VitalsByNode> {
         // An inquiry that has broken down must end the audit, and not leave a job that seems well.
         let joined = self.under_way.join_next().await?;
-        let mut answers = joined.unwrap_or_else(|error| resume_unwind(error.into_panic()));
+        let (mut answers, vitals) =
+            joined.unwrap_or_else(|error| resume_unwind(error.into_panic()));
         for job in &mut answers {
             let before = self.answers.iter().find(|it| it.id == job.id);
             if let Some((now, before)) = job
@@ -99,7 +104,7 @@ impl Desk {
             }
         }
         self.answers = answers;
-        Some(())
+        Some(vitals)
     }
 
     pub fn attach(&self, snapshot: &mut Snapshot) {

@@ -5,6 +5,7 @@ mod desk;
 mod logs;
 mod question;
 mod samples;
+mod second_read;
 mod sites;
 mod stacks;
 
@@ -12,17 +13,27 @@ pub use desk::Desk;
 pub use logs::Tail;
 pub use question::{InquirySettings, Question};
 pub use samples::USUAL_SAMPLE;
+pub use second_read::VitalsByNode;
 
 use jiff::Timestamp;
 
+use super::reader::NodeReader;
 use crate::discover;
 use crate::model::job_log::Extent;
 use crate::model::{Cluster, Inquiry, Job, JobId, Snapshot};
 use crate::reach::Reach;
+use second_read::SecondRead;
 use sites::Courier;
 
 /// Tells the user of something before it happens.
 pub type Notify<'a> = &'a (dyn Fn(String) + Sync);
+
+#[derive(Default)]
+pub struct Inquired {
+    pub inquiry: Inquiry,
+    /// Of the nodes that need no second whole read.
+    pub vitals: VitalsByNode,
+}
 
 /// The ways to a job's processes, and to its scheduler.
 #[derive(Clone, Copy)]
@@ -32,7 +43,12 @@ pub struct Inquirer<'a> {
 }
 
 impl Inquirer<'_> {
-    pub async fn inquire(self, question: &Question, notify: Notify<'_>) -> Inquiry {
+    pub async fn inquire(
+        self,
+        question: &Question,
+        reader: &impl NodeReader,
+        notify: Notify<'_>,
+    ) -> Inquired {
         let courier = self.courier();
         let (ranks, sites) = sites::of(question, self.reach.enters_containers());
         let mut inquiry = Inquiry {
@@ -41,9 +57,16 @@ impl Inquirer<'_> {
         };
         let read_logs = || logs::read(courier, self.scheduler, question, &sites, Extent::Known);
         let mut sampler = samples::Sampler::begin(courier, question, &sites, &mut inquiry).await;
-        // The wait between two samples is long enough to read the logs in.
+        let mut second_read = SecondRead::new(reader, question, &inquiry);
+        // These two fill the wait between the samples.
         let mut aftermath = read_logs().await;
-        sampler.finish(&mut inquiry).await;
+        second_read.read_older_than(sampler.pause()).await;
+        let rounds = sampler.finish(&mut inquiry).await;
+        if rounds > 1 {
+            // A longer look must not miss an event that came during it.
+            second_read.start_over();
+        }
+        let vitals = second_read.finish(&inquiry).await;
         if inquiry.ranks.iter().any(|rank| rank.has_ended) {
             aftermath = read_logs().await;
         }
@@ -51,7 +74,7 @@ impl Inquirer<'_> {
         if question.wants_stacks {
             stacks::read(courier, question, &sites, &mut inquiry, notify).await;
         }
-        inquiry
+        Inquired { inquiry, vitals }
     }
 
     /// The ends of the logs of the question's nodes, with every line.

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::model::dumps::Dumps;
 use crate::model::job_log::JobLog;
-use crate::model::{Job, JobId, Node, Snapshot, Target, nodeset};
+use crate::model::{Job, JobId, Node, Snapshot, Target, Topics, nodeset};
 
 /// What the user has chosen about every inquiry of a run.
 #[derive(Clone, Debug, Default)]
@@ -35,6 +35,8 @@ pub struct Question {
     /// The user has named just so many hosts as the job has, so the idle ones have lost their ranks.
     pub are_all_hosts_its: bool,
     pub wants_stacks: bool,
+    /// The topics of the only sweep so far. There are none where sweeps follow each other anyway.
+    pub topics_read_once: Topics,
     pub settings: Arc<InquirySettings>,
 }
 
@@ -70,6 +72,7 @@ impl Question {
             idle_hosts,
             unread_hosts,
             wants_stacks: false,
+            topics_read_once: Topics::none(),
             settings,
         })
     }

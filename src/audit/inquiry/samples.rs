@@ -18,9 +18,8 @@ const MOST_SAMPLES: usize = 6;
 pub struct Sampler<'a> {
     courier: Courier<'a>,
     question: &'a Question,
-    sites: Vec<&'a Site>,
-    /// When the last round of samples ended.
-    last_round: Instant,
+    /// Each with the time at which its next sample is due, the earliest first.
+    sites: Vec<(&'a Site, Instant)>,
     omissions: Omissions,
 }
 
@@ -38,25 +37,31 @@ impl<'a> Sampler<'a> {
         let mut sampler = Self {
             courier,
             question,
-            sites: with_ranks.collect(),
-            last_round: Instant::now(),
+            sites: with_ranks.map(|site| (site, Instant::now())).collect(),
             omissions: Omissions::default(),
         };
         sampler.round(inquiry).await;
         sampler
     }
 
-    pub async fn finish(&mut self, inquiry: &mut Inquiry) {
-        let (pause, rounds) = match self.question.settings.sample {
-            Some(chosen) => (chosen, 1),
-            None => (USUAL_SAMPLE, MOST_SAMPLES),
+    /// The least time between two samples of a site.
+    pub fn pause(&self) -> Duration {
+        self.question.settings.sample.unwrap_or(USUAL_SAMPLE)
+    }
+
+    /// Takes the further samples, and returns how many.
+    pub async fn finish(&mut self, inquiry: &mut Inquiry) -> usize {
+        let most_rounds = match self.question.settings.sample {
+            Some(_) => 1,
+            None => MOST_SAMPLES,
         };
-        for _ in 0..rounds {
+        let mut rounds = 0;
+        while rounds < most_rounds {
             if self.sites.is_empty() || inquiry.ranks.iter().all(|it| it.has_ended) {
                 break;
             }
-            sleep_until(self.last_round + pause).await;
             self.round(inquiry).await;
+            rounds += 1;
             if progress::of_samples(inquiry, &|name| self.question.node(name)) == Progress::Moving {
                 break;
             }
@@ -64,20 +69,27 @@ impl<'a> Sampler<'a> {
         inquiry
             .omissions
             .extend(std::mem::take(&mut self.omissions).lines());
+        rounds
     }
 
     async fn round(&mut self, inquiry: &mut Inquiry) {
-        let mut errands = Vec::new();
-        for site in &self.sites {
-            errands.push((*site, activity::errand(&site.pids(), &site.ports)));
+        let courier = self.courier;
+        let mut runs = Vec::new();
+        for (site, due) in std::mem::take(&mut self.sites) {
+            runs.push(async move {
+                sleep_until(due).await;
+                let errand = activity::errand(&site.pids(), &site.ports);
+                (site, courier.run(site, errand).await)
+            });
         }
-        let mut answers = self.courier.run_all(errands, None);
+        let mut answers = futures::stream::iter(runs).buffer_unordered(courier.reach.concurrency());
         while let Some((site, outcome)) = answers.next().await {
             let glances = outcome.and_then(|it| {
                 activity::parse(&it).ok_or_else(|| it.problem().unwrap_or_default())
             });
             match glances {
                 Ok(mut glances) => {
+                    self.sites.push((site, Instant::now() + self.pause()));
                     for rank in &site.ranks {
                         let watched = &mut inquiry.ranks[rank.index];
                         match glances.remove(&rank.pid) {
@@ -89,13 +101,9 @@ impl<'a> Sampler<'a> {
                         }
                     }
                 }
-                // A node that has stopped answering would cost its deadline in every round.
-                Err(reason) => {
-                    self.omissions.note("samples", site.node(), &reason);
-                    self.sites.retain(|it| !std::ptr::eq(*it, site));
-                }
+                // It is not asked again, since it would cost its deadline in every round.
+                Err(reason) => self.omissions.note("samples", site.node(), &reason),
             }
         }
-        self.last_round = Instant::now();
     }
 }

@@ -155,7 +155,7 @@ impl<'a> Courier<'a> {
         futures::stream::iter(runs).buffer_unordered(most_at_once.unwrap_or(limit).min(limit))
     }
 
-    async fn run(self, site: &Site, errand: Errand<'_>) -> Outcome {
+    pub async fn run(self, site: &Site, errand: Errand<'_>) -> Outcome {
         let script = ErrandScript(errand, self.timeout);
         let delivery = match &site.container {
             Some(container) => {

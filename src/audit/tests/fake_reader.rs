@@ -7,11 +7,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
-use crate::audit::inquiry::{Notify, Question, Tail};
+use crate::audit::inquiry::{Inquired, Notify, Question, Tail, VitalsByNode};
 use crate::audit::reader::NodeReader;
 use crate::fleet::Answer;
 use crate::model::catalog::host::KERNEL_RELEASE;
-use crate::model::{Fact, Failure, Inquiry, ReadPlan, Snapshot, Target};
+use crate::model::{Fact, Failure, ReadPlan, Snapshot, Target};
 
 /// How a node behaves when it is read.
 #[derive(Clone, Copy)]
@@ -40,6 +40,7 @@ pub struct FakeState {
     pub reads: Vec<(String, Instant)>,
     /// Each inquiry's job, and whether it wanted stacks.
     pub inquiries: Vec<(String, bool)>,
+    pub vitals_of_an_inquiry: VitalsByNode,
     pub under_way: usize,
     pub most_at_once: usize,
     pub forgotten: Vec<String>,
@@ -98,6 +99,7 @@ impl NodeReader for FakeReader {
         match conduct.kernel {
             Some(kernel) => {
                 answer.read_at = Some(Timestamp::now());
+                Arc::make_mut(&mut answer.vitals).boot_id = Some("first".into());
                 let fact = Fact::present(kernel, "the fake");
                 answer.host.set(KERNEL_RELEASE, fact);
             }
@@ -106,11 +108,14 @@ impl NodeReader for FakeReader {
         answer
     }
 
-    async fn inquire(&self, question: &Question, _: Notify<'_>) -> Inquiry {
+    async fn inquire(&self, question: &Question, _: Notify<'_>) -> Inquired {
         let asked = (question.job.id.to_string(), question.wants_stacks);
         self.notes().inquiries.push(asked);
         sleep(Duration::from_secs(2)).await;
-        Inquiry::default()
+        Inquired {
+            vitals: self.notes().vitals_of_an_inquiry.clone(),
+            ..Inquired::default()
+        }
     }
 
     async fn tail(&self, _: &Question) -> Tail {

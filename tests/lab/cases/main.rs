@@ -35,6 +35,7 @@ mod readiness;
 mod real_jobs;
 mod routes;
 mod screen;
+mod second_read;
 mod shared_masters;
 mod slurm;
 mod slurm_sites;
