@@ -1,6 +1,7 @@
 //! Where the witnesses write down what they found, what they needed and could not use, and what
 //! they left unchecked.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::blame::Blame;
@@ -18,10 +19,17 @@ pub struct Hit<'a> {
     pub job: Option<&'a JobId>,
     pub severity: Severity,
     pub fact: Option<Key>,
-    pub value: Option<String>,
+    pub value: Option<Cow<'a, str>>,
     pub testimony: Testimony<'a>,
     /// The reason of the `[[ignore]]` that covers it.
     pub ignored: Option<&'a str>,
+}
+
+impl Hit<'_> {
+    /// Its host or its workload, and the fact that it is about.
+    pub fn fact_of_its_whole(&self) -> Option<(Subject, &Key)> {
+        Some((self.subject?.whole(), self.fact.as_ref()?))
+    }
 }
 
 pub enum Testimony<'a> {

@@ -42,6 +42,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use case::{Case, GoldensByType};
+use causes::Causes;
 pub use criteria::Criteria;
 pub use findings::check_ids;
 use jiff::Timestamp;
@@ -85,9 +86,12 @@ pub fn judge(mut snapshot: Snapshot, criteria: &Criteria, now: Timestamp) -> Rep
         }
     }
     let (findings, hits) = findings::collect(&case, &ledger);
-    let causes = causes::collect(&case, &findings, &hits);
+    let Causes {
+        listed: causes,
+        background,
+    } = causes::collect(&case, &findings, &hits);
     verdicts::attach(&case, &ledger, &mut nodes);
-    verdicts::set_apart(causes.background, &mut nodes);
+    verdicts::set_apart(&background, &mut nodes);
     status::settle_nodes(&ledger, criteria, &mut nodes);
 
     let mut unchecked = status::unread(&nodes);
@@ -118,7 +122,7 @@ pub fn judge(mut snapshot: Snapshot, criteria: &Criteria, now: Timestamp) -> Rep
         unchecked,
         nodes,
         findings,
-        causes: causes.listed,
+        causes,
         ..Report::default()
     };
     for job in &mut report.jobs {

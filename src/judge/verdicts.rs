@@ -1,11 +1,10 @@
 //! Puts what the witnesses said on the nodes of the report.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::case::Case;
 use super::golden::Standing;
-use super::ledger::{Gap, Ledger};
+use super::ledger::{Gap, Hit, Ledger};
 use super::subject::{Part, Subject};
 use super::verify;
 use crate::model::catalog::host::DRIVER_VERSION;
@@ -51,12 +50,12 @@ pub fn attach(case: &Case, ledger: &Ledger, nodes: &mut [JudgedNode]) {
 }
 
 /// Notes the facts that are at fault without being to blame, so that the odd node stands out in a table.
-pub fn set_apart(background: HashSet<(Subject, Key)>, nodes: &mut [JudgedNode]) {
-    for (subject, key) in background {
+pub fn set_apart(background: &[&Hit], nodes: &mut [JudgedNode]) {
+    for (subject, key) in background.iter().filter_map(|it| it.fact_of_its_whole()) {
         let node = &mut nodes[subject.node];
         match subject.workload_index() {
-            Some(index) => node.workloads[index].background.insert(key),
-            None => node.background.insert(key),
+            Some(index) => node.workloads[index].background.insert(key.clone()),
+            None => node.background.insert(key.clone()),
         };
     }
 }

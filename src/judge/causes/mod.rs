@@ -17,22 +17,25 @@ use links::Bundle;
 
 use super::case::Case;
 use super::ledger::Hit;
-use super::subject::Subject;
 use super::{check, ids};
 use crate::model::{
-    Cause, CauseKind, Finding, JobId, JobState, Key, Node, Owner, Scope, Severity, Unit, drain,
+    Cause, CauseKind, Finding, JobId, JobState, Node, Owner, Scope, Severity, Unit, drain,
 };
 
-pub struct Causes {
+pub struct Causes<'a> {
     /// The most urgent first.
     pub listed: Vec<Cause>,
-    /// The facts of hosts and workloads that are at fault without being to blame: all peers share
-    /// them, or a tie was decided against another node.
-    pub background: HashSet<(Subject, Key)>,
+    /// The hits whose facts are at fault without being to blame: all peers share them, or a tie was
+    /// decided against another node.
+    pub background: Vec<&'a Hit<'a>>,
 }
 
 /// `hits` has those of each finding.
-pub fn collect<'a>(case: &Case<'a>, findings: &'a [Finding], hits: &[Vec<&'a Hit<'a>>]) -> Causes {
+pub fn collect<'a>(
+    case: &Case<'a>,
+    findings: &'a [Finding],
+    hits: &[Vec<&'a Hit<'a>>],
+) -> Causes<'a> {
     let crowds = Crowds::of(case);
     let all = findings.iter().zip(hits).enumerate();
     let clues: Vec<Clue> = all
@@ -41,28 +44,28 @@ pub fn collect<'a>(case: &Case<'a>, findings: &'a [Finding], hits: &[Vec<&'a Hit
         .collect();
 
     let mut listed = Vec::new();
-    let mut background = HashSet::new();
+    let mut background = Vec::new();
     let mut foreground = HashSet::new();
     for bundle in links::bundles(&clues) {
         let (found, blamed) = cause(case, &crowds, &bundle);
         for hit in bundle.members().flat_map(|clue| &hits[clue.index]) {
-            let Some((subject, key)) = hit.subject.zip(hit.fact.as_ref()) else {
+            let Some((whole, key)) = hit.fact_of_its_whole() else {
                 continue;
             };
-            if found.kind != CauseKind::Shared && blamed.contains(&subject.node) {
-                foreground.insert((subject.whole(), key));
+            if found.kind != CauseKind::Shared && blamed.contains(&whole.node) {
+                foreground.insert((whole, key));
             } else {
-                background.insert((subject.whole(), key));
+                background.push(*hit);
             }
         }
         listed.push(found);
     }
     listed.sort_by_cached_key(|found| urgency(case, found));
-    let background = background.difference(&foreground);
-    Causes {
-        listed,
-        background: background.map(|(it, key)| (*it, (*key).clone())).collect(),
-    }
+    background.retain(|hit| {
+        hit.fact_of_its_whole()
+            .is_some_and(|it| !foreground.contains(&it))
+    });
+    Causes { listed, background }
 }
 
 /// The cause, and the places of the nodes that it blames.

@@ -8,7 +8,6 @@ use ipnet::IpNet;
 
 use super::exam::Exam;
 use super::fault::{Fault, Outcome, Stop, applies_if};
-use super::groups::communicators;
 use super::rdma::has_collectives;
 use super::rule::{Check, Rule};
 use crate::judge::blame::Blame;
@@ -20,18 +19,14 @@ use crate::model::network::Rank;
 use crate::model::network::data::{self, Transport};
 use crate::model::network::gids::{self, Gid};
 use crate::model::network::interfaces::Interfaces;
-use crate::model::{Device, Scope, text};
+use crate::model::{Device, text};
 
 pub const RULES: &[Rule] = &[Rule {
     id: "rdma-gid-unroutable",
     fires: "The GID in effect on a RoCE port cannot pass the router between the ranks' subnets, is of another kind than on the other nodes, or is in a subnet that they are not in",
     why: "The queue pairs do not connect: NCCL times out in ibv_modify_qp, or fails with completion error 12.",
     blame: Blame::BROKEN_JOB,
-    check: Check::Group {
-        scope: Scope::Workload,
-        groups: communicators,
-        check: unroutable,
-    },
+    check: Check::Communicator(unroutable),
 }];
 
 /// The prefixes that are assumed for a GID whose address no interface of the rank shows.
@@ -142,7 +137,7 @@ fn for_the_gpus<'d>(ports: &[&'d Device]) -> Vec<&'d Device> {
 }
 
 fn used_by<'e, 'x>(rank: &'x Exam<'e>) -> Result<Vec<Used<'e, 'x>>, Stop> {
-    applies_if(has_collectives(rank.case.facts(rank.subject)) && rank.spans_nodes())?;
+    applies_if(has_collectives(rank) && rank.spans_nodes())?;
     // Until a rank runs, its launcher may still choose a GID.
     applies_if(rank.subject.is_process() || gids::fixed_index(rank).is_some())?;
     let Transport::Rdma { ports, .. } = data::transport(rank, rank.node()) else {

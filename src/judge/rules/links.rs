@@ -225,8 +225,8 @@ fn pcie(hosts: &[Exam]) -> Outcome {
                     Warning,
                     "has had uncorrected errors since the last read".into(),
                 )
-            } else if let Some((own, widest)) = narrower_than_its_like(node, device)
-                && !widths.contains_key(&*device.id)
+            } else if !widths.contains_key(&*device.id)
+                && let Some((own, widest)) = narrower_than_its_like(node, device)
             {
                 shown_by = PCIE_WIDTH;
                 (

@@ -4,9 +4,9 @@ use std::net::IpAddr;
 
 use super::exam::Exam;
 use super::fault::{Fault, HEALTHY, Outcome, Stop, applies_if};
-use super::groups::communicators;
 use super::rule::{Check, Rule};
 use crate::judge::blame::Blame;
+use crate::model::Key;
 use crate::model::Severity::{Error, Info, Warning};
 use crate::model::address::is_loopback;
 use crate::model::catalog::env::{
@@ -16,18 +16,13 @@ use crate::model::catalog::workload::{GLOO_RUNNING, NET_HOSTNAME_ADDRESSES, NET_
 use crate::model::network::Rank;
 use crate::model::network::gloo::{self, Gloo};
 use crate::model::network::interfaces::Interfaces;
-use crate::model::{Key, Scope};
 
 pub const RULES: &[Rule] = &[Rule {
     id: "hostname-loopback",
     fires: "A rank of a job on several nodes listens on loopback because its host name leads there (info, if it does not listen), or has a loopback `MASTER_ADDR` away from rank 0",
     why: "Each node takes that address for itself, so the ranks are refused or wait until they time out.",
     blame: Blame::BROKEN_JOB,
-    check: Check::Group {
-        scope: Scope::Workload,
-        groups: communicators,
-        check: loopback,
-    },
+    check: Check::Communicator(loopback),
 }];
 
 const NAME_AN_INTERFACE: &str = "Set GLOO_SOCKET_IFNAME to an interface that reaches the other nodes, or give the host name that interface's address in /etc/hosts. Then restart the job.";

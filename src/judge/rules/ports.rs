@@ -182,7 +182,7 @@ fn unavailable(ranks: &[Exam]) -> Outcome {
     let needs_them = |rank: &&Exam| {
         let selection = rank.glance(NCCL_IB_HCA).value().unwrap_or_default();
         let chooses_them = dead.iter().any(|port| selects(selection, &port.id));
-        has_collectives(rank.case.facts(rank.subject))
+        has_collectives(*rank)
             && rank.spans_nodes()
             && wants_rdma(rank)
             && (chooses_them || !has_other_ports)
@@ -208,7 +208,7 @@ fn demanded_without_ports(ranks: &[Exam]) -> Outcome {
     let demands_rdma = |rank: &&Exam| {
         let has_gib = rank.is_set_to(NCCL_NET, "gIB") && rank.setting(NCCL_PLUGIN_ABI).is_some();
         (rank.is_set_to(NCCL_NET, "IB") || has_gib)
-            && has_collectives(rank.case.facts(rank.subject))
+            && has_collectives(*rank)
             && rank.spans_nodes()
             && rank.glance(RDMA_ADAPTERS).is_absent()
     };

@@ -10,8 +10,9 @@ use crate::model::catalog::env::{NCCL_IB_DISABLE, NCCL_IB_GID_INDEX, NCCL_IB_HCA
 use crate::model::catalog::host::{RDMA_GIDS, RDMA_PORTS_ACTIVE};
 use crate::model::catalog::workload::{NCCL_VERSION, RCCL_VERSION};
 use crate::model::environment::selects;
+use crate::model::network::Rank;
 use crate::model::spelling::nccl_number;
-use crate::model::{Device, DeviceKind, Facts, Node};
+use crate::model::{Device, DeviceKind, Node};
 
 /// The probe reads this many entries of each GID table.
 const GIDS_READ: i64 = 16;
@@ -34,8 +35,8 @@ pub fn wants_rdma(rank: &Exam) -> bool {
     !rank.has_set(NCCL_IB_DISABLE) && !network.eq_ignore_ascii_case("socket")
 }
 
-pub fn has_collectives(rank: &Facts) -> bool {
-    rank.value(NCCL_VERSION).is_some() || rank.value(RCCL_VERSION).is_some()
+pub fn has_collectives<'a>(rank: impl Rank<'a>) -> bool {
+    rank.setting(NCCL_VERSION).is_some() || rank.setting(RCCL_VERSION).is_some()
 }
 
 /// Stops unless the host has RDMA that is meant for jobs. Many virtual machines have a single

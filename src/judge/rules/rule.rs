@@ -28,6 +28,10 @@ pub(super) enum Check {
         groups: fn(&Case) -> Vec<Vec<Subject>>,
         check: fn(&[Exam]) -> Outcome,
     },
+    /// Once for the ranks that meet over the network. It must take every fact from a rank's `Exam`,
+    /// and say the same however many equal ranks each workload has. Then one rank can stand for its
+    /// workload, which on a healthy fleet saves most of the work.
+    Communicator(fn(&[Exam]) -> Outcome),
     Job(fn(&JobExam) -> Outcome),
 }
 
@@ -39,7 +43,7 @@ impl Rule {
     pub fn scope(&self) -> Scope {
         match self.check {
             Check::Host(_) | Check::HostAndRank(_) => Scope::Host,
-            Check::Rank(_) => Scope::Workload,
+            Check::Rank(_) | Check::Communicator(_) => Scope::Workload,
             Check::Group { scope, .. } => scope,
             Check::Job(_) => Scope::Job,
         }

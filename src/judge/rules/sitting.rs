@@ -2,13 +2,14 @@
 
 use super::exam::{Exam, JobExam, Notes};
 use super::fault::{Fault, Outcome, Stop};
+use super::groups::communicators;
 use super::rule::{Check, Rule};
 use crate::judge::bootstrap::Bootstraps;
 use crate::judge::case::{Case, RankSet};
 use crate::judge::explanations::Explanations;
 use crate::judge::ledger::{Charge, Gap, Hit, Ledger, Testimony};
 use crate::judge::progress::Diagnoses;
-use crate::judge::subject::{Part, Subject};
+use crate::judge::subject::{Part, Subject, by_workload};
 use crate::model::catalog::workload::DEVICES_USED;
 use crate::model::{Fact, Facts, Family, JobId, Key, Severity, roll_up};
 
@@ -36,6 +37,10 @@ impl Answer {
             Err(Stop::DoesNotApply) => {}
             Err(stop) => self.stops.push((subject, stop)),
         }
+    }
+
+    fn is_quiet(&self) -> bool {
+        self.faults.is_empty() && self.stops.is_empty()
     }
 
     fn add_notes(&mut self, notes: &Notes) {
@@ -89,6 +94,13 @@ impl<'s, 'a> Sitting<'s, 'a> {
                     self.on_group(rule, check, &members);
                 }
             }
+            Check::Communicator(check) => {
+                for ranks in communicators(self.case) {
+                    if !self.first_ranks_speak_for_all(check, &ranks) {
+                        self.on_group(rule, check, &ranks);
+                    }
+                }
+            }
             Check::Job(check) => self.on_jobs(rule, check),
         }
     }
@@ -131,21 +143,45 @@ impl<'s, 'a> Sitting<'s, 'a> {
         }
         answer.faults.dedup();
         answer.add_notes(&notes);
-        let is_quiet = answer.faults.is_empty() && answer.stops.is_empty();
+        let is_quiet = answer.is_quiet();
         self.record(rule, answer, Some(subject), None);
         is_quiet && !notes.told_ranks_apart.get()
     }
 
-    fn on_group(&mut self, rule: &Rule, check: fn(&[Exam]) -> Outcome, members: &[Subject]) {
+    /// Whether the rule has nothing to say of each workload's first rank, and could not tell the
+    /// others from that one.
+    fn first_ranks_speak_for_all(&self, check: fn(&[Exam]) -> Outcome, ranks: &[Subject]) -> bool {
+        let workloads: Vec<&[Subject]> = by_workload(ranks).collect();
+        // Where workloads differ in size, a majority of them need not be one of the ranks.
+        let are_of_one_size = workloads.iter().all(|it| it.len() == workloads[0].len());
+        if workloads.len() == ranks.len() || !are_of_one_size {
+            return false;
+        }
+        let first_ranks: Vec<Subject> = workloads.iter().map(|it| it[0]).collect();
         let notes = Notes::default();
+        self.ask_about_group(check, &first_ranks, &notes).is_quiet()
+            && !notes.told_ranks_apart.get()
+    }
+
+    fn on_group(&mut self, rule: &Rule, check: fn(&[Exam]) -> Outcome, members: &[Subject]) {
+        let answer = self.ask_about_group(check, members, &Notes::default());
+        self.record(rule, answer, None, None);
+    }
+
+    fn ask_about_group(
+        &self,
+        check: fn(&[Exam]) -> Outcome,
+        members: &[Subject],
+        notes: &Notes,
+    ) -> Answer {
         let exams: Vec<Exam> = members
             .iter()
-            .map(|member| Exam::new(self.case, *member, self.case.facts(*member), &notes))
+            .map(|member| Exam::new(self.case, *member, self.case.facts(*member), notes))
             .collect();
         let mut answer = Answer::default();
         answer.add(None, check(&exams));
-        answer.add_notes(&notes);
-        self.record(rule, answer, None, None);
+        answer.add_notes(notes);
+        answer
     }
 
     fn on_jobs(&mut self, rule: &Rule, check: fn(&JobExam) -> Outcome) {
@@ -223,7 +259,10 @@ impl<'s, 'a> Sitting<'s, 'a> {
             job: job.or_else(|| case.job_of(fault.subject?)),
             severity: fault.severity,
             fact: fault.fact.clone(),
-            value: fault.found.or_else(|| own_value().map(Into::into)),
+            value: fault
+                .found
+                .map(Into::into)
+                .or_else(|| own_value().map(Into::into)),
             testimony: Testimony::Rule(Box::new(Charge {
                 rule: rule.id,
                 scope: rule.scope(),

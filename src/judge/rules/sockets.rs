@@ -2,7 +2,6 @@
 
 use super::exam::Exam;
 use super::fault::{Fault, Outcome, Stop, applies_if};
-use super::groups::communicators;
 use super::loopback::is_confined_to_its_node;
 use super::rdma::has_collectives;
 use super::reach::{Bound, Neighbours, Obstacle};
@@ -27,11 +26,7 @@ pub const RULES: &[Rule] = &[Rule {
     fires: "NCCL or Gloo would find no interface, or in a job on several nodes would take one that the other nodes cannot reach",
     why: "The ranks cannot connect, so the job fails or hangs as it starts.",
     blame: Blame::BROKEN_JOB.within(Unit::Settings),
-    check: Check::Group {
-        scope: Scope::Workload,
-        groups: communicators,
-        check: interfaces,
-    },
+    check: Check::Communicator(interfaces),
 }];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -95,7 +90,7 @@ fn interfaces_of<'e>(rank: &Exam<'e>) -> Result<Interfaces<'e>, Stop> {
     let uses_gloo = rank
         .setting(GLOO_SOCKET_IFNAME)
         .or(rank.setting(GLOO_RUNNING));
-    applies_if(has_collectives(rank.case.facts(rank.subject)) || uses_gloo.is_some())?;
+    applies_if(has_collectives(rank) || uses_gloo.is_some())?;
     applies_if(rank.spans_nodes() || rank.glance(WORLD_SIZE).number() > Some(1))?;
     let addresses = rank.evidence(NET_ADDRESSES)?;
     Interfaces::of(rank).ok_or_else(|| addresses.does_not_parse("a list of addresses"))
@@ -112,7 +107,7 @@ fn by_nccl<'e, 'x>(
     rank: &'x Exam<'e>,
     interfaces: &'x Interfaces<'e>,
 ) -> Result<Pick<'e, 'x>, Stop> {
-    applies_if(has_collectives(rank.case.facts(rank.subject)))?;
+    applies_if(has_collectives(rank))?;
     let library = Library::Nccl;
     let mut choice = sockets::transport(rank, interfaces).ok_or(cannot_tell(library))?;
     if let Some(bootstrap) = sockets::bootstrap(rank, interfaces)

@@ -136,7 +136,7 @@ fn selections<'a>(host: &Exam<'a>) -> impl Iterator<Item = &'a str> {
     let ranks = sets.flat_map(|set| &set.ranks);
     ranks
         .map(move |rank| case.facts(*rank))
-        .filter(|rank| has_collectives(rank) && rank.get(JOB_NODES).number() > Some(1))
+        .filter(|rank| has_collectives(*rank) && rank.get(JOB_NODES).number() > Some(1))
         .map(|rank| rank.value(NCCL_IB_HCA).unwrap_or_default())
 }
 

@@ -156,8 +156,7 @@ fn mismatch(ranks: &[Exam]) -> Outcome {
     let has_no_ports = |rank: &Exam| rank.node().facts.get(RDMA_PORTS_ACTIVE).is_absent();
     applies_if(ranks.iter().any(has_no_ports))?;
     let (mut on_rdma, mut on_tcp) = (Vec::new(), Vec::new());
-    let runs_nccl =
-        |rank: &&Exam| rank.subject.is_process() && has_collectives(rank.case.facts(rank.subject));
+    let runs_nccl = |rank: &&Exam| rank.subject.is_process() && has_collectives(*rank);
     for rank in ranks
         .iter()
         .filter(runs_nccl)

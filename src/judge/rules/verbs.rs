@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use super::exam::Exam;
 use super::fault::{Fault, HEALTHY, Outcome, applies_if};
-use super::groups::communicators;
 use super::network;
 use super::rdma::{has_collectives, has_rdma_network, wants_rdma};
 use super::rule::{Check, Rule};
 use crate::judge::blame::Blame;
+use crate::model::Plugin;
 use crate::model::Severity::{Error, Info, Warning};
 use crate::model::catalog::env::{NCCL_IB_HCA, NCCL_NET};
 use crate::model::catalog::host::RDMA_PORTS_ACTIVE;
@@ -18,18 +18,13 @@ use crate::model::catalog::workload::{
 use crate::model::environment::selects;
 use crate::model::network::Rank;
 use crate::model::network::data::{self, Lack, Transport};
-use crate::model::{Plugin, Scope};
 
 pub const RULES: &[Rule] = &[Rule {
     id: "rdma-devices-missing",
     fires: "A rank of a job on several nodes lacks the verbs devices of its node's RDMA ports or EFA, or the `libibverbs` that opens them; or lacks some of those that most ranks have",
     why: "NCCL finds no RDMA device, and runs over plain TCP sockets at a fraction of the network's speed.",
     blame: Blame::BROKEN_JOB,
-    check: Check::Group {
-        scope: Scope::Workload,
-        groups: communicators,
-        check: in_a_job,
-    },
+    check: Check::Communicator(in_a_job),
 }];
 
 const PASS_DEVICES: &str = "Give the container /dev/infiniband: on Kubernetes, ask for the RDMA device plugin's resource; under Docker, add --device /dev/infiniband.";
@@ -77,7 +72,7 @@ fn with_fewer_than_most(ranks: &[Exam]) -> Vec<Fault> {
 }
 
 fn missing(rank: &Exam) -> Outcome {
-    applies_if(has_collectives(rank.case.facts(rank.subject)) && rank.spans_nodes())?;
+    applies_if(has_collectives(rank) && rank.spans_nodes())?;
     let is_on_efa = if let Some(network) = network::needing_a_plugin(rank)? {
         // Without the plugin, the devices would be of no use, and another rule says so.
         let has_plugin = rank.glance(NCCL_PLUGIN_ABI).value().is_some();

@@ -106,6 +106,15 @@ fn an_interface_that_other_nodes_cannot_reach_is_named_with_the_reason() {
 }
 
 #[test]
+fn a_rank_that_is_not_the_first_of_its_workload_is_judged_for_itself() {
+    plain().judged().assert_silent();
+    let report = plain()
+        .worker(3, &[("env.NCCL_SOCKET_IFNAME", "lo")])
+        .judged();
+    assert_eq!(report.about("socket-interface").ranks, [3]);
+}
+
+#[test]
 fn interfaces_that_may_well_work_are_silent() {
     for first in [
         "docker0=172.17.0.1/16",
