@@ -14,10 +14,13 @@ mod ranks;
 mod sides;
 mod slices;
 
+use std::collections::HashSet;
+
 use marks::Marks;
 use panel::Panel;
 
 use super::case::Case;
+use super::check::PEERS;
 use super::explanations::Explanations;
 use super::golden::Standing;
 use super::ledger::Ledger;
@@ -38,6 +41,13 @@ pub fn apply<'a>(
     };
     let mut groups = hosts::compare(&panel, ledger);
     groups.extend(ranks::compare(&panel, ledger));
+    if case.narrowing.names_in_full(PEERS) {
+        let members = groups.iter().flat_map(|(_, members)| members);
+        let compared: HashSet<usize> = members.map(|member| member.node).collect();
+        for host in case.hosts().filter(|host| !compared.contains(&host.node)) {
+            ledger.leave_incomplete(host, "it has no peer to be compared with".into());
+        }
+    }
     groups
 }
 

@@ -110,6 +110,13 @@ fn completeness_follows_what_is_judged() {
 }
 
 #[test]
+fn a_gate_on_peers_does_not_pass_a_node_that_has_none() {
+    assert_eq!(narrowed(fleet(1), "", "only=peers").exit_code, 3);
+    assert_eq!(narrowed(fleet(1), "", "").exit_code, 0);
+    assert_eq!(narrowed(fleet(2), "", "only=peers").exit_code, 0);
+}
+
+#[test]
 fn a_rule_that_is_named_and_cannot_run_is_no_pass() {
     let log = |state| fleet(2).hosts(&[("kernel.log_read", state)]);
     assert_eq!(narrowed(log(UNKNOWN), "", "").exit_code, 0);
