@@ -66,6 +66,26 @@ impl CheckGlob {
         keys.dedup();
         keys
     }
+
+    fn family(&self) -> Option<Family> {
+        Family::of(&self.written).map(|(family, _)| family)
+    }
+
+    fn has_family_in(&self, scope: Scope) -> bool {
+        self.family()
+            .is_some_and(|it| catalog::families(scope).contains(&it))
+    }
+
+    /// Packages, files and the like are read only by their whole names.
+    fn matches_nothing_that_is_read(&self, plan: &ReadPlan) -> bool {
+        let is_read_by_name = self.family().is_some_and(|it| named::READ.contains(&it));
+        is_read_by_name && self.has_wildcard() && !plan.keys().any(|key| self.matches(key))
+    }
+
+    fn names_only_rules_of_why(&self) -> bool {
+        let mut named = rules::all().filter(|rule| self.matches(rule.id)).peekable();
+        named.peek().is_some() && named.all(|rule| rules::needs_inquiry(rule.id))
+    }
 }
 
 fn fixed_keys<'a>() -> impl Iterator<Item = &'a str> {
@@ -104,42 +124,46 @@ impl Narrowing {
     ) -> Result<(), JudgesNothing> {
         for glob in &self.only {
             let written = glob.written.clone();
-            let is_left = |name: &str| glob.matches(name) && self.admits(&[name]);
-            let is_runnable = |witness: &&str| has_baseline || *witness != check::BASELINE;
-            let mut witnesses = WITNESSES.into_iter().filter(is_runnable);
-            let mut rules = rules::all().filter(|rule| {
-                self.has_scope(rule.scope())
-                    || (self.has_scope(Scope::Workload) && rule.examines_workloads())
-            });
-            let mut scopes = SCOPES.into_iter().filter(|scope| self.has_scope(*scope));
-            let family = Family::of(&glob.written).map(|(family, _)| family);
-            let is_read_by_name = family.is_some_and(|it| named::READ.contains(&it));
-            if is_read_by_name && glob.has_wildcard() && !plan.keys().any(|it| glob.matches(it)) {
+            if glob.matches_nothing_that_is_read(plan) {
                 return Err(JudgesNothing::NotRead(written));
             }
-            let mut named_rules = rules::all().filter(|rule| glob.matches(rule.id)).peekable();
-            if !may_inquire
-                && named_rules.peek().is_some()
-                && named_rules.all(|it| rules::needs_inquiry(it.id))
-            {
+            if !may_inquire && glob.names_only_rules_of_why() {
                 return Err(JudgesNothing::NoInquiry(written));
             }
-            let has_facts_in = |scope| {
-                let is_of_scope = family.is_some_and(|it| catalog::families(scope).contains(&it));
-                glob.keys(scope).iter().any(|key| is_left(key))
-                    || (is_of_scope && self.admits(&[&written]))
-            };
-            if witnesses.any(is_left) || rules.any(|it| is_left(it.id)) || scopes.any(has_facts_in)
-            {
+            if self.leaves_something_of(glob, has_baseline) {
                 continue;
             }
-            return Err(if is_left(check::BASELINE) {
+            return Err(if self.leaves(glob, check::BASELINE) {
                 JudgesNothing::NoBaseline(written)
             } else {
                 JudgesNothing::LeftOut(written)
             });
         }
         Ok(())
+    }
+
+    /// Whether the glob names it, and the other flags do not take it away again.
+    fn leaves(&self, glob: &CheckGlob, name: &str) -> bool {
+        glob.matches(name) && self.admits(&[name])
+    }
+
+    fn leaves_something_of(&self, glob: &CheckGlob, has_baseline: bool) -> bool {
+        let is_a_witness_left = |witness: &str| {
+            (has_baseline || witness != check::BASELINE) && self.leaves(glob, witness)
+        };
+        let is_a_rule_left = |rule: &rules::Rule| {
+            let is_in_scope = self.has_scope(rule.scope())
+                || (self.has_scope(Scope::Workload) && rule.examines_workloads());
+            is_in_scope && self.leaves(glob, rule.id)
+        };
+        let is_a_fact_left = |scope: Scope| {
+            let has_its_family = glob.has_family_in(scope) && self.admits(&[&glob.written]);
+            let has_a_key = glob.keys(scope).iter().any(|key| self.leaves(glob, key));
+            self.has_scope(scope) && (has_its_family || has_a_key)
+        };
+        WITNESSES.into_iter().any(is_a_witness_left)
+            || rules::all().any(is_a_rule_left)
+            || SCOPES.into_iter().any(is_a_fact_left)
     }
 
     /// Whether `--only` asks for this witness or fact with no wildcard.
@@ -196,9 +220,8 @@ impl Narrowing {
     /// Whether anything is judged that a workload could fail.
     pub(super) fn reaches_workloads(&self) -> bool {
         let is_of_workloads = |glob: &CheckGlob| {
-            let family = Family::of(&glob.written).map(|(family, _)| family);
             !glob.keys(Scope::Workload).is_empty()
-                || family.is_some_and(|it| catalog::families(Scope::Workload).contains(&it))
+                || glob.has_family_in(Scope::Workload)
                 || WITNESSES.iter().any(|it| glob.matches(it))
                 || rules::all().any(|rule| rule.examines_workloads() && glob.matches(rule.id))
         };
