@@ -16,8 +16,13 @@ pub fn schema(checks: &[&str]) -> Value {
         let families = scopes.iter().flat_map(|scope| catalog::families(*scope));
         let open: Map<_, _> = families
             .map(|family| {
+                let name = if family.has_paths() {
+                    ".+"
+                } else {
+                    "[A-Za-z0-9_.+:@/-]+"
+                };
                 (
-                    format!("^{}.+$", family.prefix().replace('.', "\\.")),
+                    format!("^{}{name}$", family.prefix().replace('.', "\\.")),
                     described(catalog::family_row(*family, "").about),
                 )
             })
