@@ -30,69 +30,94 @@ impl History {
             oldest: runs.readable.last().map(|run| run.summary.at),
             notes: runs.notes,
         };
-        let by_name: HashMap<&str, &Node> = now.nodes.iter().map(|it| (&*it.name, it)).collect();
-        let mut wanted: HashSet<&str> = by_name.keys().copied().collect();
-        let mut found: HashMap<String, Node> = HashMap::new();
-        let mut in_a_whole_run: HashSet<String> = HashSet::new();
-        let mut partial_runs = 0;
+        let mut search = Search::of(now);
         for run in runs.readable.iter().filter(|run| run.summary.at <= until) {
-            let is_spare = partial_runs >= MOST_PARTIAL_RUNS;
-            let mut sought = wanted.clone();
-            if is_spare {
-                sought.retain(|name| {
-                    !found.contains_key(*name)
-                        || (run.summary.is_whole && !in_a_whole_run.contains(*name))
-                });
-            }
+            let sought = search.sought_in(run.summary.is_whole);
             if sought.is_empty() || !run.summary.may_hold_any(&sought) {
                 continue;
             }
-            let mut is_partial = !run.summary.is_whole;
-            let mut stored = match run.snapshot() {
-                Ok(stored) => stored,
-                Err(error) => {
-                    recalled.notes.push(passed_over(&run.path, &error));
-                    continue;
-                }
-            };
-            for node in std::mem::take(&mut stored.nodes) {
-                if !node.has_answered() || !wanted.contains(node.name.as_str()) {
-                    continue;
-                }
-                let name = node.name.clone();
-                match found.get_mut(&name) {
-                    Some(newer) => complete(newer, node, !in_a_whole_run.contains(&name)),
-                    None => drop(found.insert(name.clone(), node)),
-                }
-                if run.summary.is_whole {
-                    in_a_whole_run.insert(name.clone());
-                }
-                if lacks_facts(&found[&name], by_name[name.as_str()]) {
-                    is_partial = true;
-                } else if in_a_whole_run.contains(&name) {
-                    wanted.remove(name.as_str());
-                }
-            }
-            partial_runs += usize::from(is_partial);
-            match &mut recalled.baseline {
-                Some(baseline) => {
-                    stored
-                        .jobs
-                        .retain(|job| !baseline.jobs.iter().any(|it| it.id == job.id));
-                    baseline.jobs.append(&mut stored.jobs);
-                }
-                None => recalled.baseline = Some(stored),
+            match run.snapshot() {
+                Ok(stored) => search.take(stored, run.summary.is_whole),
+                Err(error) => recalled.notes.push(passed_over(&run.path, &error)),
             }
         }
-        recalled.baseline = recalled.baseline.filter(|_| !found.is_empty());
-        if let Some(baseline) = &mut recalled.baseline {
-            baseline.nodes = now
-                .nodes
-                .iter()
-                .filter_map(|it| found.remove(&it.name))
-                .collect();
-        }
+        recalled.baseline = search.into_baseline(now);
         recalled
+    }
+}
+
+/// Goes through the stored runs, the newest first.
+struct Search<'a> {
+    /// The nodes of which an older run may still tell more, as they are now.
+    wanted: HashMap<&'a str, &'a Node>,
+    found: HashMap<String, Node>,
+    in_a_whole_run: HashSet<String>,
+    partial_runs: usize,
+    /// The newest run that was unpacked, with the jobs of all and no node.
+    frame: Option<Snapshot>,
+}
+
+impl<'a> Search<'a> {
+    fn of(now: &'a Snapshot) -> Self {
+        Self {
+            wanted: now.nodes.iter().map(|it| (&*it.name, it)).collect(),
+            found: HashMap::new(),
+            in_a_whole_run: HashSet::new(),
+            partial_runs: 0,
+            frame: None,
+        }
+    }
+
+    /// The nodes for which the next run is worth unpacking.
+    fn sought_in(&self, is_whole_run: bool) -> HashSet<&'a str> {
+        let is_sought = |name: &&str| {
+            self.partial_runs < MOST_PARTIAL_RUNS
+                || !self.found.contains_key(*name)
+                || (is_whole_run && !self.in_a_whole_run.contains(*name))
+        };
+        self.wanted.keys().copied().filter(is_sought).collect()
+    }
+
+    fn take(&mut self, mut stored: Snapshot, is_whole_run: bool) {
+        let mut is_partial = !is_whole_run;
+        for node in std::mem::take(&mut stored.nodes) {
+            let name = node.name.clone();
+            let Some(as_it_is_now) = self.wanted.get(&*name).filter(|_| node.has_answered()) else {
+                continue;
+            };
+            match self.found.get_mut(&name) {
+                Some(newer) => complete(newer, node, !self.in_a_whole_run.contains(&name)),
+                None => drop(self.found.insert(name.clone(), node)),
+            }
+            if is_whole_run {
+                self.in_a_whole_run.insert(name.clone());
+            }
+            if lacks_facts(&self.found[&name], as_it_is_now) {
+                is_partial = true;
+            } else if self.in_a_whole_run.contains(&name) {
+                self.wanted.remove(&*name);
+            }
+        }
+        self.partial_runs += usize::from(is_partial);
+        match &mut self.frame {
+            Some(frame) => {
+                stored
+                    .jobs
+                    .retain(|job| !frame.jobs.iter().any(|it| it.id == job.id));
+                frame.jobs.append(&mut stored.jobs);
+            }
+            None => self.frame = Some(stored),
+        }
+    }
+
+    fn into_baseline(mut self, now: &Snapshot) -> Option<Snapshot> {
+        let mut baseline = self.frame.filter(|_| !self.found.is_empty())?;
+        let in_order = now
+            .nodes
+            .iter()
+            .filter_map(|it| self.found.remove(&it.name));
+        baseline.nodes = in_order.collect();
+        Some(baseline)
     }
 }
 
