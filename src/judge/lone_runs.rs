@@ -5,16 +5,12 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use crate::model::address::is_loopback;
-use crate::model::catalog::env::{self, COORDINATORS};
+use crate::model::catalog::env::{self, COORDINATORS, Numbering};
 use crate::model::catalog::workload::{COLLECTED_ENV, DEVICES_HELD, JOB_NODES, SIDECAR_STACK};
 use crate::model::{Fact, Facts, Family, Job, JobId, Key, Node, Workload};
 
-/// Each variable that numbers ranks, with the one that says how many there are.
-const NUMBERINGS: [(&Key, &Key); 3] = [
-    (env::RANK, env::WORLD_SIZE),
-    (env::OMPI_COMM_WORLD_RANK, env::OMPI_COMM_WORLD_SIZE),
-    (env::JAX_PROCESS_ID, env::JAX_NUM_PROCESSES),
-];
+/// Slurm's is not among them, since it numbers tasks whether or not they meet.
+const NUMBERINGS: [Numbering; 3] = [env::BY_TORCH, env::BY_OPEN_MPI, env::BY_JAX];
 /// How the names of NCCL's settings start that matter only between nodes.
 #[rustfmt::skip]
 const BETWEEN_NODES: &[&str] = &[
@@ -97,24 +93,26 @@ fn holds_its_whole_world(workload: &Workload) -> bool {
 }
 
 /// In a sweep each workload counts from zero, and none names a coordinator that another names.
-fn is_sweep(workloads: &[&Workload]) -> bool {
+fn is_sweep<'a>(workloads: &[&'a Workload]) -> bool {
     if !workloads.iter().all(|it| may_be_a_whole_run(it)) {
         return false;
     }
-    let mut named = BTreeSet::new();
-    let mut meets_on_loopback = false;
-    for workload in workloads {
-        let own = COORDINATORS.iter().flat_map(|key| observed(workload, key));
-        for address in own.collect::<BTreeSet<&str>>() {
-            if is_loopback(address) {
-                meets_on_loopback = true;
-            } else if !named.insert(address) {
-                return false;
-            }
-        }
+    let coordinators = |workload: &&'a Workload| -> BTreeSet<&'a str> {
+        let named = COORDINATORS.iter().flat_map(|key| observed(workload, key));
+        named.collect()
+    };
+    if let [only] = workloads {
+        // The first workload of any job counts from zero, so one alone must show more.
+        return only.processes.is_empty() && coordinators(only).into_iter().any(is_loopback);
     }
-    // The first workload of any job counts from zero, so one alone must show more.
-    workloads.len() > 1 || (meets_on_loopback && workloads[0].processes.is_empty())
+    meet_apart(workloads.iter().map(coordinators))
+}
+
+/// Whether no two workloads name one coordinator. On loopback each has its own.
+pub fn meet_apart<'a>(coordinators: impl Iterator<Item = BTreeSet<&'a str>>) -> bool {
+    let mut named = BTreeSet::new();
+    let mut addresses = coordinators.flatten().filter(|it| !is_loopback(it));
+    addresses.all(|address| named.insert(address))
 }
 
 /// Whether it counts from zero, towards a world that its own accelerators can hold.

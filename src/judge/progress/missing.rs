@@ -8,13 +8,9 @@ use crate::judge::case::{Case, RankSet};
 use crate::model::catalog::{env, workload};
 use crate::model::{Job, JobId, JobState, Key, Node, Process, Progress, Severity};
 
-/// Each variable that numbers ranks, with the one that says how many there are.
-const NUMBERINGS: [(&Key, &Key); 4] = [
-    (env::RANK, env::WORLD_SIZE),
-    (env::JAX_PROCESS_ID, env::JAX_NUM_PROCESSES),
-    (env::OMPI_COMM_WORLD_RANK, env::OMPI_COMM_WORLD_SIZE),
-    (env::SLURM_PROCID, env::SLURM_NTASKS),
-];
+/// The first that a process has counts.
+const NUMBERINGS: [env::Numbering; 4] =
+    [env::BY_TORCH, env::BY_JAX, env::BY_OPEN_MPI, env::BY_SLURM];
 /// `initialization_timeout` of `jax.distributed.initialize()`.
 const LONGEST_START: Duration = Duration::from_mins(5);
 /// A variable may state any size, and no job has had more ranks than this.

@@ -1,7 +1,7 @@
 //! Whether a job's ranks can find each other.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use super::exam::Exam;
 use super::fault::{Fault, Outcome};
@@ -9,8 +9,8 @@ use super::rule::{Check, Rule};
 use super::slices;
 use crate::judge::blame::Blame;
 use crate::judge::case::Case;
-use crate::judge::places;
 use crate::judge::subject::{Subject, by_workload};
+use crate::judge::{lone_runs, places};
 use crate::model::Severity::Error;
 use crate::model::address::{is_loopback, may_be_the_same};
 use crate::model::catalog::env::{
@@ -109,18 +109,12 @@ fn is_sweep(case: &Case, world: &[Subject]) -> bool {
     if !world.iter().any(has_id) || !by_workload(world).all(|own| may_be_a_whole_run(case, own)) {
         return false;
     }
-    let mut named_by: HashMap<&str, Subject> = HashMap::new();
-    for rank in world {
-        let addresses = COORDINATORS
-            .iter()
-            .filter_map(|key| case.facts(*rank).value(key));
-        for address in addresses.filter(|address| !is_loopback(address)) {
-            if *named_by.entry(address).or_insert(rank.whole()) != rank.whole() {
-                return false;
-            }
-        }
-    }
-    true
+    let coordinators = |ranks: &[Subject]| {
+        let all = ranks.iter().map(|rank| case.facts(*rank));
+        let named = all.flat_map(|facts| COORDINATORS.map(|key| facts.value(key)));
+        named.flatten().collect()
+    };
+    lone_runs::meet_apart(by_workload(world).map(coordinators))
 }
 
 /// One node may hold several runs, each with a port and a rank 0 of its own.

@@ -45,6 +45,13 @@ pub const RANKS: &[&Key] = &[
 /// Those of them that count across a whole job. The TPU's count within one slice.
 pub const JOB_WIDE_RANKS: &[&Key] = RANKS.split_at(5).0;
 
+/// A variable that numbers ranks, with the one that says how many there are.
+pub type Numbering = (&'static Key, &'static Key);
+pub const BY_TORCH: Numbering = (RANK, WORLD_SIZE);
+pub const BY_JAX: Numbering = (JAX_PROCESS_ID, JAX_NUM_PROCESSES);
+pub const BY_OPEN_MPI: Numbering = (OMPI_COMM_WORLD_RANK, OMPI_COMM_WORLD_SIZE);
+pub const BY_SLURM: Numbering = (SLURM_PROCID, SLURM_NTASKS);
+
 /// The variables that name where a job's ranks meet.
 pub const COORDINATORS: [&Key; 2] = [MASTER_ADDR, JAX_COORDINATOR_ADDRESS];
 
