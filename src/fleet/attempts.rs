@@ -24,7 +24,7 @@ pub struct Attempts {
 }
 
 impl Attempts {
-    pub(super) fn all(&self) -> impl Iterator<Item = &Attempt> {
+    fn all(&self) -> impl Iterator<Item = &Attempt> {
         self.host
             .iter()
             .chain(&self.containers)
@@ -84,7 +84,16 @@ impl Attempts {
         {
             intruders::note(target, reading, &mut answer);
         }
-        answer.vitals = Arc::new(vitals::gather(self, target, &answer.on_host));
+        let readings: Vec<&Reading> = self.all().flatten().collect();
+        let mut counted = vitals::of_devices(&readings);
+        let host = self.host.as_ref();
+        counted.latest.extend(vitals::of_workloads(
+            target,
+            host,
+            &self.containers,
+            &answer.on_host,
+        ));
+        answer.vitals = Arc::new(counted);
         answer
     }
 

@@ -1,13 +1,13 @@
 //! A node's counters and events, from whichever routes read them. The host's reading comes first.
 
-use super::attempts::Attempts;
 use super::found::Found;
 use crate::model::catalog::host::KERNEL_LOG_READ;
-use crate::model::{Attempt, Counters, SeenProcess, Target, Vitals};
+use crate::model::vitals::Sample;
+use crate::model::{Attempt, Counters, Reading, SeenProcess, Target, Vitals};
 
-pub fn gather(attempts: &Attempts, target: &Target, on_host: &[Found]) -> Vitals {
+pub fn of_devices(readings: &[&Reading]) -> Vitals {
     let mut vitals = Vitals::default();
-    for reading in attempts.all().flatten() {
+    for reading in readings {
         if vitals.boot_id.is_none() {
             vitals.boot_id.clone_from(&reading.vitals.boot_id);
             vitals.uptime = reading.vitals.uptime;
@@ -19,12 +19,21 @@ pub fn gather(attempts: &Attempts, target: &Target, on_host: &[Found]) -> Vitals
             }
         }
     }
-    let mut readings = attempts.all().flatten();
+    let mut readings = readings.iter();
     if let Some(reading) = readings.find(|it| it.host.value(KERNEL_LOG_READ).is_some()) {
         vitals.events.clone_from(&reading.vitals.events);
     }
+    vitals
+}
 
-    let host = attempts.host.as_ref();
+/// The counters of each workload's cgroup. `by_exec` has an attempt for each container, or none.
+pub fn of_workloads(
+    target: &Target,
+    host: Option<&Attempt>,
+    by_exec: &[Attempt],
+    on_host: &[Found],
+) -> Sample {
+    let mut sample = Sample::new();
     for (index, (container, workload)) in target
         .access
         .containers()
@@ -33,15 +42,15 @@ pub fn gather(attempts: &Attempts, target: &Target, on_host: &[Found]) -> Vitals
         .enumerate()
     {
         let from_host = counters_of(host, |it| it.container_id.as_ref() == Some(&container.id));
-        let counters = from_host.or_else(|| counters_of(attempts.containers.get(index), |_| true));
-        vitals.latest.extend(counters.map(|it| (workload.id(), it)));
+        let counters = from_host.or_else(|| counters_of(by_exec.get(index), |_| true));
+        sample.extend(counters.map(|it| (workload.id(), it)));
     }
     for found in on_host {
         let first = found.processes.first().and_then(|it| it.host_pid);
         let counters = counters_of(host, |it| Some(it.pid) == first);
-        vitals.latest.extend(counters.map(|it| (found.name(), it)));
+        sample.extend(counters.map(|it| (found.name(), it)));
     }
-    vitals
+    sample
 }
 
 fn counters_of(
