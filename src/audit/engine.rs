@@ -435,20 +435,7 @@ impl<R: NodeReader> Engine<R> {
         let has_seen_all = self.is_listed() && !self.schedule.awaits_answers();
         match self.stage {
             Stage::FirstSweep if has_seen_all => {
-                let mut reasons = vec![no_match.to_string()];
-                reasons.extend(snapshot.gaps);
-                let mut nodes = snapshot
-                    .nodes
-                    .iter()
-                    .filter(|_| self.wanted.selection.job.is_some());
-                reasons.extend(nodes.find_map(|it| {
-                    Some(format!(
-                        "on {}, {}",
-                        it.name,
-                        it.workloads_unknown.as_ref()?
-                    ))
-                }));
-                self.fail(reasons.join("; "));
+                self.fail(self.wanted.why_nothing_matches(&no_match, snapshot));
                 return None;
             }
             // That `--where` has ceased to hold, as when a roll-out ends, hides no node.

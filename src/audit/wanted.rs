@@ -1,6 +1,8 @@
 //! Which nodes are worth reading, given what the user selected.
 
-use crate::model::{Focus, Job, Listing, Orchestrator, Selection, Target};
+use crate::model::{
+    Focus, Job, Listing, Orchestrator, Selection, SelectionError, Snapshot, Target,
+};
 
 pub struct Wanted {
     pub selection: Selection,
@@ -31,6 +33,19 @@ impl Wanted {
         } else {
             Listing::Readable
         }
+    }
+
+    /// The error, with whatever may have hidden a match.
+    pub fn why_nothing_matches(&self, no_match: &SelectionError, snapshot: Snapshot) -> String {
+        let mut reasons = vec![no_match.to_string()];
+        reasons.extend(snapshot.gaps);
+        if self.selection.job.is_some() {
+            reasons.extend(snapshot.nodes.iter().find_map(|node| {
+                let reason = node.workloads_unknown.as_ref()?;
+                Some(format!("on {}, {reason}", node.name))
+            }));
+        }
+        reasons.join("; ")
     }
 
     pub fn includes(&self, target: &Target) -> bool {

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use futures::StreamExt;
 
-use super::question::{InquirySettings, Question};
-use super::sites::{Courier, Omissions, Site};
+use super::aftermath::Aftermath;
+use super::question::Question;
+use super::sites::{Courier, Site};
 use crate::discover::{self, JobOutput};
-use crate::model::dumps::Dumps;
 use crate::model::job_log::{Extent, JobLog};
-use crate::model::{Inquiry, JobId, JobState, Member, Node, Orchestrator, Target, secrets};
+use crate::model::{JobId, JobState, Member, Node, Orchestrator, Target, secrets};
 use crate::probe::inquiry::logs::OfJob;
 use crate::probe::inquiry::{Errand, Printed, dumps, logs};
 
@@ -18,22 +18,6 @@ use crate::probe::inquiry::{Errand, Printed, dumps, logs};
 const PODS_AT_ONCE: usize = 16;
 const MOST_PODS: usize = 1024;
 const MOST_IDLE_HOSTS: usize = 64;
-
-#[derive(Default)]
-pub struct Aftermath {
-    logs: Vec<JobLog>,
-    dumps: Dumps,
-    /// The nodes of which no log was read.
-    without_log: BTreeSet<String>,
-    omissions: Omissions,
-}
-
-/// The ends of some logs, for the screen.
-#[derive(Debug, Default)]
-pub struct Tail {
-    pub logs: Vec<JobLog>,
-    pub omissions: Vec<String>,
-}
 
 struct Gatherer<'a> {
     courier: Courier<'a>,
@@ -316,46 +300,4 @@ fn this_machine() -> Arc<Target> {
         node,
         ..Target::default()
     })
-}
-
-impl Aftermath {
-    /// Files that the user has saved take the place of what the nodes have.
-    pub fn add_to(mut self, inquiry: &mut Inquiry, settings: &InquirySettings) {
-        inquiry.lacks_logs = !self.without_log.is_empty() && settings.logs.is_empty();
-        if inquiry.lacks_logs {
-            for node in &self.without_log {
-                let reason = "none was found; --log FILE takes a saved one";
-                self.omissions.note("logs", node, &reason);
-            }
-        }
-        // One file on a shared mount comes from every node, and is that of none.
-        self.logs
-            .sort_by(|a, b| (&a.name, &a.node).cmp(&(&b.name, &b.node)));
-        self.logs.dedup_by(|later, first| {
-            let is_same = later.name == first.name
-                && later.node != first.node
-                && later.lines == first.lines
-                && !first.lines.is_empty();
-            if is_same {
-                (first.node, first.rank) = (None, None);
-            }
-            is_same
-        });
-        inquiry.logs = [self.logs, settings.logs.clone()].concat();
-        inquiry.dumps = if settings.dumps.by_rank.is_empty() {
-            self.dumps
-        } else {
-            settings.dumps.clone()
-        };
-        inquiry
-            .omissions
-            .extend(self.omissions.lines().chain(settings.omissions.clone()));
-    }
-
-    pub fn into_tail(self) -> Tail {
-        Tail {
-            logs: self.logs,
-            omissions: self.omissions.lines().collect(),
-        }
-    }
 }

@@ -1,6 +1,7 @@
 //! What `why` reads of one job once a sweep has found its ranks. None of it signals, pauses or
 //! queries the job.
 
+mod aftermath;
 mod desk;
 mod logs;
 mod question;
@@ -9,8 +10,8 @@ mod second_read;
 mod sites;
 mod stacks;
 
+pub use aftermath::Tail;
 pub use desk::Desk;
-pub use logs::Tail;
 pub use question::{InquirySettings, Question};
 pub use samples::USUAL_SAMPLE;
 pub use second_read::VitalsByNode;
@@ -101,7 +102,7 @@ impl Inquirer<'_> {
 /// A snapshot of no cluster, whose one job is what the user has saved of it.
 pub fn of_files(settings: &InquirySettings) -> Snapshot {
     let mut inquiry = Inquiry::default();
-    logs::Aftermath::default().add_to(&mut inquiry, settings);
+    aftermath::Aftermath::default().add_to(&mut inquiry, settings);
     let job = Job {
         id: JobId::of_processes("saved"),
         name: "saved".into(),
