@@ -1,16 +1,18 @@
 //! The real binary in a pseudo-terminal.
 
 use std::io::{Read, Write};
+use std::process::Child;
 use std::sync::{Arc, Mutex};
 
-use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system};
+use pty_process::Size;
+use pty_process::blocking::{Command, Pty};
+use rustix::process::{Pid, Signal, kill_process};
 
 use super::{BINARY, PATIENCE, PROJECT, environment, wait_until};
 
 pub struct Terminal {
-    pty: Box<dyn MasterPty + Send>,
-    keys: Box<dyn Write + Send>,
-    child: Box<dyn Child + Send + Sync>,
+    pty: Arc<Pty>,
+    child: Child,
     /// The screen, and every byte that made it.
     seen: Arc<Mutex<(vt100::Parser, Vec<u8>)>>,
     modes_before: String,
@@ -18,41 +20,33 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn open(arguments: &str, variables: &[(&str, &str)]) -> Self {
-        let pair = native_pty_system()
-            .openpty(PtySize {
-                rows: 24,
-                cols: 80,
-                ..PtySize::default()
-            })
+        let (pty, its_other_end) = pty_process::blocking::open().unwrap();
+        pty.resize(Size::new(24, 80)).unwrap();
+        let modes_before = modes(&pty);
+        let child = Command::new(BINARY)
+            .args(shlex::split(arguments).unwrap())
+            .env_clear()
+            .envs(environment())
+            .envs(variables.iter().copied())
+            .current_dir(PROJECT)
+            .spawn(its_other_end)
             .unwrap();
-        let mut command = CommandBuilder::new(BINARY);
-        command.args(shlex::split(arguments).unwrap());
-        command.env_clear();
-        command.cwd(PROJECT);
-        for (name, value) in environment() {
-            command.env(name, value);
-        }
-        for (name, value) in variables {
-            command.env(name, value);
-        }
-        let modes_before = format!("{:?}", pair.master.get_termios());
-        let child = pair.slave.spawn_command(command).unwrap();
         let seen = Arc::new(Mutex::new((
             vt100::Parser::new(24.try_into().unwrap(), 80.try_into().unwrap(), 0),
             Vec::new(),
         )));
-        let (mut reader, shared) = (pair.master.try_clone_reader().unwrap(), seen.clone());
+        let pty = Arc::new(pty);
+        let (reader, shared) = (pty.clone(), seen.clone());
         std::thread::spawn(move || {
             let mut chunk = [0; 4096];
-            while let Ok(length @ 1..) = reader.read(&mut chunk) {
+            while let Ok(length @ 1..) = (&*reader).read(&mut chunk) {
                 let mut seen = shared.lock().unwrap();
                 seen.0.process(&chunk[..length]);
                 seen.1.extend(&chunk[..length]);
             }
         });
         Self {
-            keys: pair.master.take_writer().unwrap(),
-            pty: pair.master,
+            pty,
             child,
             seen,
             modes_before,
@@ -60,7 +54,7 @@ impl Terminal {
     }
 
     pub fn press(&mut self, keys: &str) -> &mut Self {
-        self.keys.write_all(keys.as_bytes()).unwrap();
+        (&*self.pty).write_all(keys.as_bytes()).unwrap();
         self
     }
 
@@ -93,18 +87,12 @@ impl Terminal {
             .0
             .screen_mut()
             .set_size(rows.try_into().unwrap(), cols.try_into().unwrap());
-        self.pty
-            .resize(PtySize {
-                rows,
-                cols,
-                ..PtySize::default()
-            })
-            .unwrap();
+        self.pty.resize(Size::new(rows, cols)).unwrap();
         self
     }
 
     pub fn pid(&self) -> u32 {
-        self.child.process_id().unwrap()
+        self.child.id()
     }
 
     pub fn signal(&mut self, name: &str) -> &mut Self {
@@ -120,7 +108,7 @@ impl Terminal {
 
     /// Waits for the exit, checks that the terminal is as it was, and returns the exit code.
     #[track_caller]
-    pub fn restored(&mut self) -> u32 {
+    pub fn restored(&mut self) -> i32 {
         wait_until("the exit", || self.child.try_wait().unwrap().is_some());
         wait_until("the screen to be given back", || {
             let seen = self.seen.lock().unwrap();
@@ -129,15 +117,22 @@ impl Terminal {
                 && !screen.hide_cursor()
                 && screen.mouse_protocol_mode() == vt100::MouseProtocolMode::None
         });
-        assert_eq!(format!("{:?}", self.pty.get_termios()), self.modes_before);
-        self.child.wait().unwrap().exit_code()
+        assert_eq!(modes(&self.pty), self.modes_before);
+        self.child.wait().unwrap().code().unwrap()
     }
 }
 
 impl Drop for Terminal {
     fn drop(&mut self) {
         if self.child.try_wait().is_ok_and(|status| status.is_none()) {
-            let _ = self.child.kill();
+            // A hang-up lets goldiff close its logins.
+            let _ = kill_process(Pid::from_child(&self.child), Signal::HUP);
+            std::thread::sleep(std::time::Duration::from_millis(250));
+            let _ = (self.child.kill(), self.child.wait());
         }
     }
+}
+
+fn modes(pty: &Pty) -> String {
+    format!("{:?}", rustix::termios::tcgetattr(pty).unwrap())
 }
