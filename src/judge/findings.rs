@@ -69,7 +69,10 @@ fn scope(hit: &Hit) -> Scope {
     }
 }
 
-fn by_id<'h, 'a>(case: &Case, hits: &'h [Hit<'a>]) -> BTreeMap<String, Vec<&'h Hit<'a>>> {
+fn by_id<'h, 'a>(
+    case: &Case,
+    hits: impl Iterator<Item = &'h Hit<'a>>,
+) -> BTreeMap<String, Vec<&'h Hit<'a>>> {
     let mut by_id: BTreeMap<String, Vec<&Hit>> = BTreeMap::new();
     for hit in hits {
         let about = match hit.testimony.charge() {

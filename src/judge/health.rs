@@ -19,11 +19,7 @@ pub fn attach(case: &Case, ledger: &Ledger, nodes: &mut [JudgedNode]) {
             verdict: None,
         });
     }
-    for hit in ledger
-        .hits()
-        .iter()
-        .filter(|it| it.severity > Severity::Info)
-    {
+    for hit in ledger.hits().filter(|it| it.severity > Severity::Info) {
         let Some((subject, charge)) = hit.subject.zip(hit.testimony.charge()) else {
             continue;
         };

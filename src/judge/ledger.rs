@@ -112,7 +112,11 @@ pub enum Gap {
 
 pub struct Ledger<'a> {
     case: &'a Case<'a>,
-    hits: Vec<Hit<'a>>,
+    #[expect(
+        clippy::vec_box,
+        reason = "a growing list is copied, and there may be a million"
+    )]
+    hits: Vec<Box<Hit<'a>>>,
     /// The facts that an ignored rule's fault is about, with the reason.
     waived: HashMap<(Subject, Key), &'a str>,
     /// Devices that show a finding on their host.
@@ -158,7 +162,7 @@ impl<'a> Ledger<'a> {
             self.note_waived_facts(&hit, reason);
         }
         let counts = hit.ignored.is_none();
-        self.hits.push(hit);
+        self.hits.push(Box::new(hit));
         counts.then_some(HitId(self.hits.len() - 1))
     }
 
@@ -273,8 +277,8 @@ impl<'a> Ledger<'a> {
         self.earlier.get(&subject)
     }
 
-    pub fn hits(&self) -> &[Hit<'a>] {
-        &self.hits
+    pub fn hits(&self) -> impl Iterator<Item = &Hit<'a>> {
+        self.hits.iter().map(Box::as_ref)
     }
 
     pub fn marked_devices(&self) -> &[(Subject, Key, Severity)] {

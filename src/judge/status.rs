@@ -24,10 +24,7 @@ fn status(criteria: &Criteria, is_at_fault: bool, is_complete: bool) -> Status {
 }
 
 pub fn settle_nodes(ledger: &Ledger, criteria: &Criteria, nodes: &mut [JudgedNode]) {
-    let alarms = ledger
-        .hits()
-        .iter()
-        .filter(|hit| hit.severity > Severity::Info);
+    let alarms = ledger.hits().filter(|hit| hit.severity > Severity::Info);
     let at_fault: HashSet<usize> = alarms.filter_map(|hit| Some(hit.subject?.node)).collect();
     for (index, node) in nodes.iter_mut().enumerate() {
         node.status = match node.skipped {
