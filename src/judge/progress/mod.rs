@@ -86,7 +86,10 @@ fn of_inquiry<'a>(case: &Case<'a>, job: &'a Job, inquiry: &'a Inquiry) -> Diagno
         Some(found) if !found.were_all_nodes_read => (None, Some(found)),
         found => (found, None),
     };
-    let (progress, summary) = motion::of_job(inquiry, missing.is_some(), node_of);
+    let (progress, mut summary) = motion::of_job(inquiry, missing.is_some(), node_of);
+    if has_started_anew(case, job, inquiry) {
+        summary = "it restarted during the look".into();
+    }
     let roles = motion::by_role(inquiry);
     let mut accusations = Vec::from_iter(odd_rank::stopped(&roles.concat()));
 
@@ -142,6 +145,21 @@ fn of_inquiry<'a>(case: &Case<'a>, job: &'a Job, inquiry: &'a Inquiry) -> Diagno
         accusations,
         look: Some(look),
     }
+}
+
+/// Whether every rank that was watched has ended, and others run in their place.
+fn has_started_anew(case: &Case, job: &Job, inquiry: &Inquiry) -> bool {
+    let ranks = &inquiry.ranks;
+    if ranks.is_empty() || !ranks.iter().all(|it| it.has_ended) {
+        return false;
+    }
+    let ended: HashSet<_> = ranks.iter().map(|it| (&it.node, it.pid)).collect();
+    case.rank_sets_of_job(&job.id).any(|set| {
+        let node = &case.node(set.first()).name;
+        set.workload
+            .workers()
+            .any(|it| !ended.contains(&(node, it.pid)))
+    })
 }
 
 fn without_victims<'a>(

@@ -109,6 +109,18 @@ pub fn of_job<'a>(
     let (still, working) = (count(Motion::Still), count(Motion::Working));
     // One rank may wake in a loop of its own while all others wait for it.
     if 2 * working > ranks.len() || (still == 0 && !lacks_ranks && !spin_around_a_sleeper(ranks)) {
+        // The others moved before that, and now wait for it.
+        let was_stopped_since =
+            |it: &&Sampled| it.latest.main.state == 'T' && it.earlier.main.state != 'T';
+        let stopped: Vec<&Watched> = ranks
+            .iter()
+            .filter(was_stopped_since)
+            .map(|it| it.watched)
+            .collect();
+        if !stopped.is_empty() {
+            let summary = format!("a signal stopped {} during the look", named(&stopped));
+            return (Progress::Unknown, summary);
+        }
         let all = text::count(ranks.len(), "rank");
         let summary = format!("moving: {} of {all} moved in {time}", ranks.len() - still);
         return (Progress::Moving, summary);

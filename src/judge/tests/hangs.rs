@@ -98,6 +98,34 @@ pub fn verdict(fleet: Snapshot) -> String {
 const NOBODY: &str = "job-stalled []";
 
 #[test]
+fn a_rank_that_was_stopped_during_the_look_is_no_pass_unless_a_tracer_held_it_for_a_moment() {
+    let with_last_state = |state| {
+        watched(|number, rank| {
+            (rank.then().wakes, rank.then().io_bytes) = (30, 4000);
+            if number == 3 {
+                rank.then().main.state = state;
+            }
+        })
+    };
+    assert_eq!(verdict(with_last_state('T')), "exit 3");
+    assert!(with_last_state('T').judged().gaps[0].contains("a signal stopped rank 3"));
+    assert_eq!(verdict(with_last_state('t')), "exit 0");
+}
+
+#[test]
+fn a_job_that_restarted_during_the_look_is_told_from_one_that_ended() {
+    let gap = |pids_apart| {
+        let ended = watched(|_, rank| {
+            (rank.latest, rank.has_ended) = (None, true);
+            rank.pid += pids_apart;
+        });
+        ended.judged().gaps.concat()
+    };
+    assert!(gap(1000).contains("restarted during the look"));
+    assert!(gap(0).contains("no rank runs"));
+}
+
+#[test]
 fn a_job_whose_ranks_step_is_moving() {
     let stepping = watched(|_, rank| (rank.then().wakes, rank.then().io_bytes) = (30, 4000));
     assert_eq!(
