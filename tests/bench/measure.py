@@ -15,6 +15,10 @@ from scale import dense, growth, large_job
 from screen import Screen
 from timing import GOLDEN, LAB, ROUNDS, WORK, medians, ratio, row, sh, timed
 
+# The programs that an audit of a wide host cannot do without, run once each with no shell code around them.
+FLOOR = ("dmesg -r; nv-fabricmanager --version; cat /proc/[0-9]*/comm /sys/class/infiniband/*/ports/*/state; "
+         "head -c 2621440 /usr/lib/*/libnccl.so.2 | LC_ALL=C grep -acF ncclNetPlugin_v; nvidia-smi nvlink -s; "
+         "nvidia-smi --query-gpu=name,driver_version,vbios_version,power.draw --format=csv,noheader")
 RANK_FACTS = ("env.RANK", "env.JOB_COMPLETION_INDEX")
 
 
@@ -51,10 +55,12 @@ def ssh_hosts(count: int) -> None:
     rounds = [(timed(f"pdsh -S -R ssh {hosts} true", lambda output: not output),
                timed(f"goldiff --json {audit}", has_read(count)),
                timed(f"clush -S {hosts} sh -s <{WORK}/host-probe | tr -cd '[:print:]\\n'", has_ended(count)),
-               sweep_seconds(audit, 2)) for _ in range(ROUNDS)]
-    pdsh, cold, clush, warm = zip(*rounds, strict=True)
+               sweep_seconds(audit, 2),
+               timed(f"pdsh -S -R ssh {hosts} '{FLOOR}' 2>/dev/null", lambda output: output.count(" W\n") == 8 * count)) for _ in range(ROUNDS)]
+    pdsh, cold, clush, warm, floor = zip(*rounds, strict=True)
     row(f"Audit of {count} hosts", f"{statistics.median(cold):.1f} s: {ratio(cold, pdsh)} x `pdsh true`, {ratio(cold, clush)} x `clush`")
     row(f"Re-reading {count} hosts", f"{statistics.median(warm):.1f} s: {ratio(warm, pdsh)} x `pdsh true`")
+    row(f"`pdsh` with only the programs that the audit of {count} needs", f"{ratio(floor, pdsh)} x `pdsh true`")
 
 
 def ssh() -> None:
