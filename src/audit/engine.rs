@@ -11,7 +11,7 @@ use tokio::time::{Instant, MissedTickBehavior, sleep_until};
 
 use super::goldens::Judge;
 use super::handle::{Command, Handle};
-use super::inquiry::{Desk, Question, VitalsByNode};
+use super::inquiry::{Desk, Question, SecondAnswers};
 use super::jax_rights::JaxRights;
 use super::publisher::{News, Publisher};
 use super::reader::NodeReader;
@@ -113,7 +113,7 @@ impl<R: NodeReader> Engine<R> {
                 Some(arrival) = self.reads.next_arrival() => self.on_arrival(arrival),
                 command = inbox.recv() => self.on_command(command.unwrap_or(Command::Stop)),
                 () = at(self.publisher.report_due()) => self.publish(),
-                Some(vitals) = self.desk.answered() => self.on_inquiry_answered(vitals),
+                Some(answers) = self.desk.answered() => self.on_inquiry_answered(&answers),
                 () = at(self.schedule.next_sweep()), if may_sweep => self.start_routine_sweep(),
                 () = at(self.schedule.next_due()), if is_steady => self.queue_due_nodes(),
                 _ = golden_poll.tick(), if follows_goldens => self.on_golden_poll(),
@@ -262,11 +262,15 @@ impl<R: NodeReader> Engine<R> {
 
     /// `why` needs two readings of each node. A second sweep takes those that the inquiry has not
     /// read, and those on which it has seen a change.
-    fn on_inquiry_answered(&mut self, mut vitals: VitalsByNode) {
+    fn on_inquiry_answered(&mut self, second_answers: &SecondAnswers) {
         if self.is_first_why() {
             let mut nodes = self.wanted_names();
+            if !second_answers.is_empty() {
+                // A sweep of dead nodes alone would wait out their deadline once more.
+                nodes.retain(|node| !self.fleet.did_not_answer(node));
+            }
             nodes.retain(|node| {
-                let second = vitals.remove(node);
+                let second = second_answers.get(node);
                 !second.is_some_and(|it| self.fleet.take_vitals(node, it))
             });
             self.sweep(nodes);
@@ -282,6 +286,10 @@ impl<R: NodeReader> Engine<R> {
         }
         let jobs = self.selected_snapshot().into_iter().flat_map(|it| it.jobs);
         self.desk.jobs = jobs.map(|job| job.id).collect();
+        // Such a job is named after its first process, and so loses its name when that ends.
+        if let [id @ JobId::Processes(_)] = &self.desk.jobs[..] {
+            self.wanted.selection.job = Some(id.to_string());
+        }
         self.start_inquiry();
         self.desk.is_busy() || self.stage == Stage::Ended
     }

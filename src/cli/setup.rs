@@ -224,7 +224,7 @@ impl Setup<'_> {
             plan: self.plan(&selection),
             selection,
             refresh: self.reach.refresh,
-            // An inquiry has a wait of its own between two sweeps.
+            // An inquiry has a wait of its own.
             sample: self.reach.sample.filter(|_| !self.inquiry.is_wanted),
             inquiry: self.inquiry.clone(),
             jax_jobs: options.jax_jobs,

@@ -6,7 +6,10 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::found::Found;
-use crate::model::{Container, Device, Fact, Facts, ReadPlan, Scope, SharedFacts, Target, Vitals};
+use crate::model::catalog::host::{KERNEL_LOG_READ, NVIDIA_SMI_STATUS};
+use crate::model::{
+    Container, Device, Fact, Facts, Key, ReadPlan, Scope, SharedFacts, Target, Vitals,
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct Answer {
@@ -67,6 +70,24 @@ impl Answer {
             && self.containers == other.containers
             && self.on_host.len() == other.on_host.len()
             && self.on_host.iter().zip(&other.on_host).all(is_alike)
+    }
+
+    /// Whether this read of a few topics has found the host as the `earlier`, whole read did.
+    pub(super) fn confirms(&self, earlier: &Self) -> bool {
+        let agrees = |now: &Facts, then: &Facts| {
+            let mut known = now.iter().filter(|(_, fact)| fact.is_known());
+            known.all(|(key, fact)| then.value(key) == fact.value())
+        };
+        // A part that has fallen silent states no fact that could differ.
+        let still_answers = |key: &Key| self.host.value(key) == earlier.host.value(key);
+        let mut devices = self.devices.iter().zip(earlier.devices.iter());
+        self.errors.is_empty()
+            && agrees(&self.host, &earlier.host)
+            && [KERNEL_LOG_READ, NVIDIA_SMI_STATUS]
+                .into_iter()
+                .all(still_answers)
+            && self.devices.len() == earlier.devices.len()
+            && devices.all(|(now, then)| now.id == then.id && agrees(&now.facts, &then.facts))
     }
 
     pub(super) fn share_facts(&mut self, shared: &mut SharedFacts) {

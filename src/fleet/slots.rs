@@ -9,8 +9,7 @@ use super::answer::Answer;
 use super::compose::{Composer, NOT_YET};
 use super::{jobs, machine_type, pod_jobs};
 use crate::model::{
-    Counters, Device, Inventory, LaunchOptions, Node, ReadPlan, SharedFacts, Snapshot, Target,
-    Unchecked, Vitals,
+    Inventory, LaunchOptions, Node, ReadPlan, SharedFacts, Snapshot, Target, Unchecked, Vitals,
 };
 
 struct Slot {
@@ -111,31 +110,23 @@ impl Fleet {
         has_changed
     }
 
-    /// Takes a later reading of a node's counters. It is refused if it shows a reboot, a new event or
-    /// a device that has stopped counting, since the node's facts may then have changed too.
-    pub fn take_vitals(&mut self, name: &str, mut vitals: Arc<Vitals>) -> bool {
+    /// Takes the counters from a later read of a few topics. It refuses one that shows any other
+    /// change, since the node's other facts may then be old too.
+    pub fn take_vitals(&mut self, name: &str, later: &Answer) -> bool {
         let Some(slot) = self.slots.get_mut(name) else {
             return false;
         };
         let Some(answer) = &mut slot.answer else {
             return false;
         };
-        let before = &answer.vitals;
-        Arc::make_mut(&mut vitals).follow(before);
-        let still_counts = |device: &Device| {
-            let mut counters = before
-                .latest
-                .get(&device.id)
-                .into_iter()
-                .flat_map(Counters::iter);
-            counters.all(|(name, _)| vitals.now(&device.id, name).is_some())
-        };
+        let mut vitals = Vitals::clone(&later.vitals);
+        vitals.follow(&answer.vitals);
         let is_unchanged = vitals.earlier.is_some()
-            && vitals.events == before.events
-            && answer.devices.iter().all(still_counts);
+            && vitals.events == answer.vitals.events
+            && later.confirms(answer);
         if is_unchanged {
-            slot.node.vitals = vitals.clone();
-            answer.vitals = vitals;
+            answer.vitals = vitals.into();
+            slot.node.vitals = answer.vitals.clone();
         }
         is_unchanged
     }

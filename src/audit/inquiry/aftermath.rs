@@ -15,6 +15,8 @@ pub struct Aftermath {
     /// The nodes of which no log was read.
     pub without_log: BTreeSet<String>,
     pub omissions: Omissions,
+    /// The uid of a log that one of the job's processes prints to.
+    pub owner: Option<u32>,
 }
 
 /// The ends of some logs, for the screen.

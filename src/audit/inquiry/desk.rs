@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
-use super::VitalsByNode;
+use super::SecondAnswers;
 use super::question::{InquirySettings, Question};
 use crate::audit::reader::NodeReader;
 use crate::judge::progress;
@@ -23,7 +23,7 @@ pub struct Desk {
     pub jobs: Vec<JobId>,
     wants_stacks: bool,
     asked_at: Instant,
-    under_way: JoinSet<(Vec<Job>, VitalsByNode)>,
+    under_way: JoinSet<(Vec<Job>, SecondAnswers)>,
     /// Each job as it was when it was asked about, with its inquiry.
     answers: Vec<Job>,
 }
@@ -77,21 +77,21 @@ impl Desk {
                 inquiries.push(reader.inquire(question, &notify));
             }
             let inquiries = futures::future::join_all(inquiries).await;
-            let (mut answers, mut vitals) = (Vec::new(), VitalsByNode::new());
+            let (mut answers, mut second_answers) = (Vec::new(), SecondAnswers::new());
             for (question, inquired) in questions.into_iter().zip(inquiries) {
                 answers.push(answer(question, inquired.inquiry));
-                vitals.extend(inquired.vitals);
+                second_answers.extend(inquired.second_answers);
             }
-            (answers, vitals)
+            (answers, second_answers)
         });
     }
 
-    /// Waits until the inquiry under way has ended, and gives the vitals that it has read. None if
+    /// Waits until the inquiry under way has ended, and gives what it has read of the nodes. None if
     /// there is none.
-    pub async fn answered(&mut self) -> Option<VitalsByNode> {
+    pub async fn answered(&mut self) -> Option<SecondAnswers> {
         // An inquiry that has broken down must end the audit, and not leave a job that seems well.
         let joined = self.under_way.join_next().await?;
-        let (mut answers, vitals) =
+        let (mut answers, second_answers) =
             joined.unwrap_or_else(|error| resume_unwind(error.into_panic()));
         for job in &mut answers {
             let before = self.answers.iter().find(|it| it.id == job.id);
@@ -104,7 +104,7 @@ impl Desk {
             }
         }
         self.answers = answers;
-        Some(vitals)
+        Some(second_answers)
     }
 
     pub fn attach(&self, snapshot: &mut Snapshot) {

@@ -23,25 +23,29 @@ struct Gatherer<'a> {
     courier: Courier<'a>,
     question: &'a Question,
     extent: Extent,
-    /// The uid of a log that one of the job's processes prints to.
-    owner: Option<u32>,
+    earlier_logs: &'a [JobLog],
     found: Aftermath,
 }
 
+/// A process that has ended no longer shows where it printed, so an `earlier` read lends its paths.
 pub async fn read(
     courier: Courier<'_>,
     scheduler: &discover::Options,
     question: &Question,
     sites: &[Site],
     extent: Extent,
+    earlier: &Aftermath,
 ) -> Aftermath {
     let job = &question.job;
     let mut gatherer = Gatherer {
         courier,
         question,
         extent,
-        owner: None,
-        found: Aftermath::default(),
+        earlier_logs: &earlier.logs,
+        found: Aftermath {
+            owner: earlier.owner,
+            ..Aftermath::default()
+        },
     };
     let nodes = job.members.iter().filter_map(|it| it.node.clone());
     gatherer.found.without_log.extend(nodes);
@@ -60,7 +64,12 @@ pub async fn read(
     gatherer.found
 }
 
-impl Gatherer<'_> {
+impl<'a> Gatherer<'a> {
+    fn earlier_logs_at(&self, site: &Site) -> Vec<&'a JobLog> {
+        let is_its = |log: &&JobLog| log.node.as_deref() == Some(site.node());
+        self.earlier_logs.iter().filter(is_its).collect()
+    }
+
     /// Runs errands for logs, and takes in what they bring.
     async fn collect(&mut self, errands: Vec<(&Site, Errand<'_>)>) {
         let mut answers = self.courier.run_all(errands, None);
@@ -81,15 +90,21 @@ impl Gatherer<'_> {
     }
 
     fn take(&mut self, site: &Site, printed: &Printed) {
+        let earlier = self.earlier_logs_at(site);
         let found = &mut self.found;
         for file in logs::parse(printed, self.extent) {
             let only_writer = site.ranks.iter().find(|rank| file.writers == [rank.pid]);
-            self.owner = self.owner.or(file.owner);
+            found.owner = found.owner.or(file.owner);
             found.without_log.remove(site.node());
+            let name = secrets::masked(&file.path);
+            let rank = match earlier.iter().find(|log| log.name == name) {
+                Some(log) => log.rank,
+                None => only_writer.and_then(|rank| rank.number),
+            };
             found.logs.push(JobLog {
-                name: secrets::masked(&file.path),
+                name,
                 node: Some(site.node().into()),
-                rank: only_writer.and_then(|rank| rank.number),
+                rank,
                 is_previous: false,
                 lines: file.lines,
             });
@@ -115,15 +130,13 @@ impl Gatherer<'_> {
         let mut errands = Vec::new();
         for site in sites.iter().filter(|it| !it.is_spare) {
             let pids = [site.pids(), site.launchers.clone()].concat();
-            let mut errand = logs::errand(
-                &pids,
-                &[],
-                OfJob {
-                    uid: None,
-                    age: site.age,
-                },
-                self.extent,
-            );
+            let earlier = self.earlier_logs_at(site).into_iter();
+            let paths: Vec<String> = earlier.map(|log| log.name.clone()).collect();
+            let of_job = OfJob {
+                uid: self.found.owner,
+                age: site.age(),
+            };
+            let mut errand = logs::errand(&pids, &paths, of_job, self.extent);
             if self.extent == Extent::Known {
                 let numbered = site
                     .ranks
@@ -145,7 +158,7 @@ impl Gatherer<'_> {
             return;
         }
         let paths = Vec::from_iter(paths);
-        let age = sites.iter().map(|it| it.age).max().unwrap_or_default();
+        let age = sites.iter().map(Site::age).max().unwrap_or_default();
         for unasked in question.idle_hosts.iter().skip(MOST_IDLE_HOSTS) {
             let reason =
                 format!("only {MOST_IDLE_HOSTS} idle hosts are asked; name the job's with --nodes");
@@ -163,7 +176,7 @@ impl Gatherer<'_> {
                     &[],
                     &paths,
                     OfJob {
-                        uid: self.owner,
+                        uid: self.found.owner,
                         age,
                     },
                     self.extent,

@@ -14,7 +14,7 @@ pub use aftermath::Tail;
 pub use desk::Desk;
 pub use question::{InquirySettings, Question};
 pub use samples::USUAL_SAMPLE;
-pub use second_read::VitalsByNode;
+pub use second_read::SecondAnswers;
 
 use jiff::Timestamp;
 
@@ -23,6 +23,7 @@ use crate::discover;
 use crate::model::job_log::Extent;
 use crate::model::{Cluster, Inquiry, Job, JobId, Snapshot};
 use crate::reach::Reach;
+use aftermath::Aftermath;
 use second_read::SecondRead;
 use sites::Courier;
 
@@ -32,8 +33,8 @@ pub type Notify<'a> = &'a (dyn Fn(String) + Sync);
 #[derive(Default)]
 pub struct Inquired {
     pub inquiry: Inquiry,
-    /// Of the nodes that need no second whole read.
-    pub vitals: VitalsByNode,
+    /// Of the nodes that may need no second whole read.
+    pub second_answers: SecondAnswers,
 }
 
 /// The ways to a job's processes, and to its scheduler.
@@ -56,37 +57,53 @@ impl Inquirer<'_> {
             ranks,
             ..Inquiry::default()
         };
-        let read_logs = || logs::read(courier, self.scheduler, question, &sites, Extent::Known);
+        let read_logs = async |earlier: &Aftermath| {
+            logs::read(
+                courier,
+                self.scheduler,
+                question,
+                &sites,
+                Extent::Known,
+                earlier,
+            )
+            .await
+        };
         let mut sampler = samples::Sampler::begin(courier, question, &sites, &mut inquiry).await;
-        let mut second_read = SecondRead::new(reader, question, &inquiry);
-        // These two fill the wait between the samples.
-        let mut aftermath = read_logs().await;
-        second_read.read_older_than(sampler.pause()).await;
-        let rounds = sampler.finish(&mut inquiry).await;
-        if rounds > 1 {
-            // A longer look must not miss an event that came during it.
+        let mut second_read = SecondRead::new(reader, question);
+        // The wait between two samples is long enough to read the logs in.
+        let mut aftermath = read_logs(&Aftermath::default()).await;
+        // The second read may fill that wait too, but must not miss what a longer look would show.
+        if sampler.pause() <= USUAL_SAMPLE {
+            second_read.read_older_than(sampler.pause(), &inquiry).await;
+        }
+        if sampler.finish(&mut inquiry).await > 1 {
             second_read.start_over();
         }
-        let vitals = second_read.finish(&inquiry).await;
+        let second_answers = second_read.finish(&inquiry).await;
         if inquiry.ranks.iter().any(|rank| rank.has_ended) {
-            aftermath = read_logs().await;
+            aftermath = read_logs(&aftermath).await;
         }
         aftermath.add_to(&mut inquiry, &question.settings);
         if question.wants_stacks {
             stacks::read(courier, question, &sites, &mut inquiry, notify).await;
         }
-        Inquired { inquiry, vitals }
+        Inquired {
+            inquiry,
+            second_answers,
+        }
     }
 
     /// The ends of the logs of the question's nodes, with every line.
     pub async fn tail(self, question: &Question) -> Tail {
         let (_, sites) = sites::of(question, self.reach.enters_containers());
+        let nothing_earlier = Aftermath::default();
         let read = logs::read(
             self.courier(),
             self.scheduler,
             question,
             &sites,
             Extent::Tail,
+            &nothing_earlier,
         );
         read.await.into_tail()
     }
@@ -102,7 +119,7 @@ impl Inquirer<'_> {
 /// A snapshot of no cluster, whose one job is what the user has saved of it.
 pub fn of_files(settings: &InquirySettings) -> Snapshot {
     let mut inquiry = Inquiry::default();
-    aftermath::Aftermath::default().add_to(&mut inquiry, settings);
+    Aftermath::default().add_to(&mut inquiry, settings);
     let job = Job {
         id: JobId::of_processes("saved"),
         name: "saved".into(),

@@ -1,7 +1,7 @@
-//! Reads the counters, gauges and events of a job's nodes once more, so that their change shows.
+//! Reads the devices and the kernel log of a job's nodes once more, so that the counters' rise shows.
 //!
-//! That costs a fraction of a whole read. A node is left out where its ranks may have changed, and
-//! the loop then reads it whole.
+//! That costs a fraction of a whole read, and shows no process. So it is done only while the samples
+//! vouch for all of the job's ranks. The loop reads every other node whole.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -12,86 +12,106 @@ use jiff::Timestamp;
 
 use super::question::Question;
 use crate::audit::reader::NodeReader;
+use crate::fleet::Answer;
+use crate::model::catalog::env::{BY_JAX, BY_OPEN_MPI, BY_SLURM, BY_TORCH};
+use crate::model::inquiry::Watched;
 use crate::model::vitals::CPU_THROTTLED_PERIODS;
-use crate::model::{Inquiry, Node, ReadPlan, Target, Topic, Vitals};
+use crate::model::{Inquiry, JobState, Node, ReadPlan, Target, Topic, Workload};
 
-const TOPICS: [Topic; 5] = [
+const TOPICS: [Topic; 6] = [
     Topic::Log,
     Topic::Devices,
+    Topic::Rdma,
     Topic::Counters,
     Topic::Driver,
     Topic::Health,
 ];
 
 /// By the node's name.
-pub type VitalsByNode = HashMap<String, Arc<Vitals>>;
+pub type SecondAnswers = HashMap<String, Answer>;
 
 pub struct SecondRead<'a, R> {
     reader: &'a R,
+    question: &'a Question,
     plan: ReadPlan,
-    nodes: Vec<&'a (Arc<Target>, Node)>,
-    vitals: VitalsByNode,
+    answers: SecondAnswers,
 }
 
 impl<'a, R: NodeReader> SecondRead<'a, R> {
-    pub fn new(reader: &'a R, question: &'a Question, inquiry: &Inquiry) -> Self {
+    pub fn new(reader: &'a R, question: &'a Question) -> Self {
         let topics = TOPICS.into_iter();
         let topics = topics.filter(|it| question.topics_read_once.contains(*it));
-        let plan = ReadPlan::of(topics.collect());
-
-        let mut ranks_on: HashMap<&String, usize> = HashMap::new();
-        for rank in &inquiry.ranks {
-            *ranks_on.entry(&rank.node).or_default() += 1;
-        }
-        // A node with fewer ranks than another may still have been starting them.
-        let most = ranks_on.values().max();
-        let has_all_ranks = |node: &Node| most.is_some() && ranks_on.get(&node.name) == most;
-        let nodes = question.nodes.iter().filter(|(_, node)| {
-            !plan.topics.is_empty() && has_all_ranks(node) && !was_ever_throttled(node)
-        });
         Self {
             reader,
-            nodes: nodes.collect(),
-            plan,
-            vitals: HashMap::new(),
+            question,
+            plan: ReadPlan::of(topics.collect()),
+            answers: SecondAnswers::new(),
         }
     }
 
-    /// Reads the nodes whose first read is at least this old, unless that has been done.
-    pub async fn read_older_than(&mut self, age: Duration) {
+    /// Reads the steady nodes whose first read is at least this old, unless that has been done.
+    pub async fn read_older_than(&mut self, age: Duration, inquiry: &Inquiry) {
+        if self.plan.topics.is_empty() || !has_all_its_ranks(self.question, inquiry) {
+            return self.start_over();
+        }
         let (reader, plan, now) = (self.reader, &self.plan, Timestamp::now());
         let mut reads = Vec::new();
-        for (target, node) in &self.nodes {
+        for (target, node) in steady_nodes(self.question) {
             let is_old = |first: Timestamp| now.duration_since(first).unsigned_abs() >= age;
-            if node.read_at.is_some_and(is_old) && !self.vitals.contains_key(&node.name) {
-                reads.push(async move {
-                    let answer = reader.read(target, plan, |_| {}).await;
-                    (node.name.clone(), answer.vitals)
-                });
+            if node.read_at.is_some_and(is_old) && !self.answers.contains_key(&node.name) {
+                reads.push(
+                    async move { (node.name.clone(), reader.read(target, plan, |_| {}).await) },
+                );
             }
         }
         let answers = futures::stream::iter(reads).buffer_unordered(reader.concurrency());
-        self.vitals.extend(answers.collect::<Vec<_>>().await);
+        self.answers.extend(answers.collect::<Vec<_>>().await);
     }
 
     pub fn start_over(&mut self) {
-        self.vitals.clear();
+        self.answers.clear();
     }
 
-    /// Reads the rest, and gives the vitals of the nodes whose ranks all lasted through the samples.
-    pub async fn finish(mut self, inquiry: &Inquiry) -> VitalsByNode {
-        let ranks = inquiry.ranks.iter();
-        let lost = ranks.filter(|it| it.has_ended || it.latest.is_none());
-        let changed: HashSet<&String> = lost.map(|it| &it.node).collect();
-        self.nodes.retain(|(_, node)| !changed.contains(&node.name));
-        self.vitals.retain(|node, _| !changed.contains(node));
-        self.read_older_than(Duration::ZERO).await;
-        self.vitals
+    /// Reads the rest, after the last sample.
+    pub async fn finish(mut self, inquiry: &Inquiry) -> SecondAnswers {
+        if inquiry.ranks.iter().any(|rank| rank.latest.is_none()) {
+            return SecondAnswers::new();
+        }
+        self.read_older_than(Duration::ZERO, inquiry).await;
+        self.answers
     }
 }
 
-/// Only a whole read finds the cgroups, whose throttling is judged by its rise.
-fn was_ever_throttled(node: &Node) -> bool {
-    let mut counters = node.vitals.latest.values();
-    counters.any(|it| it.get(CPU_THROTTLED_PERIODS) > Some(0))
+/// A job that starts, restarts or has lost a rank may have other processes by now, on any node.
+fn has_all_its_ranks(question: &Question, inquiry: &Inquiry) -> bool {
+    let job = &question.job;
+    let mut counts = HashSet::new();
+    let mut largest_world = 0;
+    for (_, node) in &question.nodes {
+        let own = node
+            .workloads
+            .iter()
+            .filter(|it| it.job.as_ref() == Some(&job.id));
+        let ranks: Vec<_> = own.flat_map(Workload::workers).collect();
+        counts.insert(ranks.len());
+        for rank in ranks {
+            for (_, size) in [BY_TORCH, BY_JAX, BY_OPEN_MPI, BY_SLURM] {
+                largest_world = largest_world.max(rank.facts.get(size).number().unwrap_or(1));
+            }
+        }
+    }
+    let is_sampled = |rank: &Watched| rank.earlier.is_some() && !rank.has_ended;
+    job.state == JobState::Running
+        && !job.restarting
+        && counts.len() == 1
+        && (1..=inquiry.ranks.len() as u64).contains(&largest_world)
+        && inquiry.ranks.iter().all(is_sampled)
+}
+
+/// Only a whole read can show that an error has cleared, or how a cgroup's throttling has risen.
+fn steady_nodes(question: &Question) -> impl Iterator<Item = &(Arc<Target>, Node)> {
+    question.nodes.iter().filter(|(_, node)| {
+        let mut counters = node.vitals.latest.values();
+        node.errors.is_empty() && !counters.any(|it| it.get(CPU_THROTTLED_PERIODS) > Some(0))
+    })
 }

@@ -27,8 +27,8 @@ pub struct Site {
     pub is_spare: bool,
     pub ranks: Vec<SiteRank>,
     pub launchers: Vec<u32>,
-    /// How long its oldest process has run.
-    pub age: Duration,
+    /// When its oldest process started.
+    started: Option<Timestamp>,
     /// The RDMA ports whose counters the sweep could read.
     pub ports: Vec<String>,
 }
@@ -54,6 +54,12 @@ impl Site {
         &self.target.node.name
     }
 
+    /// How long its oldest process has run.
+    pub fn age(&self) -> Duration {
+        let since = |started| Timestamp::now().duration_since(started).unsigned_abs();
+        self.started.map(since).unwrap_or_default()
+    }
+
     pub fn pids(&self) -> Vec<u32> {
         self.ranks.iter().map(|rank| rank.pid).collect()
     }
@@ -71,10 +77,10 @@ impl Site {
             .iter()
             .filter(|it| it.role == Role::Launcher);
         self.launchers.extend(launchers.map(pid_of));
-        let since_read = node.read_at.map(|it| Timestamp::now().duration_since(it));
         let ages = workload.processes.iter().filter_map(|it| node.age_of(it));
-        let age = ages.max().unwrap_or_default() + since_read.unwrap_or_default().unsigned_abs();
-        self.age = self.age.max(age);
+        let age = ages.max().unwrap_or_default();
+        let started = node.read_at.and_then(|it| it.checked_sub(age).ok());
+        self.started = self.started.into_iter().chain(started).min();
         let ports = node.devices_of(DeviceKind::RdmaPort).map(|it| &it.id);
         let counted = ports.filter(|id| node.vitals.latest.contains_key(*id));
         self.ports = counted.cloned().collect();

@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
-use crate::audit::inquiry::{Inquired, Notify, Question, Tail, VitalsByNode};
+use crate::audit::inquiry::{Inquired, Notify, Question, SecondAnswers, Tail};
 use crate::audit::reader::NodeReader;
 use crate::fleet::Answer;
 use crate::model::catalog::host::KERNEL_RELEASE;
@@ -40,7 +40,7 @@ pub struct FakeState {
     pub reads: Vec<(String, Instant)>,
     /// Each inquiry's job, and whether it wanted stacks.
     pub inquiries: Vec<(String, bool)>,
-    pub vitals_of_an_inquiry: VitalsByNode,
+    pub second_answers: SecondAnswers,
     pub under_way: usize,
     pub most_at_once: usize,
     pub forgotten: Vec<String>,
@@ -113,7 +113,7 @@ impl NodeReader for FakeReader {
         self.notes().inquiries.push(asked);
         sleep(Duration::from_secs(2)).await;
         Inquired {
-            vitals: self.notes().vitals_of_an_inquiry.clone(),
+            second_answers: self.notes().second_answers.clone(),
             ..Inquired::default()
         }
     }

@@ -6,6 +6,7 @@ use super::hung_job::{HungJob, py_spy, stuck_cause};
 use super::job::Placement;
 use super::{pods, slurm};
 use crate::field::stage_on;
+use crate::second_read::why_on_boxes;
 use crate::stage::{
     afterwards, apply, fault, hold_mistral, on, sh, trial_namespace, wait_for_llama,
 };
@@ -138,6 +139,20 @@ in_lab! {
         assert_eq!((&missing["severity"], &missing["ranks"]), (&json!("warning"), &json!([2, 3])));
         let summary = job.assert_blames(&job.why("--sample 0.5"), 3, "rank-died-first");
         assert_has(&summary, &["SIGKILL"]);
+    }
+
+    fn a_job_that_dies_during_the_look_keeps_its_name_and_its_logs() {
+        let placement = placement("box", 3);
+        let _job = placement.start_on_hosts("faulty");
+        placement.wait_for_ranks(2);
+        let job = on_boxes(&placement, 29500, 2);
+        job.release(3);
+        let (report, _) = why_on_boxes("python --sample 15", || {
+            // The first sample and the first read of the logs come before the fault.
+            std::thread::sleep(std::time::Duration::from_secs(2));
+            job.give(3, "raise");
+        });
+        assert_has(&job.assert_blames(&report, 3, "rank-died-first"), &["bad sample"]);
     }
 
     fn a_healthy_job_is_silent_also_with_slow_steps_and_a_busy_rank_0() {
