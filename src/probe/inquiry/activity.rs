@@ -114,7 +114,7 @@ impl Seen {
             ("io", Some(("rchar" | "wchar", count))) if file == "io" => {
                 add(&mut glance.io_bytes, count)?;
             }
-            ("status", Some((_, count))) => {
+            ("status", Some(("voluntary_ctxt_switches", count))) => {
                 self.is_rank = true;
                 add(&mut glance.wakes, count)?;
             }

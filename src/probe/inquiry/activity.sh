@@ -1,11 +1,25 @@
 # One sample of the ranks in $pids and of their loaders. It reads only /proc and /sys, and no mount can hold it up.
 
-# -> $loaders: the children of the ranks that PyTorch has named as its data loaders.
+# -> $of_pytorch: the processes that PyTorch has named as data loaders, and the ranks' threads that work in a step.
+# Other threads, such as Gloo's event loop and the watchdogs, wake in a hang too.
+find_pytorch_s_tasks() {
+  expand /proc/ '[0-9]*/comm'
+  files=$matches
+  for pid in ${pids?}; do
+    expand "/proc/$pid/task/" '*/comm'
+    files=$files$newline$matches
+  done
+  of_pytorch=$(grep -HE '^pt_(data_worker$|autograd|gloo_runloop)' $files /dev/null)
+}
+
+# -> $loaders: those that are children of the ranks.
 find_loaders() {
   loaders='' files=''
-  expand /proc/ '[0-9]*/comm'
-  for name in $(grep -lx pt_data_worker $matches); do files=$files$newline${name%comm}status; done
-  for line in $(grep -H '^PPid:' $files /dev/null); do
+  for line in $of_pytorch; do
+    case $line in */task/*) ;; *:pt_data_worker) files=$files$newline${line%%/comm:*}/status ;; esac
+  done
+  [ -n "$files" ] || return 0
+  for line in $(grep -H '^PPid:' $files); do
     has "${pids?}" "${line##*[!0-9]}" && take_pid "$line" && loaders=$loaders$newline$pid
   done
 }
@@ -29,18 +43,17 @@ read_waited_for() {
 }
 
 read_activity() {
+  find_pytorch_s_tasks
   find_loaders
-  threads='' files=/proc/uptime switches=''
+  files=/proc/uptime
   for pid in $pids; do
-    expand "/proc/$pid/task/" '*/comm'
-    threads=$threads$newline$matches
     files=$files$newline/proc/$pid/net/dev$newline/proc/$pid/task/$pid/io
-    switches=$switches$newline/proc/$pid/task/$pid/status$newline/proc/$pid/fdinfo/1$newline/proc/$pid/fdinfo/2
+    files=$files$newline/proc/$pid/task/$pid/status$newline/proc/$pid/fdinfo/1$newline/proc/$pid/fdinfo/2
   done
-  # Other threads, such as Gloo's event loop and the watchdogs, wake in a hang too.
-  for line in $(grep -HE '^pt_(autograd|gloo_runloop)' $threads /dev/null); do
+  for line in $of_pytorch; do
+    case $line in /proc/*/task/*/comm:pt_autograd* | /proc/*/task/*/comm:pt_gloo*) ;; *) continue ;; esac
     thread=${line%%/comm:*}
-    switches=$switches$newline$thread/status
+    files=$files$newline$thread/status
     case $line in *:pt_autograd*) files=$files$newline$thread/stat$newline$thread/wchan ;; esac
   done
   for pid in $pids $loaders; do
@@ -52,7 +65,7 @@ read_activity() {
     files=$files$newline$port
   done
   section activity
-  grep -H '' $files
-  grep -HE '^(voluntary_ctxt_switches|pos):' $switches
+  # This leaves out most of a thread's status, of which only the count of its switches is needed.
+  grep -Hv '^[A-Z][A-Za-z_]*:	' $files
   read_waited_for $pids $loaders
 }

@@ -13,11 +13,14 @@ print_dump() {
 # PID -> $prefixes: the names, without the rank, that this process's PyTorch may give a dump.
 find_dump_prefixes() {
   home='' cache='' chosen=''
-  for entry in $(tr '\n\000' '\001\n' <"/proc/$1/environ" | grep -aE '^(HOME|XDG_CACHE_HOME|TORCH_[A-Z_]*_TEMP_FILE)='); do
+  for entry in $(tr '\n\000' '\001\n' <"/proc/$1/environ"); do
     case $entry in
       HOME=*) home=${entry#*=} ;;
-      XDG*) cache=${entry#*=} ;;
-      *=/*) chosen=$chosen$newline${entry#*=} ;;
+      XDG_CACHE_HOME=*) cache=${entry#*=} ;;
+    esac
+    case ${entry%%=*} in TORCH_*_TEMP_FILE) ;; *) continue ;; esac
+    case ${entry#*=} in
+      /*) chosen=$chosen$newline${entry#*=} ;;
       *) chosen=$chosen$newline$(readlink "/proc/$1/cwd")/${entry#*=} ;;
     esac
   done
@@ -30,8 +33,10 @@ read_dumps() {
   for process in ${numbered?}; do
     enter_root_of "${process% *}"
     find_dump_prefixes "${process% *}"
-    owner=$(stat -c %u "/proc/${process% *}")
-    for prefix in $prefixes; do print_dump "$root" "$prefix${process#* }" "$owner"; done
+    for prefix in $prefixes; do
+      dump=$prefix${process#* }
+      regular "$root" "$dump" && print_dump "$root" "$dump" "$(stat -c %u "/proc/${process% *}")"
+    done
   done
   for prefix in ${dump_prefixes?}; do
     case $prefix in

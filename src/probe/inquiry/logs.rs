@@ -27,10 +27,11 @@ pub struct OfJob {
 
 /// Reads the files of these processes, and those of `paths` that are the job's.
 pub fn errand(pids: &[u32], paths: &[String], job: OfJob, extent: Extent) -> Errand<'static> {
-    let join_tracebacks = format!(r"/{}$/{{N;s/\n/ /;}}", job_log::TRACEBACK);
-    let (joins, patterns, most_lines) = match extent {
+    let clean = format!("s/{}//g;s/\r$//", job_log::COLOUR);
+    let join_tracebacks = format!(r"{clean};/{}$/{{N;{clean};s/\n/ /;}}", job_log::TRACEBACK);
+    let (edits, patterns, most_lines) = match extent {
         Extent::Known => (join_tracebacks, job_log::patterns(), job_log::MOST_LINES),
-        Extent::Tail => (String::new(), ".".into(), job_log::TAIL_LINES),
+        Extent::Tail => (clean, ".".into(), job_log::TAIL_LINES),
     };
     let errand = Errand::default().reading("logs", SCRIPT);
     errand
@@ -45,8 +46,8 @@ pub fn errand(pids: &[u32], paths: &[String], job: OfJob, extent: Extent) -> Err
                 .map(|it| format!(r"s!{it}!\1***!gI"))
                 .join(";"),
         )
-        .set("colour", &job_log::COLOUR)
-        .set("log_joins", &joins)
+        // A progress bar writes its lines over each other.
+        .set("log_edits", &format!("{edits};s/\r/\\n/g"))
         .set("log_patterns", &patterns)
         .set("log_lines", &most_lines)
         .set("log_bytes", &job_log::MOST_BYTES)

@@ -5,7 +5,7 @@ print_job_log() {
   ! has "$printed" "$2" && [ -r "$2" ] || return 0
   printed=$printed$newline$2
   section job-log "$1"
-  tail -c "${log_bytes?}" "$2" | tr '\r' '\n' | sed "s/${colour?}//g" | sed "${log_joins?}" | grep -aE "${log_patterns?}" |
+  tail -c "${log_bytes?}" "$2" | sed "${log_edits?}" | grep -aE "${log_patterns?}" |
     tail -n "${log_lines?}" | cut -c1-4000 | sed -E "$masks;${log_masks?}"
 }
 
@@ -27,8 +27,10 @@ read_logs() {
       case $log in /dev/shm/*) ;; /dev/* | [!/]* | '' | *"$newline"*) continue ;; esac
       regular "$root" "$log" && [ "$file" -ef "$descriptor" ] || continue
       section log-of "$pid $log"
-      stat -c %u "$file"
+      has "$printed" "$file" || stat -c %u "$file"
       print_job_log "$log" "$file"
+      # Both mostly lead to one file.
+      [ ! "$descriptor" -ef "/proc/$pid/fd/2" ] || break
     done
   done
   list_remote_mounts self ''

@@ -90,10 +90,11 @@ choose_way() {
   fi
 }
 
+# It takes the place of the subshell that captures its output.
 run_smi() {
   case $way in
-    native) "$program" "$@" ;;
-    entered) chroot "$smi_root" "${program#"$smi_root"}" "$@" ;;
+    native) exec "$program" "$@" ;;
+    entered) exec chroot "$smi_root" "${program#"$smi_root"}" "$@" ;;
     borrowed) LD_PRELOAD=$nvml "$program" "$@" ;;
   esac
 }
