@@ -111,8 +111,9 @@ def why() -> None:
     finally:
         sh(f"{LAB} on wide kill {leader}")
     audits, whys = zip(*rounds, strict=True)
-    beyond = statistics.median(asked - audit - 2 for audit, asked in rounds)
-    row("`why` on 64 hosts", f"{statistics.median(whys):.1f} s: the audit's {statistics.median(audits):.1f} s, the sample's 2 s and {beyond:.1f} s more")
+    beyond = [asked - audit - 2 for audit, asked in rounds]
+    row("`why` on 64 hosts", f"{statistics.median(whys):.1f} s: the audit's {statistics.median(audits):.1f} s, the sample's 2 s and "
+        f"{statistics.median(beyond):.2f} ({min(beyond):.2f} to {max(beyond):.2f}) s more")
 
 
 def cost(place: list[str], script: str, before: str = ":") -> tuple[float, float, str]:
