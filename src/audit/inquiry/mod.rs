@@ -24,7 +24,8 @@ use crate::model::job_log::Extent;
 use crate::model::{Cluster, Inquiry, Job, JobId, Snapshot};
 use crate::reach::Reach;
 use aftermath::Aftermath;
-use second_read::SecondRead;
+use samples::Sampler;
+use second_read::has_all_its_ranks;
 use sites::Courier;
 
 /// Tells the user of something before it happens.
@@ -68,18 +69,10 @@ impl Inquirer<'_> {
             )
             .await
         };
-        let mut sampler = samples::Sampler::begin(courier, question, &sites, &mut inquiry).await;
-        let mut second_read = SecondRead::new(reader, question);
+        let mut sampler = Sampler::begin(courier, question, &sites, &mut inquiry).await;
         // The wait between two samples is long enough to read the logs in.
         let mut aftermath = read_logs(&Aftermath::default()).await;
-        // The second read may fill that wait too, but must not miss what a longer look would show.
-        if sampler.pause() <= USUAL_SAMPLE {
-            second_read.read_older_than(sampler.pause(), &inquiry).await;
-        }
-        if sampler.finish(&mut inquiry).await > 1 {
-            second_read.start_over();
-        }
-        let second_answers = second_read.finish(&inquiry).await;
+        let second_answers = look(&mut sampler, reader, question, &mut inquiry).await;
         if inquiry.ranks.iter().any(|rank| rank.has_ended) {
             aftermath = read_logs(&aftermath).await;
         }
@@ -113,6 +106,34 @@ impl Inquirer<'_> {
             reach: self.reach,
             timeout: self.scheduler.timeout,
         }
+    }
+}
+
+/// Takes the further samples. The second read belongs at the end of the look, and costs no time in
+/// the wait before the last sample. That is mostly the first or the last that there may be.
+async fn look(
+    sampler: &mut Sampler<'_>,
+    reader: &impl NodeReader,
+    question: &Question,
+    inquiry: &mut Inquiry,
+) -> SecondAnswers {
+    let pause = sampler.pause();
+    let (mut answers, mut is_first_wait) = (None, true);
+    while sampler.goes_on(inquiry) {
+        answers = None;
+        if (is_first_wait || sampler.has_one_round_left()) && has_all_its_ranks(question, inquiry) {
+            sampler.until_nearly_due().await;
+            answers = Some(second_read::read(reader, question, pause).await);
+        }
+        sampler.sample_again(inquiry).await;
+        is_first_wait = false;
+    }
+    if !has_all_its_ranks(question, inquiry) {
+        return SecondAnswers::new();
+    }
+    match answers {
+        Some(answers) => answers,
+        None => second_read::read(reader, question, pause).await,
     }
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures::StreamExt;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::question::Question;
 use super::sites::{Courier, Omissions, Site};
@@ -20,7 +20,7 @@ pub struct Sampler<'a> {
     question: &'a Question,
     /// Each with the time at which its next sample is due, the earliest first.
     sites: Vec<(&'a Site, Instant)>,
-    omissions: Omissions,
+    rounds_left: usize,
 }
 
 impl<'a> Sampler<'a> {
@@ -38,58 +38,68 @@ impl<'a> Sampler<'a> {
             courier,
             question,
             sites: with_ranks.map(|site| (site, Instant::now())).collect(),
-            omissions: Omissions::default(),
+            rounds_left: match question.settings.sample {
+                Some(_) => 1,
+                None => MOST_SAMPLES,
+            },
         };
         sampler.round(inquiry).await;
         sampler
     }
 
-    /// The least time between two samples of a site.
+    /// The time between two samples of a site.
     pub fn pause(&self) -> Duration {
         self.question.settings.sample.unwrap_or(USUAL_SAMPLE)
     }
 
-    /// Takes the further samples, and returns how many.
-    pub async fn finish(&mut self, inquiry: &mut Inquiry) -> usize {
-        let most_rounds = match self.question.settings.sample {
-            Some(_) => 1,
-            None => MOST_SAMPLES,
-        };
-        let mut rounds = 0;
-        while rounds < most_rounds {
-            if self.sites.is_empty() || inquiry.ranks.iter().all(|it| it.has_ended) {
-                break;
-            }
-            self.round(inquiry).await;
-            rounds += 1;
-            if progress::of_samples(inquiry, &|name| self.question.node(name)) == Progress::Moving {
-                break;
-            }
+    pub fn goes_on(&self, inquiry: &Inquiry) -> bool {
+        let has_ranks = !self.sites.is_empty() && !inquiry.ranks.iter().all(|it| it.has_ended);
+        has_ranks && self.rounds_left > 0
+    }
+
+    pub fn has_one_round_left(&self) -> bool {
+        self.rounds_left == 1
+    }
+
+    /// Returns when no more than the usual pause is left before the next round.
+    pub async fn until_nearly_due(&self) {
+        if let Some((_, due)) = self.sites.first() {
+            let left = due.saturating_duration_since(Instant::now());
+            sleep(left.saturating_sub(USUAL_SAMPLE)).await;
         }
-        inquiry
-            .omissions
-            .extend(std::mem::take(&mut self.omissions).lines());
-        rounds
+    }
+
+    /// Samples each site when it is due. A job that has moved needs no further round.
+    pub async fn sample_again(&mut self, inquiry: &mut Inquiry) {
+        self.round(inquiry).await;
+        self.rounds_left -= 1;
+        if progress::of_samples(inquiry, &|name| self.question.node(name)) == Progress::Moving {
+            self.rounds_left = 0;
+        }
     }
 
     async fn round(&mut self, inquiry: &mut Inquiry) {
         let courier = self.courier;
+        let mut omissions = Omissions::default();
         let mut runs = Vec::new();
         for (site, due) in std::mem::take(&mut self.sites) {
             runs.push(async move {
                 sleep_until(due).await;
+                let asked = Instant::now();
                 let errand = activity::errand(&site.pids(), &site.ports);
-                (site, courier.run(site, errand).await)
+                (site, asked, courier.run(site, errand).await)
             });
         }
         let mut answers = futures::stream::iter(runs).buffer_unordered(courier.reach.concurrency());
-        while let Some((site, outcome)) = answers.next().await {
+        while let Some((site, asked, outcome)) = answers.next().await {
             let glances = outcome.and_then(|it| {
                 activity::parse(&it).ok_or_else(|| it.problem().unwrap_or_default())
             });
             match glances {
                 Ok(mut glances) => {
-                    self.sites.push((site, Instant::now() + self.pause()));
+                    // After a slow login the sample was taken late, and the next must not follow at once.
+                    let soonest = Instant::now() + self.pause() * 3 / 4;
+                    self.sites.push((site, soonest.max(asked + self.pause())));
                     for rank in &site.ranks {
                         let watched = &mut inquiry.ranks[rank.index];
                         match glances.remove(&rank.pid) {
@@ -102,8 +112,10 @@ impl<'a> Sampler<'a> {
                     }
                 }
                 // It is not asked again, since it would cost its deadline in every round.
-                Err(reason) => self.omissions.note("samples", site.node(), &reason),
+                Err(reason) => omissions.note("samples", site.node(), &reason),
             }
         }
+        inquiry.omissions.extend(omissions.lines());
+        self.sites.sort_by_key(|(_, due)| *due);
     }
 }

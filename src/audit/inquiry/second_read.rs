@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use jiff::Timestamp;
+use tokio::time::sleep;
 
 use super::question::Question;
 use crate::audit::reader::NodeReader;
@@ -30,60 +31,36 @@ const TOPICS: [Topic; 6] = [
 /// By the node's name.
 pub type SecondAnswers = HashMap<String, Answer>;
 
-pub struct SecondRead<'a, R> {
-    reader: &'a R,
-    question: &'a Question,
-    plan: ReadPlan,
-    answers: SecondAnswers,
-}
-
-impl<'a, R: NodeReader> SecondRead<'a, R> {
-    pub fn new(reader: &'a R, question: &'a Question) -> Self {
-        let topics = TOPICS.into_iter();
-        let topics = topics.filter(|it| question.topics_read_once.contains(*it));
-        Self {
-            reader,
-            question,
-            plan: ReadPlan::of(topics.collect()),
-            answers: SecondAnswers::new(),
-        }
+/// Reads each steady node once its first read is `interval` old.
+pub async fn read(
+    reader: &impl NodeReader,
+    question: &Question,
+    interval: Duration,
+) -> SecondAnswers {
+    let topics = TOPICS.into_iter();
+    let topics = topics.filter(|it| question.topics_read_once.contains(*it));
+    let plan = &ReadPlan::of(topics.collect());
+    if plan.topics.is_empty() {
+        return SecondAnswers::new();
     }
-
-    /// Reads the steady nodes whose first read is at least this old, unless that has been done.
-    pub async fn read_older_than(&mut self, age: Duration, inquiry: &Inquiry) {
-        if self.plan.topics.is_empty() || !has_all_its_ranks(self.question, inquiry) {
-            return self.start_over();
-        }
-        let (reader, plan, now) = (self.reader, &self.plan, Timestamp::now());
-        let mut reads = Vec::new();
-        for (target, node) in steady_nodes(self.question) {
-            let is_old = |first: Timestamp| now.duration_since(first).unsigned_abs() >= age;
-            if node.read_at.is_some_and(is_old) && !self.answers.contains_key(&node.name) {
-                reads.push(
-                    async move { (node.name.clone(), reader.read(target, plan, |_| {}).await) },
-                );
-            }
-        }
-        let answers = futures::stream::iter(reads).buffer_unordered(reader.concurrency());
-        self.answers.extend(answers.collect::<Vec<_>>().await);
+    let mut nodes: Vec<_> = steady_nodes(question).collect();
+    nodes.sort_by_key(|(_, node)| node.read_at);
+    let mut reads = Vec::new();
+    for (target, node) in nodes {
+        reads.push(async move {
+            let age = node
+                .read_at
+                .map(|it| Timestamp::now().duration_since(it).unsigned_abs());
+            sleep(interval.saturating_sub(age.unwrap_or_default())).await;
+            (node.name.clone(), reader.read(target, plan, |_| {}).await)
+        });
     }
-
-    pub fn start_over(&mut self) {
-        self.answers.clear();
-    }
-
-    /// Reads the rest, after the last sample.
-    pub async fn finish(mut self, inquiry: &Inquiry) -> SecondAnswers {
-        if inquiry.ranks.iter().any(|rank| rank.latest.is_none()) {
-            return SecondAnswers::new();
-        }
-        self.read_older_than(Duration::ZERO, inquiry).await;
-        self.answers
-    }
+    let answers = futures::stream::iter(reads).buffer_unordered(reader.concurrency());
+    answers.collect().await
 }
 
 /// A job that starts, restarts or has lost a rank may have other processes by now, on any node.
-fn has_all_its_ranks(question: &Question, inquiry: &Inquiry) -> bool {
+pub fn has_all_its_ranks(question: &Question, inquiry: &Inquiry) -> bool {
     let job = &question.job;
     let mut counts = HashSet::new();
     let mut largest_world = 0;
@@ -106,6 +83,7 @@ fn has_all_its_ranks(question: &Question, inquiry: &Inquiry) -> bool {
         && counts.len() == 1
         && (1..=inquiry.ranks.len() as u64).contains(&largest_world)
         && inquiry.ranks.iter().all(is_sampled)
+        && inquiry.omissions.is_empty()
 }
 
 /// Only a whole read can show that an error has cleared, or how a cgroup's throttling has risen.
