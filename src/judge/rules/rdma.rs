@@ -36,7 +36,7 @@ pub fn wants_rdma(rank: &Exam) -> bool {
 }
 
 pub fn has_collectives<'a>(rank: impl Rank<'a>) -> bool {
-    rank.setting(NCCL_VERSION).is_some() || rank.setting(RCCL_VERSION).is_some()
+    rank.fact(NCCL_VERSION).value().is_some() || rank.fact(RCCL_VERSION).value().is_some()
 }
 
 /// Stops unless the host has RDMA that is meant for jobs. Many virtual machines have a single
