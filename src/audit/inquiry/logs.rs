@@ -1,6 +1,6 @@
 //! Gathers a job's logs, and the Flight Recorder dumps that it has left.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use futures::StreamExt;
@@ -23,7 +23,8 @@ struct Gatherer<'a> {
     courier: Courier<'a>,
     question: &'a Question,
     extent: Extent,
-    earlier_logs: &'a [JobLog],
+    /// By the node's name.
+    earlier_logs: HashMap<&'a str, Vec<&'a JobLog>>,
     found: Aftermath,
 }
 
@@ -37,11 +38,17 @@ pub async fn read(
     earlier: &Aftermath,
 ) -> Aftermath {
     let job = &question.job;
+    let mut earlier_logs: HashMap<&str, Vec<&JobLog>> = HashMap::new();
+    for log in &earlier.logs {
+        if let Some(node) = &log.node {
+            earlier_logs.entry(node).or_default().push(log);
+        }
+    }
     let mut gatherer = Gatherer {
         courier,
         question,
         extent,
-        earlier_logs: &earlier.logs,
+        earlier_logs,
         found: Aftermath {
             owner: earlier.owner,
             ..Aftermath::default()
@@ -66,8 +73,10 @@ pub async fn read(
 
 impl<'a> Gatherer<'a> {
     fn earlier_logs_at(&self, site: &Site) -> Vec<&'a JobLog> {
-        let is_its = |log: &&JobLog| log.node.as_deref() == Some(site.node());
-        self.earlier_logs.iter().filter(is_its).collect()
+        self.earlier_logs
+            .get(site.node())
+            .cloned()
+            .unwrap_or_default()
     }
 
     /// Runs errands for logs, and takes in what they bring.

@@ -14,7 +14,7 @@ use tokio::time::sleep;
 use super::question::Question;
 use crate::audit::reader::NodeReader;
 use crate::fleet::Answer;
-use crate::model::catalog::env::{BY_JAX, BY_OPEN_MPI, BY_SLURM, BY_TORCH};
+use crate::model::catalog::env::NUMBERINGS;
 use crate::model::inquiry::Watched;
 use crate::model::vitals::CPU_THROTTLED_PERIODS;
 use crate::model::{Inquiry, JobState, Node, ReadPlan, Target, Topic, Workload};
@@ -72,7 +72,7 @@ pub fn has_all_its_ranks(question: &Question, inquiry: &Inquiry) -> bool {
         let ranks: Vec<_> = own.flat_map(Workload::workers).collect();
         counts.insert(ranks.len());
         for rank in ranks {
-            for (_, size) in [BY_TORCH, BY_JAX, BY_OPEN_MPI, BY_SLURM] {
+            for (_, size) in NUMBERINGS {
                 largest_world = largest_world.max(rank.facts.get(size).number().unwrap_or(1));
             }
         }

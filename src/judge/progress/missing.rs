@@ -8,9 +8,6 @@ use crate::judge::case::{Case, RankSet};
 use crate::model::catalog::{env, workload};
 use crate::model::{Job, JobId, JobState, Key, Node, Process, Progress, Severity};
 
-/// The first that a process has counts.
-const NUMBERINGS: [env::Numbering; 4] =
-    [env::BY_TORCH, env::BY_JAX, env::BY_OPEN_MPI, env::BY_SLURM];
 /// `initialization_timeout` of `jax.distributed.initialize()`.
 const LONGEST_START: Duration = Duration::from_mins(5);
 /// A variable may state any size, and no job has had more ranks than this.
@@ -34,7 +31,7 @@ struct Present<'a> {
 
 /// The size of the world in which a process has its number, with the variable that numbers it.
 fn world_of(process: &Process) -> Option<(&'static Key, u32)> {
-    let (id, size) = NUMBERINGS
+    let (id, size) = env::NUMBERINGS
         .into_iter()
         .find(|(id, _)| process.facts.value(id).is_some())?;
     // A batch script has these variables too, and is one process whatever they say.

@@ -50,7 +50,9 @@ pub type Numbering = (&'static Key, &'static Key);
 pub const BY_TORCH: Numbering = (RANK, WORLD_SIZE);
 pub const BY_JAX: Numbering = (JAX_PROCESS_ID, JAX_NUM_PROCESSES);
 pub const BY_OPEN_MPI: Numbering = (OMPI_COMM_WORLD_RANK, OMPI_COMM_WORLD_SIZE);
-pub const BY_SLURM: Numbering = (SLURM_PROCID, SLURM_NTASKS);
+const BY_SLURM: Numbering = (SLURM_PROCID, SLURM_NTASKS);
+/// The first that a process has counts.
+pub const NUMBERINGS: [Numbering; 4] = [BY_TORCH, BY_JAX, BY_OPEN_MPI, BY_SLURM];
 
 /// The variables that name where a job's ranks meet.
 pub const COORDINATORS: [&Key; 2] = [MASTER_ADDR, JAX_COORDINATOR_ADDRESS];
