@@ -1,13 +1,23 @@
 //! The name of a fact.
 
-use std::borrow::{Borrow, Cow};
+use std::borrow::Borrow;
+use std::cmp::Ordering;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::ops::Deref;
+use std::sync::Arc;
 
 /// Code names a fact by a constant of the catalogue, or by its family and its name there, so a
 /// misspelt key does not compile.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Key(Cow<'static, str>);
+#[derive(Clone)]
+pub struct Key(Name);
+
+/// A clone copies no text, since every rank at fault has a key for each of its verdicts.
+#[derive(Clone)]
+enum Name {
+    Fixed(&'static str),
+    Shared(Arc<str>),
+}
 
 /// A family of facts in which a golden may name any member.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,7 +72,7 @@ impl Family {
     }
 
     pub fn key(self, name: &str) -> Key {
-        Key([self.prefix(), name].concat().into())
+        Key::stored(&[self.prefix(), name].concat())
     }
 
     /// The family of a key, and the key's name in it.
@@ -75,21 +85,50 @@ impl Family {
 
 impl Key {
     pub(super) const fn fixed(name: &'static str) -> Self {
-        Self(Cow::Borrowed(name))
+        Self(Name::Fixed(name))
     }
 
     /// A key as a golden or a saved report spells it. The catalogue need not know it.
-    pub fn stored(name: impl Into<String>) -> Self {
-        Self(Cow::Owned(name.into()))
+    pub fn stored(name: &str) -> Self {
+        Self(Name::Shared(name.into()))
     }
 
     pub fn as_str(&self) -> &str {
-        &self.0
+        match &self.0 {
+            Name::Fixed(name) => name,
+            Name::Shared(name) => name,
+        }
     }
 
     /// Its name within `family`, if it belongs to that family.
     pub fn name_in(&self, family: Family) -> Option<&str> {
-        self.0.strip_prefix(family.prefix())
+        self.strip_prefix(family.prefix())
+    }
+}
+
+impl PartialEq for Key {
+    fn eq(&self, other: &Self) -> bool {
+        self.as_str() == other.as_str()
+    }
+}
+
+impl Eq for Key {}
+
+impl PartialOrd for Key {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for Key {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.as_str().cmp(other.as_str())
+    }
+}
+
+impl Hash for Key {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.as_str().hash(state);
     }
 }
 
@@ -97,13 +136,13 @@ impl Deref for Key {
     type Target = str;
 
     fn deref(&self) -> &str {
-        &self.0
+        self.as_str()
     }
 }
 
 impl Borrow<str> for Key {
     fn borrow(&self) -> &str {
-        &self.0
+        self.as_str()
     }
 }
 
@@ -115,7 +154,7 @@ impl From<&Self> for Key {
 
 impl fmt::Display for Key {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(out)
+        self.as_str().fmt(out)
     }
 }
 
@@ -167,7 +206,7 @@ mod spelt {
 
     impl From<String> for Key {
         fn from(name: String) -> Self {
-            Self::stored(name)
+            Self::stored(&name)
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Facts and verdicts by key.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
@@ -37,6 +38,11 @@ impl<'de> Deserialize<'de> for Facts {
     }
 }
 
+/// A key's text, which is copied only if it has an escape.
+#[derive(Deserialize)]
+#[serde(transparent)]
+struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
+
 /// A large report holds half a million facts, so they are not put in a map on their way.
 struct FactsByName;
 
@@ -48,9 +54,9 @@ impl<'de> Visitor<'de> for FactsByName {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        let entries = std::iter::from_fn(|| map.next_entry::<String, ReadFact>().transpose());
+        let entries = std::iter::from_fn(|| map.next_entry::<Name, ReadFact>().transpose());
         entries
-            .map(|entry| entry.map(|(name, fact)| (Key::stored(name), fact.0)))
+            .map(|entry| entry.map(|(name, fact)| (Key::stored(&name.0), fact.0)))
             .collect()
     }
 }
