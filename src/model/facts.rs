@@ -3,14 +3,12 @@
 use std::sync::{Arc, LazyLock};
 
 use super::catalog::workload::{COLLECTED_ENV, COLLECTED_PYTHON};
+use super::listing::{Entry, Listing};
 use super::{AsKey, Fact, Family, Key, secrets, text};
 
 /// Facts by key. Cheap to clone, so that nodes which agree share one copy.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Facts(pub(super) Arc<Vec<Entry>>);
-
-/// In order of key. Each is shared by itself too, since the ranks of a job differ in only a few.
-pub(super) type Entry = Arc<(Key, Fact)>;
+pub struct Facts(pub(super) Arc<Listing>);
 
 static NOT_COLLECTED: LazyLock<Fact> = LazyLock::new(|| Fact::unknown(Facts::NOT_COLLECTED));
 static WITHHELD: LazyLock<Fact> = LazyLock::new(|| Fact::unknown(Facts::WITHHELD));
@@ -47,14 +45,8 @@ impl Facts {
         self.listed(key).unwrap_or_else(|| self.unlisted(key))
     }
 
-    fn position(&self, key: &str) -> Result<usize, usize> {
-        // Keys mostly differ within a few bytes, where a loop is quicker than the call to `memcmp`.
-        self.0
-            .binary_search_by(|entry| entry.0.bytes().cmp(key.bytes()))
-    }
-
     fn listed(&self, key: &str) -> Option<&Fact> {
-        Some(&self.0[self.position(key).ok()?].1)
+        Some(&self.0.find(key)?.1)
     }
 
     fn unlisted(&self, key: &str) -> &Fact {
@@ -90,14 +82,27 @@ impl Facts {
     }
 
     fn put(&mut self, entry: Entry) {
-        match self.position(&entry.0) {
-            Ok(index) => Arc::make_mut(&mut self.0)[index] = entry,
-            Err(index) => Arc::make_mut(&mut self.0).insert(index, entry),
+        match self.0.position(&entry.0) {
+            Ok(index) => self.edit()[index] = entry,
+            Err(index) => self.edit().insert(index, entry),
+        }
+    }
+
+    fn edit(&mut self) -> &mut Vec<Entry> {
+        Arc::make_mut(&mut self.0).edit()
+    }
+
+    /// Takes what `other` lists under `key`, unless something is listed here.
+    pub fn inherit(&mut self, key: &Key, other: &Self) {
+        if let Some(entry) = other.0.find(key)
+            && !self.lists(key)
+        {
+            self.put(entry.clone());
         }
     }
 
     pub fn retain(&mut self, keep: impl Fn(&Key, &Fact) -> bool) {
-        Arc::make_mut(&mut self.0).retain(|entry| keep(&entry.0, &entry.1));
+        self.edit().retain(|entry| keep(&entry.0, &entry.1));
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Key, &Fact)> {
@@ -106,7 +111,7 @@ impl Facts {
 
     /// The listed members of a family, by their names in it.
     pub fn family(&self, family: Family) -> impl Iterator<Item = (&str, &Fact)> {
-        let first = self.position(family.prefix()).unwrap_or_else(|next| next);
+        let first = self.0.position(family.prefix()).unwrap_or_else(|next| next);
         self.0[first..]
             .iter()
             .map_while(move |entry| Some((entry.0.name_in(family)?, &entry.1)))
@@ -189,7 +194,7 @@ impl<K: Into<Key>> FromIterator<(K, Fact)> for Facts {
         entries.reverse();
         entries.sort_by(|a, b| a.0.cmp(&b.0));
         entries.dedup_by(|a, b| a.0 == b.0);
-        Self(Arc::new(entries))
+        Self(Arc::new(Listing::new(entries)))
     }
 }
 

@@ -27,6 +27,7 @@ pub mod job_log;
 pub mod job_lookup;
 pub mod kernel_log;
 mod key;
+mod listing;
 pub mod machine_type;
 pub mod network;
 mod node;

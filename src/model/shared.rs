@@ -1,41 +1,84 @@
 //! One copy of their facts for all the hosts, devices and ranks that agree.
 
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::facts::Entry;
+use super::listing::{Entry, Listing};
 use super::{Device, Facts, Node, Workload};
 
 /// Lets nodes that agree share one copy of their facts.
 #[derive(Default)]
 pub struct SharedFacts {
     entries: HashSet<Entry>,
-    /// By the addresses of their entries.
-    sets: HashMap<Vec<usize>, Facts>,
+    sets: HashSet<OfSharedEntries>,
+    /// The latest set of each length. The next of that length mostly has the same keys.
+    latest: HashMap<usize, Arc<Listing>>,
     device_lists: HashSet<Arc<[Device]>>,
     /// By the identity of the first set, which is kept so that no other takes its address.
     filled: HashMap<(usize, Facts), (Facts, Facts)>,
 }
 
+/// Facts that are told apart by the addresses of their entries, without reading any text.
+struct OfSharedEntries(Arc<Listing>);
+
+impl OfSharedEntries {
+    fn addresses(&self) -> impl Iterator<Item = usize> {
+        self.0.iter().map(address)
+    }
+}
+
+impl PartialEq for OfSharedEntries {
+    fn eq(&self, other: &Self) -> bool {
+        self.addresses().eq(other.addresses())
+    }
+}
+
+impl Eq for OfSharedEntries {}
+
+impl Hash for OfSharedEntries {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.addresses().for_each(|it| it.hash(state));
+    }
+}
+
+fn address(entry: &Entry) -> usize {
+    Arc::as_ptr(entry).addr()
+}
+
 impl SharedFacts {
     pub fn share(&mut self, facts: &mut Facts) {
-        let share = |entry: &Entry| {
-            self.entries.get(entry).cloned().unwrap_or_else(|| {
-                self.entries.insert(entry.clone());
-                entry.clone()
-            })
+        self.share_knowing(facts, &HashMap::default());
+    }
+
+    /// `known` has the shared copy of some entries, by the address of the entry that it replaces.
+    fn share_knowing(&mut self, facts: &mut Facts, known: &HashMap<usize, &Entry>) {
+        let share = |entry: &Entry| match known.get(&address(entry)) {
+            Some(shared) => Arc::clone(shared),
+            None => self.share_entry(entry),
         };
-        let entries: Vec<Entry> = facts.0.iter().map(share).collect();
-        let addresses = entries
-            .iter()
-            .map(|entry| Arc::as_ptr(entry).addr())
-            .collect();
-        facts.clone_from(
-            self.sets
-                .entry(addresses)
-                .or_insert_with(|| Facts(Arc::new(entries))),
-        );
+        let entries = facts.0.iter().map(share).collect();
+        let set = OfSharedEntries(Arc::new(Listing::new(entries)));
+        facts.0 = match self.sets.get(&set) {
+            Some(shared) => shared.0.clone(),
+            None => self.add_set(Arc::unwrap_or_clone(set.0)),
+        };
+    }
+
+    fn add_set(&mut self, listing: Listing) -> Arc<Listing> {
+        let model = self.latest.get(&listing.len());
+        let listing = Arc::new(listing.indexed(model.map(Arc::as_ref)));
+        self.latest.insert(listing.len(), listing.clone());
+        self.sets.insert(OfSharedEntries(listing.clone()));
+        listing
+    }
+
+    fn share_entry(&mut self, entry: &Entry) -> Entry {
+        self.entries.get(entry).cloned().unwrap_or_else(|| {
+            self.entries.insert(entry.clone());
+            entry.clone()
+        })
     }
 
     pub fn share_devices(&mut self, devices: &mut Arc<[Device]>) {
@@ -58,12 +101,14 @@ impl SharedFacts {
         for workload in workloads {
             let unshared = workload.facts.clone();
             self.share(&mut workload.facts);
+            // Ranks mostly hold their workload's very entries, which need not be looked up twice.
+            let replaced = unshared.0.iter().map(address);
+            let known = replaced.zip(workload.facts.0.iter()).collect();
             for process in &mut workload.processes {
-                // A lone rank mostly holds its workload's very facts, which need not be looked up twice.
                 if process.facts.identity() == unshared.identity() {
                     process.facts = workload.facts.clone();
                 } else {
-                    self.share(&mut process.facts);
+                    self.share_knowing(&mut process.facts, &known);
                 }
             }
         }
@@ -85,9 +130,10 @@ impl SharedFacts {
     /// Lets go of those that no node has any more.
     pub fn tidy(&mut self) {
         self.filled.clear();
+        self.latest.clear();
         self.device_lists
             .retain(|devices| Arc::strong_count(devices) > 1);
-        self.sets.retain(|_, facts| Arc::strong_count(&facts.0) > 1);
+        self.sets.retain(|set| Arc::strong_count(&set.0) > 1);
         self.entries.retain(|entry| Arc::strong_count(entry) > 1);
     }
 }

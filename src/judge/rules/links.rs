@@ -67,15 +67,11 @@ fn usual<'e>(
 /// Its active links and all that it lists. MIG turns links off, on the GPUs at their far ends too.
 fn nvlinks_of(node: &Node, gpu: &Device) -> Option<(i64, i64)> {
     let (active, all) = gpu.facts.value(GPU_NVLINKS)?.split_once('/')?;
-    let has_mig = node
-        .devices
-        .iter()
-        .any(|it| it.facts.value(GPU_MIG) == Some("Enabled"));
-    active
-        .parse()
-        .ok()
-        .zip(all.parse().ok())
-        .filter(|_| !has_mig)
+    let mut modes = node.devices.iter().map(|it| it.facts.value(GPU_MIG));
+    if modes.any(|mode| mode == Some("Enabled")) {
+        return None;
+    }
+    active.parse().ok().zip(all.parse().ok())
 }
 
 fn active_nvlinks(node: &Node, gpu: &Device) -> Option<i64> {

@@ -111,12 +111,10 @@ impl<'a> Device<'a> {
         };
         let mut facts = self.facts.0;
         for key in rolled_up_keys(kind) {
-            if !facts.lists(key) && host.lists(key) {
-                facts.set(*key, host.get(key).clone());
-            }
+            facts.inherit(key, host);
         }
         let unlisted = model::Facts::default();
-        facts.retain(|key, fact| !host.lists(key) || unlisted.get(key) != fact);
+        facts.retain(|key, fact| fact.is_known() || !host.lists(key) || unlisted.get(key) != fact);
         Some(model::Device {
             kind,
             id: self.id,
