@@ -1,11 +1,13 @@
 //! A node, and the list of them.
 
 use std::borrow::Cow;
+use std::sync::mpsc;
+use std::thread;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
-use serde::de::{SeqAccess, Visitor};
+use serde::de::{Error as _, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::device::{self, Device};
@@ -194,6 +196,10 @@ impl<'de> Deserialize<'de> for Nodes<'_> {
     }
 }
 
+/// Nodes go to the other thread so many at a time, so that it is seldom woken.
+const BATCH: usize = 8;
+const BATCHES_IN_FLIGHT: usize = 2;
+
 struct SharingFacts;
 
 impl<'de> Visitor<'de> for SharingFacts {
@@ -203,14 +209,33 @@ impl<'de> Visitor<'de> for SharingFacts {
         out.write_str("a list of nodes")
     }
 
+    /// A second thread converts nodes while this one parses, since each takes about as long.
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
-        let mut nodes = Vec::new();
-        let mut shared = SharedFacts::default();
-        while let Some(stored) = list.next_element::<Node>()? {
-            let mut node = stored.read();
-            shared.share_node(&mut node);
-            nodes.push(node);
-        }
-        Ok(nodes)
+        thread::scope(|scope| {
+            let (parsed, to_convert) = mpsc::sync_channel::<Vec<Node>>(BATCHES_IN_FLIGHT);
+            let converting = thread::Builder::new()
+                .spawn_scoped(scope, || convert(to_convert.into_iter().flatten()))
+                .map_err(|error| A::Error::custom(format!("cannot start a thread: {error}")))?;
+            let mut nodes = std::iter::from_fn(|| list.next_element().transpose()).fuse();
+            loop {
+                let batch: Vec<Node> = nodes.by_ref().take(BATCH).collect::<Result<_, _>>()?;
+                if batch.is_empty() || parsed.send(batch).is_err() {
+                    break;
+                }
+            }
+            drop(parsed);
+            let converted = converting.join();
+            Ok(converted.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        })
     }
+}
+
+fn convert<'a>(stored: impl Iterator<Item = Node<'a>>) -> Vec<model::Node> {
+    let mut shared = SharedFacts::default();
+    let read = |stored: Node| {
+        let mut node = stored.read();
+        shared.share_node(&mut node);
+        node
+    };
+    stored.map(read).collect()
 }

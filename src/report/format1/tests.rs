@@ -154,3 +154,21 @@ fn the_schema_keeps_the_definitions_and_required_fields_of_the_first_release() {
         assert_eq!(names(&definition["required"]), names(required), "{name}");
     }
 }
+
+#[test]
+fn many_nodes_are_read_in_their_order_and_a_malformed_one_among_them_is_refused_by_its_line() {
+    let names: Vec<String> = (0..100).rev().map(|it| format!("gpu-{it}")).collect();
+    let nodes: Vec<Value> = names.iter().map(|it| json!({"name": it})).collect();
+    let report = json::pretty(&json!({"schema": 1, "nodes": nodes}));
+    let read = json::read("saved", &report).unwrap().nodes;
+    assert!(read.iter().map(|node| &node.name).eq(&names));
+
+    let line = report.lines().position(|it| it.contains("gpu-30")).unwrap() + 1;
+    let error = json::read("saved", &report.replace("\"gpu-30\"", "30")).unwrap_err();
+    assert!(
+        error
+            .to_string()
+            .starts_with(&format!("saved:{line}: invalid type")),
+        "{error}"
+    );
+}
