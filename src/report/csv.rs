@@ -82,21 +82,31 @@ impl<'a> Record<'a> {
     }
 }
 
-/// The worst finding on each fact with its groups there, by node, workload and key. A host has an
-/// empty workload.
-type Findings<'a> = HashMap<(&'a str, &'a str, &'a str), (&'a Finding, Vec<&'a Group>)>;
+/// A node and a workload, one of which is empty. A group does not say which of its nodes a
+/// workload is on.
+type Place<'a> = (&'a str, &'a str);
+
+/// One node or workload that a finding's group names.
+struct Mention<'a> {
+    place: Place<'a>,
+    finding: &'a Finding,
+    group: &'a Group,
+}
+
+/// By fact key. Each list is sorted by place, and within a place the worst finding is first.
+type Mentions<'a> = HashMap<&'a str, Vec<Mention<'a>>>;
 
 struct Records<'r, 'a> {
-    findings: &'r Findings<'a>,
+    mentions: &'r Mentions<'a>,
     lines: Vec<[String; 14]>,
 }
 
 /// The text node by node, since that of a large fleet is many times the size of its report.
 pub fn parts(report: &Report) -> impl Iterator<Item = String> {
-    let findings = findings_by_fact(report);
+    let mentions = mentions_by_fact(report);
     let of_nodes = report.nodes.iter().map(move |node| {
         let mut records = Records {
-            findings: &findings,
+            mentions: &mentions,
             lines: Vec::new(),
         };
         records.add_node(node);
@@ -136,61 +146,63 @@ fn without_a_node(report: &Report) -> Vec<[String; 14]> {
     lines
 }
 
-/// A group does not say which of its nodes a workload is on, so a workload's key has no node.
-fn findings_by_fact(report: &Report) -> Findings<'_> {
-    let mut findings = Findings::new();
+fn mentions_by_fact(report: &Report) -> Mentions<'_> {
+    let mut mentions = Mentions::new();
     for finding in &report.findings {
         let key = finding.fact.as_deref().unwrap_or_default();
         for group in &finding.groups {
-            let places: Vec<(&str, &str)> = if group.workloads.is_empty() {
+            let places: Vec<Place> = if group.workloads.is_empty() {
                 group.nodes.iter().map(|node| (&**node, "")).collect()
             } else {
                 group.workloads.iter().map(|id| ("", &**id)).collect()
             };
-            for (node, workload) in places {
-                let entry = findings.entry((node, workload, key));
-                let (worst, groups) = entry.or_insert((finding, Vec::new()));
-                if worst.id == finding.id {
-                    groups.push(group);
-                }
-            }
+            let mention = |place| Mention {
+                place,
+                finding,
+                group,
+            };
+            let of_key = mentions.entry(key).or_default();
+            of_key.extend(places.into_iter().map(mention));
         }
     }
-    findings
+    for of_key in mentions.values_mut() {
+        of_key.sort_by_key(|mention| mention.place);
+    }
+    mentions
 }
 
-/// Of the groups that a row's node or workload is in, the one with the row's rank or its value.
-fn own_group<'a>(record: &Record, groups: &[&'a Group]) -> &'a Group {
+/// The worst finding on a row's fact. Of its groups there, the one with the row's rank or its value.
+fn own_mention<'m, 'a>(record: &Record, of_key: &'m [Mention<'a>]) -> Option<&'m Mention<'a>> {
+    let place = match record.workload {
+        "" => (record.node, ""),
+        workload => ("", workload),
+    };
+    let from_here = &of_key[of_key.partition_point(|it| it.place < place)..];
+    let worst = from_here.first().filter(|it| it.place == place)?;
     let value = record.fact.and_then(Fact::value);
-    let with_value = groups.iter().filter(|it| it.value.as_deref() == value);
-    let has_rank = |group: &&&Group| {
+    let with_value = from_here
+        .iter()
+        .take_while(|it| it.place == place && it.finding.id == worst.finding.id)
+        .filter(|it| it.group.value.as_deref() == value);
+    let has_rank = |mention: &&Mention| {
+        let ranks = &mention.group.ranks;
         record
             .rank
-            .is_some_and(|rank| group.ranks.binary_search(&rank).is_ok())
+            .is_some_and(|it| ranks.binary_search(&it).is_ok())
     };
-    let best = with_value
-        .clone()
-        .find(has_rank)
-        .or(with_value.clone().next());
-    best.unwrap_or(&groups[0])
+    let best = with_value.clone().find(has_rank);
+    best.or(with_value.clone().next()).or(Some(worst))
 }
 
 impl Records<'_, '_> {
     /// Adds a row, with the finding on `key` if the row has a verdict.
     fn add(&mut self, key: &Key, record: Record) {
-        let node = if record.workload.is_empty() {
-            record.node
-        } else {
-            ""
+        let of_key = record.verdict.and(self.mentions.get(key.as_str()));
+        let record = match of_key.and_then(|of_key| own_mention(&record, of_key)) {
+            Some(mention) => record.with_finding(mention.finding, mention.group),
+            None => record,
         };
-        let finding = self.findings.get(&(node, record.workload, key.as_str()));
-        let cells = match (record.verdict, finding) {
-            (Some(_), Some((finding, groups))) => record
-                .with_finding(finding, own_group(&record, groups))
-                .cells(),
-            _ => record.cells(),
-        };
-        self.lines.push(cells);
+        self.lines.push(record.cells());
     }
 
     fn add_node(&mut self, node: &JudgedNode) {
