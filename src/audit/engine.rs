@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::BoxStream;
+use jiff::Timestamp;
 use tokio::runtime::RuntimeFlavor;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, MissedTickBehavior, sleep_until};
@@ -234,7 +235,7 @@ impl<R: NodeReader> Engine<R> {
     }
 
     fn questions(&mut self, jobs: &[JobId]) -> Vec<Question> {
-        let snapshot = self.fleet.snapshot();
+        let snapshot = self.fleet.snapshot(Timestamp::now());
         let target_of = |name: &str| self.fleet.target(name).cloned();
         let about = |id| Question::about(id, &snapshot, target_of, self.desk.settings.clone());
         jobs.iter().filter_map(about).collect()
@@ -434,7 +435,7 @@ impl<R: NodeReader> Engine<R> {
 
     /// None if the audit ends because the selection matches nothing after the first sweep.
     fn selected_snapshot(&mut self) -> Option<Snapshot> {
-        let mut snapshot = self.fleet.snapshot();
+        let mut snapshot = self.fleet.snapshot(Timestamp::now());
         self.reads.reader.note_limits(&mut snapshot);
         self.desk.attach(&mut snapshot);
         let Err(no_match) = self.wanted.selection.apply(&mut snapshot) else {

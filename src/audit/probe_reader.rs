@@ -4,6 +4,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use futures::future::{Either, join_all, select};
+use jiff::Timestamp;
 use tracing::Instrument;
 
 use super::inquiry::{Inquired, Inquirer, Notify, Question, Tail};
@@ -52,7 +53,7 @@ impl NodeReader for ProbeReader {
         early: impl FnOnce(Answer) + Send,
     ) -> Answer {
         if plan.topics.is_empty() {
-            return Answer::unasked(target);
+            return Answer::unasked(target, Timestamp::now());
         }
         self.reach.close_ended_containers(target);
         let mut attempts = if plan.topics.contains(Topic::Workloads) {
@@ -63,7 +64,7 @@ impl NodeReader for ProbeReader {
         if self.needs_lookout(target, &attempts) {
             attempts.lookout = self.read_from_lookouts(target, plan).await;
         }
-        attempts.answer(target, plan)
+        attempts.answer(target, plan, Timestamp::now())
     }
 
     async fn inquire(&self, question: &Question, notify: Notify<'_>) -> Inquired {
@@ -124,14 +125,14 @@ impl ProbeReader {
             Either::Left((host, containers)) => {
                 attempts.host = host;
                 if !self.containers_to_enter(target).is_empty() && attempts.has_reading() {
-                    early(attempts.answer(target, plan));
+                    early(attempts.answer(target, plan, Timestamp::now()));
                 }
                 attempts.containers = containers.await;
             }
             Either::Right((containers, host)) => {
                 attempts.containers = containers;
                 if attempts.has_reading() {
-                    early(attempts.answer(target, plan));
+                    early(attempts.answer(target, plan, Timestamp::now()));
                 }
                 attempts.host = host.await;
             }

@@ -45,9 +45,9 @@ impl Answer {
     }
 
     /// For a read that asks nothing of the node itself.
-    pub fn unasked(target: &Target) -> Self {
+    pub fn unasked(target: &Target, now: Timestamp) -> Self {
         let mut answer = Self {
-            read_at: Some(Timestamp::now()),
+            read_at: Some(now),
             ..Self::default()
         };
         answer.pass_over(target.access.containers());

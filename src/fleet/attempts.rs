@@ -35,10 +35,10 @@ impl Attempts {
         self.all().any(Result::is_ok)
     }
 
-    pub fn answer(&self, target: &Target, plan: &ReadPlan) -> Answer {
+    pub fn answer(&self, target: &Target, plan: &ReadPlan, now: Timestamp) -> Answer {
         let why_unread = with_warning(&self.why_unread(), target);
         let mut answer = Answer {
-            read_at: self.has_reading().then(Timestamp::now),
+            read_at: self.has_reading().then_some(now),
             devices: self.devices(),
             ..Answer::default()
         };

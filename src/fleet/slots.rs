@@ -179,7 +179,7 @@ impl Fleet {
         answer.is_some_and(|answer| answer.read_at.is_none())
     }
 
-    pub fn snapshot(&mut self) -> Snapshot {
+    pub fn snapshot(&mut self, now: Timestamp) -> Snapshot {
         let Inventory {
             cluster,
             mut jobs,
@@ -205,7 +205,7 @@ impl Fleet {
             slots[node].launcher(workload)
         });
         Snapshot {
-            taken_at: Timestamp::now(),
+            taken_at: now,
             cluster,
             topics: self.plan.topics.clone(),
             nodes,

@@ -115,7 +115,11 @@ fn fleet_of(targets: Vec<Target>) -> Fleet {
 }
 
 fn answer(fleet: &mut Fleet, node: &str, attempts: &Attempts) -> bool {
-    let answer = attempts.answer(fleet.target(node).unwrap(), &fleet.plan);
+    let answer = attempts.answer(
+        fleet.target(node).unwrap(),
+        &fleet.plan,
+        jiff::Timestamp::now(),
+    );
     fleet.take(node, answer, false)
 }
 
@@ -146,7 +150,7 @@ fn hosts<const N: usize>(processes: [Vec<SeenProcess>; N]) -> Snapshot {
     for (index, processes) in processes.into_iter().enumerate() {
         answer(&mut fleet, &format!("n{index}"), &over_ssh(processes));
     }
-    fleet.snapshot()
+    fleet.snapshot(jiff::Timestamp::now())
 }
 
 fn only(processes: Vec<SeenProcess>) -> Workload {
@@ -455,7 +459,12 @@ fn in_pod(processes: &[SeenProcess]) -> Workload {
             lookout: None,
         },
     );
-    fleet.snapshot().nodes.remove(0).workloads.remove(0)
+    fleet
+        .snapshot(jiff::Timestamp::now())
+        .nodes
+        .remove(0)
+        .workloads
+        .remove(0)
 }
 
 #[test]
@@ -479,13 +488,13 @@ fn a_node_that_stops_answering_keeps_its_workload_with_its_old_values_unknown() 
     let running = || over_ssh(vec![python(&[1], "RANK=0 MASTER_ADDR=n0")]);
     assert!(answer(&mut fleet, "n0", &running()));
     assert!(!answer(&mut fleet, "n0", &running()));
-    fleet.snapshot();
+    fleet.snapshot(jiff::Timestamp::now());
     let silent = Attempts {
         host: Some(Err(Failure::new(FailureKind::Unreachable, "ssh: no"))),
         ..Attempts::default()
     };
     assert!(answer(&mut fleet, "n0", &silent));
-    let snapshot = fleet.snapshot();
+    let snapshot = fleet.snapshot(jiff::Timestamp::now());
     let nccl = snapshot.nodes[0].workloads[0].facts.get("nccl.version");
     assert!(matches!(nccl, Fact::Unknown { last: Some(last), .. } if last.value == "2.26.2"));
     assert_eq!(jobs(&snapshot), ["process:n0"]);
