@@ -9,17 +9,22 @@ import sys
 import time
 import tty
 from collections.abc import Callable
-from pathlib import Path
 
-from scale import dense, growth, large_job
+from scale import dense, growth, judge, large_job
 from screen import Screen
 from timing import GOLDEN, LAB, ROUNDS, WORK, medians, ratio, row, sh, timed
 
-# The programs that an audit of a wide host cannot do without, run once each with no shell code around them.
-FLOOR = ("dmesg -r; nv-fabricmanager --version; cat /proc/[0-9]*/comm /sys/class/infiniband/*/ports/*/state; "
-         "head -c 2621440 /usr/lib/*/libnccl.so.2 | LC_ALL=C grep -acF ncclNetPlugin_v; nvidia-smi nvlink -s; "
-         "nvidia-smi --query-gpu=name,driver_version,vbios_version,power.draw --format=csv,noheader")
-RANK_FACTS = ("env.RANK", "env.JOB_COMPLETION_INDEX")
+# The small files behind a wide host's facts.
+KERNEL_FILES = ("/proc/[0-9]*/comm /proc/self/mountinfo /proc/driver/nvidia/gpus/*/information /sys/bus/pci/devices/*/{vendor,class,device,current_link_*} "
+                "/sys/class/infiniband/*/{fw_ver,board_id,ports/*/{state,rate,link_layer,gids/*,gid_attrs/types/*}}")
+
+
+def floor_command() -> str:
+    """What an audit of a wide host cannot do without: each program once, with no deadline, no guard and no look into a process."""
+    (fields,) = re.findall(r"gpu_fields=(\S+)", (WORK / "host-probe").read_text())
+    return (f"dmesg -r; nv-fabricmanager --version; cat {KERNEL_FILES}; "
+            "head -c 2621440 /usr/lib/*/libnccl.so.2 | LC_ALL=C grep -acF ncclNetPlugin_v; nvidia-smi nvlink -s; "
+            f"nvidia-smi --query-gpu=name,driver_version,vbios_version,{fields} --format=csv,noheader")
 
 
 def has_read(count: int) -> Callable[[str], bool]:
@@ -56,7 +61,7 @@ def ssh_hosts(count: int) -> None:
                timed(f"goldiff --json {audit}", has_read(count)),
                timed(f"clush -S {hosts} sh -s <{WORK}/host-probe | tr -cd '[:print:]\\n'", has_ended(count)),
                sweep_seconds(audit, 2),
-               timed(f"pdsh -S -R ssh {hosts} '{FLOOR}' 2>/dev/null", lambda output: output.count(" W\n") == 8 * count)) for _ in range(ROUNDS)]
+               timed(f"pdsh -S -R ssh {hosts} '{floor_command()}' 2>/dev/null", lambda output: output.count(" W, ") == 8 * count)) for _ in range(ROUNDS)]
     pdsh, cold, clush, warm, floor = zip(*rounds, strict=True)
     row(f"Audit of {count} hosts", f"{statistics.median(cold):.1f} s: {ratio(cold, pdsh)} x `pdsh true`, {ratio(cold, clush)} x `clush`")
     row(f"Re-reading {count} hosts", f"{statistics.median(warm):.1f} s: {ratio(warm, pdsh)} x `pdsh true`")
@@ -179,37 +184,8 @@ def pod_exec() -> None:
     row("Reading them once, listing included", f"{len(pods) / first:.1f} a second: {kubectl / first:.2f} x that rate")
 
 
-def large_report(count: int) -> Path:
-    """Copies of mega-0, and one of mega-3 in each thousand, in jobs of 500. Each rank has its own variables."""
-    report = json.loads(sh(f"goldiff --json --job llama --fail-on never {GOLDEN}"))
-    (job,), models = report["jobs"], report["nodes"]
-    report |= {"findings": [], "nodes": [], "jobs": [
-        job | {"id": f"research/job-{number}", "name": f"job-{number}"} for number in range(count // 500)]}
-    for number in range(count):
-        model = models[3 if number % 1000 == 999 else 0]
-        workload = model["workloads"][0] | {"name": f"pod-{number}", "job": f"research/job-{number // 500}", "rank": number % 500}
-        own = {key: fact | {"value": str(number % 500)} for key, fact in workload["facts"].items() if key in RANK_FACTS}
-        workload["facts"] = workload["facts"] | own
-        workload["processes"] = [process | {"rank": number % 500} for process in workload.get("processes", [])]
-        report["nodes"].append(model | {"name": f"wide-{number}", "workloads": [workload]})
-    path = WORK / f"{count}.json"
-    path.write_text(json.dumps(report, separators=(",", ":")))
-    return path
-
-
-def key_milliseconds(screen: Screen) -> float:
-    """The 99th percentile of 200 switches between the fleet and the help."""
-    seconds = []
-    for _ in range(100):
-        seconds.append(screen.press("?").until("(?i)quit"))
-        screen.idle(0.03)
-        seconds.append(screen.press("?").until("wide-"))
-        screen.idle(0.03)
-    return statistics.quantiles(seconds, n=100)[98] * 1000
-
-
 def echo_milliseconds() -> float:
-    """The same for `cat`, which is as quick as the machine lets anything be."""
+    """The 99th percentile of 200 keys for `cat`, which is as quick as the machine lets anything be."""
     screen, seconds = Screen("cat"), []
     tty.setraw(screen.terminal)
     for _ in range(200):
@@ -217,23 +193,6 @@ def echo_milliseconds() -> float:
         screen.idle(0.03)
     screen.close()
     return statistics.quantiles(seconds, n=100)[98] * 1000
-
-
-def judge_nodes(count: int) -> Path:
-    path = large_report(count)
-    command = f"goldiff --from {path} {GOLDEN} --fail-on never"
-    markdown, as_json = medians(lambda: timed(f"{command} --once", lambda output: "wide-999" in output),
-                                lambda: timed(f"{command} --json | wc -c", lambda size: int(size) > path.stat().st_size / 2))
-    row(f"Judging a saved report of {count:,} nodes ({path.stat().st_size >> 20} MiB)", f"{markdown:.2f} s to Markdown, {as_json:.2f} s to JSON")
-    return path
-
-
-def judge() -> None:
-    screen = Screen(f"goldiff --from {judge_nodes(5000)} {GOLDEN}")
-    screen.until("wide-")
-    row("Key to frame, 5,000 saved nodes", f"{key_milliseconds(screen):.1f} ms at the 99th percentile")
-    screen.close()
-    judge_nodes(50000).unlink()
 
 
 def wide() -> None:
@@ -262,7 +221,7 @@ def crowd() -> None:
     row("The same: all nodes listed", f"{whole:.2f} s: {whole / kubectl:.2f} x `kubectl get nodes`")
     screen = Screen("goldiff dgx-h100")
     screen.idle(15)
-    keys = statistics.median(key_milliseconds(screen) for _ in range(ROUNDS))
+    keys = statistics.median(screen.key_milliseconds("wide-") for _ in range(ROUNDS))
     echo = statistics.median(echo_milliseconds() for _ in range(ROUNDS))
     row("The same: key to frame while answers arrive", f"{keys:.1f} ms at the 99th percentile; `cat` {echo:.1f} ms")
     screen.idle(60)

@@ -82,6 +82,24 @@ def growth() -> None:
         row(f"{10 * count:,} {shape}, against a tenth", f"{many:.2f} s of CPU: {many / few:.1f} times")
 
 
+def judge_nodes(count: int) -> Path:
+    """Nodes with a pod each, in jobs of 500. One node in a thousand has an odd rank."""
+    path = pods(count, 500, of_rank=one_in(1000))
+    command = f"goldiff --from {path} {GOLDEN} --fail-on never"
+    markdown, as_json = medians(lambda: timed(f"{command} --once", lambda output: "wide-1001" in output),
+                                lambda: timed(f"{command} --json | wc -c", lambda size: int(size) > path.stat().st_size / 2))
+    row(f"Judging a saved report of {count:,} nodes ({path.stat().st_size >> 20} MiB)", f"{markdown:.2f} s to Markdown, {as_json:.2f} s to JSON")
+    return path
+
+
+def judge() -> None:
+    screen = Screen(f"goldiff --from {judge_nodes(5000)} {GOLDEN}")
+    screen.until("wide-")
+    row("Key to frame, 5,000 saved nodes", f"{screen.key_milliseconds('wide-'):.1f} ms at the 99th percentile")
+    screen.close()
+    judge_nodes(50000).unlink()
+
+
 def large_job() -> None:
     path = one_job(16000)
     # A child's peak counts its parent's memory, so a small process starts goldiff.
@@ -95,9 +113,9 @@ def large_job() -> None:
     for view, keys in {"Fleet": "1f", "a node": "1j\r", "Causes": "2", "Jobs": "3", "the job": "3\r", "its ranks unfolded": "f"}.items():
         for key in keys:
             screen.press(key).idle(1)
-        slowest[view] = screen.slowest_redraw()
+        slowest[view] = screen.key_milliseconds(".")
     screen.close()
-    row("Key to frame, one job of 16,000 ranks", ", ".join(f"{view} {seconds * 1000:.1f} ms" for view, seconds in slowest.items()))
+    row("Key to frame, one job of 16,000 ranks", ", ".join(f"{view} {milliseconds:.1f} ms" for view, milliseconds in slowest.items()))
 
 
 def dense() -> None:

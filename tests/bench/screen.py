@@ -3,6 +3,7 @@ import fcntl
 import os
 import re
 import select
+import statistics
 import struct
 import subprocess
 import termios
@@ -44,15 +45,14 @@ class Screen:
         os.write(self.terminal, key.encode())
         return self
 
-    def slowest_redraw(self) -> float:
-        """Seconds from closing the help to the first bytes of the view under it, at the 95th percentile of 40 times."""
+    def key_milliseconds(self, drawn: str) -> float:
+        """The 99th percentile of 200 switches between the help and the view under it, which shows `drawn`."""
         seconds = []
-        for _ in range(40):
-            self.press("?").until("(?i)quit")
-            self.idle(0.03)
-            seconds.append(self.press("?").until("."))
-            self.idle(0.03)
-        return sorted(seconds)[-2]
+        for _ in range(100):
+            for shown in ("(?i)quit", drawn):
+                seconds.append(self.press("?").until(shown))
+                self.idle(0.03)
+        return statistics.quantiles(seconds, n=100)[98] * 1000
 
     def peak_megabytes(self) -> float:
         return int(Path(f"/proc/{self.child.pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
