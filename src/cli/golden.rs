@@ -18,7 +18,7 @@ use crate::audit::inquiry::InquirySettings;
 use crate::golden::{self, Golden, Ignore};
 use crate::model::catalog::host::{DRIVER_VERSION, TPU_CHIPS};
 use crate::model::text::{count, printable, shell_word, suggestion};
-use crate::model::{Finding, Node, Report};
+use crate::model::{Finding, Node, Report, check};
 use crate::report::plain_table;
 
 #[derive(Debug, clap::Subcommand)]
@@ -223,6 +223,6 @@ fn faults<'a>(report: &'a Report, node: &Node) -> Vec<&'a Finding> {
         .iter()
         .flat_map(|cause| report.findings_of(cause));
     alarms
-        .filter(|it| !it.nodes.is_empty() && (is_shipped || it.checks != ["golden"]))
+        .filter(|it| !it.nodes.is_empty() && (is_shipped || it.checks != [check::GOLDEN]))
         .collect()
 }

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use clap::Args;
 use futures::StreamExt;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde_json::json;
 
 use super::exit::{CommandResult, SUCCESS};
+use super::since::age_in_words;
 use super::source_choice::SourceChoice;
 use super::{node_names, output, state};
 use crate::discover;
@@ -113,16 +114,6 @@ async fn this_cluster(flags: &HistoryFlags, nodes: Vec<String>) -> Result<Cluste
         }
     }
     Err("the cluster was not listed".into())
-}
-
-/// As `--since` takes it, rounded down, so that asking for a run's age finds that run.
-pub fn age_in_words(age: SignedDuration) -> String {
-    match age.as_secs().max(0) {
-        seconds @ ..120 => format!("{seconds}s"),
-        seconds @ ..7200 => format!("{}m", seconds / 60),
-        seconds @ ..172_800 => format!("{}h", seconds / 3600),
-        seconds => format!("{}d", seconds / 86_400),
-    }
 }
 
 fn table(runs: &[StoredRun]) -> String {

@@ -4,7 +4,6 @@ use std::collections::HashSet;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::history::age_in_words;
 use super::output;
 use crate::audit::Recall;
 use crate::fleet;
@@ -90,5 +89,15 @@ impl Recall for Since {
             .unchecked
             .extend(self.notes.iter().map(Unchecked::in_discovery));
         baseline
+    }
+}
+
+/// As `--since` takes it, rounded down, so that asking for a run's age finds that run.
+pub fn age_in_words(age: SignedDuration) -> String {
+    match age.as_secs().max(0) {
+        seconds @ ..120 => format!("{seconds}s"),
+        seconds @ ..7200 => format!("{}m", seconds / 60),
+        seconds @ ..172_800 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
     }
 }

@@ -49,7 +49,7 @@ pub(super) fn between(
         sources.is_empty() || sources.contains(node.orchestrator.name())
     };
     for node in &before.nodes {
-        // One that `--where` drops at its first answer was never there.
+        // A node that `--where` drops at its first answer is not reported as having left.
         if unmatched.contains_key(node.name.as_str()) && is_source_read(node) && !node.is_waiting()
         {
             note(node, whole(Changed::NodeLeft));

@@ -3,7 +3,7 @@
 use crate::model::catalog::env;
 use crate::model::{Family, Key, SeenProcess, Start, Usage};
 
-/// They use a GPU, and are no workload. As the kernel cuts them, to 15 bytes.
+/// Programs that use a GPU but are no workload. Names are cut to 15 bytes, as the kernel cuts them.
 #[rustfmt::skip]
 const DAEMONS: &[&str] = &[
     "nv-hostengine", "dcgm-exporter", "nvidia-persiste", "nv-fabricmanage", "nvidia-device-p",

@@ -80,11 +80,14 @@ fn lasting(scope: Scope, facts: &Facts) -> impl Iterator<Item = (&Key, &Fact)> {
 
 fn is_lasting_key(scope: Scope, key: &Key) -> bool {
     let row = catalog::row(scope, key);
-    let is_compared = matches!(row.compare, Compare::Peers | Compare::MustMatch);
     let can_be_written = catalog::canonical(scope, key).is_some();
     // That a module is loaded does not follow from anything, though its version may.
     let is_implied = row.is_implied && key.name_in(Family::Module).is_none();
-    is_compared && !row.is_transient && !is_implied && !row.is_unused && can_be_written
+    row.is_compared_exactly()
+        && !row.is_transient
+        && !is_implied
+        && !row.is_unused
+        && can_be_written
 }
 
 fn links_a_service(key: &Key, fact: &Fact) -> bool {

@@ -48,8 +48,7 @@ pub struct StoredRun {
 
 impl Summary {
     pub(super) fn of(report: &Report) -> Self {
-        let answered = report.nodes.iter().filter(|node| node.has_answered());
-        let node_set = nodeset::fold(answered.map(|node| &node.name));
+        let node_set = nodeset::fold(report.answered().map(|node| &node.name));
         let is_of_some_jobs = report.focus.is_some() || report.cluster.namespace.is_some();
         Self {
             at: report.generated_at,

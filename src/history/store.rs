@@ -82,8 +82,7 @@ impl History {
 
     /// Stores the report, unless no node answered or the last run on these nodes found the same.
     pub fn store(&self, report: &Report) -> Result<(), NotStored> {
-        let answered = report.nodes.iter().filter(|node| node.has_answered());
-        let answered: HashSet<&str> = answered.map(|node| node.name.as_str()).collect();
+        let answered: HashSet<&str> = report.answered().map(|node| node.name.as_str()).collect();
         if answered.is_empty() {
             return Ok(());
         }

@@ -3,12 +3,12 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::case::{Case, RankSet};
-use super::check::BASELINE;
 use super::ledger::{Ledger, Testimony};
 use super::peers;
 use super::subject::Subject;
 use super::value::{self, shown};
-use crate::model::catalog::{self, Compare};
+use crate::model::catalog;
+use crate::model::check::BASELINE;
 use crate::model::spelling::meaning;
 use crate::model::{Facts, JobId, Key, Node, Severity, Snapshot, Workload, nodeset, roll_up};
 
@@ -113,8 +113,7 @@ fn compare(case: &Case, subject: Subject, earlier: &Facts, ledger: &mut Ledger) 
         if case.node(subject).varies_with_its_pods(&row) {
             continue;
         }
-        let is_compared = matches!(row.compare, Compare::Peers | Compare::MustMatch);
-        if is_compared && !earlier.get(key).is_known() {
+        if row.is_compared_exactly() && !earlier.get(key).is_known() {
             note_unknown_before(case, subject, key, ledger);
         }
         let follows_a_change = || {
@@ -123,7 +122,7 @@ fn compare(case: &Case, subject: Subject, earlier: &Facts, ledger: &mut Ledger) 
                 .any(|cause| case.narrowing.lets_explain(cause) && changed(cause))
         };
         let is_own = || peers::is_own_value(case, subject, key, earlier.value(key));
-        if is_compared && changed(key) && !follows_a_change() && !is_own() {
+        if row.is_compared_exactly() && changed(key) && !follows_a_change() && !is_own() {
             let was = shown(earlier.value(key)).into();
             ledger.hit_fact(subject, key, Severity::Warning, Testimony::Baseline { was });
         }

@@ -10,12 +10,12 @@ use wildmatch::WildMatch;
 use super::lone_runs::{self, LoneRun, LoneRuns};
 use super::narrowing::Narrowing;
 use super::subject::{Part, Subject};
-use super::{check, ids, value};
+use super::{ids, value};
 use crate::golden::{Golden, Ignore};
 use crate::model::catalog::workload::{COLLECTED_ENV, COLLECTED_PYTHON};
 use crate::model::{
     Cluster, Device, Fact, Facts, Job, JobId, Key, Node, Process, Role, Scope, Snapshot, Topic,
-    Topics, Workload, job_lookup, nodeset,
+    Topics, Workload, check, job_lookup, nodeset,
 };
 
 pub type GoldensByType = BTreeMap<Option<String>, Option<Golden>>;

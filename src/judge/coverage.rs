@@ -1,12 +1,12 @@
 //! What must have been read of any node, whatever the witnesses ask for.
 
 use super::case::{Case, RankSet};
-use super::check::FACTS;
 use super::ledger::{Gap, Ledger};
 use super::places;
 use super::subject::Subject;
 use crate::model::catalog::host::{DRIVER_VERSION, GPU_COUNT, GPU_ON_BUS, TPU_CHIPS};
 use crate::model::catalog::workload::COLLECTED_ENV;
+use crate::model::check::FACTS;
 use crate::model::{Key, Scope, Topic, Workload, catalog};
 
 const LAUNCHER_S_VARIABLES: &str = "a process title hides its ranks' environment, so their variables are taken to be their launcher's";

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::case::{Case, GoldensByType};
-use super::check::GOLDEN;
 use super::ledger::Ledger;
 use super::rules::near_miss;
 use crate::golden::{EVERY_TYPE, Expectation, Golden, Goldens, shipped_for};
 use crate::model::catalog::host::NODE_NAME;
+use crate::model::check::GOLDEN;
 use crate::model::{Family, Node, Version, machine_type};
 
 pub fn note(case: &Case, goldens: &Goldens, in_use: &GoldensByType, ledger: &mut Ledger) {

@@ -8,8 +8,8 @@ use super::claims::{self, Side, Wishes, in_order};
 use super::ledger::{Hit, Ledger};
 use super::subject::Subject;
 use super::value::shown;
-use super::{check, ids, places, rules, sentences, verify};
-use crate::model::{Finding, Group, JobId, Key, Scope, Severity, Unit, catalog};
+use super::{ids, places, rules, sentences, verify};
+use crate::model::{Finding, Group, JobId, Key, Scope, Severity, Unit, catalog, check};
 
 /// A finding may be on thousands of nodes, and is made anew at each read. This many get a command.
 const NODES_WITH_A_COMMAND: usize = 256;

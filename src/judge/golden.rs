@@ -5,7 +5,6 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::case::{Case, RankSet};
-use super::check::GOLDEN;
 use super::conditions;
 use super::explanations::Explanations;
 use super::installer::Installed;
@@ -15,6 +14,7 @@ use super::subject::{Part, Subject};
 use super::value;
 use crate::golden::{Block, Expectation, Golden, SHIPPED};
 use crate::model::catalog::named;
+use crate::model::check::GOLDEN;
 use crate::model::{Expected, Facts, Key, Scope, Version, roll_up, secrets};
 
 const IDLE_JOB: &str = "no process of the job uses an accelerator yet, so the settings that its launcher adds are not known";

@@ -7,11 +7,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use super::blame::Blame;
 use super::case::Case;
 use super::subject::Subject;
-use super::{check, value};
+use super::value;
 use crate::golden::Expectation;
 use crate::model::catalog::Compare;
 use crate::model::kernel_log::Remedy;
-use crate::model::{Facts, Family, JobId, Key, Scope, Severity, Unchecked, catalog};
+use crate::model::{Facts, Family, JobId, Key, Scope, Severity, Unchecked, catalog, check};
 
 /// One witness's objection to one subject, or to a whole job.
 pub struct Hit<'a> {

@@ -8,7 +8,6 @@ mod blame;
 mod bootstrap;
 mod case;
 mod causes;
-mod check;
 mod claims;
 mod conditions;
 mod coverage;

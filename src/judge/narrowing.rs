@@ -2,9 +2,9 @@
 
 use wildmatch::WildMatch;
 
-use super::check::{self, WITNESSES};
 use super::{check_ids, rules};
 use crate::model::catalog::named;
+use crate::model::check::{self, WITNESSES};
 use crate::model::{Family, Key, ReadPlan, Scope, catalog, text};
 
 const SCOPES: [Scope; 2] = [Scope::Host, Scope::Workload];

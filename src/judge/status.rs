@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::bootstrap::Bootstraps;
-use super::check::FACTS;
 use super::criteria::Criteria;
 use super::ledger::Ledger;
+use crate::model::check::FACTS;
 use crate::model::{
     Finding, Inquiry, Job, JobId, JobState, JudgedJob, JudgedNode, Member, Progress, Report,
     Severity, Status, Unchecked,

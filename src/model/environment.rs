@@ -20,8 +20,13 @@ pub const LAUNCH: &[&str] = &[
     "SLURM_STEP_GPUS", "SLURM_JOB_GPUS", "NVIDIA_VISIBLE_DEVICES",
 ];
 
+/// The names and patterns that are read without being asked for.
+pub fn read_by_default<'a>() -> impl Iterator<Item = &'a str> {
+    READ.iter().chain(LAUNCH).copied()
+}
+
 pub fn is_read_by_default(name: &str) -> bool {
-    LAUNCH.contains(&name) || READ.iter().any(|pattern| fits(name, pattern))
+    read_by_default().any(|pattern| fits(name, pattern))
 }
 
 /// They shape the protocol: ranks that disagree hang or fail.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Key, Scope, nodeset};
+use super::{Key, Scope, check, nodeset};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Severity {
@@ -99,10 +99,7 @@ impl Finding {
 
     /// The rule's id, or else the fact.
     pub fn subject(&self) -> &str {
-        let rule = self
-            .checks
-            .iter()
-            .find(|check| !matches!(**check, "golden" | "peers" | "baseline"));
+        let rule = self.checks.iter().find(|id| check::is_rule(id));
         rule.copied().or(self.fact.as_deref()).unwrap_or_default()
     }
 }

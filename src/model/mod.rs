@@ -5,6 +5,7 @@ pub mod asked;
 pub mod catalog;
 mod cause;
 mod change;
+pub mod check;
 mod cloud;
 mod cohesion;
 pub mod compatibility;

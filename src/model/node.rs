@@ -76,6 +76,11 @@ impl Node {
         self.machine_type.as_deref().unwrap_or("unknown type")
     }
 
+    /// Whether one of its errors gives this reason already.
+    pub fn has_error_for(&self, reason: &str) -> bool {
+        self.errors.iter().any(|error| error.starts_with(reason))
+    }
+
     /// Every job that is known to run on it. One may come twice.
     pub fn jobs(&self) -> impl Iterator<Item = &JobId> {
         let listed = self.workloads.iter().filter_map(|it| it.job.as_ref());
@@ -127,6 +132,11 @@ impl Workload {
             self.container.as_deref(),
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join("/")
+    }
+
+    /// The part of its job whose ranks meet each other: its communicator, or else its role.
+    pub fn part_of_job(&self) -> Option<&str> {
+        self.communicator.as_deref().or(self.role.as_deref())
     }
 
     /// The processes that do the work.

@@ -128,6 +128,10 @@ impl Report {
     /// How the one gap starts that is not about the list of nodes.
     pub const NO_EARLIER_RUN: &str = "--since has nothing to compare with";
 
+    pub fn answered(&self) -> impl Iterator<Item = &JudgedNode> {
+        self.nodes.iter().filter(|node| node.has_answered())
+    }
+
     pub fn count(&self, status: Status) -> usize {
         self.nodes
             .iter()

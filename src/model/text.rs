@@ -96,6 +96,15 @@ pub fn last_line(stderr: &str) -> String {
         .collect()
 }
 
+/// An error's words, without the `(os error 2)` that ends those of the system.
+pub fn without_error_number(error: &impl ToString) -> String {
+    let message = error.to_string();
+    match message.split_once(" (os error") {
+        Some((words, _number)) => words.into(),
+        None => message,
+    }
+}
+
 /// The number of the line that holds this byte.
 pub fn line_at(text: &str, offset: usize) -> usize {
     1 + text

@@ -91,7 +91,7 @@ pub fn call(
         )
     }));
     let mount_seconds = Step::seconds_for_a_mount(deadline);
-    let usual = environment::READ.iter().chain(environment::LAUNCH).copied();
+    let usual = environment::read_by_default();
     let is_wanted = name_test("is_wanted", usual.chain(plan.names(Family::Variable)));
     format!(
         "nonce={nonce} place={place} scope={scope} has_devices={has_devices} start_of_heading='\x01'\n\

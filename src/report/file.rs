@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use super::format::Format;
-use crate::model::Report;
+use crate::model::{Report, text};
 
 #[derive(Clone, Debug)]
 pub struct OutFile {
@@ -23,18 +23,9 @@ pub enum FileError {
     #[error(
         "cannot write {}: {}; any earlier file is as it was, so make room or choose another path",
         .path.display(),
-        without_number(.error)
+        text::without_error_number(.error)
     )]
     Unwritable { path: PathBuf, error: io::Error },
-}
-
-fn without_number(error: &io::Error) -> String {
-    let message = error.to_string();
-    message
-        .split(" (os error")
-        .next()
-        .unwrap_or_default()
-        .into()
 }
 
 impl OutFile {

@@ -93,10 +93,9 @@ fn answer_to_why(report: &Report, first: &Cause) -> Option<String> {
 
 /// `7 of 8 nodes read; 2 ok, 5 drift, 1 unknown`
 pub fn coverage(report: &Report) -> String {
-    let answered = report.nodes.iter().filter(|node| node.has_answered());
     let read = format!(
         "{} of {} read",
-        answered.count(),
+        report.answered().count(),
         text::count(report.nodes.len(), "node")
     );
     let statuses: Vec<String> = tally(report)

@@ -68,7 +68,6 @@ impl Board {
             .iter()
             .filter(|node| node.reading && node.status == Status::Unknown);
         let reading = waiting.count();
-        let answered = report.nodes.iter().filter(|node| node.has_answered());
         Self {
             labels: tables
                 .iter()
@@ -78,7 +77,7 @@ impl Board {
             tally: tally_without(&report, reading),
             reading,
             lack_of_peers: phrases::lack_of_peers(&report),
-            oldest: answered.filter_map(|node| node.read_at).min(),
+            oldest: report.answered().filter_map(|node| node.read_at).min(),
             cause_places: report
                 .causes
                 .iter()

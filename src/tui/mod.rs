@@ -145,7 +145,7 @@ async fn serve(
                 tell(&events, read_log(audits.shown.commands.clone(), job, node));
             }
             Some(Effect::Shell(words)) => {
-                // Its reader would take the shell's keys.
+                // Stop reading the terminal, or the screen would take the shell's keys.
                 drop(input);
                 let ended = tokio::select! {
                     ended = screen.lend(&words) => ended?,

@@ -126,7 +126,7 @@ fn watched(node: &Node, workload: &Workload, process: &Process) -> Watched {
         pid: process.pid,
         workload: workload.id(),
         rank: process.rank,
-        role: workload.communicator.clone().or(workload.role.clone()),
+        role: workload.part_of_job().map(Into::into),
         devices: process
             .facts
             .get(DEVICES_USED)

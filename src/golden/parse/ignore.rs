@@ -7,7 +7,7 @@ use crate::golden::ignore::{Ignore, Nodes};
 use crate::model::text::is_glob;
 use crate::model::{Family, Scope, catalog, nodeset, text};
 
-/// Each name is kept in memory, and a few characters can name a great many.
+/// A short node set can expand to millions of names, and each is kept in memory.
 const MOST_NAMES: usize = 2_000_000;
 const ANY_TEXT: &str = "_any_text_";
 const ANY_CHARACTER: &str = "_any_character_";

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::clue::{Clue, Witness};
-use crate::judge::check::{GOLDEN, PEERS};
 use crate::judge::rules;
 use crate::judge::subject::Subject;
 use crate::model::catalog;
+use crate::model::check::{GOLDEN, PEERS};
 use crate::model::{CauseKind, JobId, Key, Scope, Severity, Unit};
 
 /// The findings of one cause.

@@ -16,10 +16,10 @@ use crowds::Crowds;
 use links::Bundle;
 
 use super::case::Case;
+use super::ids;
 use super::ledger::Hit;
-use super::{check, ids};
 use crate::model::{
-    Cause, CauseKind, Finding, JobId, JobState, Node, Owner, Scope, Severity, Unit, drain,
+    Cause, CauseKind, Finding, JobId, JobState, Node, Owner, Scope, Severity, Unit, check, drain,
 };
 
 pub struct Causes<'a> {
@@ -130,7 +130,7 @@ fn cause<'a>(
     (found, blamed)
 }
 
-/// It is a root's, so that it lasts while effects come and go.
+/// A cause takes its id from a root finding, so that the id lasts while effects come and go.
 fn id(bundle: &Bundle, lead: &Clue) -> String {
     if lead.kind == CauseKind::Shared {
         let types: Vec<_> = lead.types.iter().map(|it| ids::of_type(it)).collect();

@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 
 use super::clue::{Clue, Witness};
 use super::links::Bundle;
-use crate::judge::check::GOLDEN;
 use crate::judge::sentences::{self, OR_RECORD_IT, quoted};
+use crate::model::check::GOLDEN;
 use crate::model::text::count;
 use crate::model::{CauseKind, Scope, Unit, Version, catalog, nodeset};
 

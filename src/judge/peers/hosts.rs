@@ -6,10 +6,10 @@ use std::sync::Arc;
 use super::devices::{self, OddDevice, Outfits};
 use super::nested;
 use super::panel::{Panel, Question};
-use crate::judge::check::PEERS;
 use crate::judge::ledger::{Ledger, Testimony};
 use crate::judge::subject::{Part, Subject};
 use crate::model::catalog::{self, Compare, Row, device};
+use crate::model::check::PEERS;
 use crate::model::{Key, PeerGroup, Scope, Severity};
 
 pub fn compare<'a>(

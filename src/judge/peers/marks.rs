@@ -3,27 +3,19 @@
 use crate::judge::case::Case;
 use crate::judge::subject::Subject;
 use crate::model::catalog::env::{
-    CLOUD_TPU_TASK_ID, GROUP_RANK, JAX_PROCESS_ID, JOB_COMPLETION_INDEX, LOCAL_RANK,
-    MEGASCALE_SLICE_ID, NODE_RANK, OMPI_COMM_WORLD_RANK, PMI_RANK, RANK, SLURM_LOCALID,
-    SLURM_PROCID, TPU_WORKER_ID,
+    GROUP_RANK, JOB_COMPLETION_INDEX, LOCAL_RANK, MEGASCALE_SLICE_ID, NODE_RANK, RANKS,
+    SLURM_LOCALID,
 };
 use crate::model::{Family, Key, Role, environment};
 
 /// These count the ranks of one node.
 const LOCAL_NUMBERS: [&Key; 2] = [LOCAL_RANK, SLURM_LOCALID];
 
-/// These count a job's ranks, its nodes or its slices.
-const JOB_NUMBERS: [&Key; 11] = [
-    RANK,
-    OMPI_COMM_WORLD_RANK,
-    PMI_RANK,
-    SLURM_PROCID,
-    JAX_PROCESS_ID,
-    CLOUD_TPU_TASK_ID,
+/// These count a job's nodes or its slices.
+const NODE_NUMBERS: [&Key; 4] = [
     NODE_RANK,
     GROUP_RANK,
     JOB_COMPLETION_INDEX,
-    TPU_WORKER_ID,
     MEGASCALE_SLICE_ID,
 ];
 
@@ -83,7 +75,7 @@ impl<'a> Marks<'a> {
         };
         let mut processes = workload.processes.iter();
         let launcher = processes.find(|process| process.role == Role::Launcher);
-        marks.add(JOB_NUMBERS.map(stated));
+        marks.add(RANKS.iter().copied().chain(NODE_NUMBERS).map(stated));
         marks.add([
             (Mark::Rank, number),
             (

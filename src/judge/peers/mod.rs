@@ -20,11 +20,11 @@ use marks::Marks;
 use panel::Panel;
 
 use super::case::Case;
-use super::check::PEERS;
 use super::explanations::Explanations;
 use super::golden::Standing;
 use super::ledger::Ledger;
 use super::subject::Subject;
+use crate::model::check::PEERS;
 use crate::model::{Family, Key, PeerGroup};
 
 /// Returns each group that was compared, with its hosts or its workloads.

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::sides::Sides;
 use crate::judge::case::Case;
-use crate::judge::check::PEERS;
 use crate::judge::explanations::Explanations;
 use crate::judge::golden::Standing;
 use crate::judge::ledger::{Gap, Ledger, Majority, Testimony};
 use crate::judge::subject::Subject;
+use crate::model::check::PEERS;
 
 use crate::model::catalog::{self, Compare, Row, workload};
 use crate::model::spelling::Meaning;

@@ -9,10 +9,10 @@ use super::panel::{Outlier, Panel, Question};
 use super::pattern::{Pattern, Sample};
 use super::sides::Sides;
 use super::{interfaces, local_ranks};
-use crate::judge::check::PEERS;
 use crate::judge::ledger::{Ledger, Testimony};
 use crate::judge::subject::Subject;
 use crate::model::catalog::Compare;
+use crate::model::check::PEERS;
 use crate::model::spelling::{Meaning, meaning};
 use crate::model::{Family, Severity, Tally, Usual, environment, roll_up};
 

@@ -8,12 +8,12 @@ use super::panel::{Panel, Question};
 use super::rank_fact::RankFact;
 use super::slices;
 use crate::judge::case::{Case, RankSet};
-use crate::judge::check::PEERS;
 use crate::judge::ledger::{Gap, Ledger, Testimony};
 use crate::judge::subject::Subject;
 use crate::model::catalog::workload::{JOB_NODES, NCCL_VERSION, RCCL_VERSION};
 use crate::model::catalog::{self, Compare, python};
-use crate::model::{Key, PeerGroup, Scope, Severity, Workload, roll_up};
+use crate::model::check::PEERS;
+use crate::model::{Key, PeerGroup, Scope, Severity, roll_up};
 
 const MUST_MATCH: &[Compare] = &[Compare::MustMatch];
 const WITHIN_SLICE: &[Compare] = &[Compare::WithinSlice];
@@ -38,7 +38,7 @@ pub fn compare<'a>(
 ) -> Vec<(PeerGroup, Vec<Subject>)> {
     let case = panel.case;
     let mut groups: Vec<(Workloads, &'static [Compare])> = Vec::new();
-    for sets in within_jobs(case, |set| communicator(set.workload)) {
+    for sets in within_jobs(case, |set| set.workload.part_of_job()) {
         if let [only] = sets[..] {
             note_lone_workload(case, only, ledger);
         }
@@ -76,10 +76,6 @@ pub fn compare<'a>(
 fn are_of_one_launch(set: &RankSet) -> bool {
     let spans_nodes = set.workload.facts.get(JOB_NODES).number() > Some(1);
     set.has_rank_numbers() || spans_nodes || set.workload.container.is_none()
-}
-
-fn communicator(workload: &Workload) -> Option<&String> {
-    workload.communicator.as_ref().or(workload.role.as_ref())
 }
 
 /// Workloads by job, restart attempt and `part`.

@@ -29,7 +29,7 @@ fn after(lines: &[LogLine], ending: Option<usize>) -> &[LogLine] {
     &rest[rest.iter().take_while(is_of_summary).count()..]
 }
 
-/// Those that have ended in one attempt. Whatever one of them does afterwards is of the next.
+/// The ranks that have ended in one attempt. A later line of one of them belongs to the next attempt.
 #[derive(Default)]
 struct Ended {
     /// They have raised an exception, and no launcher has spoken since.

@@ -20,7 +20,7 @@ pub fn communicators(case: &Case) -> Vec<Vec<Subject>> {
     let mut groups: BTreeMap<_, Vec<Subject>> = BTreeMap::new();
     for set in case.rank_sets() {
         let workload = set.workload;
-        let part = workload.communicator.as_ref().or(workload.role.as_ref());
+        let part = workload.part_of_job();
         let alone = workload.job.is_none().then(|| set.first());
         let group = (&workload.job, &workload.attempt, part, alone);
         groups.entry(group).or_default().extend(&set.ranks);

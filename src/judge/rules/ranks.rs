@@ -59,7 +59,7 @@ fn worlds(case: &Case) -> Vec<Vec<Subject>> {
             spans_nodes || (first.is_process() && workload.container.is_none());
         match workload.job.as_ref().and_then(|id| case.job(id)) {
             Some(job) if may_span_workloads => {
-                let part = workload.communicator.as_ref().or(workload.role.as_ref());
+                let part = workload.part_of_job();
                 let own_node = if spans_nodes { None } else { Some(first.node) };
                 let slices = of_jobs
                     .entry((&job.id, &workload.attempt, part, own_node))

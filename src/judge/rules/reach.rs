@@ -26,7 +26,8 @@ pub enum Obstacle {
     WithinTheNode,
     LinkLocal,
     OnlyIpv6,
-    /// The same setting leads nodes that are outside its subnet to another that this node is in.
+    /// With the same setting, nodes outside this address's subnet choose `usual`, a subnet that this
+    /// node is in too.
     Island {
         usual: IpNet,
     },

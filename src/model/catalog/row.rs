@@ -162,6 +162,11 @@ impl Row {
         self.topic == Some(Topic::Named)
     }
 
+    /// Whether all peers should have the very same value.
+    pub fn is_compared_exactly(&self) -> bool {
+        matches!(self.compare, Compare::Peers | Compare::MustMatch)
+    }
+
     /// A fact that the orchestrator tells.
     pub(super) const fn declared(kind: Kind, compare: Compare, about: &'static str) -> Self {
         Self {

@@ -105,12 +105,10 @@ fn not_read(sheet: &mut Sheet, node: &JudgedNode) {
     if node.reading {
         return;
     }
-    let is_in_an_error =
-        |reason: &String| node.errors.iter().any(|error| error.starts_with(reason));
     let other_reasons = node
         .incomplete
         .iter()
-        .filter(|reason| !is_in_an_error(reason));
+        .filter(|reason| !node.has_error_for(reason));
     for reason in node.errors.iter().chain(other_reasons).chain(&node.skipped) {
         sheet.field("not read", &printable(reason), UNSURE);
     }

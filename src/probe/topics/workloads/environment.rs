@@ -61,7 +61,7 @@ impl<'a> Environment<'a> {
             .iter()
             .map(|(name, value)| (*name, setting(value, ENVIRON)))
             .collect();
-        let usual = environment::READ.iter().chain(environment::LAUNCH).copied();
+        let usual = environment::read_by_default();
         let named = plan
             .names(Family::Variable)
             .filter(|name| !environment::is_read_by_default(name));
