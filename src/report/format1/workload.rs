@@ -140,6 +140,10 @@ impl<'a> Workload<'a> {
             stated: &facts,
             lean: OnceCell::new(),
         };
+        let stored = self.processes.into_iter();
+        let mut processes: Vec<_> = stored.filter_map(|it| it.read(&inheritance)).collect();
+        // A list that grew as it was parsed has room for four, and most pods have one process.
+        processes.shrink_to_fit();
         let workload = model::Workload {
             namespace: self.namespace,
             name: self.name,
@@ -152,11 +156,7 @@ impl<'a> Workload<'a> {
             slice: self.slice,
             pid: self.pid,
             host_pid: self.host_pid,
-            processes: self
-                .processes
-                .into_iter()
-                .filter_map(|process| process.read(&inheritance))
-                .collect(),
+            processes,
             facts,
         };
         vitals::read_counters(
