@@ -19,7 +19,9 @@ pub enum AuditError {
     /// The audit's own words: the cause, then the remedy.
     #[error("{0}")]
     Fatal(String),
-    #[error("the audit ended without a report; this is a bug in goldiff, so please report it")]
+    #[error(
+        "the audit ended without a report; if no thread could be started, raise `ulimit -u`, and otherwise please report this bug"
+    )]
     NoReport,
 }
 

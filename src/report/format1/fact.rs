@@ -69,6 +69,7 @@ impl<'a> Fact<'a> {
 pub struct ReadFact(pub model::Fact);
 
 #[derive(Deserialize)]
+#[serde(expecting = "a fact, which is an object with a \"state\"")]
 pub struct StoredFact {
     state: StoredState,
     value: Option<Value>,

@@ -1,13 +1,14 @@
 //! A node, and the list of them.
 
 use std::borrow::Cow;
+use std::panic::resume_unwind;
 use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
-use serde::de::{Error as _, SeqAccess, Visitor};
+use serde::de::{SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::device::{self, Device};
@@ -211,22 +212,31 @@ impl<'de> Visitor<'de> for SharingFacts {
 
     /// A second thread converts nodes while this one parses, since each takes about as long.
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
-        thread::scope(|scope| {
-            let (parsed, to_convert) = mpsc::sync_channel::<Vec<Node>>(BATCHES_IN_FLIGHT);
-            let converting = thread::Builder::new()
-                .spawn_scoped(scope, || convert(to_convert.into_iter().flatten()))
-                .map_err(|error| A::Error::custom(format!("cannot start a thread: {error}")))?;
-            let mut nodes = std::iter::from_fn(|| list.next_element().transpose()).fuse();
+        let mut failure = None;
+        let parse_next = || {
+            list.next_element::<Node>().unwrap_or_else(|error| {
+                failure = Some(error);
+                None
+            })
+        };
+        let mut stored = std::iter::from_fn(parse_next).fuse();
+        let nodes = thread::scope(|scope| {
+            let (parsed, to_convert) = mpsc::sync_channel(BATCHES_IN_FLIGHT);
+            let converter = || convert(to_convert.into_iter().flatten());
+            let Ok(converting) = thread::Builder::new().spawn_scoped(scope, converter) else {
+                // A login node may allow its users few threads.
+                return convert(stored);
+            };
             loop {
-                let batch: Vec<Node> = nodes.by_ref().take(BATCH).collect::<Result<_, _>>()?;
+                let batch: Vec<Node> = stored.by_ref().take(BATCH).collect();
                 if batch.is_empty() || parsed.send(batch).is_err() {
                     break;
                 }
             }
             drop(parsed);
-            let converted = converting.join();
-            Ok(converted.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-        })
+            converting.join().unwrap_or_else(|it| resume_unwind(it))
+        });
+        failure.map_or(Ok(nodes), Err)
     }
 }
 
