@@ -73,7 +73,7 @@ pub fn find_program(name: &str) -> Option<PathBuf> {
         .find(|path| path.is_file())
 }
 
-fn decode(bytes: Vec<u8>) -> String {
+pub fn decode(bytes: Vec<u8>) -> String {
     // These files start with an ASCII character, which gives away UTF-16 that has no byte-order mark.
     let wide = match bytes[..] {
         [0, 1..=127, ..] => Some(UTF_16BE),

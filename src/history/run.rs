@@ -7,11 +7,12 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use flate2::read::GzDecoder;
+use flate2::read::{GzDecoder, MultiGzDecoder};
 use flate2::{Compression, GzBuilder};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::input;
 use crate::model::text::abridged;
 use crate::model::{Facts, Report, Snapshot, Topic, nodeset};
 use crate::report::{json, phrases};
@@ -117,16 +118,17 @@ pub(super) fn write(file: &File, summary: &Summary, report: &Report) -> io::Resu
     packed.into_inner()?.finish()?.sync_all()
 }
 
-/// The text of a gzip file, which may be no larger than a report.
+/// The text of a gzip file, which may be no larger than a report. All of its members count, since
+/// `gzip >>FILE` adds one.
 pub fn decompress(packed: impl Read) -> io::Result<String> {
-    let mut text = String::new();
-    GzDecoder::new(packed)
+    let mut bytes = Vec::new();
+    MultiGzDecoder::new(packed)
         .take(json::MAX_BYTES + 1)
-        .read_to_string(&mut text)?;
-    if text.len() as u64 > json::MAX_BYTES {
+        .read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > json::MAX_BYTES {
         return Err(io::Error::other("it unpacks to more than 1 GiB"));
     }
-    Ok(text)
+    Ok(input::decode(bytes))
 }
 
 impl StoredRun {
@@ -152,7 +154,7 @@ impl StoredRun {
     pub(super) fn is_intact(&self) -> bool {
         let unpack = |file| {
             io::copy(
-                &mut GzDecoder::new(file).take(json::MAX_BYTES),
+                &mut MultiGzDecoder::new(file).take(json::MAX_BYTES),
                 &mut io::sink(),
             )
         };

@@ -1,6 +1,9 @@
 use std::fs;
+use std::io::Write;
 use std::process::{Command, Stdio};
 
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use serde_json::json;
 
 use crate::support::http::Server;
@@ -111,6 +114,29 @@ fn out_writes_each_format_and_from_replays_the_same_findings() {
         &run(&format!("--from {}", at("r.json"))).stdout,
         &["pass --golden to use that again"],
     );
+}
+
+#[test]
+fn a_gzip_file_that_was_appended_to_is_read_to_its_end() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("r.json.gz");
+    let replay = |members: &[&str]| {
+        let mut file = fs::File::create(&path).unwrap();
+        for member in members {
+            let mut packed = GzEncoder::new(&mut file, Compression::fast());
+            packed.write_all(member.as_bytes()).unwrap();
+        }
+        run(&format!("--from {} -o line", path.display()))
+    };
+    let report = run("--demo --json").stdout;
+    let (start, rest) = report.split_once("\"nodes\"").unwrap();
+    let whole = replay(&[&report]);
+    assert_eq!(whole.code, 1);
+    assert_eq!(
+        replay(&["\u{feff}", start, "\"nodes\"", rest]).stdout,
+        whole.stdout
+    );
+    replay(&[&report, &report]).assert_refused(&["several reports"]);
 }
 
 #[test]
