@@ -30,6 +30,11 @@ impl JobId {
         Self::Processes(format!("{PROCESSES}{shared}"))
     }
 
+    /// The job of which the user has saved logs or dumps.
+    pub fn of_saved_files() -> Self {
+        Self::of_processes("saved")
+    }
+
     /// An id as a saved report spells it.
     pub fn stored(id: impl Into<String>) -> Self {
         let id = id.into();

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::model::{
-    Cause, Group, JobState, JudgedJob, JudgedNode, Owner, Progress, Report, Status, nodeset, text,
+    Cause, Group, JobId, JobState, JudgedJob, JudgedNode, Owner, Progress, Report, Status, nodeset,
+    text,
 };
 
 /// A longer set of nodes or ranks is counted instead.
@@ -111,9 +112,23 @@ pub fn coverage(report: &Report) -> String {
 
 /// The first reason why the audit is incomplete.
 pub fn why_incomplete(report: &Report) -> Option<String> {
-    let mut nodes = report.nodes.iter();
-    let of_node = || nodes.find_map(|it| Some(format!("{}: {}", it.name, it.incomplete.first()?)));
-    report.gaps.first().cloned().or_else(of_node)
+    let of_node = |node: &JudgedNode| {
+        let reason = with_remedies(node, node.incomplete.first()?);
+        Some(format!("{}: {reason}", node.name))
+    };
+    let gap = report.gaps.first().cloned();
+    gap.or_else(|| report.nodes.iter().find_map(of_node))
+}
+
+/// Why a node was not read, with the remedy that its errors give for each route that failed.
+pub fn with_remedies(node: &JudgedNode, reason: &str) -> String {
+    let mut said: Vec<&str> = Vec::new();
+    for part in reason.split("; ") {
+        if !said.iter().any(|earlier| earlier.contains(part)) {
+            said.push(node.error_for(part).unwrap_or(part));
+        }
+    }
+    said.join("; ")
 }
 
 /// None where a cause blames a job alone.
@@ -129,6 +144,7 @@ pub fn blamed_nodes(cause: &Cause) -> Option<String> {
 pub fn job_name(report: &Report, id: &str) -> String {
     match report.job(id) {
         Some(job) if job.id.slurm_number().is_some() => format!("{} ({id})", job.name),
+        Some(job) if job.id == JobId::of_saved_files() => "the saved job".into(),
         _ => id.into(),
     }
 }

@@ -1,6 +1,6 @@
 use super::fixtures::{job_on, node_with, port, rank};
 use super::{Format, configcheck, json};
-use crate::model::{Job, JobId, Report, text};
+use crate::model::{Fact, Job, JobId, Report, text};
 use crate::testing::{fleet, recording};
 
 const HOSTILE: &str = "=1+1|\x1b[2J\n<script>\u{9b}]]>\u{202e}";
@@ -387,4 +387,22 @@ fn csv_is_made_one_node_at_a_time() {
             .parts(&report)
             .all(|part| part.len() < whole / 10)
     );
+}
+
+#[test]
+fn a_node_that_was_not_read_comes_with_its_remedy_once() {
+    let reason = "ssh: key refused; exec: forbidden; the node is NotReady";
+    let mut snapshot = fleet(2);
+    let node = &mut snapshot.nodes[1];
+    node.facts = [("driver.version", Fact::unknown(reason))]
+        .into_iter()
+        .collect();
+    node.read_at = None;
+    node.errors = vec!["ssh: key refused; pass --ssh-user; the node is NotReady".into()];
+    let report = snapshot.judged();
+    let said = "n1: ssh: key refused; pass --ssh-user; the node is NotReady; exec: forbidden\n";
+    for format in [Format::Markdown, Format::Brief, Format::Line] {
+        let text = format.render(&report);
+        assert!(text.contains(said), "{text}");
+    }
 }

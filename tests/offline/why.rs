@@ -67,6 +67,11 @@ fn a_saved_log_gives_its_first_cause_and_only_known_lines_enter_the_report() {
         "rank 1 failed first: OSError: token=*** refused"
     );
     assert!(!answer.stdout.contains("private prompt") && !answer.stdout.contains("abc123"));
+    let brief = run(&format!("why --log {} -o brief", path.display())).stdout;
+    assert!(
+        brief.starts_with("goldiff: the saved job is in trouble, and rank 1 is to blame"),
+        "{brief}"
+    );
 }
 
 #[test]

@@ -142,7 +142,7 @@ pub fn of_files(settings: &InquirySettings) -> Snapshot {
     let mut inquiry = Inquiry::default();
     Aftermath::default().add_to(&mut inquiry, settings);
     let job = Job {
-        id: JobId::of_processes("saved"),
+        id: JobId::of_saved_files(),
         name: "saved".into(),
         kind: "Files".into(),
         inquiry: Some(inquiry.into()),

@@ -263,7 +263,7 @@ fn nobody_differs<'a>(ranks: &[Sampled<'a>], caveat: &str, node_of: NodeOf<'a>) 
     let places: HashSet<_> = stacks.filter_map(|it| it.last()).collect();
     let fix = match places.len() {
         0 => {
-            "No Python stack was read. With --stacks and py-spy, ranks are told apart by where they are in the program."
+            "No Python stack was read, which takes both --stacks and an installed py-spy. Stacks tell ranks apart by where they are in the program."
         }
         1 => {
             "The stacks are alike too. Look for longer with --sample, and then suspect a GPU or the network."

@@ -13,6 +13,7 @@ pub use tables::grid;
 pub use words::TicketSize;
 
 use super::{news, phrases, table};
+use crate::model::check::FACTS;
 use crate::model::{Finding, Report, Severity, Unchecked};
 
 /// Each section's title, what it lists, and how many bytes of a full ticket it is sure of.
@@ -127,7 +128,13 @@ fn not_checked(report: &Report, size: TicketSize) -> Vec<String> {
         if !unchecked.nodes.is_empty() {
             check = format!("{check} on {}", size.nodes(&unchecked.nodes));
         }
-        format!("{check}: {}", size.sentence(&unchecked.reason))
+        let reason = match unchecked.nodes.first().and_then(|it| report.node(it)) {
+            Some(node) if unchecked.check == FACTS => {
+                phrases::with_remedies(node, &unchecked.reason)
+            }
+            _ => unchecked.reason.clone(),
+        };
+        format!("{check}: {}", size.sentence(&reason))
     };
     let gaps = gaps.map(|gap| size.sentence(gap));
     gaps.chain(report.unchecked.iter().map(line)).collect()
