@@ -20,6 +20,7 @@ mod history;
 mod input;
 mod judge;
 mod model;
+mod parallel;
 mod probe;
 mod reach;
 mod report;

@@ -1,5 +1,6 @@
 //! The rules witness: can these parts work together? One small file a family.
 
+mod clerk;
 mod counters;
 mod cpu;
 mod cuda;
@@ -15,6 +16,7 @@ mod gpus;
 mod groups;
 mod hangs;
 mod hardware;
+mod hearing;
 mod holders;
 mod imex;
 mod jax;
@@ -35,7 +37,6 @@ mod releases;
 mod rule;
 mod settings;
 mod sidecar;
-mod sitting;
 mod slices;
 mod sockets;
 mod spares;
@@ -45,8 +46,9 @@ mod tpu;
 mod transport;
 mod verbs;
 
+use clerk::Clerk;
+use hearing::Hearing;
 pub use rule::Rule;
-use sitting::Sitting;
 pub use spelling::near_miss;
 
 use super::bootstrap::Bootstraps;
@@ -54,6 +56,12 @@ use super::case::Case;
 use super::explanations::Explanations;
 use super::ledger::Ledger;
 use super::progress::Diagnoses;
+use crate::parallel;
+
+/// Rules are heard in batches of this size to bound memory, since one may answer for every rank.
+const RULES_AT_ONCE: usize = 12;
+/// A smaller fleet is judged in a few milliseconds, and waiting for a thread can take as long.
+const NODES_WORTH_THREADS: usize = 200;
 
 pub fn all() -> impl Iterator<Item = &'static Rule> {
     let families = [
@@ -102,9 +110,22 @@ pub(super) fn apply<'a>(
     diagnoses: &Diagnoses<'a>,
     ledger: &mut Ledger<'a>,
 ) -> Explanations {
-    let mut sitting = Sitting::new(case, bootstraps, diagnoses, ledger);
-    for rule in all().filter(|rule| case.narrowing.has_rule(rule.id)) {
-        sitting.apply(rule);
+    let hearing = Hearing::new(case, bootstraps, diagnoses);
+    let mut clerk = Clerk::new(case, ledger);
+    let rules: Vec<&Rule> = all()
+        .filter(|rule| case.narrowing.has_rule(rule.id))
+        .collect();
+    let at_once = if case.nodes.len() < NODES_WORTH_THREADS {
+        1
+    } else {
+        RULES_AT_ONCE
+    };
+    for rules in rules.chunks(at_once) {
+        for (rule, answers) in parallel::map(rules, |rule| (rule, hearing.hear(rule))) {
+            for answer in answers {
+                clerk.record(rule, answer);
+            }
+        }
     }
-    sitting.into_explanations()
+    clerk.into_explanations()
 }
