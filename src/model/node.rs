@@ -76,10 +76,9 @@ impl Node {
         self.machine_type.as_deref().unwrap_or("unknown type")
     }
 
-    /// The error that gives this reason, and after it any remedy.
-    pub fn error_for(&self, reason: &str) -> Option<&str> {
-        let mut errors = self.errors.iter().map(String::as_str);
-        errors.find(|error| error.starts_with(reason))
+    /// Whether one of its errors gives this reason already.
+    pub fn has_error_for(&self, reason: &str) -> bool {
+        self.errors.iter().any(|error| error.starts_with(reason))
     }
 
     /// Every job that is known to run on it. One may come twice.

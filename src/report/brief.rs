@@ -70,7 +70,7 @@ pub fn render(report: &Report) -> String {
         lines.push(format!("Left out: {rest}. `--once` has more."));
     }
     let mut coverage = phrases::coverage(report);
-    if let Some(reason) = phrases::why_incomplete(report) {
+    if let Some(reason) = phrases::why_incomplete_in_full(report) {
         coverage = format!("{coverage}; {reason}");
     }
     let mut inquiries = report.jobs.iter().filter_map(|job| job.inquiry.as_ref());

@@ -112,6 +112,13 @@ pub fn coverage(report: &Report) -> String {
 
 /// The first reason why the audit is incomplete.
 pub fn why_incomplete(report: &Report) -> Option<String> {
+    let mut nodes = report.nodes.iter();
+    let of_node = || nodes.find_map(|it| Some(format!("{}: {}", it.name, it.incomplete.first()?)));
+    report.gaps.first().cloned().or_else(of_node)
+}
+
+/// The same with its remedy, where there is room for one.
+pub fn why_incomplete_in_full(report: &Report) -> Option<String> {
     let of_node = |node: &JudgedNode| {
         let reason = with_remedies(node, node.incomplete.first()?);
         Some(format!("{}: {reason}", node.name))
@@ -124,9 +131,17 @@ pub fn why_incomplete(report: &Report) -> Option<String> {
 pub fn with_remedies(node: &JudgedNode, reason: &str) -> String {
     let mut said: Vec<&str> = Vec::new();
     for part in reason.split("; ") {
-        if !said.iter().any(|earlier| earlier.contains(part)) {
-            said.push(node.error_for(part).unwrap_or(part));
+        if said.iter().any(|earlier| earlier.contains(part)) {
+            continue;
         }
+        // The error of a container starts with the name of its pod.
+        let of_pods = node
+            .errors
+            .iter()
+            .filter_map(|it| Some(it.split_once(": ")?.1));
+        let errors = node.errors.iter().map(String::as_str).chain(of_pods);
+        let about_it = errors.filter(|error| error.starts_with(part));
+        said.push(about_it.max_by_key(|error| error.len()).unwrap_or(part));
     }
     said.join("; ")
 }

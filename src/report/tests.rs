@@ -1,6 +1,6 @@
 use super::fixtures::{job_on, node_with, port, rank};
 use super::{Format, configcheck, json};
-use crate::model::{Fact, Job, JobId, Report, text};
+use crate::model::{Fact, Job, JobId, Report, Unchecked, text};
 use crate::testing::{fleet, recording};
 
 const HOSTILE: &str = "=1+1|\x1b[2J\n<script>\u{9b}]]>\u{202e}";
@@ -390,19 +390,47 @@ fn csv_is_made_one_node_at_a_time() {
 }
 
 #[test]
-fn a_node_that_was_not_read_comes_with_its_remedy_once() {
-    let reason = "ssh: key refused; exec: forbidden; the node is NotReady";
-    let mut snapshot = fleet(2);
-    let node = &mut snapshot.nodes[1];
-    node.facts = [("driver.version", Fact::unknown(reason))]
-        .into_iter()
-        .collect();
-    node.read_at = None;
-    node.errors = vec!["ssh: key refused; pass --ssh-user; the node is NotReady".into()];
-    let report = snapshot.judged();
-    let said = "n1: ssh: key refused; pass --ssh-user; the node is NotReady; exec: forbidden\n";
-    for format in [Format::Markdown, Format::Brief, Format::Line] {
-        let text = format.render(&report);
-        assert!(text.contains(said), "{text}");
+fn a_node_that_was_not_read_comes_with_its_own_remedy_for_each_route() {
+    let reason = "ssh: key refused; exec: forbidden; it is NotReady";
+    let mut snapshot = fleet(3);
+    for node in &mut snapshot.nodes[1..] {
+        node.facts = [("driver.version", Fact::unknown(reason))]
+            .into_iter()
+            .collect();
+        node.read_at = None;
+        node.errors = vec![
+            format!("ssh: key refused; log in to {}; it is NotReady", node.name),
+            "team/pod: exec: forbidden; apply the role".into(),
+        ];
     }
+    let report = snapshot.judged();
+    let in_full = |node| {
+        format!(
+            "{node}: ssh: key refused; log in to {node}; it is NotReady; exec: forbidden; apply the role\n"
+        )
+    };
+    for (format, said) in [
+        (Format::Markdown, in_full("n1")),
+        (Format::Markdown, in_full("n2")),
+        (Format::Brief, in_full("n1")),
+        (Format::Line, format!("n1: {reason}\n")),
+    ] {
+        let text = format.render(&report);
+        assert!(text.contains(&said), "{text}");
+    }
+}
+
+#[test]
+fn a_ticket_keeps_a_note_on_facts_that_names_no_node() {
+    let mut report = fleet(2).judged();
+    report.unchecked.push(Unchecked {
+        check: "facts".into(),
+        reason: "this run judges only hosts".into(),
+        nodes: Vec::new(),
+    });
+    let text = Format::Markdown.render(&report);
+    assert!(
+        text.contains("- facts: this run judges only hosts"),
+        "{text}"
+    );
 }

@@ -123,19 +123,32 @@ fn since_baseline(report: &Report, size: TicketSize) -> Vec<String> {
 
 fn not_checked(report: &Report, size: TicketSize) -> Vec<String> {
     let gaps = report.gaps.iter().chain(&report.degraded);
-    let line = |unchecked: &Unchecked| {
+    let line = |unchecked: Unchecked| {
         let mut check = size.sentence(&unchecked.check);
         if !unchecked.nodes.is_empty() {
             check = format!("{check} on {}", size.nodes(&unchecked.nodes));
         }
-        let reason = match unchecked.nodes.first().and_then(|it| report.node(it)) {
-            Some(node) if unchecked.check == FACTS => {
-                phrases::with_remedies(node, &unchecked.reason)
-            }
-            _ => unchecked.reason.clone(),
-        };
-        format!("{check}: {}", size.sentence(&reason))
+        format!("{check}: {}", size.sentence(&unchecked.reason))
     };
     let gaps = gaps.map(|gap| size.sentence(gap));
-    gaps.chain(report.unchecked.iter().map(line)).collect()
+    let unchecked = report.unchecked.iter().flat_map(|it| by_remedy(report, it));
+    gaps.chain(unchecked.map(line)).collect()
+}
+
+/// Nodes that were not read for one reason may need different remedies, such as a login to each slice.
+fn by_remedy(report: &Report, unchecked: &Unchecked) -> Vec<Unchecked> {
+    if unchecked.check != FACTS || unchecked.nodes.is_empty() {
+        return vec![unchecked.clone()];
+    }
+    let mut by_reason: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    for node in unchecked.nodes.iter().filter_map(|name| report.node(name)) {
+        let reason = phrases::with_remedies(node, &unchecked.reason);
+        by_reason.entry(reason).or_default().push(node.name.clone());
+    }
+    let entry = |(reason, nodes)| Unchecked {
+        check: FACTS.into(),
+        reason,
+        nodes,
+    };
+    by_reason.into_iter().map(entry).collect()
 }

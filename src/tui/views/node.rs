@@ -108,7 +108,7 @@ fn not_read(sheet: &mut Sheet, node: &JudgedNode) {
     let other_reasons = node
         .incomplete
         .iter()
-        .filter(|reason| node.error_for(reason).is_none());
+        .filter(|reason| !node.has_error_for(reason));
     for reason in node.errors.iter().chain(other_reasons).chain(&node.skipped) {
         sheet.field("not read", &printable(reason), UNSURE);
     }

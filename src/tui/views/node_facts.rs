@@ -102,7 +102,7 @@ impl<'a> FactRow<'a> {
                 format!("{age} old; {reason}")
             }
             // The top of the page has given this reason.
-            Fact::Unknown { reason, .. } if node.error_for(reason).is_some() => String::new(),
+            Fact::Unknown { reason, .. } if node.has_error_for(reason) => String::new(),
             fact => fact.origin().into(),
         }
     }
