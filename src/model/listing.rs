@@ -9,7 +9,7 @@ use hashbrown::HashTable;
 
 use super::{Fact, Key};
 
-/// Each is shared by itself, since the ranks of a job differ in only a few.
+/// Each entry has its own `Arc`, since the ranks of a job differ in only a few.
 pub type Entry = Arc<(Key, Fact)>;
 
 static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
@@ -31,11 +31,11 @@ impl Listing {
     }
 
     /// For facts that will be judged, since the rules look up a few hundred keys in each rank. It
-    /// takes the index of `model` if that has the same keys, so that one index stays in the CPU's
+    /// takes the index of `similar` if that has the same keys, so that one index stays in the CPU's
     /// cache for all the ranks of a job.
-    pub fn indexed(self, model: Option<&Self>) -> Self {
-        let alike = model.filter(|model| model.has_the_keys_of(&self));
-        let index = alike.and_then(|model| model.index.clone());
+    pub fn indexed(self, similar: Option<&Self>) -> Self {
+        let alike = similar.filter(|it| it.has_the_keys_of(&self));
+        let index = alike.and_then(|it| it.index.clone());
         Self {
             index: index.or_else(|| Some(Arc::new(self.new_index()))),
             ..self
@@ -111,9 +111,9 @@ impl Hash for Listing {
 mod tests {
     use super::*;
 
-    fn listing(keys: &[&str], model: Option<&Listing>) -> Listing {
+    fn listing(keys: &[&str], similar: Option<&Listing>) -> Listing {
         let entry = |key: &&str| Arc::new((Key::stored(key), Fact::absent("")));
-        Listing::new(keys.iter().map(entry).collect()).indexed(model)
+        Listing::new(keys.iter().map(entry).collect()).indexed(similar)
     }
 
     fn finds_all_its_keys(listing: &Listing) -> bool {
@@ -121,10 +121,10 @@ mod tests {
     }
 
     #[test]
-    fn every_key_is_found_whatever_keys_the_model_of_the_index_has() {
-        let model = listing(&["a", "b", "c"], None);
+    fn every_key_is_found_whatever_keys_the_similar_listing_has() {
+        let similar = listing(&["a", "b", "c"], None);
         for keys in [&["a", "b", "c"][..], &["a", "c", "d"], &["a", "b"], &[]] {
-            let listing = listing(keys, Some(&model));
+            let listing = listing(keys, Some(&similar));
             assert!(finds_all_its_keys(&listing), "{keys:?}");
             assert_eq!(listing.find("c").is_some(), keys.contains(&"c"));
         }

@@ -67,8 +67,8 @@ impl SharedFacts {
     }
 
     fn add_set(&mut self, listing: Listing) -> Arc<Listing> {
-        let model = self.latest.get(&listing.len());
-        let listing = Arc::new(listing.indexed(model.map(Arc::as_ref)));
+        let similar = self.latest.get(&listing.len());
+        let listing = Arc::new(listing.indexed(similar.map(Arc::as_ref)));
         self.latest.insert(listing.len(), listing.clone());
         self.sets.insert(OfSharedEntries(listing.clone()));
         listing
