@@ -15,14 +15,15 @@ from screen import Screen
 from timing import GOLDEN, LAB, ROUNDS, WORK, medians, ratio, row, sh, timed
 
 # The small files behind a wide host's facts.
-KERNEL_FILES = ("/proc/[0-9]*/comm /proc/self/mountinfo /proc/driver/nvidia/gpus/*/information /sys/bus/pci/devices/*/{vendor,class,device,current_link_*} "
-                "/sys/class/infiniband/*/{fw_ver,board_id,ports/*/{state,rate,link_layer,gids/*,gid_attrs/types/*}}")
+KERNEL_FILES = ["/proc/[0-9]*/comm", "/proc/self/mountinfo", "/proc/driver/nvidia/gpus/*/information",
+                *(f"/sys/bus/pci/devices/*/{name}" for name in ("vendor", "class", "device", "current_link_*")),
+                *(f"/sys/class/infiniband/*/{name}" for name in ("fw_ver", "board_id", "ports/*/state", "ports/*/rate", "ports/*/link_layer"))]
 
 
 def floor_command() -> str:
     """What an audit of a wide host cannot do without: each program once, with no deadline, no guard and no look into a process."""
     (fields,) = re.findall(r"gpu_fields=(\S+)", (WORK / "host-probe").read_text())
-    return (f"dmesg -r; nv-fabricmanager --version; cat {KERNEL_FILES}; "
+    return (f"dmesg -r; nv-fabricmanager --version; cat {' '.join(KERNEL_FILES)} 2>/dev/null; "
             "head -c 2621440 /usr/lib/*/libnccl.so.2 | LC_ALL=C grep -acF ncclNetPlugin_v; nvidia-smi nvlink -s; "
             f"nvidia-smi --query-gpu=name,driver_version,vbios_version,{fields} --format=csv,noheader")
 
@@ -150,6 +151,9 @@ def probe() -> None:
     container = f"kubectl -n research exec -i {pod} -c trainer --".split()
     smi = "nvidia-smi --query-gpu=name,driver_version,vbios_version --format=csv,noheader"
     nccl = "for file in {}; do dd bs=65536 count=40 if=$file 2>/dev/null; done | {} grep -acF 'NCCL version'"
+    wide_host = [LAB, "on", "wide"]
+    ours, floor = medians(lambda: cost(wide_host, (WORK / "host-probe").read_text())[1], lambda: cost(wide_host, floor_command())[1])
+    row("The probe on an idle host", f"{ours:.0f} ms of CPU; only the programs that it needs {floor:.0f} ms")
     probe_in(host, "The probe on a host with a job, GNU tools", "host-probe", "`nvidia-smi` and finding NCCL's version",
              f"{smi}; " + nccl.format("/usr/lib/*/libnccl.so.2", "LC_ALL=C"))
     probe_in(host, "The same among 2,000 processes", "host-probe", "`cat /proc/*/maps`", "cat /proc/[0-9]*/maps >/dev/null",
