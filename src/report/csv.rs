@@ -197,7 +197,7 @@ fn own_mention<'m, 'a>(record: &Record, of_key: &'m [Mention<'a>]) -> Option<&'m
 impl Records<'_, '_> {
     /// Adds a row, with the finding on `key` if the row has a verdict.
     fn add(&mut self, key: &Key, record: Record) {
-        let of_key = record.verdict.and(self.mentions.get(key.as_str()));
+        let of_key = record.verdict.and_then(|_| self.mentions.get(key.as_str()));
         let record = match of_key.and_then(|of_key| own_mention(&record, of_key)) {
             Some(mention) => record.with_finding(mention.finding, mention.group),
             None => record,

@@ -112,15 +112,17 @@ pub fn coverage(report: &Report) -> String {
 
 /// The first reason why the audit is incomplete.
 pub fn why_incomplete(report: &Report) -> Option<String> {
-    let mut nodes = report.nodes.iter();
-    let of_node = || nodes.find_map(|it| Some(format!("{}: {}", it.name, it.incomplete.first()?)));
-    report.gaps.first().cloned().or_else(of_node)
+    first_reason(report, |_, reason| reason.into())
 }
 
 /// The same with its remedy, where there is room for one.
 pub fn why_incomplete_in_full(report: &Report) -> Option<String> {
+    first_reason(report, with_remedies)
+}
+
+fn first_reason(report: &Report, worded: fn(&JudgedNode, &str) -> String) -> Option<String> {
     let of_node = |node: &JudgedNode| {
-        let reason = with_remedies(node, node.incomplete.first()?);
+        let reason = worded(node, node.incomplete.first()?);
         Some(format!("{}: {reason}", node.name))
     };
     let gap = report.gaps.first().cloned();
@@ -128,6 +130,7 @@ pub fn why_incomplete_in_full(report: &Report) -> Option<String> {
 }
 
 /// Why a node was not read, with the remedy that its errors give for each route that failed.
+/// A stored report has each error as one text, the cause and then the remedy, so they are matched by cause.
 pub fn with_remedies(node: &JudgedNode, reason: &str) -> String {
     let mut said: Vec<&str> = Vec::new();
     for part in reason.split("; ") {

@@ -115,6 +115,7 @@ pub(super) fn apply<'a>(
     let rules: Vec<&Rule> = all()
         .filter(|rule| case.narrowing.has_rule(rule.id))
         .collect();
+    // A batch of one rule is heard on this thread.
     let at_once = if case.nodes.len() < NODES_WORTH_THREADS {
         1
     } else {
