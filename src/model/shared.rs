@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 
 use super::listing::{Entry, Listing};
-use super::{Device, Facts, Node, Workload};
+use super::{Device, Facts, Workload};
 
 /// Lets nodes that agree share one copy of their facts.
 #[derive(Default)]
@@ -49,17 +49,14 @@ fn address(entry: &Entry) -> usize {
 
 impl SharedFacts {
     pub fn share(&mut self, facts: &mut Facts) {
-        self.share_knowing(facts, &HashMap::default());
+        let entries = facts.0.iter().map(|it| self.share_entry(it)).collect();
+        facts.0 = Arc::new(Listing::new(entries));
+        self.share_assembled(facts);
     }
 
-    /// `known` has the shared copy of some entries, by the address of the entry that it replaces.
-    fn share_knowing(&mut self, facts: &mut Facts, known: &HashMap<usize, &Entry>) {
-        let share = |entry: &Entry| match known.get(&address(entry)) {
-            Some(shared) => Arc::clone(shared),
-            None => self.share_entry(entry),
-        };
-        let entries = facts.0.iter().map(share).collect();
-        let set = OfSharedEntries(Arc::new(Listing::new(entries)));
+    /// For facts that were put together from shared ones, whose entries need not be looked up again.
+    pub fn share_assembled(&mut self, facts: &mut Facts) {
+        let set = OfSharedEntries(std::mem::take(&mut facts.0));
         facts.0 = match self.sets.get(&set) {
             Some(shared) => shared.0.clone(),
             None => self.add_set(Arc::unwrap_or_clone(set.0)),
@@ -91,24 +88,15 @@ impl SharedFacts {
         self.device_lists.insert(devices.clone());
     }
 
-    pub fn share_node(&mut self, node: &mut Node) {
-        self.share(&mut node.facts);
-        self.share_devices(&mut node.devices);
-        self.share_workloads(&mut node.workloads);
-    }
-
     pub fn share_workloads(&mut self, workloads: &mut [Workload]) {
         for workload in workloads {
             let unshared = workload.facts.clone();
             self.share(&mut workload.facts);
-            // Ranks mostly hold their workload's very entries, which need not be looked up twice.
-            let replaced = unshared.0.iter().map(address);
-            let known = replaced.zip(workload.facts.0.iter()).collect();
             for process in &mut workload.processes {
                 if process.facts.identity() == unshared.identity() {
                     process.facts = workload.facts.clone();
                 } else {
-                    self.share_knowing(&mut process.facts, &known);
+                    self.share(&mut process.facts);
                 }
             }
         }

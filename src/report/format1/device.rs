@@ -101,7 +101,8 @@ impl<'a> Device<'a> {
         vitals::read_counters(into, &self.id, (&self.counters, &self.earlier_counters));
     }
 
-    fn read(self, host: &model::Facts) -> Option<model::Device> {
+    /// It still lacks the facts that its host states.
+    pub fn read(self) -> Option<model::Device> {
         let kind = match self.kind {
             DeviceKind::Gpu => model::DeviceKind::Gpu,
             DeviceKind::Tpu => model::DeviceKind::Tpu,
@@ -109,24 +110,30 @@ impl<'a> Device<'a> {
             DeviceKind::RdmaPort => model::DeviceKind::RdmaPort,
             DeviceKind::Other => return None,
         };
-        let mut facts = self.facts.0;
-        for key in rolled_up_keys(kind) {
-            facts.inherit(key, host);
-        }
-        let unlisted = model::Facts::default();
-        facts.retain(|key, fact| fact.is_known() || !host.lists(key) || unlisted.get(key) != fact);
         Some(model::Device {
             kind,
             id: self.id,
             index: self.index,
-            facts,
+            facts: self.facts.0,
         })
     }
 }
 
+fn with_facts_of(host: &model::Facts, stored: &model::Device) -> model::Device {
+    let mut device = stored.clone();
+    for key in rolled_up_keys(device.kind) {
+        device.facts.inherit(key, host);
+    }
+    let unlisted = model::Facts::default();
+    device
+        .facts
+        .retain(|key, fact| fact.is_known() || !host.lists(key) || unlisted.get(key) != fact);
+    device
+}
+
 /// The host's own facts have the last word, since scripts written for the first release edit only those.
-pub fn read_all(stored: Vec<Device>, host: &model::Facts) -> Vec<model::Device> {
-    let devices = stored.into_iter().filter_map(|device| device.read(host));
+pub fn completed(stored: &[model::Device], host: &model::Facts) -> Vec<model::Device> {
+    let devices = stored.iter().map(|device| with_facts_of(host, device));
     let (mut ports, mut others): (Vec<_>, Vec<_>) =
         devices.partition(|device| device.kind == model::DeviceKind::RdmaPort);
     let agrees = |(key, fact): &(&Key, Fact)| {

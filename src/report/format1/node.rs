@@ -1,9 +1,7 @@
 //! A node, and the list of them.
 
 use std::borrow::Cow;
-use std::panic::resume_unwind;
-use std::sync::mpsc;
-use std::thread;
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -128,7 +126,7 @@ impl<'a> Node<'a> {
         }
     }
 
-    fn read(self) -> model::Node {
+    fn read(self, hosts: &mut Hosts, shared: &mut SharedFacts) -> model::Node {
         let interval = self
             .sampled_over
             .and_then(|it| Duration::try_from_secs_f64(it).ok());
@@ -144,8 +142,13 @@ impl<'a> Node<'a> {
         let workloads = self
             .workloads
             .into_iter()
-            .map(|it| it.read(&mut vitals))
+            .map(|it| it.read(&mut vitals, shared))
             .collect();
+        let stored = Host {
+            facts: self.facts.0,
+            devices: self.devices.into_iter().filter_map(Device::read).collect(),
+        };
+        let Host { facts, devices } = hosts.read(stored, shared);
         model::Node {
             name: self.name,
             machine_type: self.machine_type,
@@ -155,13 +158,41 @@ impl<'a> Node<'a> {
             reading: false,
             read_at: self.read_at,
             errors: self.errors,
-            devices: device::read_all(self.devices, &self.facts.0).into(),
-            facts: self.facts.0,
+            devices,
+            facts,
             vitals: vitals.into(),
             workloads,
             workloads_unknown: self.workloads_unknown,
             bystanders: self.other_jobs.into_iter().map(OtherJob::read).collect(),
         }
+    }
+}
+
+#[derive(Clone, Default, PartialEq)]
+struct Host {
+    facts: model::Facts,
+    devices: Arc<[model::Device]>,
+}
+
+/// Remembers the last host, since most are stored just like the one before them.
+#[derive(Default)]
+struct Hosts {
+    last_stored: Host,
+    last_read: Host,
+}
+
+impl Hosts {
+    fn read(&mut self, stored: Host, shared: &mut SharedFacts) -> Host {
+        if stored != self.last_stored {
+            let mut host = Host {
+                facts: stored.facts.clone(),
+                devices: device::completed(&stored.devices, &stored.facts).into(),
+            };
+            shared.share(&mut host.facts);
+            shared.share_devices(&mut host.devices);
+            (self.last_stored, self.last_read) = (stored, host);
+        }
+        self.last_read.clone()
     }
 }
 
@@ -197,10 +228,6 @@ impl<'de> Deserialize<'de> for Nodes<'_> {
     }
 }
 
-/// Nodes go to the other thread so many at a time, so that it is seldom woken.
-const BATCH: usize = 8;
-const BATCHES_IN_FLIGHT: usize = 2;
-
 struct SharingFacts;
 
 impl<'de> Visitor<'de> for SharingFacts {
@@ -210,42 +237,12 @@ impl<'de> Visitor<'de> for SharingFacts {
         out.write_str("a list of nodes")
     }
 
-    /// A second thread converts nodes while this one parses, since each takes about as long.
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
-        let mut failure = None;
-        let parse_next = || {
-            list.next_element::<Node>().unwrap_or_else(|error| {
-                failure = Some(error);
-                None
-            })
-        };
-        let mut stored = std::iter::from_fn(parse_next).fuse();
-        let nodes = thread::scope(|scope| {
-            let (parsed, to_convert) = mpsc::sync_channel(BATCHES_IN_FLIGHT);
-            let converter = || convert(to_convert.into_iter().flatten());
-            let Ok(converting) = thread::Builder::new().spawn_scoped(scope, converter) else {
-                // A login node may allow its users few threads.
-                return convert(stored);
-            };
-            loop {
-                let batch: Vec<Node> = stored.by_ref().take(BATCH).collect();
-                if batch.is_empty() || parsed.send(batch).is_err() {
-                    break;
-                }
-            }
-            drop(parsed);
-            converting.join().unwrap_or_else(|it| resume_unwind(it))
-        });
-        failure.map_or(Ok(nodes), Err)
+        let (mut hosts, mut shared) = (Hosts::default(), SharedFacts::default());
+        let mut nodes = Vec::new();
+        while let Some(stored) = list.next_element::<Node>()? {
+            nodes.push(stored.read(&mut hosts, &mut shared));
+        }
+        Ok(nodes)
     }
-}
-
-fn convert<'a>(stored: impl Iterator<Item = Node<'a>>) -> Vec<model::Node> {
-    let mut shared = SharedFacts::default();
-    let read = |stored: Node| {
-        let mut node = stored.read();
-        shared.share_node(&mut node);
-        node
-    };
-    stored.map(read).collect()
 }

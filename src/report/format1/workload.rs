@@ -9,7 +9,7 @@ use super::facts::{Facts, Verdicts, verdicts};
 use super::optional::{added_later, is_default};
 use super::vitals::{self, Counters, duration};
 use crate::model::catalog::workload::{COLLECTED_ENV, COLLECTED_PYTHON};
-use crate::model::{self, JobId, Key};
+use crate::model::{self, JobId, Key, SharedFacts};
 
 /// A container that holds an accelerator, or a group of processes that use one.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -134,14 +134,17 @@ impl<'a> Workload<'a> {
         }
     }
 
-    pub fn read(self, of_node: &mut model::Vitals) -> model::Workload {
-        let facts = self.facts.0;
+    pub fn read(self, of_node: &mut model::Vitals, shared: &mut SharedFacts) -> model::Workload {
+        let mut facts = self.facts.0;
+        shared.share(&mut facts);
         let inheritance = Inheritance {
             stated: &facts,
             lean: OnceCell::new(),
         };
         let stored = self.processes.into_iter();
-        let mut processes: Vec<_> = stored.filter_map(|it| it.read(&inheritance)).collect();
+        let mut processes: Vec<_> = stored
+            .filter_map(|it| it.read(&inheritance, shared))
+            .collect();
         // A list that grew as it was parsed has room for four, and most pods have one process.
         processes.shrink_to_fit();
         let workload = model::Workload {
@@ -198,12 +201,17 @@ impl<'a> Process<'a> {
         }
     }
 
-    fn read(self, inheritance: &Inheritance) -> Option<model::Process> {
-        let (role, facts) = match self.role {
-            Role::Rank => (model::Role::Rank, inheritance.with(&self.facts.0)),
+    fn read(self, inheritance: &Inheritance, shared: &mut SharedFacts) -> Option<model::Process> {
+        let (role, mut facts) = match self.role {
+            Role::Rank => {
+                let mut own = self.facts.0;
+                shared.share(&mut own);
+                (model::Role::Rank, inheritance.with(&own))
+            }
             Role::Launcher => (model::Role::Launcher, model::Facts::default()),
             Role::Loader => return None,
         };
+        shared.share_assembled(&mut facts);
         Some(model::Process {
             pid: self.pid,
             host_pid: self.host_pid,
@@ -240,10 +248,17 @@ impl Inheritance<'_> {
         let lean = self
             .lean
             .get_or_init(|| without_implied(stated.clone(), |_| true));
-        without_implied(lean.overlaid(own), |key| {
-            own.lists(key) && stated.lists(key)
-        })
+        let facts = lean.overlaid(own);
+        if !own.iter().any(|(_, fact)| may_be_implied(fact)) {
+            return facts;
+        }
+        without_implied(facts, |key| own.lists(key) && stated.lists(key))
     }
+}
+
+/// Only such a fact can equal that of a key which is not listed.
+fn may_be_implied(fact: &model::Fact) -> bool {
+    !fact.is_known() || fact.origin().is_empty()
 }
 
 /// Drops each entry that `may_go`, and says no more than its absence from the list would.
@@ -251,8 +266,10 @@ fn without_implied(mut facts: model::Facts, may_go: impl Fn(&Key) -> bool) -> mo
     let listed = COVERAGE.into_iter().filter(|key| facts.lists(key));
     let unlisted: model::Facts = listed.map(|key| (key, facts.get(key).clone())).collect();
     facts.retain(|key, fact| {
-        let may_be_implied = !fact.is_known() || fact.origin().is_empty();
-        !(may_be_implied && may_go(key) && !COVERAGE.contains(&key) && unlisted.get(key) == fact)
+        !(may_be_implied(fact)
+            && may_go(key)
+            && !COVERAGE.contains(&key)
+            && unlisted.get(key) == fact)
     });
     facts
 }
