@@ -94,6 +94,24 @@ proptest! {
         prop_assert_eq!(values_of_devices(&again), values_of_devices(&node));
         prop_assert_eq!(written(again), first);
     }
+
+    #[test]
+    fn a_node_is_read_the_same_whichever_nodes_come_before_it(
+        kinds in prop::collection::vec(any_node(), 3),
+        order in prop::collection::vec(0..3_usize, 8),
+    ) {
+        let named = |(place, kind): (usize, &usize)| Node {
+            name: format!("n{place}"),
+            ..kinds[*kind].clone()
+        };
+        let nodes: Vec<Node> = order.iter().enumerate().map(named).collect();
+        let together = json::line(&Report {
+            nodes: nodes.iter().cloned().map(JudgedNode::new).collect(),
+            ..Report::default()
+        });
+        let each_alone: Vec<Node> = nodes.into_iter().map(|it| read(&written(it))).collect();
+        prop_assert_eq!(json::read("saved", &together).unwrap().nodes, each_alone);
+    }
 }
 
 fn listed_keys(holder: &Value) -> Vec<&str> {
