@@ -9,6 +9,7 @@ import sys
 import time
 import tty
 from collections.abc import Callable
+from itertools import takewhile
 
 from scale import dense, growth, judge, large_job
 from screen import Screen
@@ -54,6 +55,28 @@ def sweep_seconds(arguments: str, sweeps: int) -> float:
     return (times[sweeps] - times[0]) / sweeps
 
 
+def floor_sweep_seconds(count: int, sweeps: int) -> float:
+    """The mean time in which shells that are open already run `floor_command` on every host."""
+    def run(shells: list[subprocess.Popen[str]], command: str) -> str:
+        for shell in shells:
+            print(f"{{ {command}; }} 2>/dev/null; echo; echo done", file=shell.stdin, flush=True)
+        return "".join(line for shell in shells for line in takewhile(lambda line: line != "done\n", shell.stdout))
+
+    shells: list[subprocess.Popen[str]] = []
+    # A default sshd starts to drop logins at 10.
+    for first in range(0, count, 8):
+        shells += [subprocess.Popen(["ssh", f"wide-{number}", "sh"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, errors="replace")
+                   for number in range(first, first + 8)]
+        run(shells[first:], "true")
+    command, start = floor_command(), time.perf_counter()
+    for _ in range(sweeps):
+        assert run(shells, command).count(" W, ") == 8 * count
+    seconds = time.perf_counter() - start
+    for shell in shells:
+        shell.communicate()
+    return seconds / sweeps
+
+
 def ssh_hosts(count: int) -> None:
     hosts = f"-w wide-[0-{count - 1}]"
     audit = f"--orchestrator hosts {hosts} --fail-on never"
@@ -62,11 +85,13 @@ def ssh_hosts(count: int) -> None:
                timed(f"goldiff --json {audit}", has_read(count)),
                timed(f"clush -S {hosts} sh -s <{WORK}/host-probe | tr -cd '[:print:]\\n'", has_ended(count)),
                sweep_seconds(audit, 2),
+               floor_sweep_seconds(count, 2),
                timed(f"pdsh -S -R ssh {hosts} '{floor_command()}' 2>/dev/null", lambda output: output.count(" W, ") == 8 * count)) for _ in range(ROUNDS)]
-    pdsh, cold, clush, warm, floor = zip(*rounds, strict=True)
+    pdsh, cold, clush, warm, warm_floor, floor = zip(*rounds, strict=True)
     row(f"Audit of {count} hosts", f"{statistics.median(cold):.1f} s: {ratio(cold, pdsh)} x `pdsh true`, {ratio(cold, clush)} x `clush`")
     row(f"Re-reading {count} hosts", f"{statistics.median(warm):.1f} s: {ratio(warm, pdsh)} x `pdsh true`")
     row(f"`pdsh` with only the programs that the audit of {count} needs", f"{ratio(floor, pdsh)} x `pdsh true`")
+    row(f"Those programs in {count} shells that are open already", f"{ratio(warm_floor, pdsh)} x `pdsh true`")
 
 
 def ssh() -> None:
