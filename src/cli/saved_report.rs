@@ -1,7 +1,7 @@
 //! `--from` and `--baseline`: a JSON report on disk, as a snapshot.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::exit::CommandResult;
 use crate::judge::Criteria;
@@ -12,6 +12,10 @@ use crate::{fleet, golden, history, input};
 /// Format 1 stores this note as text like any other, so a report that was itself made by `--from`
 /// has nothing but these words to mark it.
 const OTHER_GOLDENS: &str = "the saved report was judged against";
+
+#[derive(Debug, thiserror::Error)]
+#[error("{} lists no node; save the report again with --json, or check the script that edited it", .0.display())]
+struct NoNodes(PathBuf);
 
 pub fn read(path: &Path) -> CommandResult<Snapshot> {
     let text = if path.extension().is_some_and(|it| it == "gz") {
@@ -25,6 +29,15 @@ pub fn read(path: &Path) -> CommandResult<Snapshot> {
     };
     let mut snapshot = json::read(&path.display().to_string(), &text)?;
     fleet::regroup_pods(&mut snapshot);
+    Ok(snapshot)
+}
+
+/// A report of one job may have no node, as when the job is pending. Any other has nothing to judge.
+pub fn read_to_judge(path: &Path) -> CommandResult<Snapshot> {
+    let snapshot = read(path)?;
+    if snapshot.nodes.is_empty() && snapshot.jobs.is_empty() {
+        return Err(Box::new(NoNodes(path.into())));
+    }
     Ok(snapshot)
 }
 

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::format1;
 use crate::model::{Report, SCHEMA, Snapshot, text};
 
-/// A 5,000-node report is about 60 MB.
+/// A 5,000-node report is about 100 MB.
 pub const MAX_BYTES: u64 = 1 << 30;
 
 /// The benchmark's nodes take about 18 KB each.

@@ -94,6 +94,9 @@ fn answer_to_why(report: &Report, first: &Cause) -> Option<String> {
 
 /// `7 of 8 nodes read; 2 ok, 5 drift, 1 unknown`
 pub fn coverage(report: &Report) -> String {
+    if report.nodes.is_empty() {
+        return "no node read".into();
+    }
     let read = format!(
         "{} of {} read",
         report.answered().count(),
@@ -103,11 +106,7 @@ pub fn coverage(report: &Report) -> String {
         .into_iter()
         .map(|(status, count)| format!("{count} {}", status.name()))
         .collect();
-    if statuses.is_empty() {
-        read
-    } else {
-        format!("{read}; {}", statuses.join(", "))
-    }
+    format!("{read}; {}", statuses.join(", "))
 }
 
 /// The first reason why the audit is incomplete.

@@ -140,6 +140,15 @@ fn a_gzip_file_that_was_appended_to_is_read_to_its_end() {
 }
 
 #[test]
+fn a_saved_report_without_nodes_is_refused_by_its_name() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("filtered.json");
+    fs::write(&path, r#"{"schema": 1, "nodes": []}"#).unwrap();
+    run(&format!("--from {} --once", path.display()))
+        .assert_refused(&["filtered.json lists no node", "--json"]);
+}
+
+#[test]
 fn a_closed_pipe_is_quiet() {
     let mut child = goldiff("--demo --json")
         .stdout(Stdio::piped())

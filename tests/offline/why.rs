@@ -72,6 +72,7 @@ fn a_saved_log_gives_its_first_cause_and_only_known_lines_enter_the_report() {
         brief.starts_with("goldiff: the saved job is in trouble, and rank 1 is to blame"),
         "{brief}"
     );
+    assert!(brief.contains("\nno node read"), "{brief}");
 }
 
 #[test]
