@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::exit::CommandResult;
 use crate::judge::Criteria;
-use crate::model::{Snapshot, Unchecked};
+use crate::model::{Selection, Snapshot, Unchecked};
 use crate::report::json;
 use crate::{fleet, golden, history, input};
 
@@ -32,10 +32,11 @@ pub fn read(path: &Path) -> CommandResult<Snapshot> {
     Ok(snapshot)
 }
 
-/// A report of one job may have no node, as when the job is pending. Any other has nothing to judge.
-pub fn read_to_judge(path: &Path) -> CommandResult<Snapshot> {
+/// One job can be judged without a node, as when it is pending. A fleet cannot.
+pub fn read_to_judge(path: &Path, selection: &Selection) -> CommandResult<Snapshot> {
     let snapshot = read(path)?;
-    if snapshot.nodes.is_empty() && snapshot.jobs.is_empty() {
+    let is_of_one_job = snapshot.focus.is_some() || selection.job.is_some();
+    if snapshot.nodes.is_empty() && !is_of_one_job {
         return Err(Box::new(NoNodes(path.into())));
     }
     Ok(snapshot)

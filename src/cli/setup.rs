@@ -134,7 +134,7 @@ impl Setup<'_> {
             return Ok(audit::replay(first, later, judge, self.cadence));
         }
         if let Some(path) = &self.fleet.from {
-            let mut snapshot = saved_report::read_to_judge(path)?;
+            let mut snapshot = saved_report::read_to_judge(path, &selection)?;
             saved_report::note_other_goldens(&mut snapshot, &judge.criteria);
             selection.apply(&mut snapshot)?;
             self.ask_about(&mut snapshot);

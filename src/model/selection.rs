@@ -69,6 +69,17 @@ pub enum SelectionError {
 #[error("--nodes names {0}, which the source does not list as having an accelerator")]
 struct UnlistedNodes(String);
 
+/// The wanted job has none of the nodes that are left. The run goes on, with this as a gap.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "this run has no node of {job}, which is on {}; check --nodes, --selector, --partition and the machine type",
+    if nodes.is_empty() { "none that is known" } else { nodes }
+)]
+struct JobLeftOut {
+    job: JobId,
+    nodes: String,
+}
+
 /// The one job that the user asked about. That of a Slurm array is all of its tasks.
 pub struct Focus {
     id: JobId,
@@ -111,6 +122,10 @@ impl Focus {
         let job = workload.job.as_ref();
         job.is_some_and(|id| self.parts.contains(id))
     }
+
+    fn has_workload_on(&self, node: &Node) -> bool {
+        node.workloads.iter().any(|workload| self.has(workload))
+    }
 }
 
 impl Selection {
@@ -143,8 +158,7 @@ impl Selection {
                 .as_ref()
                 .is_none_or(|names| names.contains(&node.name))
             && focus.is_none_or(|job| {
-                node.workloads.iter().any(|workload| job.has(workload))
-                    || job.member_nodes.contains(&node.name)
+                job.has_workload_on(node) || job.member_nodes.contains(&node.name)
             })
     }
 
@@ -178,7 +192,9 @@ impl Selection {
     fn cut_down(&self, snapshot: &mut Snapshot) -> Result<(), SelectionError> {
         let saved = || Focus::saved(snapshot.focus.as_ref()?, &snapshot.jobs);
         let focus = self.focus(&snapshot.jobs)?.or_else(saved);
-        if focus.is_none() && !snapshot.nodes.iter().any(|node| self.admits(node, None)) {
+        let is_wanted = |node: &Node| self.admits(node, focus.as_ref());
+        let leaves_no_node = !snapshot.nodes.iter().any(is_wanted);
+        if leaves_no_node && focus.is_none() {
             return Err(self.nothing_matched(&snapshot.nodes));
         }
         let listed: HashSet<&String> = snapshot.nodes.iter().map(|node| &node.name).collect();
@@ -193,9 +209,15 @@ impl Selection {
                 .gaps
                 .push(UnlistedNodes(nodeset::fold(unlisted)).to_string());
         }
-        snapshot
-            .nodes
-            .retain(|node| self.admits(node, focus.as_ref()));
+        // Another gap, such as this one in a saved report, already says why nothing is read.
+        if leaves_no_node
+            && snapshot.gaps.is_empty()
+            && let Some(job) = &focus
+        {
+            let left_out = self.left_out(job, snapshot);
+            snapshot.gaps.extend(left_out.map(|it| it.to_string()));
+        }
+        snapshot.nodes.retain(is_wanted);
         if let Some(job) = focus {
             set_aside(&mut snapshot.nodes, &snapshot.jobs, |it| !job.has(it));
             snapshot
@@ -206,6 +228,22 @@ impl Selection {
             drop_jobs_elsewhere(snapshot);
         }
         Ok(())
+    }
+
+    /// None for a job that waits or has ended, since that can be judged without a node.
+    fn left_out(&self, job: &Focus, snapshot: &Snapshot) -> Option<JobLeftOut> {
+        let mut parts = snapshot.jobs.iter().filter(|it| job.parts.contains(&it.id));
+        let working = snapshot
+            .nodes
+            .iter()
+            .filter(|node| job.has_workload_on(node));
+        let mut nodes: BTreeSet<&String> = working.map(|node| &node.name).collect();
+        let runs = !nodes.is_empty() || parts.any(|it| it.state == JobState::Running);
+        nodes.extend(&job.member_nodes);
+        (runs || self.has_only_hosts).then(|| JobLeftOut {
+            job: job.id.clone(),
+            nodes: nodeset::fold(nodes),
+        })
     }
 
     /// A node of which that cannot be told is left out too, and is a gap.

@@ -143,9 +143,42 @@ fn a_gzip_file_that_was_appended_to_is_read_to_its_end() {
 fn a_saved_report_without_nodes_is_refused_by_its_name() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("filtered.json");
-    fs::write(&path, r#"{"schema": 1, "nodes": []}"#).unwrap();
-    run(&format!("--from {} --once", path.display()))
-        .assert_refused(&["filtered.json lists no node", "--json"]);
+    let mut report = run("--demo --json").report().0;
+    report["nodes"] = serde_json::json!([]);
+    fs::write(&path, report.to_string()).unwrap();
+    let from = format!("--from {} -o line", path.display());
+    run(&from).assert_refused(&["filtered.json lists no node", "--json"]);
+    assert_eq!(run(&format!("{from} --job research/llama")).code, 3);
+}
+
+#[test]
+fn a_running_job_of_which_no_node_is_selected_is_unknown_and_one_that_waits_is_judged() {
+    let gap = "this run has no node of research/llama, which is on mega-[0-3]";
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("r.json");
+    for arguments in [
+        "--job research/llama -w tpu-0",
+        "--job research/llama ct5lp-hightpu-4t",
+        "--job research/llama -w tpu-0 --scope host",
+        "why research/llama -w tpu-0",
+    ] {
+        let answer = run(&format!("{arguments} --demo --json"));
+        let gaps = answer.report().0["gaps"].clone();
+        assert_eq!(answer.code, 3, "{arguments}");
+        assert_has(&gaps[0].to_string(), &[gap]);
+        fs::write(&path, answer.stdout).unwrap();
+        assert_ne!(run(&format!("--from {} -o line", path.display())).code, 0);
+    }
+    let get = run("get nccl.version --demo --job research/llama -w tpu-0");
+    assert_eq!(get.code, 3);
+    assert_has(&get.stderr, &[gap]);
+
+    let waiting = run("--demo --json --job research/queued").report().0;
+    assert_eq!(waiting["gaps"], serde_json::json!([]));
+    assert_eq!(
+        run("--demo --once --job research/queued --scope host").code,
+        3
+    );
 }
 
 #[test]
