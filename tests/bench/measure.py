@@ -66,7 +66,7 @@ def floor_sweep_seconds(count: int, sweeps: int) -> float:
     # A default sshd starts to drop logins at 10.
     for first in range(0, count, 8):
         shells += [subprocess.Popen(["ssh", f"wide-{number}", "sh"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, errors="replace")
-                   for number in range(first, first + 8)]
+                   for number in range(first, min(first + 8, count))]
         run(shells[first:], "true")
     command, start = floor_command(), time.perf_counter()
     for _ in range(sweeps):

@@ -115,7 +115,7 @@ pub(super) fn apply<'a>(
     let rules: Vec<&Rule> = all()
         .filter(|rule| case.narrowing.has_rule(rule.id))
         .collect();
-    // A batch of one rule is heard on this thread.
+    // `parallel::map` starts no thread for one item, so a small fleet stays on this one.
     let at_once = if case.nodes.len() < NODES_WORTH_THREADS {
         1
     } else {

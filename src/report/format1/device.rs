@@ -101,7 +101,7 @@ impl<'a> Device<'a> {
         vitals::read_counters(into, &self.id, (&self.counters, &self.earlier_counters));
     }
 
-    /// It still lacks the facts that its host states.
+    /// The device as it is stored. [`completed`] adds the facts that its host states.
     pub fn read(self) -> Option<model::Device> {
         let kind = match self.kind {
             DeviceKind::Gpu => model::DeviceKind::Gpu,
@@ -131,7 +131,8 @@ fn with_facts_of(host: &model::Facts, stored: &model::Device) -> model::Device {
     device
 }
 
-/// The host's own facts have the last word, since scripts written for the first release edit only those.
+/// Gives each device the facts that its host states. Ports that do not add up to the host's facts are
+/// rebuilt from those, since scripts written for the first release edit only the host's.
 pub fn completed(stored: &[model::Device], host: &model::Facts) -> Vec<model::Device> {
     let devices = stored.iter().map(|device| with_facts_of(host, device));
     let (mut ports, mut others): (Vec<_>, Vec<_>) =

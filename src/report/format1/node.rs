@@ -126,7 +126,7 @@ impl<'a> Node<'a> {
         }
     }
 
-    fn read(self, hosts: &mut Hosts, shared: &mut SharedFacts) -> model::Node {
+    fn read(self, last_host: &mut LastHost, shared: &mut SharedFacts) -> model::Node {
         let interval = self
             .sampled_over
             .and_then(|it| Duration::try_from_secs_f64(it).ok());
@@ -148,7 +148,7 @@ impl<'a> Node<'a> {
             facts: self.facts.0,
             devices: self.devices.into_iter().filter_map(Device::read).collect(),
         };
-        let Host { facts, devices } = hosts.read(stored, shared);
+        let Host { facts, devices } = last_host.complete(stored, shared);
         model::Node {
             name: self.name,
             machine_type: self.machine_type,
@@ -168,31 +168,32 @@ impl<'a> Node<'a> {
     }
 }
 
+/// The part of a node that equal hosts share.
 #[derive(Clone, Default, PartialEq)]
 struct Host {
     facts: model::Facts,
     devices: Arc<[model::Device]>,
 }
 
-/// Remembers the last host, since most are stored just like the one before them.
+/// Most hosts are stored just like the one before them, and need not be completed again.
 #[derive(Default)]
-struct Hosts {
-    last_stored: Host,
-    last_read: Host,
+struct LastHost {
+    stored: Host,
+    completed: Host,
 }
 
-impl Hosts {
-    fn read(&mut self, stored: Host, shared: &mut SharedFacts) -> Host {
-        if stored != self.last_stored {
+impl LastHost {
+    fn complete(&mut self, stored: Host, shared: &mut SharedFacts) -> Host {
+        if stored != self.stored {
             let mut host = Host {
                 facts: stored.facts.clone(),
                 devices: device::completed(&stored.devices, &stored.facts).into(),
             };
             shared.share(&mut host.facts);
             shared.share_devices(&mut host.devices);
-            (self.last_stored, self.last_read) = (stored, host);
+            (self.stored, self.completed) = (stored, host);
         }
-        self.last_read.clone()
+        self.completed.clone()
     }
 }
 
@@ -238,10 +239,10 @@ impl<'de> Visitor<'de> for SharingFacts {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
-        let (mut hosts, mut shared) = (Hosts::default(), SharedFacts::default());
+        let (mut last_host, mut shared) = (LastHost::default(), SharedFacts::default());
         let mut nodes = Vec::new();
         while let Some(stored) = list.next_element::<Node>()? {
-            nodes.push(stored.read(&mut hosts, &mut shared));
+            nodes.push(stored.read(&mut last_host, &mut shared));
         }
         Ok(nodes)
     }

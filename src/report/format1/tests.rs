@@ -98,11 +98,13 @@ proptest! {
     #[test]
     fn a_node_is_read_the_same_whichever_nodes_come_before_it(
         kinds in prop::collection::vec(any_node(), 3),
-        order in prop::collection::vec(0..3_usize, 8),
+        order in prop::collection::vec((0..3_usize, "57[05]"), 8),
     ) {
-        let named = |(place, kind): (usize, &usize)| Node {
-            name: format!("n{place}"),
-            ..kinds[*kind].clone()
+        let named = |(place, (kind, driver)): (usize, &(usize, String))| {
+            let mut node = kinds[*kind].clone();
+            node.name = format!("n{place}");
+            node.facts.set("driver.version", Fact::present(driver, ""));
+            node
         };
         let nodes: Vec<Node> = order.iter().enumerate().map(named).collect();
         let together = json::line(&Report {
@@ -112,6 +114,29 @@ proptest! {
         let each_alone: Vec<Node> = nodes.into_iter().map(|it| read(&written(it))).collect();
         prop_assert_eq!(json::read("saved", &together).unwrap().nodes, each_alone);
     }
+}
+
+#[test]
+fn equal_hosts_and_ranks_are_held_once_although_another_stands_between_them() {
+    let node = |(number, rate)| {
+        let ranks = vec![rank(0, &[]), rank(1, &[])];
+        JudgedNode::new(node_with(number, ranks, vec![port(0, Some(rate))]))
+    };
+    let report = json::line(&Report {
+        nodes: (0..).zip(["400", "100", "400"]).map(node).collect(),
+        ..Report::default()
+    });
+    let read = json::read("saved", &report).unwrap().nodes;
+    let places = |node: &Node| {
+        let second_rank = &node.workloads[0].processes[1];
+        (
+            node.facts.identity(),
+            node.devices.as_ptr(),
+            second_rank.facts.identity(),
+        )
+    };
+    assert_eq!(places(&read[0]), places(&read[2]));
+    assert_ne!(places(&read[0]), places(&read[1]));
 }
 
 fn listed_keys(holder: &Value) -> Vec<&str> {
