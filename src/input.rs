@@ -6,6 +6,7 @@ use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use flate2::read::MultiGzDecoder;
 
 use crate::model::text;
 
@@ -28,6 +29,31 @@ pub enum Error {
 /// The text of a file of at most `limit` bytes.
 pub fn read_text(path: &Path, limit: u64) -> Result<String, Error> {
     read_bytes(path, limit).map(decode)
+}
+
+/// The same for a file that may have been packed with gzip, as its name then says. The limit holds
+/// for its text too.
+pub fn read_unpacked_text(path: &Path, limit: u64) -> Result<String, Error> {
+    if path.extension().is_none_or(|it| it != "gz") {
+        return read_text(path, limit);
+    }
+    unpack(&read_bytes(path, limit)?[..], limit).map_err(|cause| Error::Unreadable {
+        path: path.into(),
+        cause,
+    })
+}
+
+/// All members of a gzip file count, since `gzip >>FILE` adds one.
+pub fn unpack(packed: impl Read, limit: u64) -> std::io::Result<String> {
+    let mut bytes = Vec::new();
+    MultiGzDecoder::new(packed)
+        .take(limit + 1)
+        .read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit {
+        let cause = format!("it unpacks to more than {}", text::bytes(limit));
+        return Err(std::io::Error::other(cause));
+    }
+    Ok(decode(bytes))
 }
 
 pub fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>, Error> {
@@ -114,6 +140,15 @@ mod tests {
         ] {
             assert_eq!(decode(bytes), text);
         }
+    }
+
+    #[test]
+    fn a_packed_file_is_refused_past_the_limit_on_its_text() {
+        let packed =
+            || flate2::read::GzEncoder::new(&[b'a'; 2048][..], flate2::Compression::fast());
+        assert_eq!(unpack(packed(), 2048).unwrap().len(), 2048);
+        let error = unpack(packed(), 1024).unwrap_err();
+        assert_eq!(error.to_string(), "it unpacks to more than 1 KiB");
     }
 
     #[test]

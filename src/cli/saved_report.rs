@@ -7,7 +7,7 @@ use super::exit::CommandResult;
 use crate::judge::Criteria;
 use crate::model::{Selection, Snapshot, Unchecked};
 use crate::report::json;
-use crate::{fleet, golden, history, input};
+use crate::{fleet, golden, input};
 
 /// Format 1 stores this note as text like any other, so a report that was itself made by `--from`
 /// has nothing but these words to mark it.
@@ -18,15 +18,7 @@ const OTHER_GOLDENS: &str = "the saved report was judged against";
 struct NoNodes(PathBuf);
 
 pub fn read(path: &Path) -> CommandResult<Snapshot> {
-    let text = if path.extension().is_some_and(|it| it == "gz") {
-        let packed = input::read_bytes(path, json::MAX_BYTES)?;
-        history::decompress(&packed[..]).map_err(|cause| input::Error::Unreadable {
-            path: path.into(),
-            cause,
-        })?
-    } else {
-        input::read_text(path, json::MAX_BYTES)?
-    };
+    let text = input::read_unpacked_text(path, json::MAX_BYTES)?;
     let mut snapshot = json::read(&path.display().to_string(), &text)?;
     fleet::regroup_pods(&mut snapshot);
     Ok(snapshot)

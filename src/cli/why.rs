@@ -86,7 +86,7 @@ pub async fn run(mut flags: WhyFlags) -> CommandResult {
 }
 
 fn read_log(path: &Path) -> Result<JobLog, input::Error> {
-    let text = input::read_text(path, LARGEST_LOG)?;
+    let text = input::read_unpacked_text(path, LARGEST_LOG)?;
     Ok(JobLog {
         name: path.display().to_string(),
         lines: job_log::excerpt(text.lines().map(job_log::dated), Extent::Known),

@@ -8,5 +8,5 @@ mod store;
 mod tests;
 
 pub use recall::Recollection;
-pub use run::{StoredRun, decompress};
+pub use run::StoredRun;
 pub use store::History;

@@ -118,19 +118,6 @@ pub(super) fn write(file: &File, summary: &Summary, report: &Report) -> io::Resu
     packed.into_inner()?.finish()?.sync_all()
 }
 
-/// The text of a gzip file, which may be no larger than a report. All of its members count, since
-/// `gzip >>FILE` adds one.
-pub fn decompress(packed: impl Read) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    MultiGzDecoder::new(packed)
-        .take(json::MAX_BYTES + 1)
-        .read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > json::MAX_BYTES {
-        return Err(io::Error::other("it unpacks to more than 1 GiB"));
-    }
-    Ok(input::decode(bytes))
-}
-
 impl StoredRun {
     pub(super) fn open(path: &Path) -> io::Result<Self> {
         let metadata = path.metadata()?;
@@ -162,7 +149,7 @@ impl StoredRun {
     }
 
     pub(super) fn snapshot(&self) -> io::Result<Snapshot> {
-        let text = decompress(File::open(&self.path)?)?;
+        let text = input::unpack(File::open(&self.path)?, json::MAX_BYTES)?;
         json::read("its report", &text).map_err(io::Error::other)
     }
 }

@@ -61,7 +61,7 @@ fn a_run_is_a_private_format_1_report_and_one_without_news_is_skipped() {
         (mode(&runs[0].path), mode(runs[0].path.parent().unwrap())),
         (0o600, 0o700)
     );
-    let text = decompress(File::open(&runs[0].path).unwrap()).unwrap();
+    let text = crate::input::read_unpacked_text(&runs[0].path, 1 << 20).unwrap();
     let report: serde_json::Value = serde_json::from_str(&text).unwrap();
     assert_eq!(
         (&report["schema"], &report["nodes"][1]["name"]),

@@ -1,5 +1,9 @@
 //! `why` on saved files and on the demo.
 
+use std::io::Write;
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use serde_json::json;
 
 use crate::support::{assert_has, run};
@@ -73,6 +77,18 @@ fn a_saved_log_gives_its_first_cause_and_only_known_lines_enter_the_report() {
         "{brief}"
     );
     assert!(brief.contains("\nno node read"), "{brief}");
+
+    let rotated = folder.path().join("job.out.gz");
+    let mut packed = GzEncoder::new(
+        std::fs::File::create(&rotated).unwrap(),
+        Compression::fast(),
+    );
+    packed.write_all(log.as_bytes()).unwrap();
+    packed.finish().unwrap();
+    assert_eq!(
+        run(&format!("why --log {} -o brief", rotated.display())).stdout,
+        brief
+    );
 }
 
 #[test]
