@@ -317,7 +317,7 @@ impl<'a> Testimony<'a> {
                 "lost"
             };
             let message = format!(
-                "{} failed first: it logged no such error, while {} {verb} it: {quote}",
+                "{} failed first: {} {verb} it, and it alone logged nothing like this: {quote}",
                 numbered(&silent),
                 numbered(&self.victims.iter().copied().collect::<Vec<_>>())
             );
@@ -328,7 +328,7 @@ impl<'a> Testimony<'a> {
         let suspects = if self.victims.is_empty() || silent.is_empty() {
             "the logs do not say which".into()
         } else {
-            format!("no such error was logged by {}", numbered(&silent))
+            format!("{} logged nothing like this", numbered(&silent))
         };
         let message = format!("ranks waited for another or lost it, and {suspects}: {quote}");
         let fix = "Gather the Flight Recorder's dumps for `goldiff why --dumps`, or next time ask before the timeout.";
@@ -352,7 +352,12 @@ impl<'a> Testimony<'a> {
             "no rank failed first; the job was ended from outside: {}",
             sign.text
         );
-        let fix = "Resume it from its last checkpoint, with more time if it ran out of that.";
+        // Slurm's line names the node that wrote it, which is seldom the one that failed.
+        let fix = if sign.text.contains("NODE FAILURE") {
+            "Find the node that failed, with sinfo -R or in slurmctld's log. Resume from the last checkpoint without it."
+        } else {
+            "Resume it from its last checkpoint, with more time if it ran out of that."
+        };
         Some(Accusation::new(Trouble::DiedFirst, message, fix))
     }
 

@@ -162,6 +162,17 @@ fn srun_names_a_killed_task_unless_the_job_was_ended_first() {
 }
 
 #[test]
+fn a_failed_node_is_to_be_looked_for_and_the_node_that_says_so_is_not_blamed() {
+    let line = "slurmstepd: error: *** JOB 7 ON n0 CANCELLED AT 2026-01-01T00:00:00 DUE TO NODE FAILURE, SEE SLURMCTLD LOG FOR DETAILS ***\n";
+    let report = dead(vec![log(None, None, line)]).judged();
+    let cause = &report.causes[0];
+    assert!(
+        cause.nodes.is_empty() && cause.action.contains("sinfo -R"),
+        "{cause:?}"
+    );
+}
+
+#[test]
 fn a_pod_that_ran_out_of_memory_is_its_rank() {
     let logs = vec![
         log(Some("n0"), Some(0), LOST),
