@@ -46,7 +46,17 @@ impl Attempts {
             Some(Ok(reading)) => answer
                 .errors
                 .extend(reading.problem.iter().chain(&reading.without_root).cloned()),
-            Some(Err(failure)) => answer.errors.push(with_warning(&failure.in_full(), target)),
+            Some(Err(failure)) => {
+                // The remedy comes last, so that the error starts with the reason of its unknown facts.
+                let what = with_warning(&failure.what, target);
+                answer.errors.push(
+                    Failure {
+                        what,
+                        ..failure.clone()
+                    }
+                    .in_full(),
+                );
+            }
             None if self.has_reading() => {}
             None => answer.errors.push(why_unread.clone()),
         }

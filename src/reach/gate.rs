@@ -125,6 +125,8 @@ impl Tries {
                 self.refused_keys += 1;
             }
             FailureKind::Forbidden => self.refusals += 1,
+            // A refusal says more of the route, whichever of the two comes last.
+            FailureKind::UnknownHostKey if self.refusals > 0 => return,
             // It does no harm to try every node, and a rack that was reimaged says nothing of others.
             FailureKind::UnknownHostKey => {
                 self.has_met_unknown_host_key = true;
@@ -262,6 +264,19 @@ mod tests {
         );
         gate.reopen();
         assert!(gate.enter().await.is_ok());
+    }
+
+    #[tokio::test]
+    async fn a_refused_key_is_the_complaint_whether_an_unknown_host_key_comes_before_or_after() {
+        let gate = Gate::new(false);
+        for kind in [
+            FailureKind::UnknownHostKey,
+            FailureKind::Refused,
+            FailureKind::UnknownHostKey,
+        ] {
+            fail(&gate, kind, 1, false).await;
+        }
+        assert_eq!(gate.complaint().unwrap().kind, FailureKind::Refused);
     }
 
     #[tokio::test]

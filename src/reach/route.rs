@@ -24,6 +24,7 @@ impl Route {
     pub fn silence(self, waited: Duration) -> Failure {
         let what = format!("no answer in {} s", waited.as_secs_f32());
         self.failure(FailureKind::Unreachable, what)
+            .remedy("check that the node is up, or raise --timeout")
     }
 }
 

@@ -10,6 +10,8 @@ use crate::reach::detach::CANNOT_START;
 use crate::reach::route::Route;
 
 pub const INSTALL_SSH: &str = "install OpenSSH's client, or pass --via exec";
+const CHECK_NAME: &str = "check the name and DNS, or set HostName in your ssh config";
+const CHECK_WAY: &str = "check that the node is up, and whether it needs a VPN or a ProxyJump";
 
 /// A phrase in ssh's stderr, and what it shows.
 struct Complaint {
@@ -63,16 +65,33 @@ const COMPLAINTS: &[Complaint] = &[
     complaint("Too many authentication failures", Refused)
         .means("key refused: too many were offered")
         .remedy("set IdentityFile and IdentitiesOnly in your ssh config"),
-    complaint("Could not resolve hostname", UnknownHost).means("the name does not resolve"),
-    complaint("Name or service not known", UnknownHost).means("the name does not resolve"),
-    complaint("failure in name resolution", UnknownHost).means("the name does not resolve"),
-    complaint("No route to host", Unreachable).means("no route to host"),
-    complaint("Network is unreachable", Unreachable).means("the network is unreachable"),
-    complaint("Connection refused", Unreachable).means("connection refused"),
-    complaint("during banner exchange", Unreachable).means("sshd does not answer"),
-    complaint("timed out", Unreachable).means("connection timed out"),
+    complaint("Could not resolve hostname", UnknownHost)
+        .means("the name does not resolve")
+        .remedy(CHECK_NAME),
+    complaint("Name or service not known", UnknownHost)
+        .means("the name does not resolve")
+        .remedy(CHECK_NAME),
+    complaint("failure in name resolution", UnknownHost)
+        .means("the name does not resolve")
+        .remedy(CHECK_NAME),
+    complaint("No route to host", Unreachable)
+        .means("no route to host")
+        .remedy(CHECK_WAY),
+    complaint("Network is unreachable", Unreachable)
+        .means("the network is unreachable")
+        .remedy(CHECK_WAY),
+    complaint("Connection refused", Unreachable)
+        .means("connection refused")
+        .remedy("check that sshd runs there, and its port"),
+    complaint("during banner exchange", Unreachable)
+        .means("sshd does not answer")
+        .remedy("the node may be overloaded or hung: look at its console"),
+    complaint("timed out", Unreachable)
+        .means("connection timed out")
+        .remedy(CHECK_WAY),
     complaint("administratively prohibited", Forbidden)
-        .means("the jump host does not forward connections"),
+        .means("the jump host does not forward connections")
+        .remedy("run goldiff on the jump host, or ask for AllowTcpForwarding there"),
     complaint("command-line: line 0: Bad configuration option", Forbidden)
         .remedy("install a newer OpenSSH client"),
     complaint(CANNOT_START, Forbidden).remedy(INSTALL_SSH),
@@ -145,6 +164,17 @@ mod tests {
         ));
         assert_eq!(of_proxy.kind, Forbidden);
         assert!(of_proxy.what.contains("jump host"));
+    }
+
+    #[test]
+    fn every_known_failure_that_is_not_tried_again_has_a_remedy() {
+        for complaint in COMPLAINTS.iter().filter(|it| it.kind != Busy) {
+            assert!(
+                classify(complaint.phrase).remedy.is_some(),
+                "{}",
+                complaint.phrase
+            );
+        }
     }
 
     #[test]
