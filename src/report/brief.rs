@@ -2,7 +2,7 @@
 
 use super::escape::{code, markdown};
 use super::phrases;
-use crate::model::text::{abridged, count, printable};
+use crate::model::text::{count, printable};
 use crate::model::{Cause, Report};
 
 const MOST_LINES: usize = 25;
@@ -22,9 +22,14 @@ fn headline(report: &Report, cause: &Cause) -> String {
     )
 }
 
-/// Chat programs read Markdown, and find mentions in it.
+/// Chat programs read Markdown, and find mentions in it. A long line loses its end, where the
+/// quotations are.
 fn inert(text: &str) -> String {
-    markdown(&abridged(&printable(text), LONGEST_LINE))
+    let text = printable(text);
+    match text.char_indices().nth(LONGEST_LINE) {
+        Some((end, _)) => markdown(&format!("{}…", &text[..end])),
+        None => markdown(&text),
+    }
 }
 
 /// The line that takes a cause's nodes out of service, and whom that hits.

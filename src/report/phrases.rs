@@ -1,5 +1,6 @@
 //! The words that Markdown and the screen share.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use crate::model::{
@@ -109,23 +110,35 @@ pub fn coverage(report: &Report) -> String {
     format!("{read}; {}", statuses.join(", "))
 }
 
-/// The first reason why the audit is incomplete.
+/// The main reason why the audit is incomplete: a gap, or else the reason that most nodes share.
 pub fn why_incomplete(report: &Report) -> Option<String> {
-    first_reason(report, |_, reason| reason.into())
+    main_reason(report, |_, reason| reason.into())
 }
 
 /// The same with its remedy, where there is room for one.
 pub fn why_incomplete_in_full(report: &Report) -> Option<String> {
-    first_reason(report, with_remedies)
+    main_reason(report, with_remedies)
 }
 
-fn first_reason(report: &Report, worded: fn(&JudgedNode, &str) -> String) -> Option<String> {
-    let of_node = |node: &JudgedNode| {
-        let reason = worded(node, node.incomplete.first()?);
-        Some(format!("{}: {reason}", node.name))
+fn main_reason(report: &Report, worded: fn(&JudgedNode, &str) -> String) -> Option<String> {
+    if let Some(gap) = report.gaps.first() {
+        return Some(gap.clone());
+    }
+    let mut by_reason: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    for node in &report.nodes {
+        if let Some(reason) = node.incomplete.first() {
+            let nodes = by_reason.entry(worded(node, reason)).or_default();
+            nodes.push(node.name.clone());
+        }
+    }
+    let (reason, nodes) = by_reason
+        .iter()
+        .min_by_key(|(_, nodes)| Reverse(nodes.len()))?;
+    let others = match by_reason.len() - 1 {
+        0 => String::new(),
+        count => format!(" (and {})", text::count(count, "other reason")),
     };
-    let gap = report.gaps.first().cloned();
-    gap.or_else(|| report.nodes.iter().find_map(of_node))
+    Some(format!("{}: {reason}{others}", folded_or_counted(nodes)))
 }
 
 /// Why a node was not read, with the remedy that its errors give for each route that failed.
@@ -150,11 +163,16 @@ pub fn with_remedies(node: &JudgedNode, reason: &str) -> String {
 
 /// None where a cause blames a job alone.
 pub fn blamed_nodes(cause: &Cause) -> Option<String> {
-    let set = nodeset::fold(&cause.nodes);
-    if set.len() > LONGEST_SET && cause.nodes.len() > 1 {
-        return Some(text::count(cause.nodes.len(), "node"));
+    Some(folded_or_counted(&cause.nodes)).filter(|set| !set.is_empty())
+}
+
+fn folded_or_counted(nodes: &[String]) -> String {
+    let set = nodeset::fold(nodes);
+    if set.len() > LONGEST_SET && nodes.len() > 1 {
+        text::count(nodes.len(), "node")
+    } else {
+        set
     }
-    Some(set).filter(|set| !set.is_empty())
 }
 
 /// A Kubernetes job's id has its name in it, and a Slurm job's has not.

@@ -406,18 +406,39 @@ fn a_node_that_was_not_read_comes_with_its_own_remedy_for_each_route() {
     let report = snapshot.judged();
     let in_full = |node| {
         format!(
-            "{node}: ssh: key refused; log in to {node}; it is NotReady; exec: forbidden; apply the role\n"
+            "{node}: ssh: key refused; log in to {node}; it is NotReady; exec: forbidden; apply the role"
         )
     };
     for (format, said) in [
-        (Format::Markdown, in_full("n1")),
-        (Format::Markdown, in_full("n2")),
-        (Format::Brief, in_full("n1")),
-        (Format::Line, format!("n1: {reason}\n")),
+        (Format::Markdown, in_full("n1") + "\n"),
+        (Format::Markdown, in_full("n2") + "\n"),
+        (Format::Brief, in_full("n1") + " (and 1 other reason)\n"),
+        (Format::Line, format!("n[1-2]: {reason}\n")),
     ] {
         let text = format.render(&report);
         assert!(text.contains(&said), "{text}");
     }
+}
+
+#[test]
+fn a_brief_gives_the_reason_that_most_unread_nodes_share_and_keeps_the_start_of_a_long_one() {
+    let long = format!("ssh: key refused; {}", "and more ".repeat(50));
+    let mut snapshot = fleet(5);
+    for (node, reason) in
+        snapshot.nodes[1..]
+            .iter_mut()
+            .zip(["ssh: dead", &long, &long, "ssh: odd"])
+    {
+        node.facts = [("driver.version", Fact::unknown(reason))]
+            .into_iter()
+            .collect();
+    }
+    let brief = Format::Brief.render(&snapshot.judged());
+    assert!(
+        brief.contains(&format!("; n[2-3]: {}", &long[..200])),
+        "{brief}"
+    );
+    assert!(brief.ends_with("…\n"), "{brief}");
 }
 
 #[test]
