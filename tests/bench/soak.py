@@ -1,6 +1,7 @@
 """soak.py MINUTES: runs --watch and the screen under churn, outages and a hung mount, and prints what they hold each minute.
 
-It fails if the last report differs from a fresh one. Run it under `lab run`, with goldiff on the PATH.
+It fails if the last report differs from a fresh one, or if an amount stays higher through the last third of the run than it ever was in
+the first. Run it under `lab run`, with goldiff on the PATH. No folder of the PATH may lie under /tmp, which is the mount that hangs.
 """
 import json
 import os
@@ -15,7 +16,6 @@ from timing import GOLDEN, LAB, WORK, sh
 
 STATE = Path(os.environ["KUBECONFIG"]).parent
 FLAGS = f"--orchestrator k8s,slurm {GOLDEN} --refresh 5 --timeout 9"
-NODES = ("mega-1", "hpc-1")
 
 
 def on(node: str, script: str) -> str:
@@ -53,11 +53,26 @@ def hung_driver() -> Iterator[None]:
     on("hpc-1", "rm /run/nvidia-smi-hangs")
 
 
-def held_by(pid: int) -> str:
+def held_by(name: str, pid: int) -> dict[str, int]:
     process = Path(f"/proc/{pid}")
-    megabytes = int((process / "status").read_text().split("VmRSS:")[1].split()[0]) >> 10
-    children = sum(len(path.read_text().split()) for path in process.glob("task/*/children"))
-    return f"{megabytes} MB, {len(list((process / 'fd').iterdir()))} descriptors, {children} children"
+    return {f"{name} MB": int((process / "status").read_text().split("VmRSS:")[1].split()[0]) >> 10,
+            f"{name} descriptors": len(list((process / "fd").iterdir())),
+            f"{name} children": sum(len(path.read_text().split()) for path in process.glob("task/*/children"))}
+
+
+def held_on(node: str) -> dict[str, int]:
+    """The memory is that of every process but the container runtime's and the kubelet, whose caches grow with the pods' churn."""
+    megabytes, descriptors, processes = on(node, """
+        cat /proc/[0-9]*/status 2>/dev/null | awk '/^Name:/ { name = $2 } /^VmRSS:/ && name !~ /kubelet|containerd/ { sum += $2 } END { print int(sum / 1024) }'
+        echo /proc/[0-9]*/fd/* | wc -w
+        echo /proc/[0-9]* | wc -w""").split()
+    return {f"{node} MB": int(megabytes), f"{node} descriptors": int(descriptors), f"{node} processes": int(processes)}
+
+
+def risen(minutes: list[dict[str, int]]) -> list[str]:
+    third = len(minutes) // 3
+    first, last = minutes[:third], minutes[-third:]
+    return [name for name in minutes[0] if min(held[name] for held in last) > max(held[name] for held in first)]
 
 
 def verdict(report: str) -> list[list[str]]:
@@ -71,17 +86,20 @@ if __name__ == "__main__":
     screen = Screen(f"goldiff {FLAGS}")
     try:
         faults = [churn, api_outage, hung_mount, network_outage, hung_driver]
+        minutes = []
         for minute in range(int(sys.argv[1])):
             fault = faults[minute % len(faults)]
             for _ in fault():
                 screen.press("1234"[minute % 4]).idle(25)
             screen.idle(35)
-            on_nodes = ", ".join(f"{node} {on(node, 'echo /proc/[0-9]* | wc -w')}" for node in NODES)
-            print(f"{time.strftime('%T')} {fault.__name__}: watch {held_by(watch.pid)}; screen {held_by(screen.child.pid)}; {on_nodes}", flush=True)
+            minutes.append(held_by("watch", watch.pid) | held_by("screen", screen.child.pid) | held_on("mega-1") | held_on("hpc-1"))
+            print(time.strftime("%T"), fault.__name__, json.dumps(minutes[-1]), flush=True)
         screen.idle(60)
         last, fresh = verdict((WORK / "last.json").read_text()), verdict(sh(f"goldiff --json {FLAGS} || true"))
         assert last == fresh, f"{last}\n{fresh}"
         print("the last report equals a fresh one")
+        assert not risen(minutes), risen(minutes)
+        print("nothing has risen for good")
     finally:
         watch.terminate()
         screen.close()
