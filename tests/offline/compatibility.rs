@@ -83,3 +83,31 @@ fn a_report_of_why_on_a_sick_job_gives_what_it_gave() {
         "--from tests/format-1/sick-job.json --golden tests/format-1/sick-job-golden.toml",
     );
 }
+
+/// The stacks are py-spy's, of a real job. The dumps and the log lines were made for this test.
+#[test]
+fn reports_of_why_with_stacks_dumps_and_logs_give_what_they_gave() {
+    assert_gives(
+        include_str!("../format-1/stacks.json"),
+        "--from tests/format-1/stacks.json",
+    );
+    assert_gives(
+        include_str!("../format-1/dumps.json"),
+        "--from tests/format-1/dumps.json",
+    );
+}
+
+/// This covers the fields too that no stored report happens to have.
+#[test]
+fn every_field_of_format_1_keeps_its_name_and_its_type() {
+    let parse = |json| serde_json::from_str::<Value>(json).unwrap();
+    let frozen = parse(include_str!("../format-1/fields.json"));
+    let schema = parse(include_str!("../../assets/report.schema.json"));
+    for (name, fields) in frozen.as_object().unwrap() {
+        let definition = match name.as_str() {
+            "Report" => &schema,
+            _ => &schema["$defs"][name],
+        };
+        assert_kept(fields, &definition["properties"], name);
+    }
+}
