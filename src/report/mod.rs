@@ -13,6 +13,8 @@ pub mod file;
 pub mod fixtures;
 mod format;
 pub mod format1;
+#[cfg(test)]
+mod hostile_tests;
 pub mod json;
 mod junit;
 mod markdown;

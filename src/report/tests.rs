@@ -1,9 +1,7 @@
 use super::fixtures::{job_on, node_with, port, rank};
 use super::{Format, configcheck, json};
-use crate::model::{Fact, Job, JobId, Report, Unchecked, text};
+use crate::model::{Fact, Job, JobId, Report, Unchecked};
 use crate::testing::{fleet, recording};
-
-const HOSTILE: &str = "=1+1|\x1b[2J\n<script>\u{9b}]]>\u{202e}";
 
 fn lab() -> Report {
     let mut report = recording().judged_with(
@@ -171,52 +169,6 @@ fn csv_has_a_row_for_each_fact_with_its_verdict() {
     assert_eq!(
         [&row[8], &row[9], &row[10], &row[11]],
         ["2.21.5", "2.26.2", "error", "golden peers"]
-    );
-}
-
-#[test]
-fn hostile_text_stays_text_in_every_format() {
-    let mut fleet = fleet(3)
-        .rank(0, &[("env.NCCL_PROTO", HOSTILE), ("nccl.version", HOSTILE)])
-        .host(0, &[("os.build", HOSTILE)]);
-    fleet.nodes[0].name = HOSTILE.into();
-    let report = fleet.judged();
-    let formats = [
-        Format::Markdown,
-        Format::WholeMarkdown,
-        Format::Brief,
-        Format::Line,
-        Format::Json,
-        Format::Csv,
-        Format::Junit,
-    ];
-    for text in formats
-        .map(|format| format.render(&report))
-        .into_iter()
-        .chain(formats.map(|format| configcheck::render(&report, format, true)))
-    {
-        assert!(
-            !text.contains(|c| c != '\n' && text::is_unprintable(c)) && !text.contains("\n<script"),
-            "{text}"
-        );
-    }
-    let outside_code: String = Format::Markdown
-        .render(&report)
-        .split('`')
-        .step_by(2)
-        .collect();
-    assert!(
-        !outside_code.contains("<script") && !Format::Junit.render(&report).contains("<script")
-    );
-    let csv = Format::Csv.render(&report);
-    assert!(
-        ::csv::Reader::from_reader(csv.as_bytes())
-            .into_records()
-            .all(|row| row.unwrap().iter().all(|cell| !cell.starts_with('=')))
-    );
-    assert_eq!(
-        json::read("", &Format::Json.render(&report)).unwrap().nodes[0].name,
-        HOSTILE
     );
 }
 

@@ -1,4 +1,5 @@
-//! Damaged logs, GPU readings, dumps and stacks, through their parsers, the judge and every format.
+//! Damaged logs, GPU readings and dumps through their parsers, the judge and every format, and
+//! damaged stacks through their parser.
 
 use proptest::prelude::*;
 use serde_json::{Value, json};
