@@ -46,17 +46,7 @@ impl Attempts {
             Some(Ok(reading)) => answer
                 .errors
                 .extend(reading.problem.iter().chain(&reading.without_root).cloned()),
-            Some(Err(failure)) => {
-                // The remedy comes last, so that the error starts with the reason of its unknown facts.
-                let what = with_warning(&failure.what, target);
-                answer.errors.push(
-                    Failure {
-                        what,
-                        ..failure.clone()
-                    }
-                    .in_full(),
-                );
-            }
+            Some(Err(failure)) => answer.errors.push(error_of_host(failure, target)),
             None if self.has_reading() => {}
             None => answer.errors.push(why_unread.clone()),
         }
@@ -194,6 +184,17 @@ fn has_broken_down(failure: &Failure) -> bool {
         failure.kind,
         FailureKind::Unreachable | FailureKind::Lost | FailureKind::Busy
     )
+}
+
+/// The remedy comes last, so that the error starts with the reason of the host's unknown facts.
+fn error_of_host(failure: &Failure, target: &Target) -> String {
+    let mut failure = failure.clone();
+    failure.what = with_warning(&failure.what, target);
+    // The scheduler's warning explains a silence better than a guess at the way there.
+    if failure.kind == FailureKind::Unreachable && target.access.warning.is_some() {
+        failure.remedy = None;
+    }
+    failure.in_full()
 }
 
 fn with_warning(reason: &str, target: &Target) -> String {

@@ -23,8 +23,14 @@ impl Route {
     /// The failure of a node that said nothing for the whole of `waited`.
     pub fn silence(self, waited: Duration) -> Failure {
         let what = format!("no answer in {} s", waited.as_secs_f32());
-        self.failure(FailureKind::Unreachable, what)
-            .remedy("check that the node is up, or raise --timeout")
+        let remedy = match self {
+            Self::Local => "raise --timeout",
+            Self::Ssh => "look at the node's console, or raise --timeout",
+            Self::Iap => "try `gcloud compute ssh` yourself, or raise --timeout",
+            Self::Exec | Self::DebugPod => "check the node's kubelet, or raise --timeout",
+            Self::Srun => "check the node's slurmd, or raise --timeout",
+        };
+        self.failure(FailureKind::Unreachable, what).remedy(remedy)
     }
 }
 
