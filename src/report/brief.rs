@@ -78,11 +78,12 @@ pub fn render(report: &Report) -> String {
     if let Some(reason) = phrases::why_incomplete_in_full(report) {
         coverage = format!("{coverage}; {reason}");
     }
+    let mut coverage = inert(&coverage);
     let mut inquiries = report.jobs.iter().filter_map(|job| job.inquiry.as_ref());
     if let Some(omission) = inquiries.find_map(|it| it.omissions.last()) {
-        coverage = format!("{coverage}; {omission}");
+        coverage = format!("{coverage}; {}", inert(omission));
     }
-    lines.push(inert(&coverage));
+    lines.push(coverage);
     lines.join("\n") + "\n"
 }
 

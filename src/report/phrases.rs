@@ -1,6 +1,5 @@
 //! The words that Markdown and the screen share.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use crate::model::{
@@ -124,21 +123,20 @@ fn main_reason(report: &Report, worded: fn(&JudgedNode, &str) -> String) -> Opti
     if let Some(gap) = report.gaps.first() {
         return Some(gap.clone());
     }
-    let mut by_reason: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    let mut by_reason: BTreeMap<&str, Vec<&JudgedNode>> = BTreeMap::new();
     for node in &report.nodes {
         if let Some(reason) = node.incomplete.first() {
-            let nodes = by_reason.entry(worded(node, reason)).or_default();
-            nodes.push(node.name.clone());
+            by_reason.entry(reason).or_default().push(node);
         }
     }
-    let (reason, nodes) = by_reason
-        .iter()
-        .min_by_key(|(_, nodes)| Reverse(nodes.len()))?;
-    let others = match by_reason.len() - 1 {
-        0 => String::new(),
-        count => format!(" (and {})", text::count(count, "other reason")),
-    };
-    Some(format!("{}: {reason}{others}", folded_or_counted(nodes)))
+    let (reason, nodes) = by_reason.iter().max_by_key(|(_, nodes)| nodes.len())?;
+    let names: Vec<String> = nodes.iter().map(|node| node.name.clone()).collect();
+    let (names, reason) = (folded_or_counted(&names), worded(nodes[0], reason));
+    // The count comes before the reason, whose end may be cut.
+    Some(match by_reason.len() {
+        1 => format!("{names}: {reason}"),
+        reasons => format!("{names} (1 of {reasons} reasons): {reason}"),
+    })
 }
 
 /// Why a node was not read, with the remedy that its errors give for each route that failed.

@@ -351,20 +351,20 @@ fn a_node_that_was_not_read_comes_with_its_own_remedy_for_each_route() {
             .collect();
         node.read_at = None;
         node.errors = vec![
-            format!("ssh: key refused; log in to {}; it is NotReady", node.name),
+            format!("ssh: key refused; it is NotReady; log in to {}", node.name),
             "team/pod: exec: forbidden; apply the role".into(),
         ];
     }
     let report = snapshot.judged();
     let in_full = |node| {
         format!(
-            "{node}: ssh: key refused; log in to {node}; it is NotReady; exec: forbidden; apply the role"
+            "ssh: key refused; it is NotReady; log in to {node}; exec: forbidden; apply the role\n"
         )
     };
     for (format, said) in [
-        (Format::Markdown, in_full("n1") + "\n"),
-        (Format::Markdown, in_full("n2") + "\n"),
-        (Format::Brief, in_full("n1") + " (and 1 other reason)\n"),
+        (Format::Markdown, format!("n1: {}", in_full("n1"))),
+        (Format::Markdown, format!("n2: {}", in_full("n2"))),
+        (Format::Brief, format!("n[1-2]: {}", in_full("n1"))),
         (Format::Line, format!("n[1-2]: {reason}\n")),
     ] {
         let text = format.render(&report);
@@ -387,7 +387,7 @@ fn a_brief_gives_the_reason_that_most_unread_nodes_share_and_keeps_the_start_of_
     }
     let brief = Format::Brief.render(&snapshot.judged());
     assert!(
-        brief.contains(&format!("; n[2-3]: {}", &long[..200])),
+        brief.contains(&format!("; n[2-3] (1 of 3 reasons): {}", &long[..200])),
         "{brief}"
     );
     assert!(brief.ends_with("…\n"), "{brief}");
