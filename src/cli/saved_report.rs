@@ -14,8 +14,16 @@ use crate::{fleet, golden, input};
 const OTHER_GOLDENS: &str = "the saved report was judged against";
 
 #[derive(Debug, thiserror::Error)]
-#[error("{} lists no node; save the report again with --json, or check the script that edited it", .0.display())]
-struct NoNodes(PathBuf);
+#[error(
+    "{} lists no node; {}",
+    path.display(),
+    gap.as_deref().unwrap_or("save it again with --json, or check the script that edited it")
+)]
+struct NoNodes {
+    path: PathBuf,
+    /// What the report itself says of that.
+    gap: Option<String>,
+}
 
 pub fn read(path: &Path) -> CommandResult<Snapshot> {
     let text = input::read_unpacked_text(path, json::MAX_BYTES)?;
@@ -29,7 +37,8 @@ pub fn read_to_judge(path: &Path, selection: &Selection) -> CommandResult<Snapsh
     let snapshot = read(path)?;
     let is_of_one_job = snapshot.focus.is_some() || selection.job.is_some();
     if snapshot.nodes.is_empty() && !is_of_one_job {
-        return Err(Box::new(NoNodes(path.into())));
+        let (path, gap) = (path.into(), snapshot.gaps.into_iter().next());
+        return Err(Box::new(NoNodes { path, gap }));
     }
     Ok(snapshot)
 }

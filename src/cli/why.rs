@@ -31,7 +31,7 @@ pub struct WhyFlags {
     /// Saved dumps of the Flight Recorder, whose names end in their ranks; needs no job
     #[arg(long, value_name = "FOLDER", conflicts_with_all = ["from", "demo"])]
     dumps: Option<PathBuf>,
-    /// A saved log of the job; needs no job; may repeat
+    /// A saved log of the job, or its .gz; needs no job; may repeat
     #[arg(long, value_name = "FILE", conflicts_with_all = ["from", "demo"])]
     log: Vec<PathBuf>,
     #[command(flatten)]

@@ -69,15 +69,15 @@ pub enum SelectionError {
 #[error("--nodes names {0}, which the source does not list as having an accelerator")]
 struct UnlistedNodes(String);
 
-/// The wanted job has none of the nodes that are left. The run goes on, with this as a gap.
+/// No node of the wanted job is left. The run goes on, with this as a gap.
 #[derive(Debug, thiserror::Error)]
-#[error(
-    "this run has no node of {job}, which is on {}; check --nodes, --selector, --partition and the machine type",
-    if nodes.is_empty() { "none that is known" } else { nodes }
-)]
-struct JobLeftOut {
-    job: JobId,
-    nodes: String,
+enum JobLeftOut {
+    #[error(
+        "this run has no node of {job}, which is on {nodes}; check --nodes, --selector, --partition and the machine type"
+    )]
+    Elsewhere { job: JobId, nodes: String },
+    #[error("no node of {0} is known, so none was read")]
+    Nowhere(JobId),
 }
 
 /// The one job that the user asked about. That of a Slurm array is all of its tasks.
@@ -230,19 +230,22 @@ impl Selection {
         Ok(())
     }
 
-    /// None for a job that waits or has ended, since that can be judged without a node.
+    /// None for a job that holds no node, as one that waits or has ended. The rules on jobs judge
+    /// that, unless the run is of hosts alone.
     fn left_out(&self, job: &Focus, snapshot: &Snapshot) -> Option<JobLeftOut> {
         let mut parts = snapshot.jobs.iter().filter(|it| job.parts.contains(&it.id));
-        let working = snapshot
-            .nodes
-            .iter()
-            .filter(|node| job.has_workload_on(node));
+        let working = snapshot.nodes.iter().filter(|it| job.has_workload_on(it));
         let mut nodes: BTreeSet<&String> = working.map(|node| &node.name).collect();
-        let runs = !nodes.is_empty() || parts.any(|it| it.state == JobState::Running);
+        if nodes.is_empty() && !parts.any(holds_a_node) && !self.has_only_hosts {
+            return None;
+        }
         nodes.extend(&job.member_nodes);
-        (runs || self.has_only_hosts).then(|| JobLeftOut {
-            job: job.id.clone(),
-            nodes: nodeset::fold(nodes),
+        let job = job.id.clone();
+        Some(if nodes.is_empty() {
+            JobLeftOut::Nowhere(job)
+        } else {
+            let nodes = nodeset::fold(nodes);
+            JobLeftOut::Elsewhere { job, nodes }
         })
     }
 
@@ -314,6 +317,14 @@ impl Selection {
             },
         }
     }
+}
+
+/// A job counts as starting while one pod is pending, although its other pods run.
+fn holds_a_node(job: &Job) -> bool {
+    use JobState::{Running, Starting, Stopping, Unknown};
+    let mut placed = job.members.iter().filter(|it| it.node.is_some());
+    job.state == Running
+        || placed.any(|it| matches!(it.state, Starting | Running | Stopping | Unknown))
 }
 
 /// Takes workloads off their nodes, and keeps only their jobs' names, since a drain would hit those.

@@ -156,18 +156,20 @@ fn a_running_job_of_which_no_node_is_selected_is_unknown_and_one_that_waits_is_j
     let gap = "this run has no node of research/llama, which is on mega-[0-3]";
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("r.json");
-    for arguments in [
-        "--job research/llama -w tpu-0",
-        "--job research/llama ct5lp-hightpu-4t",
-        "--job research/llama -w tpu-0 --scope host",
-        "why research/llama -w tpu-0",
+    for (arguments, code_of_replay) in [
+        ("--job research/llama -w tpu-0", 3),
+        ("--job research/llama ct5lp-hightpu-4t", 3),
+        ("--job research/llama -w tpu-0 --scope host", 2),
+        ("why research/llama -w tpu-0", 3),
     ] {
         let answer = run(&format!("{arguments} --demo --json"));
         let gaps = answer.report().0["gaps"].clone();
         assert_eq!(answer.code, 3, "{arguments}");
         assert_has(&gaps[0].to_string(), &[gap]);
         fs::write(&path, answer.stdout).unwrap();
-        assert_ne!(run(&format!("--from {} -o line", path.display())).code, 0);
+        let replay = run(&format!("--from {} -o brief", path.display()));
+        assert_eq!(replay.code, code_of_replay, "{arguments}");
+        assert_has(&(replay.stdout + &replay.stderr), &[gap]);
     }
     let get = run("get nccl.version --demo --job research/llama -w tpu-0");
     assert_eq!(get.code, 3);
@@ -175,10 +177,31 @@ fn a_running_job_of_which_no_node_is_selected_is_unknown_and_one_that_waits_is_j
 
     let waiting = run("--demo --json --job research/queued").report().0;
     assert_eq!(waiting["gaps"], serde_json::json!([]));
-    assert_eq!(
-        run("--demo --once --job research/queued --scope host").code,
-        3
-    );
+    let of_hosts = run("--demo -o brief --job research/queued --scope host");
+    assert_eq!(of_hosts.code, 3);
+    assert_has(&of_hosts.stdout, &["no node of research/queued is known"]);
+}
+
+#[test]
+fn a_job_whose_nodes_are_not_listed_is_unknown_while_any_of_its_pods_is_on_one() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("r.json");
+    let mut report = run("--demo --json --job research/llama").report().0;
+    report["nodes"] = serde_json::json!([]);
+    for (of_job, of_pods, code) in [
+        ("starting", "running", 3),
+        ("stopping", "stopping", 3),
+        ("suspended", "running", 3),
+        ("finished", "finished", 0),
+    ] {
+        report["jobs"][0]["state"] = of_job.into();
+        for member in report["jobs"][0]["members"].as_array_mut().unwrap() {
+            member["state"] = of_pods.into();
+        }
+        fs::write(&path, report.to_string()).unwrap();
+        let answer = run(&format!("--from {} -o line", path.display()));
+        assert_eq!(answer.code, code, "{of_job}: {}", answer.stdout);
+    }
 }
 
 #[test]
