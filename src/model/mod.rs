@@ -20,6 +20,7 @@ mod fact;
 mod facts;
 mod failure;
 mod finding;
+mod focus;
 pub mod inquiry;
 mod inventory;
 mod job;
@@ -61,6 +62,7 @@ pub use fact::{Fact, LastSeen};
 pub use facts::Facts;
 pub use failure::{Failure, FailureKind};
 pub use finding::{Finding, Group, Severity};
+pub use focus::Focus;
 pub use inquiry::{Inquiry, Progress};
 pub use inventory::{
     Access, CloudInstance, Container, Inventory, Listing, SlurmAccess, SlurmHolder, Target,
@@ -82,7 +84,7 @@ pub use reading::{
 };
 pub use report::{Cluster, GoldenUse, Report, SCHEMA, Snapshot, Unchecked};
 pub use scope::Scope;
-pub use selection::{Focus, Selection, SelectionError};
+pub use selection::{Selection, SelectionError};
 pub use shared::SharedFacts;
 pub use topic::{Topic, Topics};
 pub use verdict::{

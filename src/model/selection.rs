@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use super::condition::Condition;
 use super::text::some_of;
 use super::{
-    Bystander, Cohesion, Job, JobId, JobState, Node, Orchestrator, Snapshot, Workload, job_lookup,
+    Bystander, Focus, Job, JobId, JobState, Node, Orchestrator, Snapshot, Workload, job_lookup,
     machine_type, nodeset, text,
 };
 
@@ -69,65 +69,6 @@ pub enum SelectionError {
 #[error("--nodes names {0}, which the source does not list as having an accelerator")]
 struct UnlistedNodes(String);
 
-/// No node of the wanted job is left. The run goes on, with this as a gap.
-#[derive(Debug, thiserror::Error)]
-enum JobLeftOut {
-    #[error(
-        "this run has no node of {job}, which is on {nodes}; check --nodes, --selector, --partition and the machine type"
-    )]
-    Elsewhere { job: JobId, nodes: String },
-    #[error("no node of {0} is known, so none was read")]
-    Nowhere(JobId),
-}
-
-/// The one job that the user asked about. That of a Slurm array is all of its tasks.
-pub struct Focus {
-    id: JobId,
-    parts: HashSet<JobId>,
-    member_nodes: HashSet<String>,
-}
-
-impl Focus {
-    fn on(id: JobId, parts: &[&Job]) -> Self {
-        let members = parts.iter().flat_map(|job| &job.members);
-        Self {
-            id,
-            parts: parts.iter().map(|job| job.id.clone()).collect(),
-            member_nodes: members.filter_map(|member| member.node.clone()).collect(),
-        }
-    }
-
-    /// The focus of a saved report, if its job is listed there.
-    fn saved(id: &JobId, jobs: &[Job]) -> Option<Self> {
-        let is_part = |job: &&Job| job_lookup::is_part_of(job, id);
-        let parts: Vec<&Job> = jobs.iter().filter(is_part).collect();
-        (!parts.is_empty()).then(|| Self::on(id.clone(), &parts))
-    }
-
-    /// The same, with the nodes of the pods that may prove to be the job's once they are read.
-    pub fn with_possible_peers(mut self, jobs: &[Job]) -> Self {
-        let own = jobs.iter().find(|job| job.id == self.id);
-        if let Some(own) = own.filter(|own| own.cohesion == Cohesion::Unproven) {
-            let alike = jobs
-                .iter()
-                .filter(|job| job.cohesion == own.cohesion && job.namespace == own.namespace);
-            let members = alike.flat_map(|job| &job.members);
-            self.member_nodes
-                .extend(members.filter_map(|member| member.node.clone()));
-        }
-        self
-    }
-
-    fn has(&self, workload: &Workload) -> bool {
-        let job = workload.job.as_ref();
-        job.is_some_and(|id| self.parts.contains(id))
-    }
-
-    fn has_workload_on(&self, node: &Node) -> bool {
-        node.workloads.iter().any(|workload| self.has(workload))
-    }
-}
-
 impl Selection {
     /// The wanted job, if the user named one.
     pub fn focus(&self, jobs: &[Job]) -> Result<Option<Focus>, SelectionError> {
@@ -157,9 +98,7 @@ impl Selection {
                 .nodes
                 .as_ref()
                 .is_none_or(|names| names.contains(&node.name))
-            && focus.is_none_or(|job| {
-                job.has_workload_on(node) || job.member_nodes.contains(&node.name)
-            })
+            && focus.is_none_or(|job| job.is_on(node))
     }
 
     /// Cuts a snapshot down to what is wanted, or says why nothing is left.
@@ -213,9 +152,11 @@ impl Selection {
         if leaves_no_node
             && snapshot.gaps.is_empty()
             && let Some(job) = &focus
+            && (self.has_only_hosts || job.needs_nodes(snapshot))
         {
-            let left_out = self.left_out(job, snapshot);
-            snapshot.gaps.extend(left_out.map(|it| it.to_string()));
+            snapshot
+                .gaps
+                .push(job.left_out(&snapshot.nodes).to_string());
         }
         snapshot.nodes.retain(is_wanted);
         if let Some(job) = focus {
@@ -228,25 +169,6 @@ impl Selection {
             drop_jobs_elsewhere(snapshot);
         }
         Ok(())
-    }
-
-    /// None for a job that holds no node, as one that waits or has ended. The rules on jobs judge
-    /// that, unless the run is of hosts alone.
-    fn left_out(&self, job: &Focus, snapshot: &Snapshot) -> Option<JobLeftOut> {
-        let mut parts = snapshot.jobs.iter().filter(|it| job.parts.contains(&it.id));
-        let working = snapshot.nodes.iter().filter(|it| job.has_workload_on(it));
-        let mut nodes: BTreeSet<&String> = working.map(|node| &node.name).collect();
-        if nodes.is_empty() && !parts.any(holds_a_node) && !self.has_only_hosts {
-            return None;
-        }
-        nodes.extend(&job.member_nodes);
-        let job = job.id.clone();
-        Some(if nodes.is_empty() {
-            JobLeftOut::Nowhere(job)
-        } else {
-            let nodes = nodeset::fold(nodes);
-            JobLeftOut::Elsewhere { job, nodes }
-        })
     }
 
     /// A node of which that cannot be told is left out too, and is a gap.
@@ -317,14 +239,6 @@ impl Selection {
             },
         }
     }
-}
-
-/// A job counts as starting while one pod is pending, although its other pods run.
-fn holds_a_node(job: &Job) -> bool {
-    use JobState::{Running, Starting, Stopping, Unknown};
-    let mut placed = job.members.iter().filter(|it| it.node.is_some());
-    job.state == Running
-        || placed.any(|it| matches!(it.state, Starting | Running | Stopping | Unknown))
 }
 
 /// Takes workloads off their nodes, and keeps only their jobs' names, since a drain would hit those.
