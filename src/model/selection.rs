@@ -148,15 +148,15 @@ impl Selection {
                 .gaps
                 .push(UnlistedNodes(nodeset::fold(unlisted)).to_string());
         }
-        // Another gap, such as this one in a saved report, already says why nothing is read.
         if leaves_no_node
-            && snapshot.gaps.is_empty()
             && let Some(job) = &focus
             && (self.has_only_hosts || job.needs_nodes(snapshot))
         {
-            snapshot
-                .gaps
-                .push(job.left_out(&snapshot.nodes).to_string());
+            let gap = job.left_out(&snapshot.nodes).to_string();
+            // A saved report holds this gap already.
+            if !snapshot.gaps.contains(&gap) {
+                snapshot.gaps.push(gap);
+            }
         }
         snapshot.nodes.retain(is_wanted);
         if let Some(job) = focus {
